@@ -37,15 +37,15 @@ def run_python(code, **environment):
     return done.stdout.strip()
 
 
-def test_the_cache_serves_a_second_process_until_any_kernel_file_changes(tmp_path):
+def test_the_cache_serves_a_second_process_until_a_file_that_it_uses_changes(tmp_path):
     copy = tmp_path / "netwright"
     shutil.copytree(Path(netwright.__file__).parent, copy, ignore=shutil.ignore_patterns("*.nb?"))
     environment = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert run_python(COUNT_COMPILATIONS, **environment) == "1"
-    assert run_python(COUNT_COMPILATIONS, **environment) == "0"
-    with (copy / "kernels" / "vectors.py").open("a") as callee:
-        callee.write("# edited\n")
-    assert run_python(COUNT_COMPILATIONS, **environment) == "1"
+    for edited, compilations in [("ants.py", "0"), ("machine.py", "1"), ("vectors.py", "1")]:
+        with (copy / "kernels" / edited).open("a") as source:
+            source.write("# edited\n")
+        assert run_python(COUNT_COMPILATIONS, **environment) == compilations
 
 
 def test_without_a_writable_folder_kernels_still_run():

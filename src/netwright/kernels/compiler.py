@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,18 +24,31 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
 @functools.cache
-def _engine_stamp() -> bytes:
+def _source_and_imports(module: str) -> tuple[bytes, frozenset[str]]:
+    """A kernel file, and the kernel files that it imports from."""
+    source = Path(__file__).with_name(f"{module}.py").read_bytes()
+    found = re.findall(r"^from netwright\.kernels(?:\.(\w+)| import (.+))", source.decode(), re.M)
+    return source, frozenset(re.findall(r"\w+", " ".join(map("".join, found))))
+
+
+def _stamp(function: Callable[..., Any]) -> bytes:
+    """A digest of every kernel file that the function's code can come from."""
+    parts = [function, *(cell.cell_contents for cell in function.__closure__ or ())]
+    homes = [getattr(part, "__module__", "").rpartition(".") for part in parts]
+    modules = sorted({name for package, _, name in homes if package == __package__})
     digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(path.read_bytes())
+    for module in modules:  # The list grows as imports are found.
+        source, imports = _source_and_imports(module)
+        digest.update(source)
+        modules += sorted(imports.difference(modules))
     return digest.hexdigest().encode()
 
 
 class _CacheFiles:
     """A file for each key. Numba numbers its files, and two processes can pick the same number."""
 
-    def __init__(self, stem: Path) -> None:
-        self._stem = stem
+    def __init__(self, stem: Path, function: Callable[..., Any]) -> None:
+        self._stem, self._function = stem, function
 
     def _path(self, key: Any) -> Path:
         digest = hashlib.sha256(repr((key, config.BOUNDSCHECK)).encode()).hexdigest()
@@ -43,13 +57,13 @@ class _CacheFiles:
     def load(self, key: Any) -> Any:
         with contextlib.suppress(OSError):
             stamp, _, code = self._path(key).read_bytes().partition(b"\n")
-            if stamp == _engine_stamp():
+            if stamp == _stamp(self._function):
                 return pickle.loads(code)
         return None
 
     def save(self, key: Any, code: Any) -> None:
         with contextlib.suppress(OSError), replacing(self._path(key)) as file:
-            file.write(_engine_stamp() + b"\n" + serialize.dumps(code))
+            file.write(_stamp(self._function) + b"\n" + serialize.dumps(code))
 
 
 class _EngineCache(FunctionCache):
@@ -57,7 +71,7 @@ class _EngineCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = _CacheFiles(Path(self._cache_path, self._impl.filename_base))
+        self._cache_file = _CacheFiles(Path(self._cache_path, self._impl.filename_base), function)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # The stamp covers the code, closures included, which Numba would pickle anew each time.
