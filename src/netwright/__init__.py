@@ -18,24 +18,42 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "GREN",
+    "NARX",
+    "Boltzmann",
+    "ConvClassifier",
     "CustomActivation",
     "DataError",
     "DivergenceError",
+    "Hopfield",
     "ModelFileError",
     "NetClassifier",
     "NetRegressor",
     "Network",
     "NetwrightError",
     "Progress",
+    "RecurrentNet",
     "compare",
     "data",
+    "design",
+    "evaluate",
+    "explain",
+    "export",
     "load",
     "optimize",
+    "penalties",
     "trainers",
+    "views",
 ]
 
 # Numba and scikit-learn take over a second to import, so names load on first use.
 _HOMES = {
+    "Boltzmann": "models.boltzmann",
+    "ConvClassifier": "models.convolutional",
+    "GREN": "gren",
+    "Hopfield": "models.hopfield",
+    "NARX": "models.narx",
+    "RecurrentNet": "models.recurrent",
     "CustomActivation": "network.layers",
     "NetClassifier": "models.classifier",
     "NetRegressor": "models.regressor",

@@ -7,6 +7,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -14,13 +16,13 @@ import typer
 import netwright
 from netwright.base.errors import NetwrightError
 from netwright.cli import terminal
-from netwright.cli.compare import compare
-from netwright.cli.example import example
-from netwright.cli.fit import fit
-from netwright.cli.info import info
-from netwright.cli.predict import predict
-from netwright.cli.tour import tour
 
+# Each is a function in the module of the same name.
+_COMMANDS = (
+    *("fit", "predict", "info", "evaluate", "explain", "suggest", "report"),
+    *("identify", "simulate", "shrink", "export"),
+    *("compare", "scope", "demo", "tour", "example"),
+)
 _INTERRUPTED = 128 + signal.SIGINT
 
 app = typer.Typer(
@@ -29,8 +31,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (fit, predict, info, compare, tour, example):
-    app.command()(command)
+for name in _COMMANDS:
+    if find_spec(f"netwright.cli.{name}"):
+        app.command()(getattr(import_module(f"netwright.cli.{name}"), name))
 
 
 @app.callback(invoke_without_command=True)

@@ -50,6 +50,7 @@ class NetClassifier(ClassifierMixin, NetEstimator):
     combine : "mean" of the members' outputs, or a "vote", in which a tie goes to the first class.
     """
 
+    _kind = "classifier"
     _classifies = True
 
     def __init__(

@@ -8,12 +8,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from netwright.base.errors import NetwrightError
 from netwright.base.events import Callback
-from netwright.base.files import FilePath
 from netwright.base.schema import Schema
 from netwright.data.columns import describe, extract
 from netwright.data.messages import counted, listed
@@ -23,17 +21,19 @@ from netwright.fitting.problem import Outcome, Problem
 from netwright.fitting.record import extend_history
 from netwright.kernels.columns import Doubles
 from netwright.kernels.machine import Floats
-from netwright.models import inputs
+from netwright.models import inputs, table_file
+from netwright.models.files import Storable
 from netwright.models.settings import new_rng, read_settings
 from netwright.network.encoding import InfiniteValueError
 from netwright.network.layers import CustomActivation
+from netwright.network.storage import Json, Shelf
 from netwright.trainers import Trainer
 from netwright.trainers.minibatch import RuleMemory
 
 WILD_NOTE = "Left out as wild, with a value far from all others:"
 
 
-class NetEstimator(BaseEstimator, ABC):
+class NetEstimator(Storable, ABC):
     """The arguments and attributes of `NetRegressor` and `NetClassifier`.
 
     Parameters
@@ -311,8 +311,8 @@ class NetEstimator(BaseEstimator, ABC):
         values = self._values(X)
         return self.graph_.encoding.outside(values)
 
-    def save(self, path: FilePath) -> None:
-        """Write the model to a file that `netwright.load` opens. It holds no training rows."""
-        from netwright.models import files
+    def _stored(self, shelf: Shelf) -> Json:
+        return table_file.stored(self, shelf)
 
-        files.save(self, path)
+    def _restore(self, header: Json, shelf: Shelf) -> None:
+        table_file.restore(self, header, shelf)

@@ -1,33 +1,65 @@
-"""Saving and loading estimators."""
+"""Saving and loading estimators of every kind."""
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+import netwright
 from netwright.base import container
 from netwright.base.errors import ModelFileError
 from netwright.base.files import FilePath
-from netwright.base.schema import Schema
-from netwright.fitting.record import HISTORY
-from netwright.models.classifier import NetClassifier
-from netwright.models.regressor import NetRegressor
-from netwright.network import storage
 from netwright.network.storage import Json, Shelf
 from netwright.trainers import BY_NAME, Trainer
 from netwright.trainers.names import from_settings
 
-_KINDS: dict[str, Any] = {"regressor": NetRegressor, "classifier": NetClassifier}
-_RECORD: dict[str, Any] = {
-    "recipe": str,
-    "validation_method": str,
-    "validation_score": float | None,
-    "linear_score": float | None,
-    "notes": list,
-    "stop_reasons": list,
+# A file names its kind, and only this table turns that into a class.
+_KINDS = {
+    "regressor": "NetRegressor",
+    "classifier": "NetClassifier",
+    "conv": "ConvClassifier",
+    "hopfield": "Hopfield",
+    "boltzmann": "Boltzmann",
+    "narx": "NARX",
+    "recurrent": "RecurrentNet",
+    "gren": "GREN",
 }
+
+
+class Storable(BaseEstimator):
+    """An estimator with a model file. Its arguments are stored here, and the rest by its class."""
+
+    _kind: ClassVar[str]
+
+    def _stored(self, shelf: Shelf) -> Json:
+        """What a fit left, as JSON data. Arrays go on the shelf."""
+        raise TypeError(f"A {type(self).__name__} cannot be saved.")
+
+    def _restore(self, header: Json, shelf: Shelf) -> None:
+        """Undo `_stored`, trusting nothing. A ValueError says what is wrong with the file."""
+        raise TypeError(f"a {type(self).__name__} cannot be loaded")
+
+    def save(self, path: FilePath) -> None:
+        """Write the model to a file that `netwright.load` opens. It holds no training rows."""
+        check_is_fitted(self)
+        shelf, arguments = Shelf(), self.get_params(deep=False)
+        arguments.pop("callbacks", None)
+        if not isinstance(arguments.get("random_state"), Integral):
+            arguments.pop("random_state", None)
+        header = {
+            "kind": self._kind,
+            **self._stored(shelf),
+            "arguments": {name: _put_argument(value) for name, value in arguments.items()},
+        }
+        container.write(path, header, shelf.arrays)
+
+
+def require_agreement(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"its {what} do not agree with the rest")
 
 
 def _is_built_in(trainer: Trainer | None) -> bool:
@@ -56,77 +88,16 @@ def _get_argument(data: Any) -> Any:
     return tuple(map(_get_argument, data)) if isinstance(data, list) else data
 
 
-def save(model: Any, path: FilePath) -> None:
-    check_is_fitted(model)
-    shelf, arguments = Shelf(), model.get_params(deep=False)
-    del arguments["callbacks"]
-    if not isinstance(arguments["random_state"], Integral):
-        del arguments["random_state"]
-    header = {
-        "kind": "classifier" if isinstance(model, NetClassifier) else "regressor",
-        "graph": storage.put_graph(model.graph_, shelf),
-        "intervals": model._intervals and storage.put_intervals(model._intervals, shelf),
-        "arguments": {name: _put_argument(value) for name, value in arguments.items()},
-        "schema": model.schema_.to_json(),
-        "targets": list(model.target_names_),
-        "history": {name: shelf.put(column) for name, column in model.history_.items()},
-        "wild_rows": shelf.put(model.wild_rows_),
-        **{name: getattr(model, f"{name}_") for name in _RECORD},
-    }
-    if isinstance(model, NetClassifier):
-        labels = model.classes_
-        header["label_type"] = "str" if labels.dtype.kind == "U" else labels.dtype.name
-        header["classes"] = (
-            labels.tolist() if labels.dtype.kind in "biuf" else list(map(str, labels))
-        )
-    else:
-        header["one_dimensional"] = model._one_dimensional
-    container.write(path, header, shelf.arrays)
-
-
-def _require(condition: Any, what: str) -> None:
-    if not condition:
-        raise ValueError(f"its {what} do not agree with the rest")
-
-
-def _build(header: Json, shelf: Shelf) -> Any:
-    arguments = {name: _get_argument(value) for name, value in header["arguments"].items()}
-    model = _KINDS[header["kind"]](**arguments)
-    model._set_schema(Schema.from_json(header["schema"]))
-    graph = model.graph_ = storage.get_graph(header["graph"], shelf)
-    n_codes, n_outputs = [column.n_codes for column in model.schema_.columns], len(graph.centres)
-    _require(graph.encoding.n_codes.tolist() == n_codes, "columns")
-
-    model._intervals = header["intervals"] and storage.get_intervals(header["intervals"], shelf)
-    if model._intervals is not None:
-        spread = model._intervals.spread
-        _require(spread.encoding.n_codes.tolist() == n_codes + [0] * n_outputs, "intervals")
-        _require(len(spread.centres) == n_outputs, "intervals")
-    model._stream = None
-    model.history_ = {name: shelf.get(header["history"][name], finite=False) for name in HISTORY}
-    model.wild_rows_ = shelf.get(header["wild_rows"], np.intp)
-    for name, kind in _RECORD.items():
-        _require(isinstance(header[name], kind), "records")
-        setattr(model, f"{name}_", header[name])
-    _require(all(isinstance(text, str) for text in [*model.notes_, *header["targets"]]), "texts")
-
-    model.target_names_ = tuple(header["targets"])
-    if isinstance(model, NetClassifier):
-        model.classes_ = np.array(header["classes"], np.dtype(str(header["label_type"])))
-        _require(model.classes_.shape == (n_outputs,) and len(model.target_names_) == 1, "classes")
-    else:
-        model._one_dimensional = bool(header["one_dimensional"]) and n_outputs == 1
-        _require(len(model.target_names_) == n_outputs, "targets")
-    return model
-
-
 def load(path: FilePath) -> Any:
     """Open a saved model. This runs no code from the file, and checks every shape in it."""
     header, arrays = container.read(path)
     try:
-        return _build(header, Shelf(arrays))
+        arguments = {name: _get_argument(value) for name, value in header["arguments"].items()}
+        model = getattr(netwright, _KINDS[header["kind"]])(**arguments)
+        model._restore(header, Shelf(arrays))
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise ModelFileError(
             f"{path} does not hold a model that this netwright can use ({error}). Upgrade "
             "netwright, or fit the model again."
         ) from error
+    return model

@@ -19,6 +19,7 @@ class NetRegressor(MultiOutputMixin, RegressorMixin, NetEstimator):
     See `NetEstimator` for the arguments and attributes.
     """
 
+    _kind = "regressor"
     _classifies = False
 
     def _learn_targets(self, y: Any, weights: Doubles) -> None:
