@@ -1,0 +1,1 @@
+"""Worked examples. Each is a script that `netwright demo` runs or prints."""
