@@ -1,0 +1,1 @@
+"""What a model has learnt: which inputs and rows matter, and how."""
