@@ -1,7 +1,10 @@
 """What a fit tells those who watch it."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,52 @@ class Progress:
 
 
 Callback = Callable[[Progress], bool | None]  # Returning True stops that network's training.
+
+
+@dataclass(frozen=True)
+class Inside:
+    """One network's training as live memory, which a watcher reads only while it is called."""
+
+    trainer: Any
+    objective: Any
+    run: Any
+    checks: Sequence[tuple[int, float]] = ()  # Epochs with their validation losses. It grows.
+
+
+class Watcher(ABC):
+    """A callback that reads every epoch's loss for itself, and so need not hear of each."""
+
+    interval = 0.0  # The seconds that may pass before this network is next reported.
+
+    @abstractmethod
+    def __call__(self, progress: Progress) -> bool | None: ...
+
+    @abstractmethod
+    def watching(self, model: Any, continues: bool) -> AbstractContextManager[None]:
+        """Surrounds a fit, or one batch of a stream. The model knows its columns by then."""
+
+    @abstractmethod
+    def attach(self, inside: Inside) -> None:
+        """A network is about to train on this thread, which will also report on it."""
+
+
+def interval(callbacks: Sequence[Callback]) -> float:
+    """The seconds that may pass between reports. Zero asks for one after every epoch."""
+    return min((each.interval if isinstance(each, Watcher) else 0 for each in callbacks), default=0)
+
+
+@contextmanager
+def watched(
+    callbacks: Sequence[Callback], model: Any, *, continues: bool = False
+) -> Iterator[None]:
+    with ExitStack() as stack:
+        for callback in callbacks:
+            if isinstance(callback, Watcher):
+                stack.enter_context(callback.watching(model, continues))
+        yield
+
+
+def show_inside(callbacks: Sequence[Callback], inside: Inside) -> None:
+    for callback in callbacks:
+        if isinstance(callback, Watcher):
+            callback.attach(inside)
