@@ -1,24 +1,33 @@
-"""Reading tables and deciding what their columns mean."""
+"""Reading tables, deciding what their columns mean, and choosing which rows to have."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from netwright.data.arm import TwoLinkArm
     from netwright.data.generated import example_table
     from netwright.data.reading import FileOptions, load_table, read_table, stream_table
+    from netwright.data.sampling import sample_workspace
     from netwright.data.training import read_training_data
 
 __all__ = [
     "FileOptions",
+    "TwoLinkArm",
     "example_table",
     "load_table",
     "read_table",
     "read_training_data",
+    "sample_workspace",
     "stream_table",
 ]
 
 # Polars is slow to import, and fitting an array does not need it.
-_HOMES = {"example_table": "generated", "read_training_data": "training"}
+_HOMES = {
+    "TwoLinkArm": "arm",
+    "example_table": "generated",
+    "read_training_data": "training",
+    "sample_workspace": "sampling",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,50 @@
+"""Where in a workspace to take measurements."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from netwright.base.errors import NetwrightError
+from netwright.base.memory import require_memory
+from netwright.base.options import Seed, as_floats, generator, require_choice, require_count
+
+METHODS = ("regular", "random", "semi-random")
+
+
+def sample_workspace(
+    bounds: ArrayLike, per_axis: int | Sequence[int], method: str = "semi-random", rng: Seed = None
+) -> NDArray[np.float64]:
+    """Points in a box, one to a row. Every method gives as many: the product of `per_axis`.
+
+    Parameters
+    ----------
+    bounds : (low, high) for each axis.
+    per_axis : how many steps each axis has; one number for all, or one for each.
+    method : "regular" is the nodes of a grid, its edges included. "random" is uniform.
+        "semi-random" cuts the box into cells, and draws one uniform point in each.
+    """
+    require_choice("method", method, METHODS)
+    box = as_floats("bounds", bounds)
+    is_box = box.ndim == 2 and box.shape[1] == 2 and box.size and np.isfinite(box).all()
+    if not is_box or (box[:, 0] >= box[:, 1]).any():
+        raise NetwrightError("bounds must be a finite (low, high) for each axis, with low < high.")
+    counts = list(per_axis) if np.iterable(per_axis) else [per_axis] * len(box)
+    if len(counts) != len(box):
+        raise NetwrightError(f"per_axis needs one number, or one for each of {len(box)} axes.")
+    for count in counts:
+        require_count("per_axis", count)
+    n_points = math.prod(map(int, counts))
+    what = f"A sample of {n_points:,} points"
+    require_memory(32 * min(n_points, 2**200) * len(box), what, "Lower `per_axis=`.")
+
+    steps = np.array(counts)
+    strides = n_points // np.cumprod(steps)
+    cells = np.arange(n_points)[:, None] // strides % steps
+    if method == "regular":
+        shares = np.where(steps > 1, cells / np.maximum(steps - 1, 1), 0.5)
+    else:
+        shares = generator(rng).random(cells.shape)
+        shares = shares if method == "random" else (cells + shares) / steps
+    return box[:, 0] * (1 - shares) + box[:, 1] * shares
