@@ -1,8 +1,9 @@
 """What a fit leaves: plain data from which predictions, files and exports are all made."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from netwright.kernels.machine import Floats, buffer
 from netwright.network import callbacks
 from netwright.network.encoding import Encoding, InfiniteValueError
 from netwright.network.network import Network
+from netwright.network.peaks import measure_peaks
 from netwright.network.program import Program, whole_vectors
 
 _SLICE_WORK = 2**31  # Weights times rows in one call: worth a thread, yet quick to interrupt.
+_MEASURED_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,8 @@ class Graph:
     shares: Doubles
     centres: Doubles
     scales: Doubles
+    # Of each member's layers. Being no argument, they are dropped by `replace`, and never stale.
+    peaks: tuple[Doubles, ...] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         shape = (self.encoding.n_features, self.centres.size)
@@ -48,6 +53,20 @@ class Graph:
     @property
     def n_weights(self) -> int:
         return sum(len(member.parameters) for member in self.members)
+
+    def with_peaks(self, peaks: Sequence[Doubles]) -> Self:
+        if [each.shape for each in peaks] != [(len(member.layers),) for member in self.members]:
+            raise NetwrightError("The parts of a model do not agree in size.")
+        graph = replace(self)
+        object.__setattr__(graph, "peaks", tuple(peaks))
+        return graph
+
+    def measured(self, values: Floats) -> Self:
+        """The graph with the sizes that its signals reach on a sample of its training rows."""
+        rows = np.arange(0, len(values), -(-len(values) // _MEASURED_ROWS))
+        rows = rows[~self.encoding.outside(values[rows])]  # Wild rows, which training left out.
+        features = self.encoding.encode(values, rows, self.members[0].weights.dtype)
+        return self.with_peaks([measure_peaks(member, features) for member in self.members])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: part for name, part in vars(self).items() if name != "_compiled"}

@@ -49,8 +49,9 @@ def _put_layer(layer: Layer) -> Json:
 
 
 def put_graph(graph: Graph, shelf: Shelf) -> Json:
+    parts = {part.name: getattr(graph.encoding, part.name) for part in fields(Encoding)}
     return {
-        "encoding": {f.name: shelf.put(getattr(graph.encoding, f.name)) for f in fields(Encoding)},
+        "encoding": {name: shelf.put(part) for name, part in parts.items() if part is not None},
         "members": [
             {
                 "layers": [_put_layer(layer) for layer in member.layers],
@@ -60,6 +61,7 @@ def put_graph(graph: Graph, shelf: Shelf) -> Json:
             for member in graph.members
         ],
         **{name: shelf.put(getattr(graph, name)) for name in ("shares", "centres", "scales")},
+        "peaks": graph.peaks and [shelf.put(each) for each in graph.peaks],
     }
 
 
@@ -80,7 +82,9 @@ def get_graph(data: Json, shelf: Shelf) -> Graph:
         **{part: shelf.get(at, _ENCODING_TYPES.get(part, float)) for part, at in parts}
     )
     members = tuple(_get_member(member, encoding.n_features, shelf) for member in data["members"])
-    return Graph(encoding, members, *(shelf.get(data[n]) for n in ("shares", "centres", "scales")))
+    graph = Graph(encoding, members, *(shelf.get(data[n]) for n in ("shares", "centres", "scales")))
+    peaks = data.get("peaks")
+    return graph.with_peaks([shelf.get(at) for at in peaks]) if peaks else graph
 
 
 def put_intervals(intervals: Intervals, shelf: Shelf) -> Json:
