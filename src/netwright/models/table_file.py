@@ -30,6 +30,8 @@ def stored(model: Any, shelf: Shelf) -> Json:
         "wild_rows": shelf.put(model.wild_rows_),
         **{name: getattr(model, f"{name}_") for name in _RECORD},
     }
+    if hasattr(model, "size_history_"):
+        header["sizes"] = {name: shelf.put(part) for name, part in model.size_history_.items()}
     if model._classifies:
         labels = model.classes_
         header["label_type"] = "str" if labels.dtype.kind == "U" else labels.dtype.name
@@ -56,6 +58,8 @@ def restore(model: Any, header: Json, shelf: Shelf) -> None:
         require_agreement(len(spread.centres) == n_outputs, "intervals")
     model._stream = None
     model.history_ = {name: shelf.get(header["history"][name], finite=False) for name in HISTORY}
+    if sizes := header.get("sizes"):
+        model.size_history_ = {name: shelf.get(at, finite=False) for name, at in sizes.items()}
     model.wild_rows_ = shelf.get(header["wild_rows"], np.intp)
     for name, kind in _RECORD.items():
         require_agreement(isinstance(header[name], kind), "records")

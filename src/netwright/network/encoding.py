@@ -34,6 +34,8 @@ class Encoding:
     lows: Doubles  # The range seen in training.
     highs: Doubles
     frequencies: Doubles  # Of every code of every category.
+    # Four rows: each column's mean, standard deviation, number present and number missing.
+    census: Doubles | None = None
 
     def __post_init__(self) -> None:
         per_column = (self.centres, self.gains, self.flagged, self.lows, self.highs)
@@ -42,6 +44,7 @@ class Encoding:
             and all(part.shape == self.n_codes.shape for part in per_column)
             and ((self.n_codes >= 0) & (self.n_codes <= self.frequencies.size)).all()
             and self.frequencies.shape == (self.n_codes.sum(),)
+            and (self.census is None or self.census.shape == (4, *self.n_codes.shape))
         ):
             raise NetwrightError("The parts of an encoding do not agree in size.")
 
