@@ -1,0 +1,119 @@
+"""Predictions set against the truth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from bokeh.models import DataRange1d, FixedTicker, Plot, Slope, TapTool
+from bokeh.transform import linear_cmap
+from numpy.typing import ArrayLike, NDArray
+
+from netwright.views import theme
+from netwright.views.chart import Chart, Sources
+
+MOST_POINTS = 3000
+_MOST_CLASSES, _MOST_COUNTED = 20, 12
+
+
+def sample(count: int, most: int = MOST_POINTS) -> NDArray[np.intp]:
+    """Positions in rising order, the same each time. Even steps could fall in with a cycle."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def add_points(plot: Plot, sources: Sources, tips: list[tuple[str, str]], **style: Any) -> None:
+    """Rows as points that can be picked, and a ring round the one that is."""
+    points = plot.scatter("x", "y", source=sources["points"], **style)
+    points.nonselection_glyph = None
+    ring = {"size": 17, "fill_alpha": 0, "line_color": theme.INK, "line_width": 2.5}
+    plot.scatter("x", "y", source=sources["picked"], **ring)
+    plot.add_tools(TapTool(renderers=[points], mode="replace"))
+    theme.add_tips(plot, [points], [("Row", "@row{0}"), *tips])
+
+
+def _draw_scatter(sources: Sources, name: str, validates: bool) -> Plot:
+    span = DataRange1d(range_padding=0.08)
+    labels = (f"{word} {theme.plain(name, 22)}" for word in ("Measured", "Predicted"))
+    plot = theme.new_plot(*labels, x_range=span, y_range=span.clone())
+    corners = plot.scatter("at", "at", source=sources["extent"], alpha=0)
+    plot.x_range.renderers = plot.y_range.renderers = [corners]
+    plot.add_layout(Slope(gradient=1, y_intercept=0, line_color=theme.MUTED, level="underlay"))
+    colour = linear_cmap("held", [theme.BLUE, theme.ORANGE], 0, 1)
+    tips = [("Measured", "@x"), ("Predicted", "@y")]
+    add_points(plot, sources, tips, size=5.5, fill_color=colour, fill_alpha=0.65, line_color=None)
+    if validates:
+        key = [("Training", theme.BLUE), ("Validation", theme.ORANGE)]
+        theme.add_key(plot, [(label, {"marker": "circle", "color": c}) for label, c in key])
+    return plot
+
+
+def predicted_against_measured(
+    measured: ArrayLike,
+    predicted: ArrayLike,
+    name: str = "",
+    *,
+    held: ArrayLike = False,
+    rows: ArrayLike | None = None,
+    picked: Sequence[tuple[float, float]] = (),
+) -> Chart:
+    """At most `MOST_POINTS` rows. `held` marks validation rows, and `rows` numbers them all."""
+    x, y = np.asarray(measured, float), np.asarray(predicted, float)
+    rows, shown = np.arange(len(x)) if rows is None else np.asarray(rows), sample(len(x))
+    held = np.broadcast_to(held, len(x))
+    points = {"x": x[shown], "y": y[shown], "held": 1.0 * held[shown], "row": 1.0 * rows[shown]}
+    both = np.concatenate([points["x"], points["y"]])
+    both = both[np.isfinite(both)]
+    data = {
+        "points": points,
+        "picked": dict(zip("xy", np.reshape(picked, (-1, 2)).T, strict=True)),
+        "extent": {"at": np.array([both.min(), both.max()] if len(both) else [0.0, 1.0])},
+    }
+    caption = "Points on the line are predicted exactly"
+    if len(shown) < len(x):
+        caption += f". {len(shown):,} of {len(x):,} rows are shown"
+    labels = (name, bool(held.any()))
+    return Chart("Predicted against measured", _draw_scatter, labels, data, caption)
+
+
+def _draw_confusion(sources: Sources, names: tuple[str, ...]) -> Plot:
+    span = (-0.5, len(names) - 0.5)
+    plot = theme.new_plot("Predicted class", "True class", x_range=span, y_range=span[::-1])
+    plot.grid.visible = False
+    for axis in plot.axis:
+        axis.ticker = FixedTicker(ticks=list(range(len(names))))
+        axis.update(major_label_overrides=dict(enumerate(names)), axis_line_color=None)
+    if len(names) * max(map(len, names)) > 48:
+        plot.xaxis.major_label_orientation = 0.7
+    shade, source = linear_cmap("share", theme.SHARES, 0, 1), sources["cells"]
+    cells = plot.rect("x", "y", 1, 1, source=source, color=shade, line_color="white", line_width=2)
+    ink = linear_cmap("share", [theme.INK] * 2 + ["white"], 0, 1)
+    theme.add_text(plot, 12, ink, source=source, text_align="center", text_baseline="middle")
+    tips = [("True", "@true"), ("Predicted", "@predicted"), ("Rows", "@count{0,0} (@share{0.0%})")]
+    theme.add_tips(plot, [cells], tips)
+    return plot
+
+
+def confusion_matrix(counts: ArrayLike, classes: Sequence[Any], rows: str = "rows") -> Chart:
+    """`counts` is true class by predicted class. Of many classes, the rarest are pooled."""
+    counts, names = np.asarray(counts, float), [theme.plain(label, 14) for label in classes]
+    if len(names) > _MOST_CLASSES:
+        kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[: _MOST_CLASSES - 1])
+        pools = np.full(len(names), len(kept))
+        pools[kept] = np.arange(len(kept))
+        counts = np.bincount((pools[:, None] * _MOST_CLASSES + pools).ravel(), counts.ravel())
+        counts = counts.reshape(_MOST_CLASSES, -1)
+        names = [*(names[at] for at in kept), f"{len(names) - len(kept)} others"]
+    true, predicted = np.indices(counts.shape).reshape(2, -1)
+    is_counted = len(names) <= _MOST_COUNTED
+    cells = {
+        "x": 1.0 * predicted,
+        "y": 1.0 * true,
+        "count": counts.ravel(),
+        "share": (counts / counts.sum(axis=1, keepdims=True).clip(min=1e-300)).ravel(),
+        "text": [f"{count:,.0f}" if count and is_counted else "" for count in counts.flat],
+        "true": [names[at] for at in true],
+        "predicted": [names[at] for at in predicted],
+    }
+    caption = f"{counts.sum():,.0f} {rows}, shaded by their share of the true class"
+    return Chart("Confusion matrix", _draw_confusion, (tuple(names),), {"cells": cells}, caption)

@@ -1,0 +1,217 @@
+"""The network as a picture: a tile for each unit, and its weights as lines or as a heat map."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from bokeh.models import Plot
+from bokeh.transform import linear_cmap
+
+from netwright.kernels.columns import Doubles
+from netwright.kernels.machine import Floats
+from netwright.network.network import Network
+from netwright.views import theme
+from netwright.views.chart import Chart, Columns, Sources
+from netwright.views.signals import Signals, signals
+
+TILE_SIDE = 12  # Cells along each side of a unit's map.
+_MOST_TILES = 20  # A wider layer is a heat map.
+_MOST_CELLS = 96  # Along a side of a heat map.
+_STRIPES = 24
+_TILE_PIXELS, _NAME_LETTERS = 30, 18
+_COLUMNS = {
+    "links": ("x0", "y0", "x1", "y1", "value", "width"),
+    "maps": ("image", "x", "dw"),
+    "tiles": ("image", "x", "y", "height"),
+    "units": ("x", "y", "height", "name", "activity"),
+    "saturated": ("x", "y", "height"),
+    "dead": ("x", "y", "height"),
+    "left": ("y", "text"),
+    "right": ("y", "text"),
+    "below": ("x", "text"),
+}
+_LISTS = ("image", "name", "activity", "text")
+
+
+@dataclass(frozen=True)
+class Pick:
+    """One row to follow through the network, with what to write beside its inputs and outputs."""
+
+    features: Floats
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+
+
+def _draw(sources: Sources, left: int, right: int) -> Plot:
+    borders = {"min_border_left": left, "min_border_right": right, "min_border_bottom": 36}
+    plot = theme.new_plot(x_range=(-0.07, 1.07), y_range=(-0.01, 1.01), **borders)
+    plot.axis.visible = plot.grid.visible = False
+    colours = linear_cmap("value", theme.SIGNED, -1, 1)
+    image = {"color_mapper": colours.transform, "anchor": "center"}
+    plot.segment("x0", "y0", "x1", "y1", source=sources["links"], color=colours, line_width="width")
+    plot.image("image", "x", 0.5, "dw", 1, source=sources["maps"], **image)
+    tile = ("x", "y", _TILE_PIXELS, "height")
+    plot.image("image", *tile, source=sources["tiles"], dw_units="screen", level="glyph", **image)
+    outline = {"width_units": "screen", "fill_alpha": 0}
+    units = plot.rect(*tile, source=sources["units"], line_color=theme.MUTED, **outline)
+    plot.rect(*tile, source=sources["saturated"], line_color=theme.PURPLE, line_width=3, **outline)
+    plot.rect(*tile, source=sources["dead"], width_units="screen", color=theme.INK)
+    # The overlay is not clipped, so these can stand in the margins.
+    beside = {"y": "y", "text_baseline": "middle", "level": "overlay"}
+    theme.add_text(plot, x=0, x_offset=-21, source=sources["left"], text_align="right", **beside)
+    theme.add_text(plot, x=1, x_offset=21, source=sources["right"], **beside)
+    below = {"y_offset": 7, "text_align": "center", "text_baseline": "top", "level": "overlay"}
+    theme.add_text(plot, colour=theme.MUTED, x="x", y=0, source=sources["below"], **below)
+    square = {"marker": "square", "size": 11}
+    key = {
+        "Positive": {"color": theme.SIGNED[-30], "line_width": 4},
+        "Negative": {"color": theme.SIGNED[30], "line_width": 4},
+        "Saturated": square | {"fill_alpha": 0, "line_color": theme.PURPLE, "line_width": 3},
+        "Dead": square | {"color": theme.INK},
+    }
+    theme.add_key(plot, key.items())
+    theme.add_tips(plot, [units], [("Unit", "@name"), ("Activity", "@activity")])
+    return plot
+
+
+def _heights(count: int) -> Doubles:
+    """From the top down."""
+    return 0.5 + ((count - 1) / 2 - np.arange(count)) * min(1 / count, 0.24)
+
+
+def _spread(count: int, most: int) -> Any:
+    return np.arange(min(count, most)) * count // min(count, most)
+
+
+def _heat_map(values: Floats) -> Floats:
+    """An image with the first row at the top, and with evenly chosen cells if it is large."""
+    rows, columns = (_spread(count, _MOST_CELLS) for count in values.shape)
+    return values[np.ix_(rows[::-1], columns)].astype(np.float32)
+
+
+class _Sketch:
+    """The columns of each source, gathered layer by layer."""
+
+    def __init__(self) -> None:
+        self._parts: dict[tuple[str, str], list[Any]] = defaultdict(list)
+
+    def add(self, source: str, count: int, **columns: Any) -> None:
+        for name, values in columns.items():
+            self._parts[source, name].append(
+                np.full(count, values) if np.isscalar(values) else values
+            )
+
+    def data(self) -> dict[str, Columns]:
+        def joined(source: str, name: str) -> Any:
+            parts = self._parts[source, name]
+            if name in _LISTS:
+                return [item for part in parts for item in part]
+            return np.concatenate([[], *parts], dtype=np.float32)
+
+        return {at: {name: joined(at, name) for name in names} for at, names in _COLUMNS.items()}
+
+    def add_weights(self, weights: Floats, x: float, gap: float) -> None:
+        sizes = abs(weights)
+        weights = weights / (min(sizes.max(), 4 * sizes.mean()) or 1)
+        if max(weights.shape) > _MOST_TILES:
+            self.add(
+                "maps", 1, image=[_heat_map(weights)], x=x + gap / 2, dw=max(gap - 0.17, gap / 3)
+            )
+            return
+        order = sizes.argsort(axis=None)[np.count_nonzero(sizes == 0) :]  # The strongest on top.
+        (starts, ends), values = np.divmod(order, weights.shape[1]), weights.ravel()[order]
+        strengths = abs(values).clip(max=1)
+        self.add(
+            "links",
+            len(order),
+            x0=x,
+            x1=x + gap,
+            y0=_heights(len(weights))[starts],
+            y1=_heights(weights.shape[1])[ends],
+            value=np.sign(values) * (0.15 + 0.85 * strengths),
+            width=0.5 + strengths * min(3, 24 / weights.size**0.5),
+        )
+
+    def add_units(self, layer: Signals, shown: Floats, x: float, names: Sequence[str]) -> None:
+        """`shown` has an image for each unit."""
+        count, shown = len(shown), shown / layer.reach
+        if count > _MOST_TILES:
+            self.add("tiles", 1, image=[_heat_map(shown[:, 0])], x=x, y=0.5, height=1.0)
+            self.add("units", 1, x=x, y=0.5, height=1.0, name=[f"{count} units"], activity=[""])
+            return
+        place = {"x": x, "y": _heights(count), "height": min(0.8 / count, 0.125)}
+        ranges = zip(layer.values.min(axis=1), layer.values.max(axis=1), strict=True)
+        activity = [f"{low:.3g} to {high:.3g}" for low, high in ranges]
+        self.add("tiles", count, image=list(shown.astype(np.float32)), **place)
+        self.add("units", count, name=names, activity=activity, **place)
+
+    def flag_units(self, layer: Signals, x: float) -> str:
+        """Mark the stuck units, and count them in words."""
+        count, words = len(layer.values), []
+        height = 1 / count if count > _MOST_TILES else min(0.8 / count, 0.125)
+        for name, is_stuck in ("saturated", layer.saturated()), ("dead", layer.dead()):
+            if n_stuck := int(is_stuck.sum()):
+                self.add(name, n_stuck, x=x, y=_heights(count)[is_stuck], height=height)
+                words.append(f"{n_stuck} {name}")
+        return ", ".join(words)
+
+    def add_names(self, side: str, names: Sequence[str], values: Sequence[str]) -> int:
+        """Write beside the first or last layer, and return the pixels that this takes."""
+        if not 0 < len(names) <= _MOST_TILES:
+            return 30
+        between = "\n" if len(names) <= 8 else "  "
+        texts = [
+            f"{name}{between}{value}".strip()
+            for name, value in zip(names, values or [""] * len(names), strict=True)
+        ]
+        self.add(side, len(names), y=_heights(len(names)), text=texts)
+        longest = max(map(len, names))
+        return 12 + 7 * (max(longest, 8) if between == "\n" else longest + 8 * bool(values))
+
+
+def network_diagram(
+    network: Network,
+    features: Floats,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    *,
+    plane: Floats | None = None,
+    pick: Pick | None = None,
+    caption: str | None = None,
+) -> Chart:
+    """A network with its units' activities on some rows of features, and names for both ends.
+
+    Each tile shows those rows in order of the first output or, given `plane`, that square of
+    `TILE_SIDE`² further rows. With `pick`, tiles and lines show the signals of that one row.
+    """
+    extra = pick.features if pick else features[:0] if plane is None else plane
+    layers, n_rows = list(signals(network, np.vstack([features, extra]))), len(features)
+    stripes = layers[-1].values[0, :n_rows].argsort()[_spread(n_rows, _STRIPES)]
+    sketch, gap, margins = _Sketch(), 1 / max(len(layers) - 1, 1), []
+    for depth, layer in enumerate(layers):
+        count, x, more = len(layer.values), depth * gap, layer.values[:, n_rows:]
+        layer = replace(layer, values=layer.values[:, :n_rows])
+        shown = more[:, None] if pick else layer.values[:, None, stripes]
+        if not pick and plane is not None and count <= _MOST_TILES:
+            shown = more.reshape(count, TILE_SIDE, TILE_SIDE)
+        names = [str(unit + 1) for unit in range(min(count, _MOST_TILES))]
+        if layer.onward is not None:
+            sketch.add_weights(layer.onward[:-1] * (more if pick else 1), x, gap)
+        if depth and layer.onward is not None:
+            label = f"{count} {layer.kind}\n{sketch.flag_units(layer, x)}"
+        else:
+            side, word, given = ("right", "output", outputs) if depth else ("left", "input", inputs)
+            values = (pick.outputs if depth else pick.inputs) if pick else ()
+            is_named = len(given) == count <= _MOST_TILES
+            given = [theme.plain(name, _NAME_LETTERS) for name in given] if is_named else []
+            margins.append(sketch.add_names(side, given, values))
+            word = word if depth or count == network.n_inputs else "feature"
+            names, label = given or names, f"{count} {word}{'s' * (count > 1)}"
+        sketch.add_units(layer, shown, x, names)
+        sketch.add("below", 1, x=x, text=[label])
+    if caption is None:
+        across = "the rows, from low output to high" if plane is None else "the plane of the inputs"
+        caption = f"Each tile is a unit's activity across {across}"
+    return Chart("Network", _draw, (margins[0], margins[-1]), sketch.data(), caption)

@@ -1,0 +1,166 @@
+"""Some rows in the user's own units, on which any graph for those columns can be drawn."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.base.schema import Column
+from netwright.kernels.columns import Doubles
+from netwright.kernels.machine import Floats
+from netwright.kernels.matrices import Indices
+from netwright.network.encoding import Encoding
+from netwright.network.graph import Graph
+from netwright.views import agreement, surfaces, theme
+from netwright.views.chart import Chart, Columns
+from netwright.views.diagram import TILE_SIDE, Pick, network_diagram
+from netwright.views.surfaces import Plane
+
+_DIAGRAM_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What a model's inputs and outputs stand for."""
+
+    columns: tuple[Column, ...]
+    outputs: tuple[str, ...]  # Targets or classes.
+    classifies: bool
+    costs: Doubles | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        classifies = hasattr(model, "classes_")
+        outputs = tuple(map(str, model.classes_ if classifies else model.target_names_))
+        return cls(model.schema_.columns, outputs, classifies, getattr(model, "cost_matrix_", None))
+
+    def features(self, encoding: Encoding) -> list[tuple[int, str]]:
+        """The column and the name of each of the networks' inputs."""
+        columns = list(enumerate(self.columns))
+        return [
+            *((at, column.name) for at, column in columns if not column.n_codes),
+            *((at, f"{column.name} missing") for at, column in columns if encoding.flagged[at]),
+            *(
+                (at, f"{column.name}: {category}")
+                for at, column in columns
+                for category in (*column.categories, "other")[: column.n_codes]
+            ),
+        ]
+
+    def decide(self, outputs: Doubles) -> tuple[Indices, Doubles]:
+        """Each row's class, and the probabilities as classes by rows."""
+        scores = np.nan_to_num(outputs.T.copy())  # Sums over a short last axis are slow.
+        odds = np.exp(scores - scores.max(axis=0))
+        merits = odds if self.costs is None else -self.costs.T @ odds
+        return merits.argmax(axis=0), odds / odds.sum(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    meaning: Meaning
+    encoding: Encoding
+    values: Floats
+    targets: Doubles  # A column for each target, or one column of class numbers.
+    held: NDArray[np.bool_]  # Which rows the network does not train on.
+    rows: Indices  # The number by which the user knows each.
+
+    @functools.cached_property
+    def plane(self) -> Plane | None:
+        """The range of the inputs, if they are two numbers."""
+        columns, encoding = self.meaning.columns, self.encoding
+        if [column.kind for column in columns] != ["number"] * 2:
+            return None
+        return Plane.around([column.name for column in columns], encoding.lows, encoding.highs)
+
+    @property
+    def has_map(self) -> bool:
+        is_crowded = self.meaning.classifies and len(self.meaning.outputs) > surfaces.MOST_CLASSES
+        return self.plane is not None and not is_crowded
+
+    def only(self, places: Any) -> Self:
+        parts = ("values", "targets", "held", "rows")
+        return replace(self, **{name: getattr(self, name)[places] for name in parts})
+
+    def _encoded(self, values: Floats) -> Floats:
+        return self.encoding.encode(values, np.arange(len(values)), np.float32)
+
+    @functools.cached_property
+    def _diagram_parts(self) -> tuple[Floats, Floats | None, list[str]]:
+        features = self._encoded(self.values[agreement.sample(len(self.values), _DIAGRAM_ROWS)])
+        plane = self.plane and self._encoded(self.plane.grid(TILE_SIDE))
+        return features, plane, [name for _, name in self.meaning.features(self.encoding)]
+
+    def diagram(self, graph: Graph, picked: Self | None = None) -> Chart:
+        """A graph's first network. `picked` is a scene of one row, to follow through it."""
+        features, plane, names = self._diagram_parts
+        pick, caption = picked._pick(graph) if picked else (None, None)
+        parts = (graph.members[0], features, names, self.meaning.outputs)
+        return network_diagram(*parts, plane=plane, pick=pick, caption=caption)
+
+    def _pick(self, graph: Graph) -> tuple[Pick, str]:
+        meaning, features = self.meaning, self._encoded(self.values)
+        values, outputs = self.values[0], graph.outputs(self.values)
+        inputs = [f"{value:.3g}" for value in features[0]]
+        for place, (at, _) in enumerate(meaning.features(self.encoding)[: self.encoding.n_numbers]):
+            inputs[place] = _written(values[at], meaning.columns[at])
+        if meaning.classifies:
+            results = [f"{chance:.0%}" for chance in meaning.decide(outputs)[1][:, 0]]
+            truth = [theme.plain(meaning.outputs[int(label)], 20) for label in self.targets[0]]
+        else:
+            results, truth = ([f"{v:.4g}" for v in row[0]] for row in (outputs, self.targets))
+        target = f" (target {', '.join(truth[:4])})" if truth else ""
+        caption = f"Row {self.rows[0]}{target}. Each line is a weight times its signal"
+        return Pick(features, inputs, results), caption
+
+    def agreement(self, graph: Graph, output: int = 0, picked: Self | None = None) -> Chart:
+        """Predicted against measured, or the confusion matrix."""
+        meaning, outputs = self.meaning, graph.outputs(self.values)
+        if not meaning.classifies:
+            ring = [(picked.targets[0], graph.outputs(picked.values)[0])] if picked else []
+            return agreement.predicted_against_measured(
+                self.targets[:, output],
+                outputs[:, output],
+                meaning.outputs[output],
+                held=self.held,
+                rows=self.rows,
+                picked=[(measured[output], predicted[output]) for measured, predicted in ring],
+            )
+        counted, n = self.held if self.held.any() else ~self.held, len(meaning.outputs)
+        cells = self.targets[counted, 0].astype(np.intp) * n + meaning.decide(outputs[counted])[0]
+        counts = np.bincount(cells, minlength=n * n).reshape(n, n)
+        rows = "validation rows" if self.held.any() else "rows"
+        return agreement.confusion_matrix(counts, meaning.outputs, rows)
+
+    @functools.cached_property
+    def _points(self) -> list[Columns]:
+        """For each output, the same object every time, which a live page then sends only once."""
+        shown, meaning = agreement.sample(len(self.values), 1000), self.meaning
+        (x, y), targets = self.values[shown].T, self.targets[shown]
+        shared = {"x": x, "y": y, "held": 1.0 * self.held[shown], "row": 1.0 * self.rows[shown]}
+        if meaning.classifies:
+            return [shared | surfaces.class_points(targets[:, 0].astype(np.intp), meaning.outputs)]
+        return [shared | {"target": column} for column in targets.T]
+
+    def map(
+        self, graph: Graph, output: int = 0, picked: Self | None = None, side: int = 160
+    ) -> Chart:
+        """The decision boundary or the fitted surface, in side² cells."""
+        plane, meaning, points = self.plane, self.meaning, self._points[output]
+        assert plane
+        outputs, ring = (
+            graph.outputs(plane.grid(side)),
+            picked.values if picked else np.empty((0, 2)),
+        )
+        if not meaning.classifies:
+            heights = outputs[:, output].clip(-1e30, 1e30)
+            return surfaces.surface(plane, heights, meaning.outputs[output], points, ring)
+        winners, chances = meaning.decide(outputs)
+        return surfaces.boundary(plane, winners, chances.max(axis=0), meaning.outputs, points, ring)
+
+
+def _written(value: float, column: Column) -> str:
+    if np.isnan(value):
+        return "missing"
+    return str(np.datetime64(int(value), "D")) if column.kind == "date" else f"{value:.4g}"

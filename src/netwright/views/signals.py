@@ -1,0 +1,60 @@
+"""What each layer of a network puts out, and which of its units are stuck."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.kernels.machine import Floats
+from netwright.network.layers import UNITS, Dense, Threshold
+from netwright.network.network import Network
+
+_ASYMPTOTES = {"logistic": (0.0, 1.0), "tanh": (-1.0, 1.0), "scaled-tanh": (-1.7159, 1.7159)}
+_FLAT = 0.95  # Of the way from the middle to an asymptote, where a tenth of the slope is left.
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class Signals:
+    """The units that feed a dense layer, or the outputs."""
+
+    kind: str  # The name of their activation, if they have one.
+    values: Floats  # Units by rows.
+    onward: Floats | None  # The weights to the next units, with their biases as a last row.
+
+    @property
+    def reach(self) -> float:
+        """The size of a strong signal."""
+        if self.kind in _ASYMPTOTES:
+            return _ASYMPTOTES[self.kind][1]
+        return float(min(abs(self.values).max(initial=0), 3 * self.values.std())) or 1.0
+
+    def saturated(self) -> NDArray[np.bool_]:
+        """Units that are on a flat end of their curve for nearly all rows, and so hardly learn."""
+        low, high = _ASYMPTOTES.get(self.kind, (-1e30, 1e30))
+        is_flat = abs(self.values - (high + low) / 2) > _FLAT * (high - low) / 2
+        return is_flat.mean(axis=1) >= _NEARLY_ALL
+
+    def dead(self) -> NDArray[np.bool_]:
+        """Units that give all rows the same output, or that nothing listens to."""
+        is_still = np.ptp(self.values, axis=1) <= 1e-4 * self.reach
+        is_unheard = self.onward is not None and ~self.onward[:-1].any(axis=1)
+        return (is_still & (self.values.shape[1] > 1) & ~self.saturated()) | is_unheard
+
+
+def signals(network: Network, inputs: Floats) -> Iterator[Signals]:
+    """The signals that reach each dense layer, then those that leave the network."""
+    placed = list(network.placed())
+    cuts = [at for at, (layer, *_) in enumerate(placed) if isinstance(layer, Dense)]
+    spans = zip([0, *cuts], [*cuts, len(placed)], [*network.matrices(), None], strict=True)
+    for start, end, onward in spans:
+        layers, kind = network.layers[start:end], "linear"
+        if layers:
+            (_, n_in, first), (*_, last) = placed[start], placed[end - 1]
+            weights = network.weights[first.start : last.stop]
+            inputs = Network(n_in, layers, weights).outputs(inputs)
+        for layer in layers:
+            if isinstance(layer, UNITS | Threshold):
+                kind = getattr(layer, "name", "custom")
+        yield Signals(kind, np.nan_to_num(inputs.T.copy()).clip(-1e15, 1e15), onward)
