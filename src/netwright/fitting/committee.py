@@ -48,7 +48,8 @@ def train_all(
         family, split = jobs[number]
         report = functools.partial(reporter.report, watched[number]) if number in watched else None
         try:
-            return train(family, starts[number], table, split, streams[number], report)
+            watchers = callbacks if report else ()
+            return train(family, starts[number], table, split, streams[number], report, watchers)
         except DivergenceError:
             if not family.optional:
                 raise

@@ -3,10 +3,11 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from time import perf_counter
 
 import numpy as np
 
-from netwright.base.events import Callback, Progress
+from netwright.base.events import Callback, Inside, Progress, interval, show_inside
 from netwright.base.parallel import stop_if_cancelled
 from netwright.fitting import modules
 from netwright.fitting.folds import Split
@@ -76,11 +77,11 @@ class Reporter:
     def __init__(self, callbacks: Sequence[Callback], works: Sequence[float]) -> None:
         self.callbacks, self._lock = callbacks, threading.Lock()
         self._shares = (np.array(works) + 1) / (sum(works) + len(works))
-        self._done = np.zeros(len(works))
+        self._done, self._due = np.zeros(len(works)), [0.0] * len(works)
 
     def report(self, member: int, done: float, run: Run, validation_loss: float | None) -> bool:
         """Whether a callback asks this member to stop."""
-        if not self.callbacks:
+        if not self.callbacks or (done < 1 and perf_counter() < self._due[member]):
             return False
         with self._lock:
             self._done[member] = done
@@ -88,6 +89,7 @@ class Reporter:
             fraction = min(float(self._done @ self._shares), 1.0)
             progress = Progress(member, run.epoch, loss, validation_loss, fraction, run.seconds)
             answers = [callback(progress) for callback in self.callbacks]
+            self._due[member] = perf_counter() + interval(self.callbacks)
             stop = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
             self._done[member] = max(done, stop)
             return stop
@@ -102,6 +104,7 @@ class _Watch:
         self.trained = Trained(family, objective.network, n_held_out=sum(map(len, split.halves)))
         self._lowest, self._best = np.full(3, np.inf), np.zeros(3, np.intp)  # Each half, and both.
         self.latest: float | None = None
+        self.curve: list[tuple[int, float]] = []
 
     @property
     def best_epoch(self) -> int:
@@ -112,6 +115,7 @@ class _Watch:
         sums = [len(half) * self._objective.mean_loss(parameters, half) for half in self._halves]
         sums = [value if value == value else np.inf for value in (*sums, sum(sums))]
         trained.checks[epoch], self.latest = np.array(sums[:2]), sums[2] / trained.n_held_out
+        self.curve.append((epoch, self.latest))
         improved = np.less(sums, self._lowest) | (len(trained.checks) == 1)
         self._lowest, self._best[improved] = np.minimum(sums, self._lowest), epoch
         if self._keep_all or improved.any():
@@ -127,6 +131,7 @@ def train(
     split: Split,
     rng: np.random.Generator,
     report: Callable[[float, Run, float | None], bool] | None,
+    callbacks: Sequence[Callback] = (),
 ) -> Trained:
     """Train one member. `report` hears of each slice, and may ask for a stop."""
     trainer = family.trainer
@@ -141,11 +146,12 @@ def train(
     loss_at_start += objective.penalty(run.parameters)[0]
     if stops_early:
         watch.check(0, run.parameters)
+    show_inside(callbacks, Inside(trainer, objective, run, watch.curve))
 
     while run.epoch < trainer.epochs and not run.stop_reason:
         stop_if_cancelled()
         pause = min((at for at in family.checkpoints if at > run.epoch), default=trainer.epochs)
-        if stops_early or (report and not family.checkpoints):
+        if stops_early or (report and not (family.checkpoints or interval(callbacks))):
             pause = run.epoch + 1
         run.advance(pause)
         require_sound(trainer, run)

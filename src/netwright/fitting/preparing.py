@@ -81,7 +81,7 @@ class Units:
             weights = weights * problem.class_weights[problem.labels(rows)]
         inputs = self.encoding.encode(problem.values, rows, dtype)
         inputs = self.rotation.apply(inputs) if self.rotation else inputs
-        return Table(inputs, targets, weights / weights.mean()).astype(dtype)
+        return Table(inputs, targets, weights / weights.mean(), (self, problem, rows)).astype(dtype)
 
     def graph(self, members: tuple[Network, ...], shares: Doubles | None = None) -> Graph:
         shares = np.full(len(members), 1 / len(members)) if shares is None else shares

@@ -33,6 +33,7 @@ class Problem:
     groups: Indices | None = None
     n_own: int = 0  # The last rows are the user's own validation set.
     is_date: Sequence[bool] = ()
+    costs: Doubles | None = None  # Of each mistake: true class by predicted class.
 
     @property
     def classifies(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 import numpy as np
 
 from netwright.base.errors import NetwrightError
+from netwright.base.events import Inside, show_inside
 from netwright.base.parallel import serial_blas
 from netwright.fitting import recipe, textbook
 from netwright.fitting.candidates import settle
@@ -189,6 +190,7 @@ def one_epoch(
         run = trainer.begin(objective, member.parameters, rng)
         if memories:
             run.resume(memories[number])
+        show_inside(settings.callbacks, Inside(trainer, objective, run))
         while run.epoch < 1:
             run.advance(1)
             require_sound(trainer, run)

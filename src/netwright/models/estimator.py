@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from netwright.base.errors import NetwrightError
-from netwright.base.events import Callback
+from netwright.base.events import Callback, watched
 from netwright.base.schema import Schema
 from netwright.data.columns import describe, extract
 from netwright.data.messages import counted, listed
@@ -183,11 +183,13 @@ class NetEstimator(Storable, ABC):
         if X_val is not None:
             problem = problem.with_own_validation(draft._read_problem(X_val, y_val, None)[0])
         try:
-            if resumes and self.recipe_ != "a constant":
-                outcome = resuming.retrain(self.graph_, problem, settings, rng)
-                outcome = replace(outcome, recipe=f"{self._first_recipe}; {outcome.recipe}")
-            else:
-                outcome = fit(problem, settings, rng)
+            with watched(settings.callbacks, draft):
+                if resumes and self.recipe_ != "a constant":
+                    outcome = resuming.retrain(self.graph_, problem, settings, rng)
+                    outcome = replace(outcome, recipe=f"{self._first_recipe}; {outcome.recipe}")
+                else:
+                    outcome = fit(problem, settings, rng)
+            outcome = replace(outcome, graph=outcome.graph.measured(problem.values))
             # Compile now whatever `predict` needs, so that no later process has to.
             outcome.graph.outputs(problem.values[:1])
         except InfiniteValueError:
@@ -215,7 +217,10 @@ class NetEstimator(Storable, ABC):
         rng, memories = getattr(self, "_stream", None) or (new_rng(self.random_state), [])
         try:
             graph = resuming.first_graph(problem, settings, rng) if first else self.graph_
-            graph, memories, losses = resuming.one_epoch(graph, memories, problem, settings, rng)
+            with watched(settings.callbacks, draft, continues=not first):
+                graph, memories, losses = resuming.one_epoch(
+                    graph, memories, problem, settings, rng
+                )
         except InfiniteValueError:
             raise inputs.locate_infinity(draft.schema_, problem.values) from None
         origin = "-".join(map(str, graph.members[0].sizes)) if first else self._first_recipe
@@ -270,6 +275,7 @@ class NetEstimator(Storable, ABC):
         self.validation_score_, self.linear_score_ = outcome.score, outcome.linear_score
         self.validation_method_, self.wild_rows_ = outcome.method, outcome.wild_rows
         self._intervals, self._stream = outcome.intervals, None
+        vars(self).pop("size_history_", None)  # Only a design function leaves one.
         self.notes_ = [*notes, *outcome.notes, *self._notes_on(outcome)]
         encoding = outcome.graph.encoding
         if len(idle := np.flatnonzero((encoding.gains == 0) & ~encoding.flagged)):

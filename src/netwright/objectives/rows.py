@@ -36,10 +36,14 @@ class Table:
     inputs: Floats
     targets: Floats
     shares: Floats  # Sample weights, with a mean near one.
+    origin: Any = None  # The units, problem and rows that it was made from, for those who draw it.
 
     def astype(self, dtype: DTypeLike) -> Self:
-        parts = (self.inputs, self.targets, self.shares)
-        return type(self)(*(np.require(part, dtype, ("C", "W", "E")) for part in parts))
+        inputs, targets, shares = (
+            np.require(part, dtype, ("C", "W", "E"))
+            for part in (self.inputs, self.targets, self.shares)
+        )
+        return type(self)(inputs, targets, shares, self.origin)
 
 
 class RowObjective:
