@@ -1,9 +1,11 @@
 """Plain NumPy versions of the engine's arithmetic, and finite differences."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import map_coordinates
 from scipy.special import expit, log_softmax
 
-from netwright.network import layers
+from netwright.network import images, layers
 from netwright.objectives.losses import CrossEntropy
 from netwright.objectives.rows import Table
 
@@ -35,7 +37,44 @@ def outputs(network, x):
             case layers.Periodic():
                 repeated = np.tile(x[:, : layer.n_embedded], layer.waves)
                 x = np.hstack([x, np.cos(repeated * weights[::2] + weights[1::2])])
+            case images.ImageLayer():
+                x = through_image_layer(layer, weights, x).reshape(len(x), -1)
     return x
+
+
+def through_image_layer(layer, weights, x):
+    planes = x.reshape(len(x), *layer.shape)
+    match layer:
+        case images.Convolution():
+            kernel = weights[: -layer.maps].reshape(*layer.window, -1, layer.maps)
+            windows = sliding_window_view(planes, layer.window, (2, 3))
+            sums = np.tensordot(windows, kernel, ((4, 5, 1), (0, 1, 2))) + weights[-layer.maps :]
+            return np.moveaxis(sums, 3, 1)
+        case images.Pool(window=(tall, wide)):
+            windows = sliding_window_view(planes, layer.window, (2, 3))[:, :, ::tall, ::wide]
+            return getattr(windows, layer.kind)(axis=(4, 5))
+        case images.Pad():
+            if layer.interleaved:
+                planes = np.moveaxis(x.reshape(len(x), *layer.shape[1:], -1), 3, 1)
+            return np.pad(planes, ((0, 0), (0, 0), layer.margins[:2], layer.margins[2:]))
+        case images.Spectrum():
+            return abs(np.fft.rfft2(planes, norm="ortho"))
+        case images.Normalise():
+            return np.array([normalised(image, layer) for image in planes])
+    return planes
+
+
+def normalised(image, layer):
+    middle = (np.array(image.shape[1:])[:, None] - 1) / 2
+    grid, ink = np.indices(image.shape[1:]).reshape(2, -1) - middle, (image**2).sum(axis=0).ravel()
+    ink /= ink.sum() + 1e-9
+    mean = grid @ ink
+    (yy, xy), (_, xx) = grid * ink @ grid.T - np.outer(mean, mean) + np.eye(2) / 12
+    slant = xy / yy * layer.deskew
+    size = np.sqrt((xx + yy - slant * xy) / np.mean(np.square(image.shape[1:]))) * 4
+    matrix = np.array([[1, 0], [slant, 1]]) * (size if layer.rescale else 1)
+    places = matrix @ grid + middle + mean[:, None] * layer.centre
+    return [map_coordinates(plane, places, order=1, mode="grid-constant") for plane in image]
 
 
 def row_losses(loss, out, targets):

@@ -37,6 +37,8 @@ OP = np.dtype(
         ("setting", np.float64),
         ("relu_before", np.intp),  # A ReLU between two dense ops is done inside them.
         ("relu_after", np.intp),
+        ("shape", np.intp, (3,)),  # For an op on images: its input's channels, height and width,
+        ("details", np.float64, (5,)),  # and whatever else its layer has to tell.
     ]
 )
 Op = Any  # One record of that table.
@@ -60,10 +62,11 @@ class Frame(NamedTuple):
     scratch: Floats
     counting: Indices  # 0, 1, 2, ...
     random: RandomState
+    chunk: int  # The most rows that there is room for.
 
 
 FramePointer = Any
-CHUNK = 256  # Rows that a training pass takes at a time.
+CHUNK = 256  # Rows that a training pass takes at a time, unless they are images.
 COUNTING = np.arange(PANEL)
 
 
@@ -72,7 +75,7 @@ def op_address(function: Callable[..., None], dtype: DTypeLike) -> int:
     """Compile `function(frame pointer, op, rows, mode)` for one precision."""
     floats = numba.from_dtype(np.dtype(dtype))[::1]
     record = numba.from_dtype(OP)
-    fields = [record[::1], *[floats] * 6, types.intp[::1], types.uint64[::1]]
+    fields = [record[::1], *[floats] * 6, types.intp[::1], types.uint64[::1], types.intp]
     frame = types.CPointer(types.NamedTuple(fields, Frame))
     return address_of(function, types.void(frame, record, types.intp, types.intp))
 

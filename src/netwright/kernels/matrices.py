@@ -29,7 +29,8 @@ class Matrix(NamedTuple):
 
 
 @inlined
-def _from(matrix: Matrix, row: int, column: int) -> Matrix:
+def corner(matrix: Matrix, row: int, column: int) -> Matrix:
+    """The part of a matrix from that row and column on."""
     start = matrix.start + row * matrix.row_step + column * matrix.column_step
     return Matrix(matrix.data, start, matrix.row_step, matrix.column_step)
 
@@ -43,9 +44,9 @@ def multiply(
     for column in range(0, width, TILE_VECTORS * lanes_of(out.data)):
         row = 0
         while row < height:
-            tiles = _from(out, row, column), _from(left, row, 0), _from(right, 0, column)
+            tiles = corner(out, row, column), corner(left, row, 0), corner(right, 0, column)
             rest = (height - row, width - column, depth)
-            row += multiply_tile((*tiles, Matrix(gates, 0, 0, 0)), rest, finish)
+            row += multiply_tile((*tiles, Matrix(gates, 0, 0, 0)), rest, finish, ())
 
 
 @inner
@@ -77,9 +78,9 @@ def multiply_by_dots(
     for column in range(0, width, DOT_COLUMNS):
         row = 0
         while row < height:
-            tiles = _from(out, row, column), _from(left, row, 0), _from(right, column, 0)
+            tiles = corner(out, row, column), corner(left, row, 0), corner(right, column, 0)
             rest = (height - row, width - column, depth)
-            row += dot_tile((*tiles, Matrix(gates, 0, 0, 0)), rest, finish)
+            row += dot_tile((*tiles, Matrix(gates, 0, 0, 0)), rest, finish, ())
 
 
 @inlined
@@ -98,6 +99,6 @@ def multiply_transposed(
     panel = Matrix(scratch, 0, PANEL, 1)
     for column in range(0, width, PANEL):
         columns, row = min(PANEL, width - column), column if lower_only else 0
-        transpose(panel, _from(right, column, 0), counting, columns, depth)
+        transpose(panel, corner(right, column, 0), counting, columns, depth)
         part = (height - row, columns, depth)
-        multiply(_from(out, row, column), _from(left, row, 0), panel, part, finish, scratch)
+        multiply(corner(out, row, column), corner(left, row, 0), panel, part, finish, scratch)

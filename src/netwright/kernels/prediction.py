@@ -33,7 +33,9 @@ def predict(
     rest = scratch[len(features) :]
     signals = rest[-np.intp(rest.ctypes.data) % 64 // rest.itemsize :]
     no_random = counting[:0].view(np.uint64)
-    frame = Frame(ops, weights, signals, signals, signals, signals, signals, counting, no_random)
+    frame = Frame(
+        ops, weights, signals, signals, signals, signals, signals, counting, no_random, CHUNK
+    )
     before, pointer = flush_denormals(), pointer_to(frame)
     for start in range(0, len(out), CHUNK):
         rows = counting[: min(CHUNK, len(out) - start)]

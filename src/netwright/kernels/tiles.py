@@ -1,7 +1,9 @@
 """Register tiles: the two pieces of matrix work that must be unrolled while code is generated."""
 
+import contextlib
+import copy
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba import types
@@ -18,8 +20,9 @@ TILE_VECTORS = max(_TALLEST)
 DOT_COLUMNS = 4 if VECTOR_BYTES == 64 else 2
 
 # How a product is stored: as it is, added to what was there, through a ReLU, or zeroed wherever
-# `gates`, laid out like the product, is not positive.
-SET, ADD, RECTIFY, GATE = range(4)
+# `gates`, laid out like the product, is not positive. A product with repeats may also be added to
+# a bias for each row, which `gates` then holds.
+SET, ADD, RECTIFY, GATE, BIAS = range(5)
 
 
 class _Operand:
@@ -45,11 +48,24 @@ def _unpack(context: Any, builder: Any, matrices: Any, args: Any) -> tuple[Emitt
     return emit, operands, cgutils.unpack_tuple(builder, args[1])
 
 
+@contextlib.contextmanager
+def _repeating(builder: Any, repeats: Any, *factors: _Operand) -> Iterator[list[_Operand]]:
+    """A loop for each (count, left step, right step), which moves the factors along their data."""
+    moved = list(map(copy.copy, factors))
+    with contextlib.ExitStack() as loops:
+        for repeat in cgutils.unpack_tuple(builder, repeats):
+            count, *steps = cgutils.unpack_tuple(builder, repeat)
+            index = loops.enter_context(cgutils.for_range(builder, count)).index
+            for factor, step in zip(moved, steps, strict=True):
+                factor.start = builder.add(factor.start, builder.mul(index, step))
+        yield moved
+
+
 def _emit_tile(
     emit: Emitter, operands: list[_Operand], height: int, vectors: int, arguments: list[Any]
 ) -> None:
     builder, lanes = emit.builder, emit.kind.lanes
-    (out, left, right, gates), (width, depth, finish) = operands, arguments
+    (out, *factors, gates), (width, depth, finish, repeats) = operands, arguments
     cells = list(itertools.product(range(height), range(0, vectors * lanes, lanes)))
     sums = {cell: cgutils.alloca_once_value(builder, emit.zero) for cell in cells}
 
@@ -59,8 +75,16 @@ def _emit_tile(
     with when(ADD):
         for cell in cells:
             builder.store(emit.load(out.array, out.index(*cell)), sums[cell])
+    if len(repeats.type):
+        with when(BIAS):
+            for (row, _), cell in sums.items():
+                bias = emit.address(gates.array, gates.index(row, 0), depth.type(1))
+                builder.store(emit.spread(builder.load(bias)), cell)
 
-    with cgutils.for_range(builder, depth) as loop:
+    with (
+        _repeating(builder, repeats, *factors) as (left, right),
+        cgutils.for_range(builder, depth) as loop,
+    ):
         across = {
             column: emit.load(right.array, right.index(loop.index, column))
             for column in range(0, vectors * lanes, lanes)
@@ -99,10 +123,11 @@ def _emit_tile(
 
 
 @intrinsic
-def multiply_tile(_: Any, matrices: Any, shape: Any, finish: Any) -> Any:
+def multiply_tile(_: Any, matrices: Any, shape: Any, finish: Any, repeats: Any) -> Any:
     """Of (out, left, right, gates), multiply the largest tile that fits, and return its height.
 
     Every sum runs through the depth in order, so no result depends on the tile that held it.
+    With `repeats`, it goes on through the products of the moved factors, as a convolution does.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -114,14 +139,14 @@ def multiply_tile(_: Any, matrices: Any, shape: Any, finish: Any) -> Any:
             with builder.if_then(wide_enough):
                 for tall in tallest, 4, 1:
                     with builder.if_then(builder.icmp_signed(">=", rows, size(tall))):
-                        _emit_tile(emit, operands, tall, vectors, [columns, depth, args[2]])
+                        _emit_tile(emit, operands, tall, vectors, [columns, depth, *args[2:]])
                         builder.store(size(tall), covered)
                         builder.branch(done)
         builder.branch(done)
         builder.position_at_end(done)
         return builder.load(covered)
 
-    return types.intp(matrices, shape, types.intp), generate
+    return types.intp(matrices, shape, types.intp, repeats), generate
 
 
 def _totals(emit: Emitter, vectors: list[Any]) -> Any:
@@ -135,10 +160,10 @@ def _totals(emit: Emitter, vectors: list[Any]) -> Any:
 
 
 def _emit_dots(
-    emit: Emitter, operands: list[_Operand], width: int, shape: list[Any], finish: Any
+    emit: Emitter, operands: list[_Operand], width: int, shape: list[Any], finish: Any, repeats: Any
 ) -> None:
     builder, lanes = emit.builder, emit.kind.lanes
-    (out, left, right, gates), (rows, columns, depth), height = operands, shape, lanes // width
+    (out, *factors, gates), (rows, columns, depth), height = operands, shape, lanes // width
     sums = [cgutils.alloca_once_value(builder, emit.zero) for _ in range(lanes)]
     # Past an edge the last row or column stands in, and repeats its sums.
     lefts = [emit.at_most(row, rows) for row in range(height)]
@@ -151,11 +176,12 @@ def _emit_dots(
             builder.store(emit.math("fmuladd", a, b, builder.load(cell)), cell)
 
     whole = builder.and_(depth, depth.type(-lanes))
-    with cgutils.for_range_slice(builder, depth.type(0), whole, depth.type(lanes)) as (k, _):
-        add_products(emit.load, k)
-    with builder.if_then(builder.icmp_signed("<", whole, depth)):
-        rest = builder.sub(depth, whole)
-        add_products(lambda array, index: emit.load_first(array, index, rest), whole)
+    with _repeating(builder, repeats, *factors) as (left, right):
+        with cgutils.for_range_slice(builder, depth.type(0), whole, depth.type(lanes)) as (k, _):
+            add_products(emit.load, k)
+        with builder.if_then(builder.icmp_signed("<", whole, depth)):
+            rest = builder.sub(depth, whole)
+            add_products(lambda array, index: emit.load_first(array, index, rest), whole)
 
     totals = _totals(emit, [builder.load(cell) for cell in sums])
     adding = builder.icmp_signed("==", finish, finish.type(ADD))
@@ -178,7 +204,7 @@ def _emit_dots(
 
 
 @intrinsic
-def dot_tile(_: Any, matrices: Any, shape: Any, finish: Any) -> Any:
+def dot_tile(_: Any, matrices: Any, shape: Any, finish: Any, repeats: Any) -> Any:
     """Of (out, left, right, gates), fill a vector's worth of out = left·rightᵀ; return its height.
 
     The tile is DOT_COLUMNS wide, unless all of `out` is one contiguous column, which alone can
@@ -191,12 +217,12 @@ def dot_tile(_: Any, matrices: Any, shape: Any, finish: Any) -> Any:
         is_column = builder.icmp_signed("==", operands[0].row_step, size(1))
         with builder.if_else(is_column) as (column, block):
             with column:
-                _emit_dots(emit, operands, 1, sizes, args[2])
+                _emit_dots(emit, operands, 1, sizes, *args[2:])
             with block:
-                _emit_dots(emit, operands, DOT_COLUMNS, sizes, args[2])
+                _emit_dots(emit, operands, DOT_COLUMNS, sizes, *args[2:])
         return builder.select(is_column, size(lanes), size(lanes // DOT_COLUMNS))
 
-    return types.intp(matrices, shape, types.intp), generate
+    return types.intp(matrices, shape, types.intp, repeats), generate
 
 
 def _halvings(emit: Emitter) -> list[int]:

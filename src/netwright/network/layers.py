@@ -31,6 +31,11 @@ class Layer:
         """The one number, beside the sizes, that the kernels are told."""
         return 0.0
 
+    @property
+    def geometry(self) -> tuple[tuple[int, ...], tuple[float, ...]] | None:
+        """What an op on images is told as well: the shape of its input, and a few details."""
+        return None
+
     def n_out(self, n_in: int) -> int:
         return n_in
 
@@ -44,6 +49,10 @@ class Layer:
     def n_decayed(self, n_in: int) -> int:
         """How many of the weights, from the first on, weight decay applies to."""
         return 0
+
+    def n_products(self, n_in: int) -> int:
+        """Roughly the multiply-adds that one row takes."""
+        return self.n_weights(n_in)
 
     def initial_weights(self, n_in: int, rng: np.random.Generator) -> Weights:
         return np.ones(self.n_weights(n_in))

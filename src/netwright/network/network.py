@@ -1,5 +1,6 @@
 """A network: a chain of layers and one flat vector of weights."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -110,6 +111,11 @@ class Network:
     def n_outputs(self) -> int:
         *_, (last, width, _) = self.placed()
         return last.n_out(width)
+
+    @functools.cached_property
+    def n_products(self) -> int:
+        """Roughly the multiply-adds that one row takes. A convolution uses a weight many times."""
+        return sum(layer.n_products(width) for layer, width, _ in self.placed())
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -16,6 +16,8 @@ from netwright.network import callbacks
 from netwright.network.layers import Activation, CustomActivation, Dense, Kernels, Layer
 
 _RELU = Activation("relu")
+_NO_GEOMETRY = ((0, 0, 0), ())
+(_N_DETAILS,) = OP["details"].shape
 
 
 def whole_vectors(count: int) -> int:
@@ -79,7 +81,7 @@ class Program:
             units = (source, target, memory, width, n_out)
             backward, setting = detours.get(place, (layer.kernels[1], layer.setting))
             settings = (setting, fused[place - 1], fused[place + 1])
-            self._append((layer.kernels[0], backward), callback, units, settings)
+            self._append((layer.kernels[0], backward), callback, units, settings, layer.geometry)
             self.n_weights += layer.n_weights(width)
             source, width = target, n_out
         return source
@@ -97,10 +99,17 @@ class Program:
         self._append(kernels, 0, units, (setting, False, False))
 
     def _append(
-        self, kernels: Kernels | None, callback: int, units: tuple, settings: tuple
+        self,
+        kernels: Kernels | None,
+        callback: int,
+        units: tuple,
+        settings: tuple,
+        geometry: tuple | None = None,
     ) -> None:
         forward = op_address(kernels[0], self.dtype) if kernels else 0
         backward = op_address(kernels[1], self.dtype) if kernels and self._backward else 0
+        shape, details = geometry or _NO_GEOMETRY
+        settings += (shape, details + (0,) * (_N_DETAILS - len(details)))
         self._records.append((forward, backward, callback, *units, self.n_weights, *settings))
 
     def ops(self) -> np.ndarray:
@@ -129,4 +138,5 @@ class Program:
             scratch=buffer(PANEL * pitch * both_ways, dtype),
             counting=COUNTING,
             random=np.zeros(1, np.uint64),
+            chunk=pitch,
         )
