@@ -51,6 +51,8 @@ ACCUMULATE = 8  # on top of what is there.
 JACOBIAN = 16  # Keep the weights' gradient row by row.
 UPSTREAM = 32  # Pass deltas on to the op's input.
 
+CHUNK = 256  # Rows that a training pass takes at a time, unless they are images.
+
 
 class Frame(NamedTuple):
     ops: NDArray[np.void]
@@ -62,11 +64,10 @@ class Frame(NamedTuple):
     scratch: Floats
     counting: Indices  # 0, 1, 2, ...
     random: RandomState
-    chunk: int  # The most rows that there is room for.
+    chunk: int = CHUNK  # The most rows that there is room for.
 
 
 FramePointer = Any
-CHUNK = 256  # Rows that a training pass takes at a time, unless they are images.
 COUNTING = np.arange(PANEL)
 
 

@@ -16,6 +16,7 @@ from netwright.kernels.machine import Floats
 from netwright.kernels.matrices import Indices
 from netwright.network import by_hand, callbacks
 from netwright.network.layers import Activation, Dense, Dropout, Layer
+from netwright.network.parameters import Weighted
 from netwright.network.program import Program
 
 _TRAINING_BYTES_PER_WEIGHT = 64  # Weights, gradient, a rule's memory and the best weights so far.
@@ -44,12 +45,8 @@ def count_weights(n_inputs: int, layers: Sequence[Layer]) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
-    """A function from rows of `n_inputs` numbers to rows of outputs, in the weights' precision.
-
-    `owners` gives for each weight the free parameter that sets it, or -1 if it keeps its value.
-    That one map covers masks, frozen layers and shared weights. None leaves every weight free.
-    """
+class Network(Weighted):
+    """A function from rows of `n_inputs` numbers to rows of outputs, in the weights' precision."""
 
     n_inputs: int
     layers: tuple[Layer, ...]
@@ -57,17 +54,9 @@ class Network:
     owners: Indices | None = None
 
     def __post_init__(self) -> None:
-        expected = (count_weights(self.n_inputs, self.layers),)
-        if not self.layers or self.weights.dtype not in (np.float32, np.float64):
-            raise NetwrightError("A network needs a layer, and weights in float32 or float64.")
-        if self.weights.shape != expected:
-            raise NetwrightError(f"These layers have {expected[0]} weights: {self.weights.shape}.")
-        if self.owners is not None:
-            used = np.unique(self.owners[self.owners != -1])
-            if self.owners.shape != expected or not np.array_equal(used, np.arange(len(used))):
-                raise NetwrightError(
-                    "owners must hold, for each weight, -1 or a parameter's number, counted from 0."
-                )
+        if not self.layers:
+            raise NetwrightError("A network needs a layer.")
+        self._check_weights(count_weights(self.n_inputs, self.layers))
 
     @classmethod
     def random(
@@ -129,43 +118,6 @@ class Network:
             for layer, width, place in self.placed()
             if isinstance(layer, Dense)
         ]
-
-    @property
-    def parameters(self) -> Floats:
-        """The free parameters, which are all that a trainer sees."""
-        return self.per_parameter(self.weights)
-
-    def per_parameter(self, per_weight: np.ndarray) -> np.ndarray:
-        if self.owners is None:
-            return per_weight
-        free = self.owners >= 0
-        result = np.empty(self.owners.max() + 1, per_weight.dtype)
-        result[self.owners[free]] = per_weight[free]
-        return result
-
-    def sum_by_parameter(self, by_weight: np.ndarray) -> np.ndarray:
-        """Sum the first axis over the weights that each parameter sets."""
-        if (owners := self.owners) is None:
-            return by_weight
-        sums = np.zeros((owners.max() + 1, *by_weight.shape[1:]))
-        np.add.at(sums, owners[owners >= 0], by_weight[owners >= 0])
-        return sums
-
-    def with_parameters(self, parameters: Floats) -> Self:
-        """The same shape with other parameters, and in their precision."""
-        if self.owners is None:
-            return replace(self, weights=parameters.copy())
-        weights = np.where(self.owners >= 0, parameters[self.owners], self.weights)
-        return replace(self, weights=weights.astype(parameters.dtype))
-
-    def masked(self, keep: ArrayLike) -> Self:
-        """The network with every weight where `keep` is false set to zero, for good."""
-        keep = np.asarray(keep, bool)
-        if keep.shape != self.weights.shape:
-            raise NetwrightError(f"A mask needs one entry for each of {len(self.weights)} weights.")
-        owners = np.where(keep, np.arange(len(keep)) if self.owners is None else self.owners, -1)
-        owners[owners >= 0] = np.unique(owners[owners >= 0], return_inverse=True)[1]
-        return replace(self, weights=self.weights * keep, owners=owners)
 
     def rescaled(self, gain: float, shift: ArrayLike) -> Self:
         """The network that gives gain·outputs + shift. Its last layer must be dense."""
