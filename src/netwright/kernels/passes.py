@@ -103,10 +103,10 @@ def _run_chunk(pointer: FramePointer, table: Rows, rows: Indices, scale: float, 
 def sweep_chunks(
     pointer: FramePointer, table: Rows, rows: Indices, scale: float, mode: int
 ) -> float:
-    result = 0.0
-    for start in range(0, len(rows), CHUNK):
+    result, chunk = 0.0, pointer[0].chunk
+    for start in range(0, len(rows), chunk):
         later = ACCUMULATE if start else 0
-        result += _run_chunk(pointer, table, rows[start : start + CHUNK], scale, mode | later)
+        result += _run_chunk(pointer, table, rows[start : start + chunk], scale, mode | later)
     return result
 
 
@@ -139,8 +139,9 @@ def gauss_newton(
     """Like `sweep` with GRADIENT, and fill the lower triangle of the flat Gauss-Newton matrix."""
     before, pointer = flush_denormals(), pointer_to(frame)
     loss, out, result = frame.ops[len(frame.ops) - 1], Matrix(matrix, 0, size, 1), 0.0
-    for start in range(0, len(rows), CHUNK // 2):  # A transposed panel must fit the first cache.
-        part = rows[start : start + CHUNK // 2]
+    step = min(frame.chunk, CHUNK // 2)  # A transposed panel must fit the first cache.
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
         mode = REMEMBER | GRADIENT | (ACCUMULATE if start else 0)
         result += _run_chunk(pointer, table, part, scale, mode)
         jacobian = Matrix(frame.jacobian, 0, pitch_of(frame.values, len(part)), 1)
@@ -158,8 +159,8 @@ def gauss_newton(
 @kernel
 def outputs(frame: Frame, inputs: Floats, rows: Indices, out: Floats) -> None:
     before, pointer, last = flush_denormals(), pointer_to(frame), len(frame.ops) - 1
-    for start in range(0, len(rows), CHUNK):
-        part = rows[start : start + CHUNK]
+    for start in range(0, len(rows), frame.chunk):
+        part = rows[start : start + frame.chunk]
         gather(frame.values, 0, inputs, frame.ops[0].n_in, part)
         forward(pointer, 0, last, len(part), 0)
         _scatter(out, frame.values, frame.ops[last].source, start, len(part))
@@ -172,8 +173,8 @@ def pull_back(
 ) -> None:
     """Each row's derivative of seed·outputs: by the weights with JACOBIAN, else by the inputs."""
     pointer, last = pointer_to(frame), len(frame.ops) - 1
-    for start in range(0, len(rows), CHUNK):
-        part = rows[start : start + CHUNK]
+    for start in range(0, len(rows), frame.chunk):
+        part = rows[start : start + frame.chunk]
         gather(frame.values, 0, inputs, frame.ops[0].n_in, part)
         forward(pointer, 0, last, len(part), REMEMBER)
         gather(frame.deltas, frame.ops[last].source, seeds, frame.ops[last].n_in, part)
