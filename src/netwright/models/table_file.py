@@ -57,7 +57,8 @@ def restore(model: Any, header: Json, shelf: Shelf) -> None:
         )
         require_agreement(len(spread.centres) == n_outputs, "intervals")
     model._stream = None
-    model.history_ = {name: shelf.get(header["history"][name], finite=False) for name in HISTORY}
+    columns = dict.fromkeys([*HISTORY, *header["history"]])
+    model.history_ = {name: shelf.get(header["history"][name], finite=False) for name in columns}
     if sizes := header.get("sizes"):
         model.size_history_ = {name: shelf.get(at, finite=False) for name, at in sizes.items()}
     model.wild_rows_ = shelf.get(header["wild_rows"], np.intp)

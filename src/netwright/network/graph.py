@@ -19,7 +19,7 @@ from netwright.network.network import Network
 from netwright.network.peaks import measure_peaks
 from netwright.network.program import Program, whole_vectors
 
-_SLICE_WORK = 2**31  # Weights times rows in one call: worth a thread, yet quick to interrupt.
+_SLICE_WORK = 2**31  # Multiply-adds in one call: worth a thread, yet quick to interrupt.
 _MEASURED_ROWS = 128
 
 
@@ -110,7 +110,8 @@ class _Compiled:
             graph.centres.copy(),
             graph.scales.copy(),
         )
-        self.slice_rows = whole_vectors(_SLICE_WORK // (len(weights) + 1000))
+        n_products = sum(member.n_products for member in graph.members)
+        self.slice_rows = whole_vectors(1 + _SLICE_WORK // (n_products + 1000))
 
     def fill(self, out: Doubles, values: Floats) -> None:
         program = self._program

@@ -7,14 +7,24 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from netwright.base.errors import ModelFileError
+from netwright.network import images, layers
 from netwright.network.encoding import Encoding
 from netwright.network.graph import Graph
 from netwright.network.intervals import Intervals
-from netwright.network.layers import STORABLE, Dense, Layer
+from netwright.network.layers import Dense, Layer
 from netwright.network.network import Network
 
 Json = dict[str, Any]
 _ENCODING_TYPES: dict[str, DTypeLike] = {"n_codes": np.intp, "flagged": np.bool_}
+
+# The layers that are plain data, by the name that a model file gives them.
+STORABLE: dict[str, Any] = {
+    kind.__name__.lower(): kind
+    for kind in (
+        *(Dense, layers.Activation, layers.Dropout, layers.Slope, layers.Periodic, layers.Winner),
+        *(images.Convolution, images.Pool, images.Pad, images.Normalise, images.Spectrum),
+    )
+}
 
 
 class Shelf:
@@ -66,14 +76,14 @@ def put_graph(graph: Graph, shelf: Shelf) -> Json:
 
 
 def _get_member(data: Json, n_inputs: int, shelf: Shelf) -> Network:
-    layers = tuple(
+    chain = tuple(
         STORABLE[layer["op"]](**{name: value for name, value in layer.items() if name != "op"})
         for layer in data["layers"]
     )
-    if not any(isinstance(layer, Dense) for layer in layers[-2:]):
+    if not any(isinstance(layer, Dense) for layer in chain[-2:]):
         raise ValueError("a network does not end in a dense layer or its units")
     owners = None if data["owners"] is None else shelf.get(data["owners"], np.intp)
-    return Network(n_inputs, layers, shelf.get(data["weights"], None), owners)
+    return Network(n_inputs, chain, shelf.get(data["weights"], None), owners)
 
 
 def get_graph(data: Json, shelf: Shelf) -> Graph:
