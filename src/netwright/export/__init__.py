@@ -1,1 +1,16 @@
-"""Fitted models printed in other languages."""
+"""Fitted models as C in floating point or integers, and as ONNX."""
+
+from netwright.export.report import Report
+from netwright.export.simulator import Loss, Quantized
+from netwright.export.writing import flash_bytes, quantize, to_c, to_fixed_c, to_onnx
+
+__all__ = [
+    "Loss",
+    "Quantized",
+    "Report",
+    "flash_bytes",
+    "quantize",
+    "to_c",
+    "to_fixed_c",
+    "to_onnx",
+]

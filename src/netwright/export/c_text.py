@@ -1,0 +1,140 @@
+"""Writing C. A user's text enters it only through `comment`, `string` and `identifiers`."""
+
+import datetime
+import functools
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import jinja2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+import netwright
+from netwright.export.ports import Port
+from netwright.export.subjects import Subject
+
+SIGNATURE = "/* Written by netwright"
+_SIGNS = {"<=": "LE", ">=": "GE", "<": "LT", ">": "GT", "+": "PLUS", "-": "MINUS", "%": "PERCENT"}
+_LONGEST_WORD = 40
+
+
+def comment(text: object) -> str:
+    """Text that cannot end a comment, start another, join lines or spell a trigraph."""
+    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)|(?<=\\)$", " ", shown)
+
+
+def string(text: str) -> str:
+    """A literal of the text's UTF-8."""
+    encoded = text.encode(errors="replace")
+    plain = re.sub(rb'[^ -~]|["\\?*]', lambda found: b"\\%03o" % found[0][0], encoded)
+    return f'"{plain.decode()}"'
+
+
+def identifiers(prefix: str, texts: Iterable[str], taken: set[str] | None = None) -> list[str]:
+    """A name in capitals for each text, which is like no other and is added to those `taken`."""
+    names, taken = [], set() if taken is None else taken
+    for position, text in enumerate(texts):
+        spelt = re.sub(r"[<>]=?|[+%]|^-|-$", lambda sign: f" {_SIGNS[sign[0]]} ", text)
+        plain = unicodedata.normalize("NFKD", spelt).encode("ascii", "ignore").decode()
+        word = "_".join(re.findall("[A-Z0-9]+", plain.upper()[:_LONGEST_WORD])) or position
+        name = f"{prefix}_{word}"
+        while name in taken:
+            name += f"_{position}"
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def number(value: Any, dtype: str = "float32") -> str:
+    if not dtype.startswith("float"):
+        return str(int(value))
+    return f"{np.dtype(dtype).type(value)!s}{'f' * (dtype == 'float32')}"
+
+
+def narrowest(values: ArrayLike) -> NDArray[Any]:
+    """Counts or places in the smallest unsigned type that holds them."""
+    array = np.asarray(values)
+    return array.astype(np.min_scalar_type(int(array.max(initial=0))))
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    return {"float32": "float", "float64": "double"}.get(dtype.name, f"{dtype.name}_t")
+
+
+def array(name: str, values: NDArray[Any]) -> str:
+    """A table in read-only memory. C has no empty arrays, so an empty one holds a zero."""
+    suffix = "f" * (values.dtype == np.float32)
+    items = (values.ravel() if values.size else np.zeros(1, values.dtype)).astype(str).tolist()
+    step = max(96 // (max(map(len, items)) + len(suffix) + 2), 1)
+    rows = (f"{suffix}, ".join(items[at : at + step]) for at in range(0, len(items), step))
+    body = "".join(f"    {row}{suffix},\n" for row in rows)
+    return f"static const ROM {type_name(values.dtype)} {name}[{len(items)}] = {{\n{body}}};"
+
+
+def described(port: Port) -> str:
+    """What to pass for a column, or what comes back."""
+    column, parts = port.column, []
+    if column.n_codes:
+        return f"{string_in_comment(column.name)}: one of the codes below"
+    if column.kind == "date":
+        epoch = np.datetime64(round(port.offset * 86400), "s").astype(datetime.datetime)
+        parts.append(f"in days since {epoch}")
+    elif column.unit:
+        parts.append(f"in {comment(column.unit)}")
+    if port.offset and column.kind != "date":
+        parts.append(f"LESS ITS OFFSET of {port.offset!r}")
+    if port.limits:
+        low, high = (limit - port.offset for limit in port.limits)
+        parts.append(f"trained on {low:.6g} to {high:.6g}")
+    return ", ".join([string_in_comment(column.name), *parts])
+
+
+def string_in_comment(text: str) -> str:
+    return f'"{comment(text)}"'
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("netwright.export"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"comment": comment, "string": string, "described": described}
+    environment.filters |= {"quoted": string_in_comment, "number": number}
+    environment.globals |= {"array": array, "zip": zip}
+    return environment
+
+
+def render(body: str, subject: Subject, name: str, **facts: Any) -> dict[str, str]:
+    """The header and the source, by their file names. `body` names the source's template."""
+    upper, taken = name.upper(), set[str]()
+
+    def words(kind: str, ports: Iterable[Port]) -> list[str]:
+        return identifiers(kind, (port.column.name for port in ports))
+
+    input_words, codes = words("IN", subject.inputs), []
+    for word, port in zip(input_words, subject.inputs, strict=True):
+        labels = [*port.column.categories, *["other"] * bool(port.column.pooled)]
+        codes.append(identifiers(f"{upper}_CODE{word.removeprefix('IN')}", labels, taken))
+    recipe = comment(f"{type(subject.model).__name__}: {subject.model.recipe_}.")
+    facts |= {
+        "subject": subject,
+        "name": name,
+        "NAME": upper,
+        "signature": f"{SIGNATURE} {netwright.__version__}",
+        "recipe": textwrap.wrap(recipe, 94),
+        "input_words": input_words,
+        "output_words": words("CLASS" if subject.classifies else "OUT", subject.outputs),
+        "codes": codes,
+    }
+    return {
+        f"{name}.{ending}": _templates().get_template(template).render(facts)
+        for ending, template in (("h", "header.h.jinja"), ("c", body))
+    }

@@ -1,0 +1,173 @@
+"""An integer model as C: its tables, one loop that runs them, and what both take on a Cortex-M0."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.export import c_text
+from netwright.export.c_text import narrowest
+from netwright.export.simulator import Quantized
+from netwright.kernels import integers
+from netwright.kernels.integers import MOST
+
+# Bytes of code that each part adds, and of stack beside the signals: measured with
+# arm-none-eabi-gcc 12 -mcpu=cortex-m0 -Os, with the routines of libgcc that it calls.
+_CODE_BYTES = {
+    "base": 340,
+    "wide": 90,
+    "fused": 50,
+    "SPARSE": 40,
+    "ENCODE": 50,
+    "WINNER": 60,
+    "windows": 300,
+    "knots": 130,
+    "COSINE": 50,
+    "SILU": 20,
+    "LOGISTIC": 20,
+    "flags": 30,
+    "counts": 80,
+    "chances": 130,
+    "classes": 50,
+    "costs": 40,
+    "state": 60,
+    "corrections": 60,
+}
+_STACK_BYTES = {"base": 64, "wide": 24, "plain": 8, "windows": 100, "chances": 16, "state": 16}
+
+
+@dataclass(frozen=True)
+class FixedC:
+    quantized: Quantized
+
+    @property
+    def _is_fused(self) -> bool:
+        """Whether the last hidden units go straight into the outputs' sums, unstored."""
+        model = self.quantized._model
+        ops, is_chain = model.ops, len(model.ops) > 1 and model.ops["adds"].sum() == 1
+        are_plain = ops[-1]["kind"] == integers.DENSE and (ops["kind"] <= integers.SPARSE).all()
+        return bool(is_chain and are_plain and ops[0]["direct"] and model.fits_32_bits)
+
+    @property
+    def n_signals(self) -> int:
+        model = self.quantized._model
+        ends = (model.ops["target"] + model.ops["n_out"])[:-2]
+        return int(ends.max(initial=0)) if self._is_fused else model.scales.circuit.n_signals
+
+    @functools.cached_property
+    def parts(self) -> set[str]:
+        """What the model needs of the code: kinds of op, curves and so on."""
+        subject, model = self.quantized._subject, self.quantized._model
+        ops, tables = model.ops, model.tables
+        needs = {
+            "base": True,
+            "direct": ops["direct"].any(),
+            "plain": ops["n_plain"].any(),
+            "windows": ops["planes"].any(),
+            "knots": len(tables.knots),
+            "curves": (ops["curve"] > integers.RELU).any(),
+            "wide": not model.fits_32_bits,
+            "fused": self._is_fused,
+            "centres": len(tables.centres),
+            "flags": len(tables.columns) > len(tables.centres) + len(tables.counts),
+            "counts": len(tables.counts),
+            "columns": len(tables.counts)
+            or (tables.columns != np.arange(len(tables.columns))).any(),
+            "chances": subject.gives_chances,
+            "classes": subject.classifies,
+            "costs": subject.costs is not None,
+            "state": subject.is_dynamic,
+            "corrections": len(ops) > model.n_steps,
+        }
+        kinds = {integers.KINDS[kind] for kind in ops["kind"]}
+        curves = {integers.CURVES[curve] for curve in ops["curve"]}
+        return kinds | curves | {part for part, is_needed in needs.items() if is_needed}
+
+    @functools.cached_property
+    def ops(self) -> NDArray[Any]:
+        """The records of the C, with each field as narrow as it can be."""
+        ops = self.quantized._model.ops[: -1 if self._is_fused else None]
+        names = integers.FIELDS + integers.STRIDES * ("windows" in self.parts)
+        fields = [(name, narrowest(ops[name]).dtype) for name in names]
+        fields.sort(key=lambda field: -field[1].itemsize)
+        return ops[[name for name, _ in fields]].astype(np.dtype(fields, align=True))
+
+    @functools.cached_property
+    def tables(self) -> dict[str, NDArray[Any]]:
+        quantized, parts = self.quantized, self.parts
+        tables = quantized._model.tables
+        found: dict[str, NDArray[Any]] = {
+            "weights": tables.weights.astype(np.int16),
+            "biases": tables.biases.astype(np.int32),
+            "shifts": tables.shifts.astype(np.uint8),
+        }
+        optional: dict[str, NDArray[Any]] = {
+            "columns": narrowest(tables.columns),
+            "centres": tables.centres.astype(np.int32),
+            "counts": narrowest(tables.counts),
+            "knots": tables.knots.astype(np.uint16),
+        }
+        found |= {name: table for name, table in optional.items() if name in parts}
+        if "counts" in parts:
+            found["shares"] = tables.shares.astype(np.int16)
+        if len(tables.places):
+            found["places"] = narrowest(tables.places)
+        if (costs := quantized._costs) is not None:
+            found["costs"] = costs.astype(np.int16)
+        if "state" in parts:
+            found["rest"] = quantized._model.signals(quantized._subject.rest).astype(np.int16)
+        return found
+
+    @property
+    def flash_bytes(self) -> int:
+        code = sum(size for part, size in _CODE_BYTES.items() if part in self.parts)
+        return code + self.ops.nbytes + sum(table.nbytes for table in self.tables.values())
+
+    @property
+    def ram_bytes(self) -> int:
+        frames = sum(size for part, size in _STACK_BYTES.items() if part in self.parts)
+        return frames + -(-self.n_signals // 4) * 8
+
+    def files(self, name: str) -> dict[str, str]:
+        quantized, ops = self.quantized, self.ops
+        subject, model, tables = quantized._subject, quantized._model, quantized._model.tables
+        inputs = quantized._whole(subject.examples().values)
+        named = {"kind": integers.KINDS, "curve": integers.CURVES}
+        fields = ops.dtype.names or ()
+        return c_text.render(
+            "fixed.c.jinja",
+            subject,
+            name,
+            fixed=quantized,
+            signal_type="int16_t",
+            n_signals=self.n_signals,
+            n_steps=model.n_steps,
+            last=model.ops[-1],
+            corrects="corrections" in self.parts,
+            parts=self.parts,
+            tables=self.tables,
+            types={key: c_text.type_name(table.dtype) for key, table in self.tables.items()},
+            fields=[(c_text.type_name(ops.dtype[field]), field) for field in fields],
+            ops=[[named[f][op[f]] if f in named else op[f] for f in fields] for op in ops],
+            numbers=tables,
+            constants=integers,
+            limits=self._limits(),
+            scales={
+                "input_scales": quantized.input_scales.astype(np.float32),
+                "output_scales": quantized.output_scales.astype(np.float32),
+            },
+            n_examples=len(inputs),
+            examples={
+                "known_inputs": inputs.astype(np.int32),
+                "known_outputs": quantized.predict_q(inputs),
+            },
+        )
+
+    def _limits(self) -> dict[int, tuple[int, int]]:
+        """Where each number among the inputs saturates."""
+        subject, tables = self.quantized._subject, self.quantized._model.tables
+        numbers = [at for at, port in enumerate(subject.inputs) if not port.column.n_codes]
+        centres = zip(numbers, tables.centres.tolist(), strict=False)
+        return {at: (centre - MOST, centre + MOST) for at, centre in centres}

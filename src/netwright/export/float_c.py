@@ -1,0 +1,186 @@
+"""A circuit as C in floating point: a few small functions, and a list of calls."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.export import c_text
+from netwright.export.circuit import Circuit, Encode, Step, padded
+from netwright.export.ops import Affine, Window, Winner
+from netwright.export.subjects import Subject
+from netwright.kernels.columns import FEATURE_LIMIT, FLAG, NUMBERS
+
+_LANES = 4  # Compilers make vectors of loops over a multiple of this, even at -O2.
+_WIDEST_TILE = 32  # Sums at a time: they fill the registers of a Cortex-M4, or half those of SSE.
+_SPARSE_BELOW = 0.25
+
+
+class _Printer:
+    """Turns steps into statements, and gathers the tables and helper functions that they need."""
+
+    def __init__(self, circuit: Circuit, dtype: str) -> None:
+        self.circuit, self.dtype = circuit, dtype
+        self.used: set[str] = set()
+        self.tiles: set[int] = set()
+        self._parts: dict[str, list[NDArray[Any]]] = {"weights": [], "places": []}
+        self._sizes = dict.fromkeys(self._parts, 0)
+
+    def _stored(self, table: str, values: Any) -> str:
+        """A pointer to the values, once they are in that table."""
+        start, flat = self._sizes[table], np.ravel(values)
+        self._parts[table].append(flat)
+        self._sizes[table] += len(flat)
+        return f"{table} + {start}"
+
+    def tables(self) -> dict[str, NDArray[Any]]:
+        weights, places = (np.concatenate([[], *parts]) for parts in self._parts.values())
+        tables = {"weights": weights.astype(self.dtype), "places": c_text.narrowest(places)}
+        return {name: table for name, table in tables.items() if len(table)}
+
+    def _call(self, function: str, *arguments: object) -> str:
+        self.used.add(function)
+        return f"{function}({', '.join(map(str, arguments))});"
+
+    def statements(self, steps: list[Step]) -> list[str]:
+        return [line for step in steps for line in self._step(step)]
+
+    def _step(self, step: Step) -> Iterator[str]:
+        op, x = step.op, f"signals + {step.source}"
+        array, start = ("part", 0) if step.target is None else ("signals", step.target)
+        y, count = f"{array} + {start}", op.n_out
+        match op:
+            case Encode():
+                yield from self._encode(op, start)
+            case Winner():
+                yield self._call("winner", x, op.n_out, y)
+            case Window():
+                yield f"for (i = 0; i < {op.n_out}; i++) signals[{start} + i] = 0;"
+                yield from self._pool(op, "largest", step.source, start)
+            case Affine(window=Window() as window) if window.strides.plane_step:
+                yield from self._pool(window, "mean", step.source, start)
+            case Affine(window=Window() as window):
+                yield from self._convolve(op, window, step.source, start)
+            case Affine() if step.in_place or op.weights.nnz < _SPARSE_BELOW * np.prod(
+                op.weights.shape
+            ):
+                yield self._sparse(op, x, y)
+            case Affine():
+                yield from self._dense(op, x, array, start)
+                count = padded(count, _LANES) if count > 2 else count
+        if isinstance(op, Affine) and op.curve != "linear":
+            self.used.add(function := f"{op.curve.replace('-', '_')}_of")
+            value = f"{array}[{start + op.n_plain} + i]"
+            yield f"for (i = 0; i < {count - op.n_plain}; i++) {value} = {function}({value});"
+        if step.target is None:
+            yield f"for (i = 0; i < {op.n_out}; i++) sums[i] += part[i];"
+
+    def _encode(self, op: Encode, target: int) -> Iterator[str]:
+        encoding = self.circuit.encoding
+        runs = encoding.encoder.steps.tolist()
+        if op.n_out < encoding.n_features:  # A dynamic model's inputs, or its measurements.
+            runs = [(NUMBERS, op.first, op.first, op.n_out)]
+        for kind, column, feature, count in runs:
+            source, place = column - op.first, target + feature - op.first
+            if kind == NUMBERS:
+                self.used.add("scaled")
+                scaled = f"scaled(inputs[{source} + i], centres[{column} + i], gains[{column} + i])"
+                yield f"for (i = 0; i < {count}; i++) signals[{place} + i] = {scaled};"
+            elif kind == FLAG:
+                yield f"signals[{place}] = is_missing(inputs[{source}]) ? 1 : 0;"
+            else:
+                shares = self._stored("weights", encoding.encoder.frequencies[feature:][:count])
+                yield self._call(
+                    "category", f"inputs[{source}]", shares, count, f"signals + {place}"
+                )
+
+    def _dense(self, op: Affine, x: str, array: str, start: int) -> Iterator[str]:
+        (n_units, n_in), matrix = op.weights.shape, np.vstack([op.biases, op.weights.T.toarray()])
+        if n_units <= 2:
+            for unit, weights in enumerate(matrix.T):
+                yield self._call(
+                    "dot", self._stored("weights", weights), x, n_in, f"{array} + {start + unit}"
+                )
+            return
+        matrix = np.pad(matrix, ((0, 0), (0, -n_units % _LANES)))
+        for first in range(0, n_units, _WIDEST_TILE):
+            tile = matrix[:, first : first + _WIDEST_TILE]
+            self.tiles.add(width := tile.shape[1])
+            weights = self._stored("weights", tile)
+            yield self._call(f"dense_{width}", weights, x, n_in, f"{array} + {start + first}")
+
+    def _sparse(self, op: Affine, x: str, y: str) -> str:
+        matrix, starts = op.weights, op.weights.indptr[:-1]
+        weights = self._stored("weights", np.insert(matrix.data, starts, op.biases))
+        places = self._stored("places", np.insert(matrix.indices, starts, np.diff(matrix.indptr)))
+        return self._call("sparse", weights, places, x, op.n_out, y)
+
+    def _pool(
+        self, window: Window, function: str, source: int | None, target: int
+    ) -> Iterator[str]:
+        at, places = window.strides, self._stored("places", window.places)
+        corner = (
+            f"{source} + i * {at.plane_step} + line * {at.line_step} + column * {at.column_step}"
+        )
+        result = f"{target + at.first} + i * {at.out_plane} + line * {at.out_line} + column"
+        yield f"for (i = 0; i < {at.planes}; i++) EACH_PLACE({at.lines}, {at.columns})"
+        call = self._call(function, places, len(window.places), f"signals + {corner}")
+        yield f"    signals[{result}] = {call}"
+
+    def _convolve(
+        self, op: Affine, window: Window, source: int | None, target: int
+    ) -> Iterator[str]:
+        at, size = window.strides, len(window.places)
+        corner = f"signals + {source} + line * {at.line_step} + column"
+        result = f"{target} + i * {at.out_plane} + line * {at.out_line} + column"
+        yield f"EACH_PLACE({at.lines}, {at.columns}) {{"
+        yield f"    real patch[{size}], maps[{padded(at.planes, _LANES)}];"
+        yield "    " + self._call(
+            "gather", self._stored("places", window.places), size, corner, "patch"
+        )
+        yield from (f"    {line}" for line in self._dense(op, "patch", "maps", 0))
+        yield f"    for (i = 0; i < {at.planes}; i++) signals[{result}] = maps[i];"
+        yield "}"
+
+
+def float_c(subject: Subject, name: str, *, double: bool) -> tuple[dict[str, str], int]:
+    """The files' texts by their names, and the bytes that their tables take."""
+    circuit, dtype = subject.circuit(_LANES), "float64" if double else "float32"
+    printer, encoding = _Printer(circuit, dtype), circuit.encoding
+    steps, corrections = printer.statements(circuit.steps), printer.statements(circuit.corrections)
+    parts = {"out_centres": circuit.centres, "out_scales": circuit.scales}
+    if "scaled" in printer.used:
+        parts |= {"centres": encoding.centres * (encoding.gains > 0), "gains": encoding.gains}
+    if subject.costs is not None:
+        parts["costs"] = subject.costs / (abs(subject.costs).max() or 1)
+    if subject.is_dynamic:
+        parts["rest"] = np.zeros(circuit.n_signals)
+        parts["rest"][list(circuit.past)] = circuit.rest
+    tables = {key: part.astype(dtype) for key, part in parts.items()} | printer.tables()
+    trial = subject.examples()
+    files = c_text.render(
+        "float.c.jinja",
+        subject,
+        name,
+        fixed=None,
+        dtype=dtype,
+        signal_type="double" if double else "float",
+        place_type=c_text.type_name(tables.get("places", np.empty(0, np.uint8)).dtype),
+        n_signals=circuit.n_signals,
+        n_part=padded(len(circuit.centres), _LANES),
+        feature_limit=FEATURE_LIMIT,
+        tables=tables,
+        used=printer.used,
+        tiles=sorted(printer.tiles),
+        steps=steps,
+        corrections=corrections,
+        corrects=bool(corrections),
+        n_examples=len(trial.values),
+        examples={
+            "known_inputs": trial.values.astype(np.float32),
+            "known_outputs": subject.expected(trial).astype(np.float32),
+            "tolerances": (2e-4 * subject.spreads).astype(np.float32),
+        },
+    )
+    return files, sum(table.nbytes for table in tables.values())

@@ -1,0 +1,224 @@
+"""A table model as an ONNX graph of standard ops. Importing this needs the onnx package."""
+
+import itertools
+import json
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import TensorProto, helper, numpy_helper
+
+import netwright
+from netwright.base.schema import Column
+from netwright.export.ops import Affine, Op, Window, Winner
+from netwright.export.ports import Port
+from netwright.export.subjects import TableSubject
+from netwright.kernels.columns import FEATURE_LIMIT
+from netwright.network.images import Convolution, Pad, Pool
+
+_OPSETS = {"": 17, "ai.onnx.ml": 2}  # Old enough for the runtimes that people have.
+_IR_VERSION = 8
+_ROWS = "rows"
+
+
+def _as_numbers(column: Column) -> list[float] | None:
+    """A column's labels as numbers, if they all are, and a float tells them apart."""
+    try:
+        numbers = np.array([float(label) for label in column.categories + column.pooled])
+    except ValueError:
+        return None
+    is_exact = (abs(numbers) < 2**24).all() and len(set(numbers.astype(np.float32))) == len(numbers)
+    return numbers.tolist() if is_exact else None
+
+
+class _Builder:
+    """Each method adds nodes, and returns the name of their result."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.dtype = np.dtype(dtype)
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._names = (f"_{number}" for number in itertools.count())
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
+        array = np.asarray(values, dtype or self.dtype)
+        self.constants.append(numpy_helper.from_array(array, name := next(self._names)))
+        return name
+
+    def whole(self, values: ArrayLike) -> str:
+        return self.constant(values, np.int64)
+
+    def node(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Inputs that are not names become constants."""
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        self.nodes.append(helper.make_node(kind, names, [name or next(self._names)], **attributes))
+        return self.nodes[-1].output[0]
+
+    def cast(self, x: str, dtype: DTypeLike | None = None, name: str = "") -> str:
+        to = helper.np_dtype_to_tensor_dtype(np.dtype(dtype or self.dtype))
+        return self.node("Cast", x, name=name, to=to)
+
+    def columns(self, x: str, places: ArrayLike) -> str:
+        return self.node("Gather", x, self.whole(places), axis=1)
+
+    def reshaped(self, x: str, *shape: int) -> str:
+        return self.node("Reshape", x, self.whole([-1, *shape]))
+
+    def code(self, labels: str, column: Column, keys: dict[str, Any]) -> str:
+        """Each label's code, or -1."""
+        codes = [*range(len(column.categories)), *[len(column.categories)] * len(column.pooled)]
+        attributes = {"values_int64s": codes, "default_int64": -1, **keys}
+        return self.node("LabelEncoder", labels, domain="ai.onnx.ml", **attributes)
+
+    def one_hot(self, code: str, count: int) -> str:
+        return self.cast(self.node("Equal", code, self.whole(np.arange(count))))
+
+    def op(self, op: Op, x: str) -> str:
+        if isinstance(op, Winner):
+            return self.one_hot(self.node("ArgMax", x, axis=1), op.n_out)
+        if isinstance(op, Window):
+            return self._window(op, x)
+        weights = op.weights
+        if op.window:
+            v = self._window(op.window, x, op)
+        elif (np.diff(weights.indptr) == 1).all():
+            terms = self.node("Mul", self.columns(x, weights.indices), weights.data)
+            v = self.node("Add", terms, op.biases)
+        else:
+            v = self.node("Gemm", x, weights.toarray(), op.biases, transB=1)
+        y = self._curve(op.curve, v)
+        if op.n_plain:
+            return self.node("Where", self.constant(np.arange(op.n_out) < op.n_plain, bool), v, y)
+        return y
+
+    def _curve(self, name: str, v: str) -> str:
+        node = self.node
+        match name:
+            case "linear":
+                return v
+            case "silu":
+                return node("Mul", v, node("Sigmoid", v))
+            case "scaled-tanh":
+                return node("Mul", node("Tanh", node("Mul", v, 2 / 3)), 1.7159)
+            case "softclip":
+                return node(
+                    "Div", v, node("Sqrt", node("Add", node("Div", node("Mul", v, v), 9), 1))
+                )
+        return node({"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "cos": "Cos"}[name], v)
+
+    def _window(self, window: Window, x: str, op: Affine | None = None) -> str:
+        layer = window.layer
+        channels, height, width = layer.shape
+        if isinstance(layer, Pad) and layer.interleaved:
+            x = self.node("Transpose", self.reshaped(x, height, width, channels), perm=[0, 3, 1, 2])
+        else:
+            x = self.reshaped(x, *layer.shape)
+        match layer:
+            case Pad(margins=(top, bottom, left, right)):
+                y = self.node("Pad", x, self.whole([0, 0, top, left, 0, 0, bottom, right]))
+            case Pool(window=size):
+                y = self.node(
+                    "AveragePool" if op else "MaxPool", x, kernel_shape=size, strides=size
+                )
+            case Convolution(window=size) if op:
+                kernels = op.weights.toarray().reshape(-1, *size, channels).transpose(0, 3, 1, 2)
+                y = self.node("Conv", x, kernels, op.biases)
+        return self.reshaped(y, window.n_out)
+
+
+def _features(builder: _Builder, subject: TableSubject, texts: dict[int, str]) -> str:
+    """`texts` names the inputs of the columns that are not in the matrix."""
+    encoding, node = subject.graph.encoding, builder.node
+    places = np.cumsum([at not in texts for at in range(len(subject.inputs))]) - 1
+    numbers, flags, categories = [], [], []
+    if len(plain := np.flatnonzero(encoding.n_codes == 0)):
+        x = "inputs" if len(plain) == places[-1] + 1 else builder.columns("inputs", places[plain])
+        centres = encoding.centres[plain] * (encoding.gains[plain] > 0)
+        z = node("Mul", node("Sub", builder.cast(x), centres), encoding.gains[plain])
+        is_missing = node("Not", node("Equal", z, z))
+        numbers = [node("Where", is_missing, 0, node("Clip", z, -FEATURE_LIMIT, FEATURE_LIMIT))]
+    frequencies = iter(np.split(encoding.frequencies, np.cumsum(encoding.n_codes)))
+    for at, (port, shares) in enumerate(zip(subject.inputs, frequencies, strict=False)):
+        column = port.column
+        if not (column.n_codes or encoding.flagged[at]):
+            continue
+        if at in texts:
+            x = node("Unsqueeze", texts[at], builder.whole([1]))
+            keys: dict[str, Any] = {"keys_strings": column.categories + column.pooled}
+        else:
+            x, keys = builder.columns("inputs", [places[at]]), {"keys_floats": _as_numbers(column)}
+        if encoding.flagged[at] and at in texts:
+            empty = builder.code(x, Column("", categories=("",)), {"keys_strings": [""]})
+            flags.append(builder.one_hot(empty, 1))
+        elif encoding.flagged[at]:
+            flags.append(builder.cast(node("IsNaN", x)))
+        if column.n_codes:
+            code = builder.code(x, column, keys)
+            is_unknown = node("Less", code, builder.whole(0))
+            categories.append(node("Where", is_unknown, shares, builder.one_hot(code, len(shares))))
+    return node("Concat", *numbers, *flags, *categories, axis=1)
+
+
+def _text_inputs(ports: tuple[Port, ...]) -> dict[int, str]:
+    """The input's name for each column of text: its own, unless the graph needs that."""
+    taken, names = {"inputs", "outputs", "label", "probabilities"}, {}
+    for at, port in enumerate(ports):
+        if port.column.n_codes and _as_numbers(port.column) is None:
+            name = port.column.name
+            while name in taken or not name or name.startswith("_"):
+                name = f"column_{name}"
+            taken.add(name)
+            names[at] = name
+    return names
+
+
+def _listed(ports: list[Port]) -> str:
+    fields = ({"name": p.column.name, "unit": p.column.unit, "offset": p.offset} for p in ports)
+    return json.dumps(list(fields))
+
+
+def _ends(builder: _Builder, subject: TableSubject, outputs: str) -> list[onnx.ValueInfoProto]:
+    shape, describe = (_ROWS, len(subject.outputs)), helper.make_tensor_value_info
+    if not subject.classifies:
+        return [describe(builder.cast(outputs, np.float32, "outputs"), TensorProto.FLOAT, shape)]
+    chances = builder.node("Softmax", outputs, axis=1)
+    if (costs := subject.costs) is not None:
+        outputs = builder.node("MatMul", chances, -costs / (abs(costs).max() or 1))
+    best, labels = builder.node("ArgMax", outputs, axis=1, keepdims=0), subject.model.classes_
+    kind = {"i": np.int64, "u": np.int64, "b": np.bool_, "f": np.float64}.get(labels.dtype.kind)
+    stored = builder.constant(labels if kind else list(map(str, labels)), kind or object)
+    label_type = builder.constants[-1].data_type
+    return [
+        describe(builder.node("Gather", stored, best, name="label"), label_type, [_ROWS]),
+        describe(builder.cast(chances, np.float32, "probabilities"), TensorProto.FLOAT, shape),
+    ]
+
+
+def onnx_model(subject: TableSubject, name: str, *, double: bool) -> onnx.ModelProto:
+    builder, texts = _Builder(np.float64 if double else np.float32), _text_inputs(subject.inputs)
+    features, total = _features(builder, subject, texts), None
+    for chain in subject.chains():
+        x = features
+        for op in chain:
+            x = builder.op(op, x)
+        total = builder.node("Add", total, x) if total else x
+    scaled = builder.node("Mul", total, subject.graph.scales)
+    outputs = _ends(builder, subject, builder.node("Add", scaled, subject.graph.centres))
+
+    numeric = [port for at, port in enumerate(subject.inputs) if at not in texts]
+    describe = helper.make_tensor_value_info
+    inputs = [describe("inputs", TensorProto.FLOAT, [_ROWS, len(numeric)])] * bool(numeric)
+    inputs += [describe(text, TensorProto.STRING, [_ROWS]) for text in texts.values()]
+    domains = {"", *(node.domain for node in builder.nodes)}
+    model = helper.make_model(
+        helper.make_graph(builder.nodes, name, inputs, outputs, builder.constants),
+        opset_imports=[helper.make_opsetid(each, _OPSETS[each]) for each in sorted(domains)],
+        ir_version=_IR_VERSION,
+        producer_name="netwright",
+        producer_version=netwright.__version__,
+        doc_string=subject.model.recipe_,
+    )
+    described = {"inputs": _listed(numeric), "outputs": _listed(list(subject.outputs))}
+    helper.set_model_props(model, described)
+    return model

@@ -1,0 +1,135 @@
+"""A scaled circuit rounded into the tables that the integer C and its simulator both run.
+
+A unit's sum is shifted, given its bias, held within ±2**30, put through its curve, and rounded.
+Each term is under 2**30, so 64 bits always hold the sum. `fits_32_bits` says when 32 always do.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.export.circuit import Encode, Step
+from netwright.export.curves import DETAILS, knots
+from netwright.export.ops import Affine, Window, Winner
+from netwright.export.scales import Scales, Units
+from netwright.kernels import integers
+from netwright.kernels.columns import Doubles
+from netwright.kernels.integers import MISSING, MOST, ONE, OP, Integers, Tables
+
+_MOST_32 = 2**31 - 1
+_SPARSE_SAVING = 64  # Bytes that a sparse op must save to be worth its code.
+
+
+@dataclass(frozen=True, eq=False)
+class IntegerModel:
+    scales: Scales
+    ops: NDArray[Any]  # The circuit's steps, then its corrections.
+    tables: Tables
+    fits_32_bits: bool
+
+    @property
+    def n_steps(self) -> int:
+        return len(self.scales.circuit.steps)
+
+    def with_detail(self, detail: int) -> Self:
+        """The model with 2**detail segments to an octave of each curve."""
+        used = [units and units.curve.shape for units in self.scales.units]
+        shapes = [*dict.fromkeys(filter(None, used)), *["exp"] * self.scales.gives_chances]
+        parts = [knots(shape, detail) for shape in shapes]
+        starts = dict(zip(shapes, np.cumsum([0, *map(len, parts)]).tolist(), strict=False))
+        ops, joined = self.ops.copy(), np.concatenate([np.empty(0, np.int64), *parts])
+        ops["table"] = [starts.get(shape or "", 0) for shape in used]
+        curves: dict[str, Any] = {"knots": joined, "exponential": starts.get("exp", -1)}
+        return replace(self, ops=ops, tables=self.tables._replace(detail=detail, **curves))
+
+    def signals(self, states: Doubles) -> Integers:
+        """All the signals, for a dynamic model that starts from these states."""
+        signals, scales = np.zeros(self.scales.circuit.n_signals, np.int64), self.scales.states
+        signals[list(scales)] = _whole(states / list(scales.values()), MOST)
+        return signals
+
+
+def to_integers(values: Doubles, bits: Integers) -> Integers:
+    """As the float functions of the C do it, in single precision."""
+    with np.errstate(over="ignore"):
+        scaled = np.clip(values.astype(np.float32) * np.exp2(bits).astype(np.float32), -2e9, 2e9)
+    rounded = scaled + np.copysign(np.float32(0.5), scaled)
+    return np.where(np.isnan(scaled), MISSING, rounded.astype(np.float64)).astype(np.int64, "C")
+
+
+def _whole(values: Doubles, most: int) -> Integers:
+    return np.clip(np.rint(values), -most, most).astype(np.int64)
+
+
+class _Packer:
+    """Appends each step's numbers to the tables, and gives the fields of its record."""
+
+    def __init__(self, *, narrow: bool) -> None:
+        self.narrow, self.fits_32_bits = narrow, True
+        self.parts: dict[str, list[Any]] = defaultdict(list)
+
+    def add(self, **parts: Any) -> None:
+        for name, part in parts.items():
+            self.parts[name].append(part)
+
+    def record(self, step: Step, units: Units | None) -> tuple[int, ...]:
+        op, starts = step.op, {"weights": "weights", "places": "places", "unit": "biases"}
+        fields = {field: sum(map(len, self.parts[name])) for field, name in starts.items()}
+        fields |= {"n_out": op.n_out, "source": step.source or 0, "target": step.target or 0}
+        match op:
+            case Affine() if units:
+                fields |= {"direct": step.source is None, "adds": step.target is None}
+                fields |= self._units(units, op, in_place=step.in_place)
+            case Window():
+                fields |= self._window(op, integers.LARGEST)
+            case Winner():
+                fields["kind"] = integers.WINNER
+            case Encode(first=first):
+                fields |= {"kind": integers.ENCODE, "source": first}
+        return tuple(fields.get(name, 0) for name in OP.names or ())
+
+    def _units(self, units: Units, op: Affine, *, in_place: bool) -> dict[str, int]:
+        weights, (n_units, n_in) = units.weights.copy(), units.weights.shape
+        room = MOST / abs(weights).max(axis=1).toarray().ravel().clip(1e-9)
+        if self.narrow:  # Rounding may add a half to each weight.
+            room = np.minimum(room, (2 * MOST - n_in) / abs(weights).sum(axis=1).clip(1e-9))
+        shifts = np.log2(room).clip(0, 30 if self.narrow else 62).astype(np.int64)
+        weights.data = _whole(weights.data * np.exp2(shifts).repeat(np.diff(weights.indptr)), MOST)
+        weights.eliminate_zeros()
+        sums, biases = abs(weights).sum(axis=1) * MOST, _whole(units.biases, _MOST_32)
+        largest = np.maximum(sums, (sums >> shifts) + 1 + abs(biases))
+        self.fits_32_bits &= bool(largest.max() <= _MOST_32 and shifts.max() < 31)
+        self.add(shifts=shifts, biases=biases)
+
+        fields = {"curve": units.curve.code, "drop": units.drop, "n_plain": op.n_plain}
+        saving = 2 * n_units * n_in - 3 * weights.nnz - n_units
+        if not op.window and (in_place or saving > _SPARSE_SAVING):
+            places = np.insert(weights.indices, weights.indptr[:-1], np.diff(weights.indptr))
+            self.add(weights=weights.data, places=places)
+            return fields | {"kind": integers.SPARSE, "n_in": n_in}
+        self.add(weights=weights.toarray().ravel())
+        if op.window:
+            return fields | self._window(op.window, integers.SLIDING)
+        return fields | {"kind": integers.DENSE, "n_in": n_in}
+
+    def _window(self, window: Window, kind: int) -> dict[str, int]:
+        self.add(places=window.places)
+        return {"kind": kind, "n_in": len(window.places), **window.strides._asdict()}
+
+
+def rounded(scales: Scales, *, narrow: bool) -> IntegerModel:
+    """With the finest curves. `narrow` gives weights fewer bits, so that sums may fit in 32."""
+    packer, encoding = _Packer(narrow=narrow), scales.circuit.encoding
+    kinds = encoding.n_codes == 0, encoding.flagged, encoding.n_codes > 0
+    columns = np.concatenate([np.flatnonzero(kind) for kind in kinds])
+    if scales.circuit.corrections:  # Measurements come in an array of their own.
+        columns[-len(scales.output_bits) :] = np.arange(len(scales.output_bits))
+    packer.add(columns=columns, centres=scales.centres, counts=encoding.n_codes[kinds[2]])
+    packer.add(shares=np.rint(encoding.frequencies * ONE))
+    ops = np.array(list(map(packer.record, scales.steps, scales.units)), OP)
+    arrays = (np.concatenate([[], *packer.parts[name]]) for name in Tables._fields[:-2])
+    tables = Tables._make([*(array.astype(np.int64) for array in arrays), 0, -1])
+    return IntegerModel(scales, ops, tables, packer.fits_32_bits).with_detail(DETAILS[-1])

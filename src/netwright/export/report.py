@@ -1,0 +1,53 @@
+"""What an export wrote, what it takes on a chip, and what it cost in accuracy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from netwright.data.messages import counted
+from netwright.export.simulator import Loss
+
+
+@dataclass(frozen=True)
+class Report:
+    """Print it for a summary. Sizes and the loss are for integer C, and None otherwise."""
+
+    files: tuple[Path, ...]
+    notes: tuple[str, ...] = ()
+    flash_bytes: int | None = None
+    ram_bytes: int | None = None
+    loss: Loss | None = None
+    checked_on: str | None = None  # "probe points" or "data"
+
+    def __str__(self) -> str:
+        return "\n".join([*self.lines(), *(f"Note: {note}" for note in self.notes)])
+
+    def lines(self) -> list[str]:
+        """All but the notes."""
+        facts = {"Wrote": ", ".join(map(str, self.files))}
+        if (loss := self.loss) is not None:
+            facts["Flash"] = f"about {self.flash_bytes:,} bytes on a Cortex-M0"
+            facts["RAM"] = f"about {self.ram_bytes:,} bytes, stack included"
+            rows = counted(loss.n_rows, "row") + " of data"
+            facts["Checked on"] = (
+                rows if self.checked_on == "data" else f"{loss.n_rows:,} probe points"
+            )
+            facts["Accuracy lost"] = describe_difference(loss)
+            if loss.changed is not None:
+                facts["Class changed"] = f"in {loss.changed:.2%} of them"
+            if loss.errors is not None:
+                facts["Error"] = _describe_errors(*loss.errors, classifies=loss.changed is not None)
+        return [f"{name + ':':<15}{value}" for name, value in facts.items()]
+
+
+def describe_difference(loss: Loss) -> str:
+    sizes = f"{100 * loss.difference:.2g}%"
+    if loss.changed is None:
+        return f"outputs move by {sizes} of the target's spread (at worst {100 * loss.worst:.2g}%)"
+    return f"class outputs move by {loss.difference:.2g} (at worst {loss.worst:.2g})"
+
+
+def _describe_errors(before: float, after: float, *, classifies: bool) -> str:
+    if classifies:
+        return f"{before:.2%} wrong, now {after:.2%} ({100 * (after - before):+.2f} points)"
+    growth = f" ({after / before - 1:+.2%})" if before else ""
+    return f"{before:.4g} of the target's spread, now {after:.4g}{growth}"

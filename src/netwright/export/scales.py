@@ -1,0 +1,166 @@
+"""What one count of each 16-bit signal is worth, and so what each weight is in counts."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from netwright.base.errors import NetwrightError
+from netwright.export.circuit import Circuit, Encode, Step
+from netwright.export.curves import CURVES, Curve
+from netwright.export.ops import Affine, Window
+from netwright.kernels import integers
+from netwright.kernels.columns import Doubles
+from netwright.kernels.integers import LIMIT, MOST, ONE, UNIT, Integers
+from netwright.network.encoding import Encoding
+
+_MARGIN = 0.25  # Of an input's range in training, allowed on either side before it saturates.
+_MOST_BITS = 100  # Either way, so that a float can hold every scale.
+_TINY = 1e-30  # The scale of a signal that is always zero.
+
+
+class Units(NamedTuple):
+    """An affine op from counts of its inputs to counts of its potentials, not yet rounded."""
+
+    weights: sparse.csr_array
+    biases: Doubles
+    curve: Curve
+    drop: int  # Bits that the last rounding takes off.
+
+
+class _Format(NamedTuple):
+    """What one count is worth in an op's potentials and in its outputs."""
+
+    curve: Curve
+    drop: int
+    potentials: Doubles
+    outputs: Doubles
+
+
+def _bits_for(peaks: Doubles, most: int) -> Integers:
+    bits = np.floor(np.log2(most / np.where(peaks > 0, peaks, most)))
+    if not (abs(bits) <= _MOST_BITS).all():
+        raise NetwrightError("The model's numbers are too large or small for C. Change the units.")
+    return bits.astype(np.int64)
+
+
+def _input_bits(encoding: Encoding, *, alike: bool) -> Integers:
+    """`alike` gives the pixels of a channel one scale, which a sliding kernel needs."""
+    low, high, centre, gain = encoding.lows, encoding.highs, encoding.centres, encoding.gains
+    reach = np.maximum(high - centre, centre - low) + _MARGIN * (high - low)
+    reach = np.where(reach > 0, reach, np.divide(2, gain, out=abs(centre), where=gain > 0))
+    if alike:
+        channel = np.unique(gain, return_inverse=True)[1]
+        np.maximum.at(widest := np.zeros_like(reach), channel, reach)
+        reach = widest[channel]
+    reach = np.maximum(reach, abs(centre) / 2**14)  # So that the centre fits in 32 bits.
+    return np.where(encoding.n_codes, 0, _bits_for(reach, MOST))
+
+
+def _linear(outputs: Doubles, name: str = "linear") -> _Format:
+    return _Format(CURVES[name], 1, outputs / 2, outputs)
+
+
+def _format(op: Affine, bounds: Doubles) -> _Format:
+    curve, peaks = CURVES[op.curve], np.minimum(bounds, op.peaks)
+    if np.isscalar(op.peaks) and not op.n_plain:  # A vote or a pool may compare the units.
+        peaks = np.full_like(peaks, peaks.max())
+    scales, ones = np.maximum(peaks / MOST, _TINY), np.ones_like(peaks)
+    if curve.outer:
+        drop, plain = 1 + (curve.code == integers.LOGISTIC), np.arange(len(peaks)) < op.n_plain
+        potentials = np.where(plain, scales / 2, 1 / UNIT / curve.inner)
+        return _Format(curve, drop, potentials, np.where(plain, scales, curve.outer * 2 / UNIT))
+    if curve.code == integers.SILU and peaks.max() < LIMIT / UNIT:  # Beyond, it is as good as ReLU.
+        drop = max(1, int(np.ceil(np.log2(scales.max() * UNIT))))
+        return _Format(curve, drop, ones / UNIT, ones * 2**drop / UNIT)
+    return _linear(scales, "linear" if curve.code == integers.LINEAR else "relu")
+
+
+class Scales:
+    """A signal's value is its offset + its scale·count. An input or output is value·2**bits."""
+
+    def __init__(self, circuit: Circuit, *, gives_chances: bool) -> None:
+        self.circuit, self.gives_chances = circuit, gives_chances
+        self.steps, encoding = circuit.steps + circuit.corrections, circuit.encoding
+        slides = any(isinstance(getattr(step.op, "window", step.op), Window) for step in self.steps)
+        self.input_bits = _input_bits(encoding, alike=slides)
+        is_number = encoding.n_codes == 0
+        counts, gains = np.exp2(-self.input_bits[is_number]), encoding.gains[is_number]
+        self.centres = np.rint(encoding.centres[is_number] / counts)
+        roundings = (self.centres * counts - encoding.centres[is_number]) * gains
+        others = np.zeros(encoding.n_features - len(gains))
+        # Two rows, of scales and of offsets. A state's scale is infinite until it is known.
+        self._features = np.array(
+            [np.r_[gains * counts, others + 1 / ONE], np.r_[roundings, others]]
+        )
+        self._signals = np.tile([[np.inf], [0.0]], circuit.n_signals)
+
+        formats, bounds = self._own_formats()
+        self._signals[:, list(circuit.past)] = self._signals[:, list(circuit.past.values())]
+        self.states = {at: max(self._signals[0, at], _TINY) for at in circuit.past}
+        if circuit.corrections:  # Outputs and measurements then have the same scale.
+            self.output_bits = self.input_bits[-len(bounds) :]
+        else:
+            self.output_bits = (
+                np.full(len(bounds), 16) if gives_chances else _bits_for(bounds, LIMIT // 4)
+            )
+        self.units = self._all_units(formats)
+
+    def _reads(self, step: Step, op: Affine) -> tuple[sparse.csr_array, Doubles]:
+        """The op's weights for one count of each input, and its biases."""
+        scales, offsets = self._features if step.source is None else self._signals[:, step.source :]
+        if op.window:
+            corners = np.arange(len(op.biases))[:, None] * op.window.strides.plane_step
+            return sparse.csr_array(op.weights * scales[corners + op.window.places]), op.biases
+        weights = op.weights.copy()
+        weights.data *= scales[weights.indices]
+        return weights, op.biases + op.weights @ offsets[: weights.shape[1]]
+
+    def _write(self, step: Step, form: _Format | None) -> None:
+        """Note the scales of the signals that the step writes."""
+        if step.target is None or step.in_place:
+            return
+        op, written = step.op, self._signals[:, step.target : step.target + step.op.n_out]
+        if isinstance(op, Encode):
+            written[:] = self._features[:, op.first : op.first + op.n_out]
+            return
+        scales = form.outputs if form else np.array([1 / ONE])
+        if isinstance(op, Window):
+            corners = np.arange(op.strides.planes) * op.strides.plane_step
+            scales = self._signals[0, step.source :][corners]
+        written[0], written[1] = scales.repeat(op.n_out // len(scales)), 0
+
+    def _own_formats(self) -> tuple[list[_Format | None], Doubles]:
+        """Of the steps that write new signals; and the most that each output can ever be."""
+        formats, output_bounds = [], abs(self.circuit.centres)
+        for step in self.steps:
+            form = None
+            if isinstance(step.op, Affine) and not step.in_place:
+                weights, biases = self._reads(step, step.op)
+                bounds = abs(weights).sum(axis=1) * MOST + abs(biases)
+                if step.target is None:
+                    output_bounds = output_bounds + abs(self.circuit.scales) * bounds
+                else:
+                    form = _format(step.op, bounds)
+            self._write(step, form)
+            formats.append(form)
+        return formats, output_bounds
+
+    def _all_units(self, formats: list[_Format | None]) -> list[Units | None]:
+        found: list[Units | None] = []
+        centres = self.circuit.centres  # The first member brings them.
+        for step, form in zip(self.steps, formats, strict=True):
+            units = None
+            if isinstance(step.op, Affine):
+                (weights, biases), gains = self._reads(step, step.op), np.ones(1)
+                if step.target is None:
+                    form, gains = _linear(np.exp2(-self.output_bits)), self.circuit.scales
+                    biases, centres = biases * gains + centres, 0 * centres
+                elif form is None:
+                    scales, offsets = self._signals[:, step.target : step.target + step.op.n_out]
+                    form, biases = _linear(np.maximum(scales, _TINY)), biases - offsets
+                weights.data *= (gains / form.potentials).repeat(np.diff(weights.indptr))
+                units = Units(weights, biases / form.potentials, form.curve, form.drop)
+            self._write(step, form)
+            found.append(units)
+        return found

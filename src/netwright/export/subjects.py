@@ -1,0 +1,200 @@
+"""What the exporters need of a model, whether it predicts rows or steps through time.
+
+Values here are those of the exported code: columns in order, less their offsets.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from netwright.base.schema import Column
+from netwright.export.circuit import Circuit, committee_steps
+from netwright.export.ops import Op, lower
+from netwright.export.ports import Port, input_ports, offsets_of, port_for, spreads_of
+from netwright.kernels.columns import Doubles
+from netwright.models.inputs import require_length
+from netwright.models.table_models import finite_values
+from netwright.network.encoding import Encoding
+from netwright.network.graph import Graph
+from netwright.network.peaks import measure_peaks
+
+HEADROOM = 2.0  # How far beyond its size in training a signal may grow before it saturates.
+_EXAMPLE_CELLS = 64
+_PROBE_CELLS, _FEWEST_PROBES, _MOST_PROBES = 2**17, 128, 1024
+
+
+class Trial(NamedTuple):
+    """Rows to run a model on. A dynamic model takes them as steps, from these states."""
+
+    values: Doubles
+    targets: Doubles | None = None  # For a classifier, a column of class numbers.
+    states: Doubles = np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject(ABC):
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]  # For a classifier, one for each class.
+    model: Any = field(default=None, kw_only=True)  # The estimator, if there is one.
+    classifies: bool = field(default=False, kw_only=True)
+    is_dynamic: ClassVar[bool] = False
+
+    @property
+    def gives_chances(self) -> bool:
+        return self.classifies and not self.is_dynamic
+
+    @property
+    def costs(self) -> Doubles | None:
+        return getattr(self.model, "cost_matrix_", None)
+
+    @property
+    def own_error(self) -> float | None:
+        """The model's error out of sample, as a share of the targets' spread, if that is known."""
+        score = None if self.classifies else getattr(self.model, "validation_score_", None)
+        return None if score is None else max(1 - score, 0) ** 0.5
+
+    @property
+    def rest(self) -> Doubles:
+        """The states from which a dynamic model starts."""
+        return np.empty(0)
+
+    def examples(self) -> Trial:
+        """A few made-up rows for the self-test, so that no training row is needed."""
+        trial, count = self.probes(seed=3)[0], _EXAMPLE_CELLS // max(len(self.inputs), 1)
+        return trial._replace(values=np.nan_to_num(trial.values[: np.clip(count, 2, 8)]))
+
+    def needs_double(self, tolerance: float) -> bool:
+        """Whether the rounding of single precision could move the outputs by so much."""
+        rounded = self._with_errors(2.0**-23)
+        moves = (abs(rounded.expected(each) - self.expected(each)) for each in self.probes(seed=4))
+        return any((each > tolerance * self.spreads).any() for each in moves)
+
+    def decide(self, outputs: Doubles) -> Any:
+        """Each row's class number."""
+        return (
+            outputs.argmax(axis=1) if self.costs is None else (outputs @ self.costs).argmin(axis=1)
+        )
+
+    @property
+    @abstractmethod
+    def spreads(self) -> Doubles:
+        """Of each output, and never zero."""
+
+    @abstractmethod
+    def circuit(self, lanes: int) -> Circuit:
+        """With one lane it is for fixed point, and its ops know how large their outputs grow."""
+
+    @abstractmethod
+    def probes(self, seed: int) -> list[Trial]:
+        """Made-up rows that resemble those of training."""
+
+    @abstractmethod
+    def read(self, X: Any, y: Any = None) -> Trial:
+        """The user's own rows."""
+
+    @abstractmethod
+    def expected(self, trial: Trial) -> Doubles:
+        """The outputs in Python."""
+
+    @abstractmethod
+    def _with_errors(self, size: float) -> Self:
+        """The model with each weight off by about that share, as rounding would leave it."""
+
+
+def shaken(weights: Any, size: float) -> Doubles:
+    """Weights in single precision stay as they are: Python computes no more exactly with them."""
+    if weights.dtype == np.float32:
+        return weights
+    return weights * np.random.default_rng(0).normal(1, size, len(weights))
+
+
+def without_offsets(encoding: Encoding, offsets: Doubles) -> Encoding:
+    parts: dict[str, Any] = {
+        n: getattr(encoding, n) - offsets for n in ("centres", "lows", "highs")
+    }
+    return replace(encoding, **parts)
+
+
+@dataclass(frozen=True, eq=False)
+class TableSubject(Subject):
+    graph: Graph
+
+    @classmethod
+    def of(cls, graph: Graph, *, classifies: bool, model: Any = None) -> Self:
+        columns = [Column("", categories=("",) * count) for count in graph.encoding.n_codes]
+        names = [""] * len(graph.centres)
+        if model is not None:
+            columns = model.schema_.columns
+            names = list(map(str, model.classes_)) if classifies else model.target_names_
+        inputs = input_ports(columns, graph.encoding)
+        spreads = abs(graph.scales) * (not classifies)
+        outputs = tuple(map(port_for, map(Column, names), graph.centres.tolist(), spreads.tolist()))
+        encoding = without_offsets(graph.encoding, offsets_of(inputs))
+        shifted = replace(graph, encoding=encoding, centres=graph.centres - offsets_of(outputs))
+        shifted = shifted.with_peaks(graph.peaks) if graph.peaks else shifted
+        return cls(inputs, outputs, shifted, model=model, classifies=classifies)
+
+    @property
+    def spreads(self) -> Doubles:
+        scales, centres = abs(self.graph.scales), abs(self.graph.centres)
+        spreads = np.where(scales > 0, scales, np.where(centres > 0, centres, 1))
+        return np.ones_like(spreads) if self.classifies else spreads
+
+    def chains(self, *, measured: bool = False) -> list[list[Op]]:
+        peaks = self._peaks if measured else [None] * len(self.graph.members)
+        return list(map(lower, self.graph.members, peaks, self.graph.shares))
+
+    def circuit(self, lanes: int) -> Circuit:
+        graph = self.graph
+        chains = self.chains(measured=lanes == 1)
+        layout = committee_steps(chains, graph.encoding.n_features, lanes)
+        return Circuit(graph.encoding, graph.centres, graph.scales, *layout)
+
+    @functools.cached_property
+    def _peaks(self) -> list[Any]:
+        """Those of the fit, which saw few rows, and of probes with each column at its extremes."""
+        graph, encoding = self.graph, self.graph.encoding
+        (probes,), spreads = self.probes(seed=1), spreads_of(encoding)
+        reaches = np.divide(
+            encoding.highs - encoding.lows, spreads, out=0 * spreads, where=spreads > 0
+        )
+        longest = np.argsort(-reaches)[: len(probes.values) // 4]
+        rows = np.arange(len(longest))
+        probes.values[rows, longest] = encoding.lows[longest]
+        probes.values[rows + len(rows), longest] = encoding.highs[longest]
+        features = encoding.encode(probes.values, np.arange(len(probes.values)), np.float64)
+        found = [measure_peaks(member, features) for member in graph.members]
+        if graph.peaks is None:  # Real inputs act together, and so reach further than random ones.
+            return [2 * HEADROOM * each for each in found]
+        return [HEADROOM * np.maximum(*both) for both in zip(found, graph.peaks, strict=True)]
+
+    def probes(self, seed: int) -> list[Trial]:
+        rng, encoding = np.random.default_rng(seed), self.graph.encoding
+        width, lows, highs = len(self.inputs), encoding.lows, encoding.highs
+        shape = (np.clip(_PROBE_CELLS // width, _FEWEST_PROBES, _MOST_PROBES), width)
+        is_central = (lows <= encoding.centres) & (encoding.centres <= highs)
+        centres = np.where(is_central, encoding.centres, (lows + highs) / 2)
+        values = rng.normal(centres, spreads_of(encoding), shape).clip(lows, highs)
+        values = np.where(encoding.n_codes, np.floor(rng.random(shape) * encoding.n_codes), values)
+        values[encoding.flagged & (rng.random(shape) < 0.05)] = np.nan
+        return [Trial(values.astype(np.float32).astype(np.float64))]
+
+    def read(self, X: Any, y: Any = None) -> Trial:
+        values = finite_values(self.model, X) - offsets_of(self.inputs)
+        if y is None:
+            return Trial(values)
+        targets = self.model._read_targets(y)
+        require_length("y", targets, len(values))
+        return Trial(values, targets if self.classifies else targets - offsets_of(self.outputs))
+
+    def expected(self, trial: Trial) -> Doubles:
+        outputs = self.graph.outputs(trial.values)
+        return softmax(outputs, axis=1) if self.classifies else outputs
+
+    def _with_errors(self, size: float) -> Self:
+        members = (replace(each, weights=shaken(each.weights, size)) for each in self.graph.members)
+        return replace(self, graph=replace(self.graph, members=tuple(members)))

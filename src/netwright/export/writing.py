@@ -1,0 +1,194 @@
+"""The functions that users call: each checks a model, prints it, and writes its files."""
+
+import re
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from netwright.base.errors import NetwrightError
+from netwright.base.files import FilePath, replacing
+from netwright.base.options import require_choice, require_number
+from netwright.data.messages import counted, listed, quoted
+from netwright.export.c_text import SIGNATURE
+from netwright.export.fixed_c import FixedC
+from netwright.export.float_c import float_c
+from netwright.export.report import Report, describe_difference
+from netwright.export.simulator import Loss, Quantized, quantize_subject
+from netwright.export.subjects import Subject, TableSubject
+from netwright.network.graph import Graph
+
+_INCLUDED = ("math", "stddef", "stdint", "string")  # Headers that a model's own must not hide.
+_SINGLE_TOLERANCE = 5e-5  # Of the target's spread: half of what is promised.
+# The difference that ruins a model is half its own error, but within these shares of the spread.
+_RUINOUS, _RUINOUS_IF_UNKNOWN = (0.002, 0.05), 0.02
+_NOTABLE_GROWTH = 1.02
+
+
+def to_c(model: Any, folder: FilePath, name: str = "model", *, precision: str = "auto") -> Report:
+    """Write NAME.h and NAME.c, in C99 with floating point. The header says how to call them.
+
+    Parameters
+    ----------
+    precision : "auto", "single" or "double", of the arithmetic. Inputs and outputs are floats.
+        "auto" is single, unless that would stray from Python by 1e-4 of the target's spread.
+    """
+    subject = _subject_of(model, name)
+    double, notes = _uses_double(subject, precision)
+    texts, table_bytes = float_c(subject, name, double=double)
+    notes.append(f"Its tables take {table_bytes:,} bytes.")
+    return Report(_write(folder, texts), (*_notes_on_ports(subject), *notes))
+
+
+def to_fixed_c(
+    model: Any,
+    folder: FilePath,
+    name: str = "model",
+    *,
+    X: Any = None,
+    y: Any = None,
+    tolerance: float | None = None,
+) -> Report:
+    """Write NAME.h and NAME.c, in C99 with 16-bit integers, unless those would ruin the model.
+
+    Parameters
+    ----------
+    X, y : rows on which to measure what is lost, in place of probe points; y is optional.
+        They change nothing in the files.
+    tolerance : the most that outputs may move, as the root mean square over the target's spread.
+        By default it is half the model's own error, but from 0.002 to 0.05; or else 0.02.
+    """
+    subject = _subject_of(model, name)
+    if tolerance is not None:
+        require_number("tolerance", tolerance)
+    if X is None and y is not None:
+        raise NetwrightError("y needs the rows that it belongs to: give X too.")
+    trials = subject.probes(seed=0) if X is None else [subject.read(X, y)]
+    quantized = quantize_subject(subject)
+    loss, code = quantized._loss(trials), FixedC(quantized)
+    notes = (*_notes_on_ports(subject), *_judge(subject, loss, tolerance))
+    files, rows = _write(folder, code.files(name)), "probe points" if X is None else "data"
+    return Report(files, notes, code.flash_bytes, code.ram_bytes, loss, rows)
+
+
+def to_onnx(
+    model: Any, folder: FilePath, name: str = "model", *, precision: str = "auto"
+) -> Report:
+    """Write NAME.onnx. Numbers go in as one float32 matrix, and each column of text by its name.
+
+    `precision` is as for `to_c`.
+    """
+    subject = _subject_of(model, name)
+    if not isinstance(subject, TableSubject):
+        raise NetwrightError("A dynamic model cannot be written as ONNX. Export it as C.")
+    if not find_spec("onnx"):
+        raise NetwrightError("ONNX needs a package. Install it with: pip install 'netwright[onnx]'")
+    from netwright.export.onnx_graph import onnx_model
+
+    double, notes = _uses_double(subject, precision)
+    content = onnx_model(subject, name, double=double).SerializeToString()
+    return Report(_write(folder, {f"{name}.onnx": content}), (*_notes_on_ports(subject), *notes))
+
+
+def quantize(model: Any) -> Quantized:
+    """The model that `to_fixed_c` writes, to run in Python."""
+    return quantize_subject(_subject_of(model))
+
+
+def flash_bytes(graph: Graph, classifies: bool = False) -> int:
+    """The most flash that a graph's integer C should take on a Cortex-M0, whatever its error."""
+    subject = TableSubject.of(graph, classifies=classifies)
+    return FixedC(quantize_subject(subject, frugal=False)).flash_bytes
+
+
+def _subject_of(model: Any, name: str = "model") -> Subject:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
+        raise NetwrightError(
+            f"{quoted(name)} cannot name C functions. Give `name=` a letter, then up to 39 "
+            "letters, digits or _."
+        )
+    if name.lower() in _INCLUDED:
+        raise NetwrightError(f"{name}.h would hide a standard header. Give another `name=`.")
+    kind = None if isinstance(model, type) else getattr(model, "_kind", None)
+    if kind not in ("regressor", "classifier", "conv", "narx", "recurrent"):
+        raise NetwrightError(
+            f"A {type(model).__name__} cannot be exported. Export takes a fitted regressor, "
+            "classifier or dynamic model."
+        )
+    check_is_fitted(model)
+    return TableSubject.of(model.graph_, classifies=model._classifies, model=model)
+
+
+def _uses_double(subject: Subject, precision: str) -> tuple[bool, list[str]]:
+    require_choice("precision", precision, ("auto", "single", "double"))
+    if precision == "double" or not subject.needs_double(_SINGLE_TOLERANCE):
+        return precision == "double", []
+    why = "Single precision may stray from Python by over 1e-4 of the target's spread"
+    if precision == "single":
+        return False, [f"{why}."]
+    return True, [f"{why}, so the arithmetic is in double. `precision=single` is smaller."]
+
+
+def _notes_on_ports(subject: Subject) -> list[str]:
+    notes = []
+    for ports, what in (subject.inputs, "Pass {} less {}"), (subject.outputs, "Add {1} to {0}"):
+        if shifted := [port for port in ports if port.offset]:
+            names = listed([port.column.name for port in shifted])
+            offsets = listed([port.offset for port in shifted], show=repr)
+            dates = " (dates are days since 1970)" * any(p.column.kind == "date" for p in shifted)
+            notes.append(f"{what.format(names, offsets)}{dates}: a float is too coarse otherwise.")
+    if isinstance(subject, TableSubject):
+        read = {port.column.name for port in subject.inputs}
+        if unread := [name for name in subject.model.schema_.names if name not in read]:
+            notes.append(f"Not among the inputs, since the model ignores it: {listed(unread)}.")
+    return notes
+
+
+def _judge(subject: Subject, loss: Loss, tolerance: float | None) -> list[str]:
+    """Refuse a ruined model, and give notes on one that has suffered."""
+    error = loss.errors[0] if loss.errors and not subject.classifies else subject.own_error
+    if tolerance is None:
+        tolerance = _RUINOUS_IF_UNKNOWN if error is None else float(np.clip(error / 2, *_RUINOUS))
+    notes = []
+    if loss.n_saturated:
+        rows = counted(loss.n_saturated, "row has", "rows have")
+        notes.append(f"{rows} an input so far beyond the training range that it saturates.")
+    if not loss.difference <= tolerance:
+        cause = notes or [
+            "The usual causes are an input with a very long tail (take its logarithm), large "
+            "weights that cancel (use weight decay), and a plant that integrates."
+        ]
+        raise NetwrightError(
+            "Nothing was written, because 16 bits would ruin this model: "
+            f"{describe_difference(loss)}. {cause[0]} Export it in floating point, or accept this "
+            f"with `tolerance={1.1 * loss.difference:.2g}`."
+        )
+    if error is not None and np.hypot(error, loss.difference) > _NOTABLE_GROWTH * error:
+        notes.append("The model is so precise that 16 bits are likely to add over 2% to its error.")
+    return notes
+
+
+def _write(folder: FilePath, contents: dict[str, Any]) -> tuple[Path, ...]:
+    """All the files or none. C that came from elsewhere is never replaced."""
+    paths = tuple(Path(folder, name) for name in contents)
+    for path in paths:
+        if path.suffix != ".onnx" and path.is_file():
+            with path.open("rb") as file:
+                start = file.read(len(SIGNATURE))
+            if start not in (b"", SIGNATURE.encode()):
+                raise NetwrightError(
+                    f"{path} was not written by netwright, and would be lost. Move it, or give "
+                    "another `name=`."
+                )
+    if Path(folder).exists() and not Path(folder).is_dir():
+        raise NetwrightError(f"{folder} is a file. Name a folder for the export to go in.")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with ExitStack() as drafts:
+        for path, content in zip(paths, contents.values(), strict=True):
+            draft = drafts.enter_context(replacing(path))
+            draft.write(content.encode() if isinstance(content, str) else content)
+            draft.flush()
+    return paths

@@ -1,0 +1,125 @@
+"""Every kind of table model, compiled or loaded for real, beside Python."""
+
+import json
+import re
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from c_programs import STRICT, Program, build_for_cortex_m0, call
+from numpy.testing import assert_allclose, assert_array_equal
+
+import netwright as nw
+
+FLOAT_ROUTINE = re.compile(r"__aeabi_([fd]|u?[il]2[fd])|[sd]f[23]$|__fix|__float")
+
+
+def offsets(header, kind):
+    """What the header says to take off each input, or to add to each output."""
+    names = re.findall(rf"MODEL_({kind}_\w+) = \d", header)
+    given = dict(re.findall(r"#define MODEL_OFFSET_(\w+) \((.+)\)", header))
+    return np.array([float(given.get(name, 0)) for name in names])
+
+
+def with_strangers(X):
+    """The table with an unknown category, and gaps where training had none."""
+    X = X.copy()
+    if isinstance(X, pd.DataFrame):
+        X.loc[1, "colour"] = "mauve"
+        X.loc[2, X.select_dtypes(float).columns] = np.nan
+    else:
+        X[2, ::3] = np.nan
+    return X
+
+
+def expected(model, X):
+    if hasattr(model, "classes_"):
+        return model.predict_proba(X), np.ones(len(model.classes_))
+    outputs = model.predict(X).reshape(len(X), -1)
+    return outputs, np.maximum(model.graph_.scales, 1e-2)
+
+
+def run_in_users_units(program, model, X):
+    outputs, classes = program.run(model._values(X) - offsets(program.header, "IN"))
+    return outputs + offsets(program.header, "(?:OUT|CLASS)"), classes
+
+
+def test_float_c_agrees_with_python(case, tmp_path):
+    model, X, _ = case
+    X = with_strangers(X)
+    nw.export.to_c(model, tmp_path)
+    outputs, classes = run_in_users_units(Program(tmp_path), model, X)
+    truth, spreads = expected(model, X)
+    assert_allclose((outputs - truth) / spreads, 0, atol=1e-4)
+    if hasattr(model, "classes_"):
+        assert_array_equal(model.classes_[classes], model.predict(X))
+
+
+def test_integer_c_is_the_simulator_bit_for_bit_and_near_python(case, tmp_path):
+    model, X, _ = case
+    X = with_strangers(X)
+    nw.export.to_fixed_c(model, tmp_path)
+    program, quantized = Program(tmp_path), nw.export.quantize(model)
+    rows, rng = quantized.inputs_q(X), np.random.default_rng(0)
+    wild = rng.choice([-(2**31), -(2**31) + 1, -(2**31) + 2, -1, 0, 2, 2**31 - 1], rows.shape)
+    for inputs in rows, wild, rows + rng.integers(-40_000, 40_000, rows.shape) * (rows > -(2**30)):
+        assert_array_equal(program.run(inputs)[0], quantized.predict_q(inputs))
+
+    outputs, classes = run_in_users_units(program, model, X)
+    truth, spreads = expected(model, X)
+    assert np.mean(abs(outputs - truth) / spreads) < 2e-3
+    if hasattr(model, "classes_"):
+        assert_array_equal(model.classes_[classes], quantized.predict(X))
+        assert np.mean(quantized.predict(X) != model.predict(X)) <= 0.005
+    else:
+        assert_array_equal(outputs, quantized.predict(X).reshape(outputs.shape))
+
+
+def test_a_cortex_m0_needs_no_float_routine_and_the_sizes_are_as_said(case, tmp_path):
+    report = nw.export.to_fixed_c(case[0], tmp_path)
+    flash, ram, names = build_for_cortex_m0(tmp_path)
+    assert "model_predict_q" in names
+    assert not [name for name in names if FLOAT_ROUTINE.search(name)]
+    # The compiler folds away much of a model that has only one op.
+    assert flash <= report.flash_bytes <= flash + 350
+    assert ram <= report.ram_bytes <= ram + 72
+
+
+def test_the_check_for_float_routines_can_fail(zoo, tmp_path):
+    nw.export.to_fixed_c(zoo("plain")[0], tmp_path)
+    with (tmp_path / "model.c").open("a") as source:
+        source.write("float half(float x);\nfloat half(float x) { return x / 3; }\n")
+    assert any(map(FLOAT_ROUTINE.search, build_for_cortex_m0(tmp_path)[2]))
+
+
+@pytest.mark.parametrize("write", [nw.export.to_c, nw.export.to_fixed_c])
+def test_the_source_is_clean_as_cpp_and_for_an_arduino(case, write, tmp_path):
+    write(case[0], tmp_path)
+    flags = [*STRICT, "-Wshadow", "-fsyntax-only", "-DMODEL_SELF_TEST", "model.c"]
+    call("g++", "-std=c++11", "-x", "c++", *flags, folder=tmp_path)
+    if len((tmp_path / "model.c").read_bytes()) < 100_000:  # More would not fit on one.
+        call("avr-gcc", "-std=gnu11", "-mmcu=atmega328p", *flags, folder=tmp_path)
+
+
+def test_onnx_passes_the_checker_and_agrees_with_python(case, tmp_path):
+    model, X, _ = case
+    X = with_strangers(X)
+    (path,) = nw.export.to_onnx(model, tmp_path).files
+    onnx.checker.check_model(path, full_check=True)
+    session = onnxruntime.InferenceSession(path)
+    about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    table = pd.DataFrame(X).set_axis(model.schema_.names, axis=1)
+    if "day" in table:
+        table["day"] = (table.day - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    numbers = [table[each["name"]] - each["offset"] for each in about["inputs"]]
+    given = {"inputs": np.column_stack(numbers).astype(np.float32)}
+    for text in session.get_inputs()[1:]:
+        given[text.name] = table[text.name].fillna("").to_numpy(object)
+    *labels, outputs = session.run(None, given)
+    truth, spreads = expected(model, X)
+    outputs = outputs + np.array([each["offset"] for each in about["outputs"]])
+    assert_allclose((outputs - truth) / spreads, 0, atol=1e-4)
+    if labels:
+        assert labels[0].tolist() == model.predict(X).tolist()
