@@ -1,6 +1,7 @@
 """Saving and loading estimators of every kind."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from netwright.base import container
 from netwright.base.errors import ModelFileError
 from netwright.base.files import FilePath
 from netwright.network.storage import Json, Shelf
+from netwright.penalties import kinds as penalties
 from netwright.trainers import BY_NAME, Trainer
 from netwright.trainers.names import from_settings
 
@@ -73,6 +75,8 @@ def _put_argument(value: Any) -> Any:
         if not _is_built_in(value):
             return "auto"  # The user's own trainer is code, and the model is whole without it.
         return {"trainer": value.name, "settings": _put_argument(value.get_params(deep=False))}
+    if isinstance(value, penalties.Penalty):
+        return {"penalty": value.name, "settings": _put_argument(asdict(value))}
     if isinstance(value, Mapping):
         return {"pairs": [_put_argument(pair) for pair in value.items()]}
     if np.iterable(value) and not isinstance(value, str):
@@ -84,6 +88,8 @@ def _get_argument(data: Any) -> Any:
     if isinstance(data, dict):
         if "trainer" in data:
             return from_settings(data["trainer"], _get_argument(data["settings"]))
+        if "penalty" in data:
+            return penalties.from_settings(data["penalty"], _get_argument(data["settings"]))
         return dict(map(_get_argument, data["pairs"]))
     return tuple(map(_get_argument, data)) if isinstance(data, list) else data
 
