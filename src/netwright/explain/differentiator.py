@@ -22,7 +22,7 @@ from netwright.network.graph import Graph
 from netwright.network.program import Program, whole_vectors
 
 T = TypeVar("T")
-_SLICE_WORK = 2**30  # Weights times rows times outputs in one call, which Ctrl-C must wait for.
+_SLICE_WORK = 2**30  # Products times rows times outputs in one call, which Ctrl-C must wait for.
 
 
 class Averages(NamedTuple):
@@ -58,7 +58,7 @@ class Differentiator:
             graph.scales.copy(),
             np.arange(int(self._mirrored), len(graph.scales)),
         )
-        work = (len(weights) + 1000) * len(self._model.wanted)
+        work = (sum(each.n_products for each in graph.members) + 1000) * len(self._model.wanted)
         self._slice_rows = whole_vectors(_SLICE_WORK // work + 1)
         self._is_number = graph.encoding.n_codes == 0
 
@@ -144,6 +144,9 @@ def _column_table(encoding: Encoding) -> np.ndarray:
         is_number, np.cumsum(is_number) - 1, first_code + np.cumsum(n_codes) - n_codes
     )
     table["flag"][flagged] = encoding.n_numbers + np.arange(flagged.sum())
-    table["spread"] = is_number * (encoding.gains != 0)
-    table["flag_spread"] = flagged * 0.3
+    table["spread"] = is_number * (encoding.gains != 0)  # Without a census, trust the scaling.
+    if encoding.census is not None:
+        _, deviations, n_present, n_missing = encoding.census
+        table["spread"] *= deviations * encoding.gains
+        table["flag_spread"] = flagged * np.sqrt(n_present * n_missing) / (n_present + n_missing)
     return table

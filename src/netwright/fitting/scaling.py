@@ -68,6 +68,13 @@ def moments(values: Floats, rows: Indices, extent: Extent) -> tuple[Doubles, Dou
     return middles + radii * means, radii * np.sqrt(variances)
 
 
+def census_of(values: Floats, rows: Indices, extent: Extent | None = None) -> Doubles:
+    """Four rows: each column's mean, standard deviation, number present and number missing."""
+    extent = extent or Extent.of(values, rows)
+    n_missing = len(rows) - extent.n_present
+    return np.array([*moments(values, rows, extent), extent.n_present, n_missing])
+
+
 def quartiles(values: Floats, rows: Indices) -> Doubles:
     """Three rows: each column's lower quartile, median and upper quartile."""
     ordered = np.sort(np.array(values[sample_of(rows, values.shape[1])].T, np.float64, order="C"))
@@ -79,7 +86,8 @@ def quartiles(values: Floats, rows: Indices) -> Doubles:
 def learn_encoding(values: Floats, n_codes: Indices, rows: Indices, scaling: str) -> Encoding:
     """`scaling` is one of `choices.SCALINGS`. Those that rotate the features standardise first."""
     extent = Extent.of(values, rows)
-    centres, scales = moments(values, rows, extent)
+    census = census_of(values, rows, extent)
+    centres, scales = census[:2].copy()
     match scaling:
         case "robust":  # Centre on the median, and let no heavy tail set the scale.
             lower, centres, upper = quartiles(values, rows)
@@ -103,4 +111,5 @@ def learn_encoding(values: Floats, n_codes: Indices, rows: Indices, scaling: str
         lows=extent.lows,
         highs=extent.highs,
         frequencies=np.concatenate(frequencies),
+        census=census,
     )
