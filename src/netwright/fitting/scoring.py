@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import r2_score
 
+from netwright.fitting.decisions import decide
 from netwright.fitting.distinct import Distinct
 from netwright.fitting.problem import Outcome, Problem
 from netwright.fitting.scaling import reciprocal
@@ -18,7 +19,7 @@ def _score(
     problem: Problem, trial: Trial, scored: Distinct, graph: Graph, outputs: Doubles
 ) -> float:
     if problem.classifies:
-        right = outputs.argmax(axis=1) == problem.labels(scored.rows)
+        right = decide(outputs, problem.costs) == problem.labels(scored.rows)
         return float(np.average(right, weights=scored.weights))
     targets = (problem.targets[scored.rows] - graph.centres) * reciprocal(graph.scales)
     levels = np.zeros_like(targets)

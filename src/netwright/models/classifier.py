@@ -1,6 +1,7 @@
 """The classifier."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +17,18 @@ from netwright.base.events import Callback
 from netwright.base.options import require_number
 from netwright.data.limits import MAX_CLASSES
 from netwright.data.messages import listed
-from netwright.fitting.problem import Outcome
+from netwright.fitting.decisions import decide, odds_of
+from netwright.fitting.problem import Outcome, Problem
 from netwright.kernels.columns import Doubles
 from netwright.models import inputs
+from netwright.models.costs import CostMatrix, read_costs
 from netwright.models.estimator import NetEstimator
 from netwright.network.layers import CustomActivation
+from netwright.network.storage import Json, Shelf
 from netwright.trainers import Trainer
 
 
-def _labels(y: Any, *, warn: bool) -> NDArray[Any]:
+def read_labels(y: Any, *, warn: bool = False) -> NDArray[Any]:
     labels = column_or_1d(np.asarray(y), warn=warn and not hasattr(y, "columns"))
     if labels.dtype != object:
         assert_all_finite(labels, input_name="y")
@@ -48,10 +52,15 @@ class NetClassifier(ClassifierMixin, NetEstimator):
     class_weight : None, "balanced" or a mapping from label to weight
         Probabilities then describe a population in which the classes are so weighted.
     combine : "mean" of the members' outputs, or a "vote", in which a tie goes to the first class.
+    cost_matrix : what each answer costs, with a row for each true class in sorted order
+        Or a mapping {(true, predicted): cost}, in which other mistakes cost 1. `predict` then gives
+        the class of least expected cost. Training and probabilities stay as they are, so it can
+        be set after a fit.
     """
 
     _kind = "classifier"
     _classifies = True
+    cost_matrix: CostMatrix | None = None  # For subclasses that do not take it.
 
     def __init__(
         self,
@@ -65,6 +74,7 @@ class NetClassifier(ClassifierMixin, NetEstimator):
         *,
         class_weight: str | Mapping[Any, float] | None = None,
         combine: str = "mean",
+        cost_matrix: CostMatrix | None = None,
         ordered: str | bool = "auto",
         loss: str = "auto",
         weight_decay: float = 0.0,
@@ -103,9 +113,24 @@ class NetClassifier(ClassifierMixin, NetEstimator):
         )
         self.class_weight = class_weight
         self.combine = combine
+        self.cost_matrix = cost_matrix
+
+    @property
+    def cost_matrix_(self) -> Doubles | None:
+        """`cost_matrix` as an array in the order of `classes_`, if there is one."""
+        given, classes = self.cost_matrix, self.classes_
+        return None if given is None else read_costs(given, classes.tolist())
+
+    def _read_problem(self, *data: Any, **options: Any) -> tuple[Problem, list[str]]:
+        problem, notes = super()._read_problem(*data, **options)
+        return replace(problem, costs=self.cost_matrix_), notes
+
+    def _stored(self, shelf: Shelf) -> Json:
+        _ = self.cost_matrix_  # One that was set after the fit has not been checked yet.
+        return super()._stored(shelf)
 
     def _learn_targets(self, y: Any, weights: Doubles) -> None:
-        labels = _labels(y, warn=True)
+        labels = read_labels(y, warn=True)
         inputs.require_length("y", labels, len(weights))
         self.classes_ = np.unique(labels)
         check_classification_targets(self.classes_[:20] if labels.dtype.kind != "f" else labels)
@@ -120,7 +145,7 @@ class NetClassifier(ClassifierMixin, NetEstimator):
         self.target_names_ = inputs.target_names(y, 1)
 
     def _read_targets(self, y: Any) -> Doubles:
-        labels = _labels(y, warn=False).tolist()
+        labels = read_labels(y).tolist()
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         if unknown := set(labels) - set(numbers):
             raise DataError(
@@ -162,8 +187,8 @@ class NetClassifier(ClassifierMixin, NetEstimator):
         return self._partial_fit(X, y, sample_weight, classes)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class of each row, labelled as in training."""
-        best = self._outputs(self._values(X)).argmax(axis=1)
+        """Each row's most probable class or, with a `cost_matrix`, its cheapest."""
+        best = decide(self._outputs(self._values(X)), self.cost_matrix_)
         return self.classes_[best]
 
     def predict_log_proba(self, X: Any) -> Doubles:
@@ -172,6 +197,5 @@ class NetClassifier(ClassifierMixin, NetEstimator):
 
     def predict_proba(self, X: Any) -> Doubles:
         """For each row, the probability of each of `classes_`."""
-        outputs = self._outputs(self._values(X))
-        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        odds = odds_of(self._outputs(self._values(X)))
         return odds / odds.sum(axis=1, keepdims=True)
