@@ -1,13 +1,17 @@
 """What the tools that take a model ask of it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from netwright.base.errors import NetwrightError
+from netwright.fitting.problem import Problem, Settings
 from netwright.kernels.machine import Floats
-from netwright.models.inputs import locate_infinity
+from netwright.models.inputs import locate_infinity, read_groups
+from netwright.models.settings import read_settings
 
 _TABLE_KINDS = ("regressor", "classifier", "conv")
 
@@ -35,3 +39,14 @@ def finite_values(model: Any, X: Any) -> Floats:
     if np.isinf(values).any():
         raise locate_infinity(model.schema_, values)
     return values
+
+
+def read_problem(
+    model: Any, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[Any, Problem, Settings]:
+    """What a fresh fit would read: a copy of the model that knows the columns, and its task."""
+    reader, settings = clone(model), read_settings(model, classifies=model._classifies)
+    problem, _ = reader._read_problem(X, y, sample_weight, first=True)
+    if np.isinf(problem.values).any():
+        raise locate_infinity(reader.schema_, problem.values)
+    return reader, replace(problem, groups=read_groups(groups, len(problem.values))), settings
