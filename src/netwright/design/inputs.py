@@ -1,0 +1,216 @@
+"""Dropping the inputs that a model can do without."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from netwright.base.errors import DataError
+from netwright.base.options import require_count, require_number
+from netwright.base.parallel import run_all, serial_blas
+from netwright.data import names
+from netwright.data.messages import listed
+from netwright.evaluate.cases import Scoring
+from netwright.evaluate.evaluation import Evaluation
+from netwright.evaluate.recipes import summarise
+from netwright.evaluate.splitting import Scheme
+from netwright.evaluate.study import Study
+from netwright.explain.scouts import LEAST_UNITS, Finding, Scout
+from netwright.fitting.distinct import Distinct
+from netwright.fitting.problem import Problem
+from netwright.fitting.scaling import reciprocal
+from netwright.fitting.screening import screen
+from netwright.models.settings import new_rng
+from netwright.models.table_models import read_problem, require_table_model
+
+_FOLDS = 4  # In which the whole choice is made again, to score it.
+_MOST_ROWS = 8000
+_PATIENCE = 8  # Inputs in a row that prove needed, after which the stronger ones are not tried.
+_FLOOR = 0.02  # Of a constant's loss: differences between smaller losses are mostly luck.
+
+Tried = list[tuple[list[int], Finding]]
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Backward elimination, in batches that are halved when the held-out loss rises."""
+
+    problem: Problem
+    threshold: float
+    tolerance: float
+    keep: list[int]
+    max_inputs: int
+    ordered: bool | None
+    seed: int
+
+    def run(self, distinct: Distinct) -> tuple[list[int], Tried]:
+        """The columns to keep, and every set that was tried."""
+        rng = np.random.default_rng(self.seed)
+        scout = Scout.on(
+            self.problem,
+            distinct,
+            rng,
+            n_members=4 if len(distinct) < 3000 else 2,
+            n_steps=1200,
+            most_rows=_MOST_ROWS,
+            ordered=self.ordered,
+        )
+        columns = list(range(len(self.problem.n_codes)))
+        tried = [(columns, scout.look(columns))]
+        present = best = tried[0][1]
+        needed, batch, n_refusals = set(self.keep), len(columns), 0
+        while len(columns) > 1 and n_refusals < _PATIENCE:
+            excess = len(columns) - self.max_inputs
+            is_open = np.isin(columns, list(self.keep if excess > 0 else needed), invert=True)
+            queue, n_weak = self._weakest_first(columns, is_open, present, scout.trial.rows)
+            if not queue:
+                break
+            count = min(batch, max(n_weak, len(columns) // 4, 1), len(columns) // 2, len(queue))
+            fewer = sorted(set(columns).difference(queue[:count]))
+            tried.append((fewer, finding := scout.look(fewer)))
+            luck = 2.5 if count <= n_weak else 1  # A weak input needs clearer proof of its worth.
+            if count <= excess or self._holds(finding, best, luck):
+                best = finding if excess > 0 else min(best, finding, key=lambda x: x.losses.mean())
+                columns, present, batch, n_refusals = fewer, finding, 2 * count, 0
+            elif count > 1:
+                batch = count // 2
+            else:
+                needed.add(queue[0])
+                batch, n_refusals = 1, n_refusals + 1
+        return columns, tried
+
+    def _holds(self, finding: Finding, best: Finding, luck: float) -> bool:
+        """Whether the loss is within the tolerance of the best, or `luck` standard errors of it."""
+        rise = finding.losses - best.losses
+        allowed = self.tolerance * (best.losses.mean() + _FLOOR * best.guessing)
+        return bool(rise.mean() <= max(allowed, luck * rise.std() / np.sqrt(len(rise))))
+
+    def _weakest_first(
+        self, columns: list[int], is_open: np.ndarray, finding: Finding, distinct: Distinct
+    ) -> tuple[list[int], int]:
+        """The open columns by the effect that no other could take over, and how many are weak.
+
+        Once one of two twins is in the queue, the other counts in full.
+        """
+        values = self.problem.values[distinct.rows].take(columns, axis=1).astype(np.float64)
+        census = finding.graph.encoding.census
+        assert census is not None
+        is_number = self.problem.n_codes[columns] == 0
+        scaled = np.nan_to_num((values - census[0]) * reciprocal(census[1])) * is_number
+        # With few rows, any column can be mimicked by the rest. The ridge discounts that.
+        ridge = 1e-3 + (len(columns) / len(values)) ** 2 + ~scaled.any(axis=0)
+        precision = np.linalg.inv(scaled.T @ scaled / len(values) + np.diag(ridge))
+        effects, left = finding.averages.effects.mean(axis=0), is_open.copy()
+        queue, n_weak = [], 0
+        while left.any():
+            own = np.where(left, effects, np.inf) / np.sqrt(np.where(left, precision.diagonal(), 1))
+            place = int(own.argmin())
+            queue.append(columns[place])
+            n_weak += own[place] < self.threshold * effects.max()
+            left[place] = False
+            precision -= np.outer(precision[place], precision[place] / precision[place, place])
+        return queue, n_weak
+
+
+def select_inputs(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    tolerance: float = 0.05,
+    threshold: float = 0.1,
+    keep: names.Selection = (),
+    max_inputs: int | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Any:
+    """A new model with the same arguments, fitted without the weak and the redundant inputs.
+
+    It takes the same X, and its `ignore` lists what was dropped. Small networks do the choosing,
+    and `size_history_` has their held-out errors. To keep `validation_score_` honest, the choice
+    is made again without each of four folds.
+
+    Parameters
+    ----------
+    tolerance : by what share the held-out error may exceed the lowest that was found.
+    threshold : inputs under this share of the top sensitivity are tried together.
+    keep : names or positions of inputs that stay whatever happens.
+    max_inputs : drop the weakest until no more are left, even if the error rises.
+    """
+    require_table_model(model, "select_inputs", fitted=False)
+    if "ignore" not in model.get_params():
+        raise DataError(
+            f"A {type(model).__name__} needs all of its inputs, so none can be dropped."
+        )
+    require_number("`tolerance=`", tolerance, zero=True)
+    require_number("`threshold=`", threshold, 1, zero=True)
+    reader, problem, settings = read_problem(model, X, y, sample_weight, groups)
+    offered, used = reader.schema_.names, [column.name for column in reader.schema_.columns]
+    kept = {offered[at] for at in names.select(keep, offered)}
+    places = [place for place, name in enumerate(used) if name in kept]
+    if max_inputs is not None:
+        require_count("`max_inputs=`", max_inputs, max(len(places), 1))
+    rng = new_rng(model.random_state)
+    limits = threshold, tolerance, places, max_inputs or len(used)
+    search = _Search(problem, *limits, settings.ordered, int(rng.integers(2**32)))
+
+    def with_only(columns: list[int]) -> Any:
+        staying = {used[at] for at in columns}
+        return clone(model).set_params(ignore=tuple(x for x in offered if x not in staying))
+
+    with serial_blas():
+        distinct, wild = screen(problem, problem.training_rows())
+        if len(distinct) < 2 * LEAST_UNITS or distinct.n_units < _FOLDS:
+            raise DataError(
+                f"Choosing inputs needs at least {2 * LEAST_UNITS} distinct rows, and {_FOLDS} "
+                "groups if there are any. Add rows, or drop inputs by hand with `ignore=`."
+            )
+        parts, study = [distinct], None
+        if settings.validate:
+            weights = np.where(np.isin(np.arange(len(problem.values)), wild), 0, problem.weights)
+            scheme = Scheme(usual_folds=_FOLDS, needs_every_class=False)
+            study = Study.read(model, X, y, weights, groups, scheme, Scoring(), rng)
+            trains = (np.isin(distinct.rows, fold.train) for fold in study.partition.folds)
+            parts += [distinct.only(np.flatnonzero(each)) for each in trains]
+        tasks = [functools.partial(search.run, part) for part in parts]
+        (columns, tried), *again = run_all(tasks, model.n_jobs)
+
+    new = with_only(columns).fit(X, y, sample_weight=sample_weight, groups=groups)
+    if study and any(other != columns for other, _ in again):
+        jobs = [
+            (with_only(x), fold) for (x, _), fold in zip(again, study.partition.folds, strict=True)
+        ]
+        _rescore(new, summarise(study, study.run(jobs, model.n_jobs), {}))
+    elif study:
+        new.validation_method_ += (
+            f"; the same inputs were chosen without each of {len(again)} folds"
+        )
+    dropped = [name for place, name in enumerate(used) if place not in columns]
+    new.notes_.append(f"Dropped as weak or redundant: {listed(dropped, 20) or 'no input'}.")
+    if dropped and (before := getattr(model, "validation_score_", None)) is not None:
+        new.notes_.append(f"Before that, the validation score was {before:.4g}.")
+    new.size_history_ = {
+        "n_inputs": np.array([float(len(each)) for each, _ in tried]),
+        "n_weights": np.array([float(finding.graph.n_weights) for _, finding in tried]),
+        "validation_error": np.array([finding.losses.mean() for _, finding in tried]),
+        "validation_score": np.array([finding.score for _, finding in tried]),
+        "chosen": np.array([float(each is columns) for each, _ in tried]),
+    }
+    return new
+
+
+def _rescore(model: Any, honest: Evaluation) -> None:
+    """The rows that the model held out helped to choose its inputs, so its own score flatters."""
+    model.validation_score_ = honest.scores.measures().get(
+        "accuracy" if model._classifies else "r2"
+    )
+    model.validation_method_ = (
+        f"{honest.method.removeprefix('by ')}, with the inputs chosen anew in each "
+        f"({honest.n_rows:,} rows scored)"
+    )
+    model.linear_score_ = None
+    model.notes_.append("Without some of the rows, other inputs were chosen: the choice is unsure.")
+    if not honest.learnt:
+        model.notes_.append(honest.verdict)
