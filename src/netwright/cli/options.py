@@ -1,6 +1,8 @@
 """Arguments and options that several commands take, so that each reads the same everywhere."""
 
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -72,6 +74,29 @@ Init = Annotated[
 WeightDecay = Annotated[
     float | None, typer.Option(metavar="X", help="The penalty on large weights.")
 ]
+Trainer = Annotated[
+    str | None,
+    typer.Option(metavar="NAME[:K=V,...]", help="Such as lm, or adam:learning_rate=0.01."),
+]
+Members = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="How many networks to average.")
+]
+Dropout = Annotated[
+    float | None, typer.Option(metavar="X", help="The share of hidden units to drop.")
+]
+ClassWeight = Annotated[
+    Literal["balanced"] | None, typer.Option(help="Weigh every class equally, however rare.")
+]
+CostMatrix = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ROWS|FILE",
+        help="Each answer's cost, a row for each true class: 0,1/5,0, or a table with labels.",
+    ),
+]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Threads; by default, one a core.")
+]
 Ordered = Annotated[
     Literal["auto", "yes", "no"] | None,
     typer.Option(help="Whether the rows are a log, to be held out in blocks."),
@@ -94,6 +119,8 @@ def _setting(name: str, value: Any) -> Any:
     match name:
         case "trainer":
             return nw.trainers.from_text(value)
+        case "cost_matrix":
+            return _cost_matrix(value)
         case "ordered":
             return value == "yes"
         case "hidden":
@@ -107,3 +134,26 @@ def _setting(name: str, value: Any) -> Any:
                 )
             return None if value == "none" else float(value)
     return value
+
+
+def _cost_matrix(text: str) -> Any:
+    """Rows of numbers, or a file whose first column and header name the true and given classes."""
+    if not os.path.isfile(text):  # noqa: PTH113 (pathlib fails on a text too long for a name)
+        with suppress(ValueError):
+            return [list(map(float, row.split(","))) for row in re.split("[/;]", text)]
+        raise NetwrightError(f"--cost-matrix takes rows such as 0,1/5,0 or a file, not {text!r}")
+    import polars as pl
+
+    try:  # Labels may be numbers, which would make the usual reader doubt the header.
+        header, *rows = pl.read_csv(text, has_header=False, infer_schema=False, glob=False).rows()
+        if len(rows) != len(header) - 1 or not rows:
+            raise ValueError
+        labels = [label.strip() for label in header[1:]]
+        return {
+            true.strip(): dict(zip(labels, map(float, costs), strict=True)) for true, *costs in rows
+        }
+    except (pl.exceptions.PolarsError, ValueError, TypeError, AttributeError):
+        raise NetwrightError(
+            f"{text} must be a square CSV table, with the predicted classes in its header, the "
+            "true ones in its first column, and a number in every other cell"
+        ) from None

@@ -27,7 +27,7 @@ def check_destination(output: Path, inputs: Iterable[FilePath | None]) -> None:
             if output.is_file() and os.path.samestat(source, output.stat()):
                 raise NetwrightError(
                     f"{output} is an input of this command, and would be overwritten. "
-                    "Give -o another name."
+                    "Give the output another name."
                 )
     check_writable(output)
 

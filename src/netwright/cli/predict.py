@@ -28,6 +28,7 @@ def predict(
         float | None,
         typer.Option(metavar="COVERAGE", help="Add low and high bounds, such as 0.9 for 90%."),
     ] = None,
+    cost_matrix: options.CostMatrix = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -37,13 +38,18 @@ def predict(
     from netwright.cli.output import csv_writer
     from netwright.cli.predictions import Doubts, predicted, with_kept
     from netwright.data import FileOptions, stream_table
+    from netwright.models.table_models import require_table_model
 
     if interval is not None and not 0 < interval < 1:
         raise NetwrightError(
             f"--interval is a share between 0 and 1, such as 0.9, not {interval:g}"
         )
     fitted = nw.load(model)
+    require_table_model(fitted, "predict")
     classifies = hasattr(fitted, "classes_")
+    if cost_matrix is not None and not classifies:
+        raise NetwrightError(f"{model} predicts quantities, and --cost-matrix is for classes")
+    vars(fitted).update(options.arguments(cost_matrix=cost_matrix))
     if probabilities and not classifies:
         raise NetwrightError(f"{model} predicts quantities: use --interval, not --probabilities")
     if interval is not None and classifies:

@@ -1,0 +1,195 @@
+"""`netwright evaluate`: a saved model on new rows, or a recipe by cross-validation."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+import netwright as nw
+from netwright.base.errors import NetwrightError
+from netwright.cli import options, terminal
+
+if TYPE_CHECKING:
+    from netwright.data import FileOptions
+    from netwright.data.training import TrainingData
+
+Scheme = Literal["k-fold", "rotating", "leave-one-out", "leave-some-out", "time"]
+
+
+def evaluate(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="[MODEL] DATA", help="A saved model and a table, or a table alone."),
+    ],
+    target: Annotated[
+        list[str] | None, options.columns_option("--target", "-t", help="With no MODEL.")
+    ] = None,
+    cv: Annotated[Scheme | None, typer.Option(help="How to cut the folds.")] = None,
+    folds: Annotated[
+        int | None, typer.Option(metavar="N", help="How many folds; usually 10, or 5 by time.")
+    ] = None,
+    leave_out: Annotated[
+        int | None, typer.Option(metavar="N", help="Rows, or groups, in each fold.")
+    ] = None,
+    group: options.Group = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COL", help="Train only on what came earlier by this.")
+    ] = None,
+    curve: Annotated[bool, typer.Option("--curve", help="Add a learning curve.")] = False,
+    rivals: Annotated[
+        bool, typer.Option("--rivals", help="Try simpler models, to prove overfitting.")
+    ] = False,
+    train: Annotated[
+        str | None, typer.Option(metavar="FILE", help="MODEL's training table, to compare with.")
+    ] = None,
+    cost_matrix: options.CostMatrix = None,
+    least_cost: Annotated[
+        bool, typer.Option("--least-cost", help="Decide by --cost-matrix, as well as score by it.")
+    ] = False,
+    positive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The class of precision and recall.")
+    ] = None,
+    beta: Annotated[
+        float, typer.Option(metavar="X", help="How much recall counts in the F-measure.")
+    ] = 1.0,
+    task: options.Task = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    hidden: options.Hidden = None,
+    activation: options.Activation = None,
+    loss: options.Loss = None,
+    output_activation: options.OutputActivation = None,
+    scaling: options.Scaling = None,
+    init: options.Init = None,
+    trainer: options.Trainer = None,
+    members: options.Members = None,
+    weight_decay: options.WeightDecay = None,
+    dropout: options.Dropout = None,
+    class_weight: options.ClassWeight = None,
+    ordered: options.Ordered = None,
+    validation: options.Validation = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    as_json: options.AsJson = False,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Score a saved model on new rows, or cross-validate a recipe.
+
+    With MODEL and an option of the folds or of the recipe, its arguments are the recipe.
+    """
+    from netwright.cli import reuse
+    from netwright.data import FileOptions
+
+    if len(files) > 2 or (len(files) == 1 and not target):
+        raise typer.BadParameter("give MODEL DATA, or DATA --target COL.")
+    reading, data = FileOptions(sheet, encoding, decimal, header_row), files[-1]
+    scoring = options.arguments(cost_matrix=cost_matrix) | {"positive": positive, "beta": beta}
+    if least_cost and cost_matrix is None:
+        raise NetwrightError("--least-cost needs --cost-matrix")
+    recipe = options.arguments(
+        hidden=hidden,
+        activation=activation,
+        loss=loss,
+        output_activation=output_activation,
+        scaling=scaling,
+        init=init,
+        trainer=trainer,
+        n_members=members,
+        weight_decay=weight_decay,
+        dropout=dropout,
+        class_weight=class_weight,
+        ordered=ordered,
+        validation=validation,
+    )
+    cutting: dict[str, Any] = {"cv": cv, "folds": folds, "leave_out": leave_out, "time": time}
+    is_cut = any(value is not None for value in cutting.values())
+    by_folds = len(files) == 1 or is_cut or bool(group or curve or rivals or recipe)
+    if by_folds and train is not None:
+        raise NetwrightError("--train goes with a saved model's own score, and not with folds")
+
+    if len(files) == 1:
+        columns = {"categorical": categorical or (), "ignore": ignore or (), "group": group or ()}
+        model, rows = _new_recipe(data, target or [], task, columns, time, reading)
+        X = rows.X
+        model.set_params(random_state=seed, n_jobs=jobs or -1)
+    else:
+        model = _saved(files[0], target, bool(task or ignore or categorical))
+        rows = reuse.read_for(model, data, reading, group or (), time)
+        X = reuse.for_refit(model, rows, seed, jobs) if by_folds else rows.X
+    recipe |= {"cost_matrix": scoring["cost_matrix"]} if least_cost else {}
+    if unknown := [name for name in recipe if name not in model.get_params()]:
+        raise NetwrightError(f"`{unknown[0]}=` does not apply to a {type(model).__name__}")
+    model.set_params(**recipe)
+
+    if not by_folds:
+        if train is not None:
+            known = reuse.read_for(model, train, FileOptions(encoding=encoding, decimal=decimal))
+            scoring |= {"X_train": known.X, "y_train": known.y}
+        with terminal.compile_notice(), rows.inputs.located():
+            result = nw.evaluate.score(model, X, rows.y, **scoring)
+        _show(result, None, rows, as_json)
+        return
+    cutting |= {"groups": rows.groups, "rng": seed}
+    if time is not None:
+        cutting["time"] = rows.X[rows.inputs.select([time])[0]]
+    learning = None
+    with terminal.compile_notice(), rows.inputs.located():
+        with terminal.progress_bar("Cross-validating") as bar:
+            result = nw.evaluate.cross_validate(
+                model, X, rows.y, rivals=rivals, on_progress=bar, **cutting, **scoring
+            )
+        if curve:
+            with terminal.progress_bar("Learning curve") as bar:
+                learning = nw.evaluate.learning_curve(model, X, rows.y, on_progress=bar, **cutting)
+    _show(result, learning, rows, as_json)
+
+
+def _new_recipe(
+    data: str,
+    target: list[str],
+    task: Any,
+    columns: dict[str, Any],
+    time: str | None,
+    reading: "FileOptions",
+) -> tuple[Any, "TrainingData"]:
+    from netwright.data import names, read_training_data
+
+    # A time that is no input still has to be read, so the model is the one to leave it out.
+    ignored = [part for text in columns["ignore"] for part in names.parts(text)]
+    place = None if time is None else names.find(time, ignored)
+    if place is not None:
+        columns = columns | {"ignore": ignored[:place] + ignored[place + 1 :]}
+    rows = read_training_data(data, target, task=task, options=reading, **columns)
+    for note in rows.inputs.notes:
+        terminal.note(note)
+    kind = nw.NetClassifier if rows.task == "classification" else nw.NetRegressor
+    return kind(ignore=() if place is None else [ignored[place]]), rows
+
+
+def _saved(path: str, target: list[str] | None, names_columns: bool) -> Any:
+    from netwright.data import names
+    from netwright.data.messages import listed
+    from netwright.models.table_models import require_table_model
+
+    model = nw.load(path)
+    require_table_model(model, "evaluate")
+    given = [part for text in target or () for part in names.parts(text)]
+    if any(names.find(name, model.target_names_) is None for name in given):
+        raise NetwrightError(f"{path} predicts {listed(model.target_names_)}: leave out --target")
+    if names_columns:
+        raise NetwrightError("a model keeps its columns: leave out --task, --ignore, --categorical")
+    return model
+
+
+def _show(result: Any, learning: Any, rows: "TrainingData", as_json: bool) -> None:
+    result = replace(result, wild_rows=rows.inputs.rows.gather(result.wild_rows).to_list())
+    notes = [terminal.with_flags(note) for note in result.notes]
+    result = replace(result, verdict=terminal.with_flags(result.verdict), notes=notes)
+    if as_json:
+        terminal.show_json(result.to_json() | {"learning_curve": learning and learning.to_json()})
+        return
+    for line in (*result.lines(), *(("", *learning.lines()) if learning else ())):
+        terminal.show(line)
