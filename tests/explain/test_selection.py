@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import make_friedman1
 
 import netwright as nw
-from netwright.design.inputs import select_inputs
+from netwright.design import select_inputs
 
 UNSCORED = nw.NetRegressor((8,), validation=None, random_state=0, n_jobs=1)
 

@@ -60,7 +60,6 @@ def explain(
     from netwright.cli import reuse, summary
     from netwright.cli.output import check_destination, csv_writer
     from netwright.data import FileOptions
-    from netwright.design.inputs import select_inputs
     from netwright.models.table_models import require_table_model
 
     if select and retrain:
@@ -102,7 +101,7 @@ def explain(
         if rows and destination:
             task = fitted, reuse.for_refit(fitted, rows, seed, jobs), rows.y
             if select:
-                new = select_inputs(*task, groups=rows.groups)
+                new = nw.design.select_inputs(*task, groups=rows.groups)
             else:
                 new = tools.train_on_significant(*task, by=by, share=share, groups=rows.groups)
             wild_rows = inputs.rows.gather(new.wild_rows_).to_list()

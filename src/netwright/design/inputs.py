@@ -57,28 +57,32 @@ class _Search:
             most_rows=_MOST_ROWS,
             ordered=self.ordered,
         )
-        columns = list(range(len(self.problem.n_codes)))
-        tried = [(columns, scout.look(columns))]
-        present = best = tried[0][1]
-        needed, batch, n_refusals = set(self.keep), len(columns), 0
-        while len(columns) > 1 and n_refusals < _PATIENCE:
-            excess = len(columns) - self.max_inputs
-            is_open = np.isin(columns, list(self.keep if excess > 0 else needed), invert=True)
-            queue, n_weak = self._weakest_first(columns, is_open, present, scout.trial.rows)
-            if not queue:
-                break
+        tried: Tried = []
+
+        def without(columns: list[int], dropped: list[int]) -> tuple[list[int], Finding]:
+            fewer = sorted(set(columns).difference(dropped))
+            tried.append((fewer, scout.look(fewer)))
+            return tried[-1]
+
+        columns, present = without(list(range(len(self.problem.n_codes))), [])
+        best, needed, batch, n_refusals = present, list(self.keep), len(columns), 0
+        while len(columns) > max(len(needed), 1) and n_refusals < _PATIENCE:
+            queue, n_weak = self._weakest_first(columns, needed, present, scout.trial.rows)
             count = min(batch, max(n_weak, len(columns) // 4, 1), len(columns) // 2, len(queue))
-            fewer = sorted(set(columns).difference(queue[:count]))
-            tried.append((fewer, finding := scout.look(fewer)))
+            fewer, finding = without(columns, queue[:count])
             luck = 2.5 if count <= n_weak else 1  # A weak input needs clearer proof of its worth.
-            if count <= excess or self._holds(finding, best, luck):
-                best = finding if excess > 0 else min(best, finding, key=lambda x: x.losses.mean())
+            if self._holds(finding, best, luck):
                 columns, present, batch, n_refusals = fewer, finding, 2 * count, 0
+                best = min(best, finding, key=lambda each: each.losses.mean())
             elif count > 1:
                 batch = count // 2
             else:
-                needed.add(queue[0])
-                batch, n_refusals = 1, n_refusals + 1
+                needed, batch, n_refusals = [*needed, queue[0]], 1, n_refusals + 1
+        while (excess := len(columns) - self.max_inputs) > 0:
+            queue, _ = self._weakest_first(columns, self.keep, present, scout.trial.rows)
+            choices = [queue[: excess // 2]] if excess > 3 else [[each] for each in queue[:3]]
+            options = [without(columns, choice) for choice in choices]
+            columns, present = min(options, key=lambda option: option[1].losses.mean())
         return columns, tried
 
     def _holds(self, finding: Finding, best: Finding, luck: float) -> bool:
@@ -88,9 +92,9 @@ class _Search:
         return bool(rise.mean() <= max(allowed, luck * rise.std() / np.sqrt(len(rise))))
 
     def _weakest_first(
-        self, columns: list[int], is_open: np.ndarray, finding: Finding, distinct: Distinct
+        self, columns: list[int], staying: list[int], finding: Finding, distinct: Distinct
     ) -> tuple[list[int], int]:
-        """The open columns by the effect that no other could take over, and how many are weak.
+        """Columns that may go, by the effect that no other could take over; how many are weak.
 
         Once one of two twins is in the queue, the other counts in full.
         """
@@ -102,7 +106,10 @@ class _Search:
         # With few rows, any column can be mimicked by the rest. The ridge discounts that.
         ridge = 1e-3 + (len(columns) / len(values)) ** 2 + ~scaled.any(axis=0)
         precision = np.linalg.inv(scaled.T @ scaled / len(values) + np.diag(ridge))
-        effects, left = finding.averages.effects.mean(axis=0), is_open.copy()
+        effects, left = (
+            finding.averages.effects.mean(axis=0),
+            np.isin(columns, staying, invert=True),
+        )
         queue, n_weak = [], 0
         while left.any():
             own = np.where(left, effects, np.inf) / np.sqrt(np.where(left, precision.diagonal(), 1))

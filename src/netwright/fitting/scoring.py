@@ -15,7 +15,7 @@ from netwright.kernels.columns import Doubles
 from netwright.network.graph import Graph
 
 
-def _score(
+def score(
     problem: Problem, trial: Trial, scored: Distinct, graph: Graph, outputs: Doubles
 ) -> float:
     if problem.classifies:
@@ -52,10 +52,10 @@ def with_scores(
         intervals = learn_intervals(problem, scored, predictions, trial.in_blocks, rng, n_jobs)
         outcome = replace(outcome, intervals=intervals)
     if linear_outputs is not None:
-        linear_score = _score(problem, trial, scored, graph, linear_outputs[plan.scored])
+        linear_score = score(problem, trial, scored, graph, linear_outputs[plan.scored])
         outcome = replace(outcome, linear_score=linear_score)
     return replace(
         outcome,
         method=f"{trial.method} ({len(scored):,} rows scored)",
-        score=_score(problem, trial, scored, graph, outputs),
+        score=score(problem, trial, scored, graph, outputs),
     )
