@@ -36,7 +36,7 @@ def train_all(
         family.start(child) for (family, _), child in zip(jobs, rng.spawn(len(jobs)), strict=True)
     ]
     works = [
-        family.trainer.work(len(start.weights), len(split.train), start.n_outputs)
+        family.trainer.work(start.n_products, len(split.train), start.n_outputs)
         for (family, split), start in zip(jobs, starts, strict=True)
     ]
     streams = rng.spawn(len(jobs))

@@ -9,14 +9,17 @@ import numpy as np
 
 from netwright.base.events import Callback, Inside, Progress, interval, show_inside
 from netwright.base.parallel import stop_if_cancelled
-from netwright.fitting import modules
+from netwright.fitting import modules, steering
 from netwright.fitting.folds import Split
 from netwright.kernels.columns import Doubles
 from netwright.kernels.machine import Floats
+from netwright.kernels.matrices import Indices
 from netwright.network.layers import Winner
 from netwright.network.network import Network
 from netwright.objectives.losses import Loss
 from netwright.objectives.rows import RowObjective, Table
+from netwright.penalties import Penalty
+from netwright.penalties.objective import PenalisedObjective
 from netwright.trainers import Run, Trainer
 from netwright.trainers.base import require_sound
 from netwright.trainers.runs import LAST_EPOCH
@@ -44,6 +47,19 @@ class Family:
     variant: str = ""  # What sets one restart apart.
     module: int | None = None  # The one output that it learns, in a modular net.
     votes: bool = False
+    penalties: tuple[Penalty, ...] = ()  # Their inputs are positions among the network's.
+
+    @property
+    def keeps_last(self) -> bool:
+        """A steered penalty reaches its goal only late, so no earlier epoch will do."""
+        return any(penalty.is_steered for penalty in self.penalties)
+
+    def objective(self, network: Network, table: Table, rows: Indices | None) -> RowObjective:
+        parts = (network, table, self.loss, rows, self.weight_decay)
+        if not self.penalties:
+            return RowObjective(*parts)
+        steering.require_pairing(self.trainer, self.penalties)
+        return PenalisedObjective(*parts, penalties=self.penalties)
 
 
 @dataclass
@@ -55,6 +71,7 @@ class Trained:
     losses: list[float] = field(default_factory=list)
     n_held_out: int = 0
     stop_reason: str = ""
+    record: steering.Record = field(default_factory=dict)  # Of the penalties.
 
     def kept_epoch(self, epoch: int) -> int:
         """That epoch, or the last one kept before it."""
@@ -98,10 +115,10 @@ class Reporter:
 class _Watch:
     """Scores the held-out halves, and keeps the weights that may be wanted later."""
 
-    def __init__(self, objective: RowObjective, split: Split, family: Family) -> None:
+    def __init__(self, objective: RowObjective, split: Split, trained: Trained) -> None:
         self._objective, self._halves = objective, split.halves
-        self._keep_all = bool(family.checkpoints)
-        self.trained = Trained(family, objective.network, n_held_out=sum(map(len, split.halves)))
+        self._keep_all, self.trained = bool(trained.family.checkpoints), trained
+        self._n_own = objective.size - len(trained.network.parameters)  # Those of penalties.
         self._lowest, self._best = np.full(3, np.inf), np.zeros(3, np.intp)  # Each half, and both.
         self.latest: float | None = None
         self.curve: list[tuple[int, float]] = []
@@ -110,16 +127,23 @@ class _Watch:
     def best_epoch(self) -> int:
         return int(self._best[-1])
 
+    def keep(self, epoch: int, parameters: Floats) -> None:
+        self.trained.snapshots[epoch] = parameters[self._n_own :].astype(self._objective.dtype)
+
     def check(self, epoch: int, parameters: Floats) -> None:
         trained = self.trained
-        sums = [len(half) * self._objective.mean_loss(parameters, half) for half in self._halves]
+        sums = [
+            len(half) * self._objective.held_out_loss(parameters, half) for half in self._halves
+        ]
         sums = [value if value == value else np.inf for value in (*sums, sum(sums))]
         trained.checks[epoch], self.latest = np.array(sums[:2]), sums[2] / trained.n_held_out
         self.curve.append((epoch, self.latest))
-        improved = np.less(sums, self._lowest) | (len(trained.checks) == 1)
+        improved = np.less(sums, self._lowest) | (
+            len(trained.checks) == 1 or trained.family.keeps_last
+        )
         self._lowest, self._best[improved] = np.minimum(sums, self._lowest), epoch
         if self._keep_all or improved.any():
-            trained.snapshots[epoch] = parameters.astype(self._objective.dtype)
+            self.keep(epoch, parameters)
         if not self._keep_all:
             trained.snapshots = {at: w for at, w in trained.snapshots.items() if at in self._best}
 
@@ -138,12 +162,16 @@ def train(
     rows = split.train[:: len(split.train) // (family.most_rows or len(split.train) + 1) + 1]
     if family.module is not None:
         table = modules.table_for(family.module, table, classifies=family.loss.classifies)
-    objective = RowObjective(network, table, family.loss, rows, family.weight_decay)
-    run = trainer.start(objective, network.parameters, rng)
-    watch = _Watch(objective, split, family)
+    objective = family.objective(network, table, rows)
+    trained = Trained(family, network, n_held_out=sum(map(len, split.halves)))
+    if isinstance(objective, PenalisedObjective):
+        run = steering.start(trainer, objective, rng, trained.record)
+    else:
+        run = trainer.start(objective, network.parameters, rng)
+    watch = _Watch(objective, split, trained)
     stops_early = bool(split.halves) and not family.checkpoints
     loss_at_start = objective.mean_loss(run.parameters, split.train[:256])
-    loss_at_start += objective.penalty(run.parameters)[0]
+    loss_at_start += np.inf if family.keeps_last else objective.penalty_value(run.parameters)
     if stops_early:
         watch.check(0, run.parameters)
     show_inside(callbacks, Inside(trainer, objective, run, watch.curve))
@@ -170,9 +198,8 @@ def train(
 
     if not watch.best_epoch:  # Otherwise sound weights were kept, whatever happened afterwards.
         require_sound(trainer, run, max(loss_at_start, family.loss.of_guessing(network.n_outputs)))
-    trained = watch.trained
     if not split.halves:
-        trained.snapshots[run.epoch] = run.parameters.astype(objective.dtype)
+        watch.keep(run.epoch, run.parameters)
     elif run.epoch not in trained.checks:
         watch.check(run.epoch, run.parameters)
     trained.losses, trained.stop_reason = run.losses, run.stop_reason or LAST_EPOCH

@@ -70,8 +70,12 @@ class Units:
         return replace(self, encoding=replace(encoding, gains=gains), scales=scales)
 
     def size(self, n_rows: int) -> Size:
-        n_features = self.rotation.axes.shape[1] if self.rotation else self.encoding.n_features
-        return Size(n_rows, n_features, self.encoding.n_numbers, len(self.centres))
+        encoding, n_outputs = self.encoding, len(self.centres)
+        if self.rotation:
+            return Size(n_rows, self.rotation.axes.shape[1], encoding.n_numbers, n_outputs)
+        counts = (encoding.n_codes == 0, encoding.flagged, encoding.n_codes)
+        columns = np.concatenate([np.repeat(np.arange(len(count)), count) for count in counts])
+        return Size(n_rows, len(columns), encoding.n_numbers, n_outputs, tuple(columns.tolist()))
 
     def table(self, problem: Problem, rows: Indices, weights: Doubles, dtype: DTypeLike) -> Table:
         targets = problem.targets[rows]

@@ -18,6 +18,7 @@ from netwright.network.initial import Init
 from netwright.network.intervals import Intervals
 from netwright.network.layers import Layer
 from netwright.objectives.losses import SQUARED, CrossEntropy, Huber, Loss
+from netwright.penalties import Penalty
 from netwright.trainers import Trainer
 
 
@@ -88,13 +89,14 @@ class Settings:
     restarts: tuple[Restart, ...] = ()
     votes: bool = False
     modular: bool = False
+    penalties: tuple[Penalty, ...] = ()  # Their inputs are positions among the problem's columns.
 
     @property
     def is_automatic(self) -> bool:
         """Whether the recipe is free to choose. If not, the network is the plain textbook one."""
         heuristics = (self.scaling, self.init, self.output, self.restarts, self.votes, self.modular)
         is_open = self.hidden is None and self.trainer is None and not any(heuristics)
-        return is_open and self.loss == self.usual_loss
+        return is_open and not self.penalties and self.loss == self.usual_loss
 
     @property
     def usual_loss(self) -> Loss:

@@ -6,6 +6,7 @@ held-out rows.
 
 import functools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from netwright.network.initial import Init
 from netwright.network.layers import Activation, Dense, Layer, Periodic, Slope
 from netwright.network.network import Network, count_weights, dense_layers
 from netwright.objectives.losses import CrossEntropy
+from netwright.penalties import Penalty, SoftSharing
 from netwright.trainers import LBFGS, Adam, BayesianLM, Trainer
 from netwright.trainers.minibatch import MiniBatchTrainer
 from netwright.trainers.searches import SearchTrainer
@@ -30,6 +32,7 @@ class Size:
     n_features: int
     n_numbers: int  # The first features, which are not flags or categories.
     n_outputs: int
+    columns: tuple[int, ...] = ()  # The one that each feature comes from, unless they are mixed.
 
 
 def folds_and_members(n_rows: int, n_rarest: int) -> tuple[int, int]:
@@ -160,10 +163,28 @@ def automatic(size: Size, settings: Settings) -> list[Family]:
 def trainer_for(layers: tuple[Layer, ...], size: Size, settings: Settings) -> Trainer:
     """The trainer for a network whose shape is settled."""
     bayesian = BayesianLM()
-    suits = not settings.dropout and not settings.loss.classifies
+    shares = any(isinstance(penalty, SoftSharing) for penalty in settings.penalties)
+    suits = not (settings.dropout or settings.loss.classifies or shares)
     return (
         bayesian if suits and _affordable(bayesian, layers, size, 3e10) else adam_for(size.n_rows)
     )
+
+
+def penalties_for(size: Size, settings: Settings) -> tuple[Penalty, ...]:
+    """The penalties, with the positions of features in place of those of columns."""
+
+    def on_features(penalty: Any) -> Penalty:
+        if not hasattr(penalty, "inputs"):
+            return penalty
+        if not size.columns:
+            return replace(penalty, inputs=None)
+        # Only numbers have slopes, but the simplified form can reach flags and categories too.
+        count = size.n_features if getattr(penalty, "simplified", False) else size.n_numbers
+        return replace(
+            penalty, inputs=np.flatnonzero(np.isin(size.columns[:count], penalty.inputs))
+        )
+
+    return tuple(map(on_features, settings.penalties))
 
 
 def plain(size: Size, settings: Settings) -> Family:
@@ -185,7 +206,10 @@ def plain(size: Size, settings: Settings) -> Family:
         layers += (settings.output.units,)
     init = settings.init or Init(trainer.usual_init)
     start = functools.partial(init.network, size.n_features, layers)
-    return Family("plain", start, trainer, settings.loss, settings.weight_decay)
+    penalties = penalties_for(size, settings)
+    return Family(
+        "plain", start, trainer, settings.loss, settings.weight_decay, penalties=penalties
+    )
 
 
 def quick(size: Size, settings: Settings, n_steps: int) -> Family:

@@ -16,25 +16,33 @@ HISTORY = ("member", "epoch", "loss", "validation_loss")
 
 def history_of(members: Sequence[Trained], *, checks_only: bool = False) -> dict[str, Doubles]:
     """Columns with a row for each epoch of each member, or for each epoch that was checked."""
-    rows = []
+    rows, names = [], (*HISTORY, *max((each.record for each in members), key=len, default={}))
     for number, trained in enumerate(members):
-        for epoch, loss in enumerate(trained.losses, 1):
+        for epoch, (loss, *more) in enumerate(
+            zip(trained.losses, *trained.record.values(), strict=True), 1
+        ):
             if epoch in trained.checks:
-                rows.append((number, epoch, loss, trained.checks[epoch].sum() / trained.n_held_out))
+                rows.append(
+                    (number, epoch, loss, trained.checks[epoch].sum() / trained.n_held_out, *more)
+                )
             elif not checks_only:
-                rows.append((number, epoch, loss, np.nan))
-    table = np.array(rows, np.float64).reshape(-1, len(HISTORY))
-    return dict(zip(HISTORY, table.T.copy(), strict=True))
+                rows.append((number, epoch, loss, np.nan, *more))
+    return dict(
+        zip(names, np.array(rows, np.float64).reshape(-1, len(names)).T.copy(), strict=True)
+    )
 
 
 def extend_history(
-    history: dict[str, Doubles] | None, losses: Sequence[float]
+    history: dict[str, Doubles] | None, readings: Sequence[dict[str, float]]
 ) -> dict[str, Doubles]:
-    """The history with one more epoch, in which each member had the given loss."""
+    """The history with one more epoch, given each member's loss and what its penalties read."""
     history = history or history_of([])
-    epoch, count = history["epoch"][-1:].sum() + 1, len(losses)
-    new = np.array([np.arange(count), [epoch] * count, losses, [np.nan] * count])
-    return {name: np.append(history[name], part) for name, part in zip(HISTORY, new, strict=True)}
+    epoch, blank = history["epoch"][-1:].sum() + 1, np.full(len(history["epoch"]), np.nan)
+    rows = [{"member": number, "epoch": epoch, **each} for number, each in enumerate(readings)]
+    return {
+        name: np.append(history.get(name, blank), [row.get(name, np.nan) for row in rows])
+        for name in {**history, **rows[0]}
+    }
 
 
 def describe_networks(family: Family, networks: Sequence[Network], epochs: Sequence[int]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from netwright.base.errors import NetwrightError
 from netwright.base.events import Inside, show_inside
 from netwright.base.parallel import serial_blas
-from netwright.fitting import recipe, textbook
+from netwright.fitting import recipe, steering, textbook
 from netwright.fitting.candidates import settle
 from netwright.fitting.choices import Scaling
 from netwright.fitting.committee import train_all
@@ -26,8 +26,9 @@ from netwright.kernels.matrices import Indices
 from netwright.network.graph import Graph
 from netwright.network.layers import Dense, Winner
 from netwright.network.network import Network
-from netwright.objectives.rows import RowObjective
-from netwright.trainers import Adam
+from netwright.penalties import SoftSharing
+from netwright.penalties.objective import PenalisedObjective
+from netwright.trainers import Adam, Trainer
 from netwright.trainers.base import require_sound
 from netwright.trainers.minibatch import MiniBatchTrainer, RuleMemory
 from netwright.trainers.stopping import StopRules
@@ -74,6 +75,16 @@ def _widened(units: Units, values: Floats, rows: Indices) -> Units:
     return replace(units, encoding=replace(encoding, lows=lows, highs=highs))
 
 
+def _resumed(member: Network, trainer: Trainer, size: recipe.Size, settings: Settings) -> Family:
+    if any(penalty.is_searched for penalty in settings.penalties):
+        raise NetwrightError(
+            "A search for a penalty's weight needs fresh networks. Give the weight as a number, "
+            "or fit a new model."
+        )
+    family = Family("resumed", lambda _: member, trainer, settings.loss, settings.weight_decay)
+    return replace(family, penalties=recipe.penalties_for(size, settings))
+
+
 def retrain(
     graph: Graph, problem: Problem, settings: Settings, rng: np.random.Generator
 ) -> Outcome:
@@ -97,9 +108,7 @@ def retrain(
             trainer = settings.trainer or recipe.trainer_for(member.layers, size, settings)
             if isinstance(trainer, Adam) and not settings.trainer:  # Gently, to keep what it knows.
                 trainer = replace(trainer, learning_rate=float(trainer.learning_rate) / 3)
-            return Family(
-                "resumed", lambda _: member, trainer, settings.loss, settings.weight_decay
-            )
+            return _resumed(member, trainer, size, settings)
 
         families = [family_of(member) for member in graph.members]
         table = units.table(problem, rows, weights, families[0].trainer.precision)
@@ -152,6 +161,10 @@ def streaming_trainer(settings: Settings) -> MiniBatchTrainer:
             for rule in fields(StopRules)
         },
         "train_on": trainer.train_on,
+        "soft sharing, or a penalty's weight that is not one number": any(
+            each.is_searched or each.is_steered or isinstance(each, SoftSharing)
+            for each in settings.penalties
+        ),
     }
     if culprit := next(filter(whole_run.get, whole_run), None):
         raise NetwrightError(
@@ -176,16 +189,16 @@ def one_epoch(
     problem: Problem,
     settings: Settings,
     rng: np.random.Generator,
-) -> tuple[Graph, list[RuleMemory], list[float]]:
-    """The graph after one pass over a batch, each member's rule memory, and each one's loss."""
+) -> tuple[Graph, list[RuleMemory], list[dict[str, float]]]:
+    """The graph after one pass over a batch, each member's rule memory, and its row of history."""
     _require_same_shape(graph, settings)
     trainer, rows = streaming_trainer(settings), problem.training_rows()
     units = _widened(Units.of(graph), problem.values, rows)
     table = units.table(problem, rows, problem.weights[rows], trainer.precision)
     reporter = Reporter(settings.callbacks, [1.0] * len(graph.members))
-    networks, runs = [], []
+    networks, runs, readings, size = [], [], [], units.size(len(rows))
     for number, member in enumerate(graph.members):
-        objective = RowObjective(member, table, settings.loss, weight_decay=settings.weight_decay)
+        objective = _resumed(member, trainer, size, settings).objective(member, table, None)
         trainer.check_depth(member.sizes[1:-1])
         run = trainer.begin(objective, member.parameters, rng)
         if memories:
@@ -197,5 +210,8 @@ def one_epoch(
             reporter.report(number, run.position, run, None)
         networks.append(member.with_parameters(run.parameters))
         runs.append(run)
+        readings.append({"loss": run.losses[0]})
+        if isinstance(objective, PenalisedObjective):
+            readings[-1] |= steering.columns(objective, objective.readings(run.parameters))
     memories = [run.memory for run in runs]
-    return units.graph(tuple(networks), graph.shares), memories, [run.losses[0] for run in runs]
+    return units.graph(tuple(networks), graph.shares), memories, readings

@@ -1,5 +1,6 @@
 """The network that the user asked for, with its restarts, modules, vote and training on."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from netwright.fitting import recipe
 from netwright.fitting.candidates import Candidate
+from netwright.fitting.choices import Restart
 from netwright.fitting.committee import train_all
 from netwright.fitting.folds import Split
 from netwright.fitting.members import Family, Trained
@@ -15,6 +17,7 @@ from netwright.fitting.problem import Settings
 from netwright.fitting.record import describe_networks
 from netwright.network.layers import Activation
 from netwright.objectives.rows import Table
+from netwright.penalties import Penalty
 
 
 def families(size: recipe.Size, settings: Settings) -> list[Family]:
@@ -31,15 +34,19 @@ def _with_restarts(size: recipe.Size, settings: Settings, module: int | None) ->
     def family(settings: Settings) -> Family:
         return replace(recipe.plain(size, settings), module=module, votes=settings.votes)
 
-    restarts = tuple(
-        replace(
-            family(replace(settings, hidden=restart.hidden, trainer=restart.trainer)),
-            optional=True,
-            variant=", ".join(f"{name}={value}" for name, value in restart.changes.items()),
-        )
-        for restart in settings.restarts
-    )
-    return replace(family(settings), restarts=restarts)
+    def attempt(restart: Restart, *penalties: Penalty) -> Family:
+        own = replace(settings, hidden=restart.hidden, trainer=restart.trainer, penalties=penalties)
+        changes = [f"{name}={value}" for name, value in restart.changes.items()]
+        changes += [
+            f"{each.name} weight={each.weights[0]:g}" for each in penalties if each.is_searched
+        ]
+        return replace(family(own), optional=True, variant=", ".join(changes))
+
+    if not (settings.restarts or any(penalty.is_searched for penalty in settings.penalties)):
+        return family(settings)
+    restarts = settings.restarts or [Restart(settings.hidden, settings.trainer, {})]
+    choices = itertools.product(restarts, *(penalty.trials() for penalty in settings.penalties))
+    return replace(family(settings), restarts=tuple(itertools.starmap(attempt, choices)))
 
 
 def _continuation(trained: Trained, epoch: int) -> Family:
@@ -86,6 +93,8 @@ def joined(modules: Sequence[Candidate]) -> Candidate:
 def describe(candidate: Candidate) -> str:
     family = candidate.family
     parts = [describe_networks(candidate.chosen[0].family, candidate.networks, candidate.epochs)]
+    if family.penalties:
+        parts.append("penalties: " + " and ".join(dict.fromkeys(p.name for p in family.penalties)))
     if family.module is not None:
         parts.append("a subnet for each output")
     if family.restarts:

@@ -55,7 +55,7 @@ def _blend(
     return graph, describe_blend(contest.candidates, shares), shares, outputs
 
 
-def _textbook(
+def textbook_model(
     contest: Contest, units: Units, settings: Settings, rng: np.random.Generator
 ) -> tuple[Graph, str, Doubles, Doubles]:
     """The same for the network that the user asked for."""
@@ -92,7 +92,7 @@ def fit_validated(
     graph, description, shares, outputs = (
         _blend(contest, trial, units, settings)
         if settings.is_automatic
-        else _textbook(contest, units, settings, rng)
+        else textbook_model(contest, units, settings, rng)
     )
     if settings.is_automatic and settings.loss == SQUARED:
         graph = _unbiased(graph, problem, distinct, settings.n_jobs)

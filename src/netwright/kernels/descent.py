@@ -14,6 +14,7 @@ from netwright.kernels.frames import GRADIENT, NOISE, REMEMBER, Frame, call, poi
 from netwright.kernels.machine import Floats, flush_denormals, restore_denormals
 from netwright.kernels.matrices import Indices
 from netwright.kernels.passes import Rows, sweep_chunks
+from netwright.kernels.penalties import Terms, add_terms
 from netwright.kernels.random import shuffle
 from netwright.kernels.vectors import filled, first, lanes_of, load, sqrt, store, total
 
@@ -123,8 +124,12 @@ def descend(
     steps: Steps,
     owners: Indices,
     weight_decay: float,
+    terms: Terms | None,
 ) -> None:
-    """`owners` is empty if the frame's weights and gradient are the update's own."""
+    """`owners` is empty if the frame's weights and gradient are the update's own.
+
+    Without terms, this compiles to a loop that holds none of their code.
+    """
     before, pointer, update_pointer = flush_denormals(), pointer_to(frame), pointer_to(update)
     per_epoch = (len(steps.order) + steps.batch - 1) // steps.batch
     epoch, place = 0, steps.place
@@ -138,6 +143,8 @@ def descend(
                 update.gradient[owner] = 0
         mode = REMEMBER | NOISE | GRADIENT
         loss = sweep_chunks(pointer, table, rows, 1 / len(rows), mode)
+        if terms is not None:
+            loss += add_terms(terms, table, rows, 1 / len(rows), mode & GRADIENT)
         for weight, owner in enumerate(owners):
             if owner >= 0:
                 update.gradient[owner] += frame.gradient[weight]

@@ -17,16 +17,18 @@ from netwright.data.columns import describe, extract
 from netwright.data.messages import counted, listed
 from netwright.fitting import resuming
 from netwright.fitting.fit import fit
-from netwright.fitting.problem import Outcome, Problem
+from netwright.fitting.problem import Outcome, Problem, Settings
 from netwright.fitting.record import extend_history
 from netwright.kernels.columns import Doubles
 from netwright.kernels.machine import Floats
 from netwright.models import inputs, table_file
 from netwright.models.files import Storable
+from netwright.models.penalising import located
 from netwright.models.settings import new_rng, read_settings
 from netwright.network.encoding import InfiniteValueError
 from netwright.network.layers import CustomActivation
 from netwright.network.storage import Json, Shelf
+from netwright.penalties import Penalty
 from netwright.trainers import Trainer
 from netwright.trainers.minibatch import RuleMemory
 
@@ -53,6 +55,8 @@ class NetEstimator(Storable, ABC):
         Huber's threshold is in standard deviations of the target. Classes may also take "squared",
         and bounded output units "cross-entropy" or "atanh".
     weight_decay : λ in a penalty ½λΣw² on the mean loss. Biases are exempt.
+    penalties : objects from `penalties`, or text such as "sensitivity:inputs=age,weight=0.1"
+        They mean the plain textbook network, and each adds columns to `history_`.
     dropout : the share of hidden units that each training step silences.
     output_activation : "auto" (linear or softmax), "logistic", "tanh" or "scaled-tanh"
         Targets are kept inside the asymptotes: "tanh:0.2" makes them ±0.8. This and the next four
@@ -98,6 +102,7 @@ class NetEstimator(Storable, ABC):
         ordered: str | bool = "auto",
         loss: str = "auto",
         weight_decay: float = 0.0,
+        penalties: Penalty | str | Sequence[Penalty | str] = (),
         dropout: float = 0.0,
         output_activation: str = "auto",
         scaling: str = "auto",
@@ -119,6 +124,7 @@ class NetEstimator(Storable, ABC):
         self.ordered = ordered
         self.loss = loss
         self.weight_decay = weight_decay
+        self.penalties = penalties
         self.dropout = dropout
         self.output_activation = output_activation
         self.scaling = scaling
@@ -171,7 +177,7 @@ class NetEstimator(Storable, ABC):
         groups : a label for each row. Rows of one group are always held out together.
         X_val, y_val : your own validation set, in place of held-out rows.
         """
-        settings, rng = read_settings(self, classifies=self._classifies), new_rng(self.random_state)
+        settings, rng = self._settings(), new_rng(self.random_state)
         if (X_val is None) != (y_val is None):
             raise NetwrightError("Give both X_val and y_val, or neither.")
         if X_val is not None and (not settings.validate or settings.held_out):
@@ -184,11 +190,7 @@ class NetEstimator(Storable, ABC):
             problem = problem.with_own_validation(draft._read_problem(X_val, y_val, None)[0])
         try:
             with watched(settings.callbacks, draft):
-                if resumes and self.recipe_ != "a constant":
-                    outcome = resuming.retrain(self.graph_, problem, settings, rng)
-                    outcome = replace(outcome, recipe=f"{self._first_recipe}; {outcome.recipe}")
-                else:
-                    outcome = fit(problem, settings, rng)
+                outcome = draft._train(problem, located(settings, draft.schema_), rng, resumes)
             outcome = replace(outcome, graph=outcome.graph.measured(problem.values))
             # Compile now whatever `predict` needs, so that no later process has to.
             outcome.graph.outputs(problem.values[:1])
@@ -198,33 +200,40 @@ class NetEstimator(Storable, ABC):
         self.__dict__ = draft.__dict__
         return self
 
+    def _settings(self) -> Settings:
+        return read_settings(self, classifies=self._classifies)
+
+    def _train(
+        self, problem: Problem, settings: Settings, rng: np.random.Generator, resumes: bool
+    ) -> Outcome:
+        if not resumes or self.recipe_ == "a constant":
+            return fit(problem, settings, rng)
+        outcome = resuming.retrain(self.graph_, problem, settings, rng)
+        return replace(outcome, recipe=f"{self._first_recipe}; {outcome.recipe}")
+
     def _can_stream(self) -> bool:
         try:
-            settings = read_settings(self, classifies=self._classifies)
+            settings = self._settings()
         except NetwrightError:
             return True  # The call itself then says what is wrong.
         return bool(resuming.streaming_trainer(settings))  # Its refusal hides the method.
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, all_targets: Any = None) -> Self:
-        settings, first = (
-            read_settings(self, classifies=self._classifies),
-            not hasattr(self, "graph_"),
-        )
+        settings, first = self._settings(), not hasattr(self, "graph_")
         draft = copy.copy(self)
         if first and all_targets is not None:
             draft._learn_targets(all_targets, np.ones(len(all_targets)))
         problem, notes = draft._read_problem(X, y, sample_weight, first, all_targets is None)
+        settings = located(settings, draft.schema_)
         rng, memories = getattr(self, "_stream", None) or (new_rng(self.random_state), [])
         try:
             graph = resuming.first_graph(problem, settings, rng) if first else self.graph_
             with watched(settings.callbacks, draft, continues=not first):
-                graph, memories, losses = resuming.one_epoch(
-                    graph, memories, problem, settings, rng
-                )
+                graph, memories, rows = resuming.one_epoch(graph, memories, problem, settings, rng)
         except InfiniteValueError:
             raise inputs.locate_infinity(draft.schema_, problem.values) from None
         origin = "-".join(map(str, graph.members[0].sizes)) if first else self._first_recipe
-        history = extend_history(self.history_ if getattr(self, "_stream", None) else None, losses)
+        history = extend_history(self.history_ if getattr(self, "_stream", None) else None, rows)
         method = "not scored: partial_fit trains on every row"
         outcome = Outcome(graph, f"{origin}; trained by partial_fit", history, [], method)
         draft._adopt(outcome, notes)
@@ -275,7 +284,7 @@ class NetEstimator(Storable, ABC):
         self.validation_score_, self.linear_score_ = outcome.score, outcome.linear_score
         self.validation_method_, self.wild_rows_ = outcome.method, outcome.wild_rows
         self._intervals, self._stream = outcome.intervals, None
-        vars(self).pop("size_history_", None)  # Only a design function leaves one.
+        self.__dict__.pop("size_history_", None)  # Only a design function leaves one.
         self.notes_ = [*notes, *outcome.notes, *self._notes_on(outcome)]
         encoding = outcome.graph.encoding
         if len(idle := np.flatnonzero((encoding.gains == 0) & ~encoding.flagged)):

@@ -18,6 +18,7 @@ from netwright.models.heuristics import (
     read_output,
     read_restarts,
 )
+from netwright.models.penalising import read_penalties, require_usable
 from netwright.network.initial import Init
 from netwright.network.layers import Activation, CustomActivation, Layer
 from netwright.trainers import Trainer, from_text
@@ -49,6 +50,7 @@ def _require_consistent(settings: Settings) -> Settings:
         raise NetwrightError("A modular net's subnets cannot vote. Leave `combine=mean`.")
     if settings.modular and len({len(each.hidden or ()) for each in settings.restarts}) > 1:
         raise NetwrightError("A modular net's restarts must all have equally many hidden layers.")
+    require_usable(settings)
     return settings
 
 
@@ -93,6 +95,7 @@ def read_settings(model: Any, *, classifies: bool) -> Settings:
         restarts=restarts,
         votes=combine == "vote",
         modular=bool(model.modular),
+        penalties=read_penalties(model.penalties),
     )
     return _require_consistent(settings)
 

@@ -27,6 +27,11 @@ class Loss:
         """The one number, beside the sizes, that the kernels are told."""
         return 0.0
 
+    @property
+    def constants(self) -> Floats | None:
+        """The weights, which never change, of any layers that `chain` appends."""
+        return None
+
     def chain(self, layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
         """What runs ahead of the kernels, for a network of these layers."""
         return layers

@@ -16,10 +16,12 @@ from netwright.kernels import descent, passes
 from netwright.kernels.frames import GRADIENT, REMEMBER, Frame
 from netwright.kernels.machine import Floats, buffer
 from netwright.kernels.matrices import Indices
+from netwright.kernels.penalties import Terms
 from netwright.kernels.random import RandomState
 from netwright.network import callbacks
+from netwright.network.images import Jitter
 from netwright.network.layers import Dropout
-from netwright.network.network import Network
+from netwright.network.network import Network, placed
 from netwright.network.program import Detours, Program, whole_vectors
 from netwright.objectives.losses import Loss
 
@@ -46,11 +48,20 @@ class Table:
         return type(self)(inputs, targets, shares, self.origin)
 
 
+def decayed_weights(network: Network) -> NDArray[np.bool_]:
+    mask = np.zeros(len(network.weights), bool)
+    for layer, width, place in network.placed():
+        mask[place.start : place.start + layer.n_decayed(width)] = True
+    return mask
+
+
 class RowObjective:
     """E = mean(share·loss) + ½·weight_decay·Σw², biases excepted, in the table's precision.
 
     It owns working memory, so it serves one thread at a time.
     """
+
+    terms: Terms | None = None  # Penalties that mini-batch steps add to the loss.
 
     def __init__(
         self,
@@ -78,7 +89,8 @@ class RowObjective:
         self._program = Program(network.n_inputs, self.dtype, backward=True)
         outputs = self._program.add_chain(self.layers, detours)
         n_desired = self.desired.shape[1]
-        self._program.add_loss(outputs, network.n_outputs, loss.kernels, n_desired, loss.setting)
+        *_, (last, width, _) = placed(network.n_inputs, self.layers)
+        self._program.add_loss(outputs, last.n_out(width), loss.kernels, n_desired, loss.setting)
         self.frame = self._new_frame()
         self._flat_table = self.flat_table(self.table.inputs, self.desired)
 
@@ -93,13 +105,24 @@ class RowObjective:
 
     def _new_frame(self, *, jacobian: bool = False) -> Frame:
         frame = self._program.frame(jacobian=jacobian)
-        frame.weights[: len(self.network.weights)] = self.network.weights
+        frame.weights[: self._program.n_weights] = self._with_constants(self.network.weights)
         return frame
+
+    def _with_constants(self, weights: Floats) -> Floats:
+        return weights if self.loss.constants is None else np.append(weights, self.loss.constants)
+
+    @functools.cached_property
+    def row_work(self) -> int:
+        """Roughly how many multiply-adds a row takes on its way forward."""
+        return self.network.n_products + self._program.n_weights - len(self.network.weights)
 
     @property
     def is_noisy(self) -> bool:
         """Whether training passes are random, so that only mini-batch trainers can use them."""
-        return any(isinstance(layer, Dropout) and layer.rate for layer in self.network.layers)
+        return any(
+            isinstance(layer, Jitter) or (isinstance(layer, Dropout) and layer.rate)
+            for layer in self.network.layers
+        )
 
     @property
     def is_exact(self) -> bool:
@@ -123,10 +146,7 @@ class RowObjective:
     @functools.cached_property
     def decayed(self) -> NDArray[np.bool_]:
         """Which parameters weight decay applies to."""
-        mask = np.zeros(len(self.network.weights), bool)
-        for layer, width, place in self.network.placed():
-            mask[place.start : place.start + layer.n_decayed(width)] = True
-        return self.network.per_parameter(mask)
+        return self.network.per_parameter(decayed_weights(self.network))
 
     def _set(self, frame: Frame, parameters: Floats) -> None:
         free = self.network.owners is None
@@ -148,12 +168,15 @@ class RowObjective:
         pull = self.weight_decay * self.decayed * parameters
         return 0.5 * float(pull @ parameters), pull
 
+    def penalty_value(self, parameters: Floats) -> float:
+        return self.penalty(parameters)[0]
+
     def _sweep(
         self, parameters: Floats, rows: Indices, table: passes.Rows, gradient: Vector | None = None
     ) -> float:
         self._set(self.frame, parameters)
         mode, value = 0 if gradient is None else REMEMBER | GRADIENT, 0.0
-        for block in self._blocks(rows, len(self.network.weights)):
+        for block in self._blocks(rows, self.row_work):
             value += passes.sweep(self.frame, table, block, 1 / len(rows), mode)
             if gradient is not None:
                 gradient += self.frame.gradient[: len(gradient)]
@@ -163,6 +186,10 @@ class RowObjective:
         """The loss, without penalty, on any rows of the table."""
         return self._sweep(parameters, rows, self._flat_table)
 
+    def held_out_loss(self, parameters: Floats, rows: Indices) -> float:
+        """What early stopping goes by."""
+        return self.mean_loss(parameters, rows)
+
     def row_losses(self, parameters: Floats) -> Floats:
         """The unweighted loss of each of the objective's rows."""
         losses = np.zeros(len(self.table.shares), self.dtype)
@@ -170,17 +197,19 @@ class RowObjective:
         return losses[self.rows]
 
     def value(self, parameters: Floats) -> float:
-        return self.mean_loss(parameters, self.rows) + self.penalty(parameters)[0]
+        return self.mean_loss(parameters, self.rows) + self.penalty_value(parameters)
 
     def values(self, points: Vector) -> Vector:
         """The value at each row of parameters."""
         weights, sums = points, np.zeros(len(points))
         if self.network.owners is not None:
             weights = np.array([self.network.with_parameters(point).weights for point in points])
-        for block in self._blocks(self.rows, weights.size):
+        for block in self._blocks(self.rows, len(points) * self.row_work):
             scale = 1 / len(self.rows)
             passes.sweep_each(self.frame, self._flat_table, block, scale, weights, sums)
-        return sums + [self.penalty(point)[0] for point in points] if self.weight_decay else sums
+        if self.weight_decay or self.terms:
+            sums += [self.penalty_value(point) for point in points]
+        return sums
 
     def value_and_gradient(self, parameters: Floats) -> tuple[float, Vector]:
         gradient = np.zeros(len(self.network.weights))
@@ -224,8 +253,9 @@ class RowObjective:
             (start, end, paces[start], self.decayed[start])
             for start, end in itertools.pairwise(edges)
         ]
-        live, gradient, first, second = (buffer(self.size, self.dtype) for _ in range(4))
-        live[: self.size] = parameters
+        start = self._with_constants(parameters)  # The passes may read them from this memory.
+        live, gradient, first, second = (buffer(len(start), self.dtype) for _ in range(4))
+        live[: len(start)] = start
         table = np.array(stretches, descent.STRETCH)
         return descent.Update(live, gradient, first, second, table, settings)
 
@@ -247,6 +277,9 @@ class RowObjective:
         if owners is None:  # The passes can then work on the rule's own memory.
             frame = frame._replace(weights=update.parameters, gradient=update.gradient)
             owners = np.empty(0, np.intp)
-        decay = float(self.weight_decay)
-        descent.descend(frame, table or self._flat_table, update, steps, owners, decay)
+        decay, terms = float(self.weight_decay), self.terms
+        if terms:
+            shared = terms.frame._replace(weights=frame.weights, gradient=frame.gradient)
+            terms = terms._replace(frame=shared)
+        descent.descend(frame, table or self._flat_table, update, steps, owners, decay, terms)
         callbacks.raise_pending()

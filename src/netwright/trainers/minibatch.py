@@ -185,7 +185,7 @@ class MiniBatchRun(Run):
     def _descend(self, until_epoch: int) -> list[float]:
         """Run one slice, and return the mean loss of each epoch that it finishes."""
         trainer, objective, per_epoch = self._trainer, self._objective, self._per_epoch
-        step_work = max(len(objective.network.weights) * (self._batch + 8), _LEAST_STEP_WORK)
+        step_work = max(objective.row_work * (self._batch + 8), _LEAST_STEP_WORK)
         start = self.epoch * per_epoch + self._place
         end = min(until_epoch * per_epoch, start + SLICE_WORK // step_work + 1)
         done = (np.arange(start, end) + 0.5) / (max(trainer.epochs, 1) * per_epoch)

@@ -1,0 +1,125 @@
+"""Training with penalties: a record of them for each epoch, and fuzzy control of their weights."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from netwright.base.errors import NetwrightError
+from netwright.penalties import Penalty, Sensitivity, SoftSharing
+from netwright.penalties.objective import PenalisedObjective
+from netwright.trainers import BayesianLM, Hebb, LevenbergMarquardt, Perceptron, Run, Trainer
+from netwright.trainers.minibatch import MiniBatchTrainer
+from netwright.trainers.runs import RuledRun
+from netwright.trainers.stopping import StopRules
+
+Record = dict[str, list[float]]  # A number for each epoch, by the name of a column of history.
+
+_N_REVISIONS = 40  # Of a steered weight, over a whole run.
+_WEIGHTS = (1e-6, 1e3)
+_CLOSE, _FAR = 0.02, 0.6  # In ln(sensitivity/goal).
+# The change in ln μ if the penalty has done too much, enough or too little (rows), and what it
+# leaves undone is falling, steady or rising (columns).
+_RULES = np.array([[-0.9, -0.6, -0.3], [-0.1, 0.0, 0.1], [0.3, 0.6, 0.9]])
+
+
+def fuzzy_factor(undone: float, trend: float) -> float:
+    """The factor on a penalty's weight, by triangular memberships and their weighted mean."""
+    degrees = [
+        [np.interp(x, [-_FAR, 0, _FAR], peak) for peak in np.eye(3)] for x in (undone, trend)
+    ]
+    return 1.0 if abs(undone) < _CLOSE else math.exp(degrees[0] @ _RULES @ degrees[1])
+
+
+def require_pairing(trainer: Trainer, penalties: Sequence[Penalty]) -> None:
+    if trainer.after:
+        require_pairing(trainer.after, penalties)
+    if isinstance(trainer, Hebb | Perceptron):
+        raise NetwrightError(
+            f"Trainer {trainer.name!r} follows no gradient, so penalties cannot act on it. Use "
+            "`trainer=delta`."
+        )
+    shares = any(isinstance(penalty, SoftSharing) for penalty in penalties)
+    if shares and isinstance(trainer, BayesianLM):
+        raise NetwrightError(
+            "Trainer 'bayesian-lm' sets a prior on the weights, and so does soft sharing. Use "
+            "`trainer=lm`."
+        )
+
+
+def columns(objective: PenalisedObjective, readings: list[dict[str, float]]) -> dict[str, float]:
+    """One epoch's row of the history. A second penalty of one kind has _2 after its names."""
+    row, counts = dict[str, float](), Counter[str]()
+    for penalty, reading, weight in zip(
+        objective.penalties, readings, objective.strengths, strict=True
+    ):
+        counts[penalty.name] += 1
+        ending = f"_{counts[penalty.name]}" * (counts[penalty.name] > 1)
+        named = {**reading, f"{penalty.name.replace('-', '_')}_weight": float(weight)}
+        row |= {name + ending: value for name, value in named.items()}
+    return row
+
+
+class _PenalisedRun(Run):
+    def __init__(
+        self,
+        trainer: Trainer,
+        objective: PenalisedObjective,
+        rng: np.random.Generator,
+        record: Record,
+    ) -> None:
+        self._trainer, self._objective, self._rng, self._record = trainer, objective, rng, record
+        self._inner = trainer.start(objective, objective.network.parameters, rng)
+        super().__init__(self._inner.parameters)
+        self._undone: dict[int, float] = {}
+        self._steers = any(penalty.is_steered for penalty in objective.penalties)
+
+    @property
+    def position(self) -> float:
+        return self.epoch + self._inner.position - self._inner.epoch
+
+    def advance(self, until_epoch: int) -> None:
+        inner, trainer, objective = self._inner, self._trainer, self._objective
+        before = inner.epoch
+        inner.advance(before + 1)
+        self.parameters, self.stop_reason = inner.parameters, inner.stop_reason
+        losses = inner.losses[before:]
+        if self._steers and inner.stop_reason and not losses:  # So that every restart counts.
+            losses = [objective.value(self.parameters)]
+        if not losses:
+            return
+        self.losses += losses
+        readings = objective.readings(self.parameters)
+        for name, value in columns(objective, readings).items():
+            self._record.setdefault(name, []).append(value)
+        is_due = inner.stop_reason or not self.epoch % -(-trainer.epochs // _N_REVISIONS)
+        # Most full-batch methods remember losses, which a new weight has made untrue.
+        remembers = not isinstance(trainer, MiniBatchTrainer | LevenbergMarquardt)
+        if is_due and self._steer(readings) and (remembers or inner.stop_reason):
+            self._inner, self.stop_reason = (
+                trainer.begin(objective, self.parameters, self._rng),
+                None,
+            )
+
+    def _steer(self, readings: list[dict[str, float]]) -> bool:
+        """Revise the fuzzy weights, and say whether any changed."""
+        strengths = self._objective.strengths
+        before = strengths.copy()
+        for at, penalty in enumerate(self._objective.penalties):
+            if isinstance(penalty, Sensitivity) and penalty.is_steered and penalty.goal:
+                excess = math.log(readings[at][penalty.name] / penalty.goal + 1e-30)
+                undone = excess if penalty.direction == "down" else -excess
+                factor = fuzzy_factor(undone, undone - self._undone.get(at, undone))
+                strengths[at], self._undone[at] = np.clip(before[at] * factor, *_WEIGHTS), undone
+        return bool((strengths != before).any())
+
+
+def start(
+    trainer: Trainer, objective: PenalisedObjective, rng: np.random.Generator, record: Record
+) -> Run:
+    """Like `Trainer.start`. The run adds each epoch to the record."""
+    unruled = replace(trainer, **asdict(StopRules()))
+    run = _PenalisedRun(unruled, objective, rng, record)
+    return RuledRun(run, trainer.referee(objective)) if trainer.has_stop_rule else run
