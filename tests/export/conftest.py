@@ -127,6 +127,7 @@ _MAKERS = {
     "only categories": _only_categories,
     "classifier": _classifier,
     "votes": lambda: _classifier(combine="vote", n_members=4),
+    "costs": lambda: _classifier(cost_matrix=[[0, 1, 1], [9, 0, 2], [1, 0.5, 0]]),
     "images": _images,
 }
 
