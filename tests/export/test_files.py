@@ -36,7 +36,7 @@ def hostile():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({name: rng.normal(size=200) for name in HOSTILE[:-2]})
     for name in HOSTILE[-2:]:
-        X[name] = rng.choice(HOSTILE[:7], 200)
+        X[name] = rng.choice([*HOSTILE[:3], *HOSTILE[4:5], "Olive oil", "OLIVE OIL"], 200)
     y = np.resize(np.array([*HOSTILE, "<=50K", ">50K", "", "-1", "1"], object), 200)
     return nw.NetClassifier((3,), trainer="adam:epochs=1", validation=None).fit(X, y), X
 

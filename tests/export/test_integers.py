@@ -47,8 +47,8 @@ def test_each_curve_follows_its_formula_in_integers_and_in_floats(name, tmp_path
         model, truth = by_hand((Periodic(1, 1), Dense(1)), [1, 0, 0, 1, 0], X), np.cos
     else:
         model, truth = by_hand((Activation(name), Dense(1)), [1, 0], X), CURVES[name]
-    peak = abs(truth(X)).max()
-    assert_allclose(nw.export.quantize(model).predict(X), truth(X[:, 0]), atol=6e-4 + peak / 8000)
+    peak, model.validation_score_ = abs(truth(X)).max(), 1.0  # An exact model gets fine curves.
+    assert_allclose(nw.export.quantize(model).predict(X), truth(X[:, 0]), atol=1e-4 + peak / 8000)
     nw.export.to_c(model, tmp_path, precision="single")
     X = np.vstack([X, [[-1e6], [-40], [40]]][: 2 - (name == "cos")])
     assert_allclose(Program(tmp_path, ["-O2"]).run(X)[0], truth(X), atol=4e-6, rtol=1e-6)
@@ -75,12 +75,11 @@ def test_no_segment_is_steep_and_long_enough_to_overflow(shape):
         assert (rises << (16 - detail + octaves)).max() < 2**31 - 1
 
 
-@pytest.mark.parametrize(("width", "sum_type"), [(40, "int32_t"), (2100, "int64_t")])
+@pytest.mark.parametrize(("width", "sum_type"), [(40, "int32_t"), (200, "int64_t")])
 def test_the_worst_sum_does_not_overflow(width, sum_type, tmp_path):
     X = np.outer([-1.0, 1], np.ones(width))
     model = by_hand((Dense(1),), [*np.ones(width), 0], X)
     model.validation_score_ = -1e3  # So poor that the narrowest sums would do.
-    model.graph_ = replace(model.graph_, scales=np.full(1, 1.0))
     nw.export.to_fixed_c(model, tmp_path, tolerance=1)
     assert f"typedef {sum_type} sum_type" in (tmp_path / "model.c").read_text()
     program = Program(tmp_path)

@@ -32,6 +32,14 @@ def _as_numbers(column: Column) -> list[float] | None:
     return numbers.tolist() if is_exact else None
 
 
+def _codes(column: Column) -> dict[Any, int]:
+    """Each label's code. As in Python, text is known in other cases too."""
+    labels = _as_numbers(column) or column.categories + column.pooled
+    codes: dict[Any, int] = {label: min(at, len(column.categories)) for at, label in enumerate(labels)}
+    cases = () if _as_numbers(column) else (str.lower, str.upper, str.title, str.capitalize)
+    return {case(label): code for label, code in codes.items() for case in cases} | codes
+
+
 class _Builder:
     """Each method adds nodes, and returns the name of their result."""
 
@@ -65,11 +73,11 @@ class _Builder:
     def reshaped(self, x: str, *shape: int) -> str:
         return self.node("Reshape", x, self.whole([-1, *shape]))
 
-    def code(self, labels: str, column: Column, keys: dict[str, Any]) -> str:
+    def code(self, labels: str, codes: dict[Any, int]) -> str:
         """Each label's code, or -1."""
-        codes = [*range(len(column.categories)), *[len(column.categories)] * len(column.pooled)]
-        attributes = {"values_int64s": codes, "default_int64": -1, **keys}
-        return self.node("LabelEncoder", labels, domain="ai.onnx.ml", **attributes)
+        kind = "keys_strings" if isinstance(next(iter(codes)), str) else "keys_floats"
+        table: dict[str, Any] = {kind: list(codes), "values_int64s": list(codes.values())}
+        return self.node("LabelEncoder", labels, domain="ai.onnx.ml", default_int64=-1, **table)
 
     def one_hot(self, code: str, count: int) -> str:
         return self.cast(self.node("Equal", code, self.whole(np.arange(count))))
@@ -145,16 +153,14 @@ def _features(builder: _Builder, subject: TableSubject, texts: dict[int, str]) -
             continue
         if at in texts:
             x = node("Unsqueeze", texts[at], builder.whole([1]))
-            keys: dict[str, Any] = {"keys_strings": column.categories + column.pooled}
         else:
-            x, keys = builder.columns("inputs", [places[at]]), {"keys_floats": _as_numbers(column)}
+            x = builder.columns("inputs", [places[at]])
         if encoding.flagged[at] and at in texts:
-            empty = builder.code(x, Column("", categories=("",)), {"keys_strings": [""]})
-            flags.append(builder.one_hot(empty, 1))
+            flags.append(builder.one_hot(builder.code(x, {"": 0}), 1))
         elif encoding.flagged[at]:
             flags.append(builder.cast(node("IsNaN", x)))
         if column.n_codes:
-            code = builder.code(x, column, keys)
+            code = builder.code(x, _codes(column))
             is_unknown = node("Less", code, builder.whole(0))
             categories.append(node("Where", is_unknown, shares, builder.one_hot(code, len(shares))))
     return node("Concat", *numbers, *flags, *categories, axis=1)
@@ -220,5 +226,7 @@ def onnx_model(subject: TableSubject, name: str, *, double: bool) -> onnx.ModelP
         doc_string=subject.model.recipe_,
     )
     described = {"inputs": _listed(numeric), "outputs": _listed(list(subject.outputs))}
+    known = {text: subject.inputs[at].column for at, text in texts.items()}
+    described["labels"] = json.dumps({k: v.categories + v.pooled for k, v in known.items()})
     helper.set_model_props(model, described)
     return model

@@ -20,6 +20,7 @@ from netwright.kernels.columns import Doubles
 from netwright.kernels.integers import MISSING, MOST, ONE, OP, Integers, Tables
 
 _MOST_32 = 2**31 - 1
+_MOST_NARROW_TERMS = 128  # More would leave the average weight under nine bits.
 _SPARSE_SAVING = 64  # Bytes that a sparse op must save to be worth its code.
 
 
@@ -94,8 +95,9 @@ class _Packer:
     def _units(self, units: Units, op: Affine, *, in_place: bool) -> dict[str, int]:
         weights, (n_units, n_in) = units.weights.copy(), units.weights.shape
         room = MOST / abs(weights).max(axis=1).toarray().ravel().clip(1e-9)
-        if self.narrow:  # Rounding may add a half to each weight.
-            room = np.minimum(room, (2 * MOST - n_in) / abs(weights).sum(axis=1).clip(1e-9))
+        if self.narrow and np.diff(weights.indptr).max() <= _MOST_NARROW_TERMS:
+            budget = 2 * MOST - _MOST_NARROW_TERMS  # Rounding may add to each weight.
+            room = np.minimum(room, budget / abs(weights).sum(axis=1).clip(1e-9))
         shifts = np.log2(room).clip(0, 30 if self.narrow else 62).astype(np.int64)
         weights.data = _whole(weights.data * np.exp2(shifts).repeat(np.diff(weights.indptr)), MOST)
         weights.eliminate_zeros()
