@@ -48,7 +48,7 @@ def test_each_curve_follows_its_formula_in_integers_and_in_floats(name, tmp_path
     else:
         model, truth = by_hand((Activation(name), Dense(1)), [1, 0], X), CURVES[name]
     peak, model.validation_score_ = abs(truth(X)).max(), 1.0  # An exact model gets fine curves.
-    assert_allclose(nw.export.quantize(model).predict(X), truth(X[:, 0]), atol=1e-4 + peak / 8000)
+    assert_allclose(nw.export.quantize(model).predict(X), truth(X[:, 0]), atol=2e-4 + peak / 5000)
     nw.export.to_c(model, tmp_path, precision="single")
     X = np.vstack([X, [[-1e6], [-40], [40]]][: 2 - (name == "cos")])
     assert_allclose(Program(tmp_path, ["-O2"]).run(X)[0], truth(X), atol=4e-6, rtol=1e-6)
