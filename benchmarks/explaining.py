@@ -74,7 +74,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print_machine()
     with threadpool_limits(1):
-        header = ["Model", "Rows", "sensitivity, ms", "Times predict", "Times faster than permuting"]
+        header = ["Model", "Rows", "sensitivity, ms", "Times predict", "Permuting, times ours"]
         print_table(header, sensitivities())
         print_table(["Rows", "Five folds, s", "scikit-learn, s"], folds())
         print_table(["Rows", "Exactly the five true inputs", "Seconds"], selections())

@@ -60,11 +60,12 @@ def test_a_linear_categorys_effect_is_the_deviation_that_it_causes():
 def test_averages_are_those_of_the_rows_whatever_the_slices(n_outputs, chances):
     graph, values = committee(n_outputs), table(129)
     differentiator = Differentiator(graph, chances=chances)
-    jacobian = differentiator.jacobian(values) / (1 if chances else graph.scales[:, None])
+    jacobian = differentiator.jacobian(values)
     differentiator._slice_rows = 32
     slopes, effects, _ = differentiator.averages(values, n_jobs=2)
     assert slopes[:, [0, 2]] == pytest.approx(jacobian.mean(axis=0)[:, [0, 2]])
     expected = np.abs(jacobian).mean(axis=0) * differentiator.spreads
+    expected /= 1 if chances else graph.scales[:, None]
     assert effects[:, :3] == pytest.approx(expected[:, :3])
 
 

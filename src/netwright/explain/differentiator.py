@@ -5,17 +5,15 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import softmax
 
 from netwright.base.memory import require_memory
 from netwright.base.parallel import run_all
+from netwright.fitting.scaling import reciprocal
 from netwright.kernels import columns, derivatives
 from netwright.kernels.columns import Doubles
-from netwright.kernels.derivatives import Results
-from netwright.kernels.frames import COUNTING, Frame
+from netwright.kernels.frames import COUNTING
 from netwright.kernels.machine import Floats, buffer
-from netwright.kernels.matrices import PANEL
-from netwright.kernels.prediction import CHUNK, MEMBER
+from netwright.kernels.prediction import MEMBER
 from netwright.network import callbacks
 from netwright.network.encoding import Encoding, InfiniteValueError
 from netwright.network.graph import Graph
@@ -26,10 +24,10 @@ _SLICE_WORK = 2**30  # Products times rows times outputs in one call, which Ctrl
 
 
 class Averages(NamedTuple):
-    """Means over rows, as outputs by columns. A regressor's outputs are standardised."""
+    """Means over rows, as outputs by columns."""
 
-    slopes: Doubles  # By a number's own unit; 0 for a category.
-    effects: Doubles  # |slope| by a standard deviation of the column.
+    slopes: Doubles  # In the user's units; 0 for a category.
+    effects: Doubles  # |slope|, with the column and a regressor's output standardised.
     member_effects: Doubles  # The same for each member.
 
 
@@ -40,33 +38,35 @@ class Differentiator:
     """
 
     def __init__(self, graph: Graph, *, chances: bool = False) -> None:
-        self._graph, self._chances = graph, chances
+        encoding, n_outputs = graph.encoding, len(graph.scales)
         weights = np.concatenate([member.weights for member in graph.members])
-        self._program = program = Program(graph.encoding.n_features, weights.dtype, backward=True)
+        self._program = program = Program(encoding.n_features, weights.dtype, backward=True)
         members = []
         for member, share in zip(graph.members, graph.shares, strict=True):
             outputs = program.add_chain(member.layers)
             members.append((len(program), outputs, share))
-        self._ops, self._weights = program.ops(), buffer(len(weights), weights.dtype)
-        self._weights[: len(weights)] = weights
+        padded = buffer(len(weights), weights.dtype)
+        padded[: len(weights)] = weights
         # Two probabilities add up to one, so one backward pass serves both.
-        self._mirrored = chances and len(graph.scales) == 2
-        self._model = derivatives.Model(
-            graph.encoding.encoder,
-            _column_table(graph.encoding),
-            np.array(members, MEMBER),
-            graph.scales.copy(),
-            np.arange(int(self._mirrored), len(graph.scales)),
+        self._mirrored = chances and n_outputs == 2
+        wanted, table = np.arange(int(self._mirrored), n_outputs), _column_table(encoding)
+        ends = derivatives.memory_ends(
+            program.n_units, program.n_inputs, len(wanted), n_outputs * chances
         )
-        work = (sum(each.n_products for each in graph.members) + 1000) * len(self._model.wanted)
+        self._parts = (
+            *(program.ops(), padded, COUNTING, ends, *encoding.encoder, table),
+            *(np.array(members, MEMBER), graph.centres.copy(), graph.scales.copy(), wanted),
+        )
+        self._graph, self._memory, self._shape = graph, int(ends[-1]), (len(wanted), len(table))
+        work = (sum(member.n_products for member in graph.members) + 1000) * len(wanted)
         self._slice_rows = whole_vectors(_SLICE_WORK // work + 1)
-        self._is_number = graph.encoding.n_codes == 0
 
-    @property
-    def spreads(self) -> Doubles:
-        """What turns `jacobian` into effects: a number's standard deviation, a category's 1."""
-        gains, spreads = self._graph.encoding.gains, self._model.columns["spread"]
-        return np.divide(spreads, gains, out=1.0 - self._is_number, where=spreads * gains != 0)
+        self._is_number = is_number = encoding.n_codes == 0
+        units = np.ones(len(wanted)) if chances else graph.scales
+        self._factors = np.outer(units, np.where(is_number, encoding.gains, 1))
+        self._signs = np.where(is_number, -1, 1)
+        # What turns `jacobian` into effects: a number's standard deviation, or a category's 1.
+        self.spreads = table["spread"] * reciprocal(encoding.gains) + ~is_number
 
     def jacobian(self, values: Floats, n_jobs: int | None = 1) -> Doubles:
         """Rows by outputs by columns, in the user's units. A missing number's derivative is 0.
@@ -74,40 +74,35 @@ class Differentiator:
         A category has none. It gets the standard deviation of the first-order changes that
         switching to each category would bring.
         """
-        graph, shape = self._graph, (len(self._model.wanted), len(self._is_number))
-        what = f"The derivatives of {len(values):,} rows"
-        require_memory(8 * len(values) * len(graph.scales) * shape[1], what, "Give fewer rows.")
-        out, nothing = np.empty((len(values), *shape)), np.empty((0, *shape))
-        factors = np.where(self._is_number, graph.encoding.gains, 1)
-        factors = factors if self._chances else np.outer(graph.scales, factors)
+        n_bytes = 8 * len(values) * self._factors.size * (1 + 3 * self._mirrored)
+        require_memory(n_bytes, f"Differentiating {len(values):,} rows", "Give fewer at a time.")
+        out = np.empty((len(values), *self._shape))
 
         def fill(part: slice) -> None:
-            self._run(Results(out[part], nothing, np.empty((0, 0))), values[part])
-            out[part] *= factors
+            self._run(out[part], values[part], summing=False)
+            out[part] *= self._factors
             if (missing := np.isnan(values[part])).any():
                 out[part] *= ~(missing & self._is_number)[:, None]
 
         self._in_slices(fill, values, n_jobs)
-        if self._mirrored:
-            return np.hstack([np.where(self._is_number, -out, out), out])
-        return out
+        return np.hstack([out * self._signs, out]) if self._mirrored else out
 
     def averages(self, values: Floats, n_jobs: int | None = 1) -> Averages:
         """A missing number counts at the value that the encoding puts in its place."""
-        graph, shape = self._graph, (len(self._model.wanted), len(self._is_number))
+        n_members = len(self._graph.members)
 
         def add_up(part: slice) -> Doubles:
-            sums = np.zeros((len(graph.members) + 2, *shape))
-            self._run(Results(sums[:0], sums[1:], sums[0]), values[part])
+            sums = np.zeros((2 + n_members * (n_members > 1), *self._shape))
+            self._run(sums, values[part], summing=True)
             return sums
 
-        means = np.sum(self._in_slices(add_up, values, n_jobs), axis=0) / len(values)
-        means[0] *= graph.encoding.gains * self._is_number
+        means = functools.reduce(np.add, self._in_slices(add_up, values, n_jobs)) / len(values)
+        means[0] *= self._factors * self._is_number
         if self._mirrored:
-            means = np.hstack([means, means])
+            means = means.repeat(2, axis=1)
             means[0, 0] *= -1
-        means *= (graph.scales != 0)[:, None]
-        return Averages(means[0], means[-1], means[1:-1] if len(graph.members) > 1 else means[-1:])
+        means[:, self._graph.scales == 0] = 0
+        return Averages(means[0], means[1], means[-n_members:])
 
     def _in_slices(self, work: Callable[[slice], T], values: Floats, n_jobs: int | None) -> list[T]:
         self._graph.encoding.check(values)
@@ -115,23 +110,15 @@ class Differentiator:
         parts = [slice(start, start + step) for start in range(0, len(values), step)]
         return run_all([functools.partial(work, part) for part in parts], n_jobs)
 
-    def _run(self, out: Results, values: Floats) -> None:
-        program, chances = self._program, np.empty((0, 0))
-        if self._chances:
-            chances = softmax(self._graph.outputs(values), axis=1)
-        n_features, pitch = program.n_inputs, min(CHUNK, whole_vectors(len(values)))
-        units = (program.n_units,) * 2 + (PANEL, n_features, n_features * len(self._model.wanted))
-        signals, deltas, scratch, features, blend = (
-            buffer(count * pitch, program.dtype) for count in units
-        )
-        unused, no_random = scratch[:0], np.empty(0, np.uint64)
-        frame = Frame(
-            self._ops, self._weights, unused, signals, deltas, unused, scratch, COUNTING, no_random
-        )
-        flat = columns.flat(values)
-        if not derivatives.differentiate(out, flat, chances, frame, features, blend, self._model):
+    def _run(self, out: Doubles, values: Floats, *, summing: bool) -> None:
+        memory = buffer(self._memory, self._program.dtype)
+        if not derivatives.differentiate(out, summing, columns.flat(values), memory, *self._parts):
             raise InfiniteValueError("The table holds infinity.")
         callbacks.raise_pending()
+
+
+# Building one takes longer than differentiating a thousand rows of a small network.
+differentiator_of = functools.lru_cache(maxsize=2)(Differentiator)
 
 
 def _column_table(encoding: Encoding) -> np.ndarray:

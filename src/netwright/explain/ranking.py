@@ -1,22 +1,20 @@
 """How strongly a model's outputs respond to each input."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from netwright.base.errors import NetwrightError
 from netwright.base.results import Result, aligned, figure
-from netwright.explain.differentiator import Differentiator
+from netwright.explain.differentiator import Differentiator, differentiator_of
 from netwright.kernels.columns import Doubles
-from netwright.kernels.machine import Floats
 from netwright.models.inputs import locate_infinity
 from netwright.models.table_models import require_table_model
 from netwright.network.encoding import InfiniteValueError
 
+T = TypeVar("T")
 _BAR, _MOST_SHOWN = 20, 60
 
 
@@ -33,7 +31,6 @@ class Sensitivity(Result):
     effects: Doubles  # By output: the mean |derivative| times the input's standard deviation.
     slopes: Doubles  # By output: the mean derivative, in the user's units. NaN for a category.
     member_importance: Doubles
-    n_rows: int
     notes: list[str]
 
     def lines(self) -> Iterator[str]:
@@ -58,21 +55,21 @@ class Sensitivity(Result):
 
 
 def output_names(model: Any) -> list[str]:
-    if is_classifier(model):
+    if model._classifies:
         return [f"p({label})" for label in model.classes_.tolist()]
     return list(model.target_names_)
 
 
 def _votes(model: Any) -> bool:
-    return not all(layer.is_exact for each in model.graph_.members for layer in each.layers)
+    return not model.graph_.members[-1].layers[-1].is_exact
 
 
-@contextmanager
-def _rows_of(model: Any, X: Any, tool: str) -> Iterator[tuple[Differentiator, Floats]]:
-    require_table_model(model, tool)
+def _differentiate(model: Any, X: Any, method: Callable[..., T]) -> T:
     values = model._values(X)
     try:
-        yield Differentiator(model.graph_, chances=is_classifier(model)), values
+        return method(
+            differentiator_of(model.graph_, chances=model._classifies), values, model.n_jobs
+        )
     except InfiniteValueError:  # Looking for one beforehand would cost as much as a small network.
         raise locate_infinity(model.schema_, values) from None
 
@@ -95,12 +92,12 @@ def derivatives(model: Any, X: Any) -> Doubles:
     an unused column get 0. A category, which has no derivative, gets the standard deviation of the
     first-order changes that switching to each of its values would bring.
     """
-    with _rows_of(model, X, "derivatives") as (differentiator, values):
-        if _votes(model):
-            raise NetwrightError(
-                "A vote changes in jumps, so it has no useful derivatives. Fit with `combine=mean`."
-            )
-        return _by_input(model, differentiator.jacobian(values, model.n_jobs))
+    require_table_model(model, "derivatives")
+    if _votes(model):
+        raise NetwrightError(
+            "A vote changes in jumps, so it has no useful derivatives. Fit with `combine=mean`."
+        )
+    return _by_input(model, _differentiate(model, X, Differentiator.jacobian))
 
 
 def sensitivity(model: Any, X: Any) -> Sensitivity:
@@ -109,12 +106,12 @@ def sensitivity(model: Any, X: Any) -> Sensitivity:
     An importance of 0.5 says that moving the input by its standard deviation in training typically
     moves a target by half of its own, or a probability by 0.5, were the slope to hold.
     """
-    with _rows_of(model, X, "sensitivity") as (differentiator, values):
-        slopes, effects, member_effects = differentiator.averages(values, model.n_jobs)
+    require_table_model(model, "sensitivity")
+    slopes, effects, member_effects = _differentiate(model, X, Differentiator.averages)
     graph, names = model.graph_, model.schema_.names
-    units = 1.0 if is_classifier(model) else graph.scales[:, None]
-    importance = _by_input(model, effects.mean(axis=0))
-    members = _by_input(model, member_effects.mean(axis=1))
+    units = 1.0 if model._classifies else graph.scales[:, None]
+    importance = _by_input(model, effects.sum(axis=0) / len(effects))
+    members = _by_input(model, member_effects.sum(axis=1) / len(effects))
     kinds = {column.name: column.kind for column in model.schema_.columns}
     notes = ["The model is a constant, so no input matters."] * (not importance.any())
     if _votes(model):
@@ -125,10 +122,9 @@ def sensitivity(model: Any, X: Any) -> Sensitivity:
         outputs=output_names(model),
         importance=importance,
         spread=np.sqrt(graph.shares @ (members - graph.shares @ members) ** 2),
-        ranking=[names[at] for at in np.argsort(-importance, kind="stable")],
+        ranking=[names[at] for at in (-importance).argsort(kind="stable").tolist()],
         effects=_by_input(model, effects * units),
-        slopes=_by_input(model, np.where(graph.encoding.n_codes, np.nan, slopes * units)),
+        slopes=_by_input(model, np.where(graph.encoding.n_codes, np.nan, slopes)),
         member_importance=members,
-        n_rows=len(values),
         notes=notes,
     )

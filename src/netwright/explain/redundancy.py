@@ -91,7 +91,7 @@ def dependence(
         if finding:
             r2[place], others = finding.skill, np.arange(size) != place
             effects[place, others] = finding.averages.effects.mean(axis=0)
-            slopes[place, others] = finding.averages.slopes[0] * finding.graph.scales[0]
+            slopes[place, others] = finding.averages.slopes[0]
     slopes[n_codes > 0] = slopes[:, n_codes > 0] = np.nan
     dependent = {
         name: [

@@ -10,11 +10,21 @@ from numpy.typing import NDArray
 
 from netwright.kernels.columns import Doubles, Encoder, encode_rows
 from netwright.kernels.compiler import inlined, inner, kernel
-from netwright.kernels.frames import REMEMBER, UPSTREAM, Frame, call, pitch_of, pointer_to
+from netwright.kernels.frames import (
+    REMEMBER,
+    UPSTREAM,
+    Frame,
+    FramePointer,
+    call,
+    pitch_of,
+    pointer_to,
+)
+from netwright.kernels.functions import exp
 from netwright.kernels.machine import Floats, flush_denormals, restore_denormals
+from netwright.kernels.matrices import PANEL
 from netwright.kernels.passes import forward, gather
 from netwright.kernels.prediction import CHUNK
-from netwright.kernels.vectors import Vec, filled, first, lanes_of, load, sqrt, store, total
+from netwright.kernels.vectors import Vec, filled, first, lanes_of, load, sqrt, store, total, where
 
 COLUMN = np.dtype(
     [
@@ -31,16 +41,9 @@ class Model(NamedTuple):
     encoder: Encoder
     columns: NDArray[np.void]
     members: NDArray[np.void]  # As for prediction.
-    scales: Doubles  # Of the outputs.
+    centres: Doubles  # Of the outputs.
+    scales: Doubles
     wanted: NDArray[np.intp]  # The outputs to differentiate.
-
-
-class Results(NamedTuple):
-    """What is asked for: either `rows` or the other two are empty."""
-
-    rows: Doubles  # Rows by outputs by columns: a number's slope, a category's effect.
-    effects: Doubles  # Summed over rows: each member and then the committee, by outputs by columns.
-    slopes: Doubles  # The committee's, summed over rows: outputs by columns.
 
 
 @inlined
@@ -83,59 +86,101 @@ def _write_rows(out: Doubles, output: int, slopes: Floats, model: Model) -> None
 
 
 @inner
-def _seed(deltas: Floats, output: int, chances: Doubles, scales: Doubles, pitch: int) -> None:
+def _find_chances(chances: Floats, pointer: FramePointer, model: Model, count: int) -> None:
+    """The committee's probabilities, a unit for each class."""
+    pitch, lanes, first_op = pitch_of(chances, count), lanes_of(chances), 0
+    n_classes, mode = len(model.scales), REMEMBER if len(model.members) == 1 else 0
+    chances[: n_classes * pitch] = 0
+    for member in model.members:
+        forward(pointer, first_op, member.end, count, mode)
+        _add(chances, member.share, pointer[0].values[member.outputs * pitch :], n_classes * pitch)
+        first_op = member.end
+    for row in range(0, pitch, lanes):
+        top, sums = filled(chances, -np.inf), filled(chances, 0.0)
+        for unit in range(n_classes):
+            output = model.centres[unit] + model.scales[unit] * load(chances, unit * pitch + row)
+            store(chances, unit * pitch + row, output, pitch)
+            top = where(output > top, output, top)
+        for at in range(row, n_classes * pitch, pitch):
+            odds = exp(load(chances, at) - top)
+            store(chances, at, odds, pitch)
+            sums += odds
+        for at in range(row, n_classes * pitch, pitch):
+            store(chances, at, load(chances, at) / sums, pitch)
+
+
+@inner
+def _seed(seeds: Floats, output: int, chances: Floats, scales: Doubles, pitch: int) -> None:
     """The output's derivative by a member's outputs: through the softmax, if there are chances."""
-    for unit, scale in enumerate(scales):
-        own, seeds = np.float64(unit == output), deltas[unit * pitch : (unit + 1) * pitch]
-        seeds[:] = own
-        for row in range(min(len(chances), pitch)):
-            seeds[row] = scale * chances[row, output] * (own - chances[row, unit])
+    seeds[: len(scales) * pitch] = 0
+    seeds[output * pitch : (output + 1) * pitch] = 1
+    for row in range(0, pitch if len(chances) else 0, lanes_of(seeds)):
+        own, rest = load(chances, output * pitch + row), filled(seeds, 0.0)
+        for unit, scale in enumerate(scales):
+            if unit != output:
+                other = load(chances, unit * pitch + row)
+                store(seeds, unit * pitch + row, -scale * (own * other), pitch)
+                rest += other  # Unlike 1 - own, this keeps its digits when the model is sure.
+        store(seeds, output * pitch + row, scales[output] * (own * rest), pitch)
+
+
+@inlined
+def _add(sums: Floats, share: float, values: Floats, size: int) -> None:
+    for i in range(0, size, lanes_of(sums)):
+        store(sums, i, load(sums, i) + share * load(values, i), size - i)
 
 
 @kernel
 def differentiate(
-    out: Results,
-    values: Floats,
-    chances: Doubles,
-    frame: Frame,
-    features: Floats,
-    blend: Floats,
-    model: Model,
+    out: Doubles, summing: bool, values: Floats, memory: Floats, *parts: np.ndarray
 ) -> bool:
-    """Derivatives by the features, of the networks' outputs or else of the rows' `chances`.
+    """Derivatives by the features. False if a value is infinite.
 
-    `features` and `blend` are scratch, for a chunk's inputs and for the committee's slopes. The
-    frame's deltas must be apart from its values. False if a value is infinite.
+    `out` is rows by outputs by columns: a number's slope, or a category's effect. With `summing`
+    it holds sums over rows instead: the committee's slopes, its effects, and each member's effects.
+    `parts` are the arrays named below, which are quicker to pass from Python than named tuples.
     """
+    (ops, weights, counting, ends), model = parts[:4], Model(Encoder(*parts[4:8]), *parts[8:])
+    signals, deltas, scratch = memory[: ends[0]], memory[ends[0] : ends[1]], memory[ends[1] :]
+    features, blend, chances = memory[ends[2] :], memory[ends[3] :], memory[ends[4] : ends[5]]
+    no_random = counting[:0].view(np.uint64)
+    frame = Frame(
+        ops, weights, scratch, signals, deltas, scratch, scratch, counting, no_random, CHUNK
+    )
     n_rows, n_features = len(values) // len(model.columns), len(model.encoder.frequencies)
     before, pointer, finite = flush_denormals(), pointer_to(frame), True
-    deltas, summing = frame.deltas, len(out.rows) == 0
+    is_alone = len(model.members) == 1
     for start in range(0, n_rows, CHUNK):
         count = min(CHUNK, n_rows - start)
-        rows, pitch, first_op = frame.counting[:count], pitch_of(deltas, count), 0
+        rows, pitch, first_op = counting[:count], pitch_of(deltas, count), 0
         size = n_features * pitch
         finite &= encode_rows(features, values, rows, start, model.encoder)
-        gather(frame.values, 0, features, n_features, rows)
+        gather(signals, 0, features, n_features, rows)
+        if len(chances):
+            _find_chances(chances, pointer, model, count)
         blend[: len(model.wanted) * size] = 0
         for number, member in enumerate(model.members):
-            forward(pointer, first_op, member.end, count, REMEMBER)
+            if not (is_alone and len(chances)):
+                forward(pointer, first_op, member.end, count, REMEMBER)
             for place, output in enumerate(model.wanted):
-                seeds = deltas[member.outputs * pitch :]
-                _seed(seeds, output, chances[start : start + count], model.scales, pitch)
+                _seed(deltas[member.outputs * pitch :], output, chances, model.scales, pitch)
                 for index in range(member.end - 1, first_op - 1, -1):
-                    op = frame.ops[index]
-                    call(op.backward, (pointer, op, count, np.intp(UPSTREAM)))
-                slopes = blend[place * size :]
-                for i in range(0, size, lanes_of(blend)):
-                    store(slopes, i, load(slopes, i) + member.share * load(deltas, i), size - i)
-                if summing and len(model.members) > 1:
-                    _add_up(out.effects[number, place], out.slopes[0, :0], deltas, model, count)
+                    call(ops[index].backward, (pointer, ops[index], count, np.intp(UPSTREAM)))
+                _add(blend[place * size :], member.share, deltas, size)
+                if summing and not is_alone:
+                    _add_up(out[2 + number, place], out[0, 0, :0], deltas, model, count)
             first_op = member.end
         for place in range(len(model.wanted)):
-            slopes = blend[place * size :]
             if summing:
-                _add_up(out.effects[-1, place], out.slopes[place], slopes, model, count)
+                _add_up(out[1, place], out[0, place], blend[place * size :], model, count)
             else:
-                _write_rows(out.rows[start : start + count], place, slopes, model)
+                _write_rows(out[start : start + count], place, blend[place * size :], model)
     restore_denormals(before)
     return finite
+
+
+def memory_ends(n_units: int, n_features: int, n_wanted: int, n_chances: int) -> NDArray[np.intp]:
+    """Where signals, deltas, scratch, features, the committee's slopes and its chances end."""
+    return CHUNK * np.cumsum(
+        [n_units, n_units, PANEL, n_features, n_features * n_wanted, n_chances]
+    )

@@ -29,7 +29,7 @@ def require_table_model(model: Any, tool: str, *, fitted: bool = True) -> None:
         raise NetwrightError(
             f"{tool} needs a NetRegressor, NetClassifier or ConvClassifier, and this is {given}."
         )
-    if fitted:
+    if fitted and not hasattr(model, "graph_"):
         check_is_fitted(model)
 
 
