@@ -25,6 +25,7 @@ from netwright.models.costs import CostMatrix, read_costs
 from netwright.models.estimator import NetEstimator
 from netwright.network.layers import CustomActivation
 from netwright.network.storage import Json, Shelf
+from netwright.penalties import Penalty
 from netwright.trainers import Trainer
 
 
@@ -78,6 +79,7 @@ class NetClassifier(ClassifierMixin, NetEstimator):
         ordered: str | bool = "auto",
         loss: str = "auto",
         weight_decay: float = 0.0,
+        penalties: Penalty | str | Sequence[Penalty | str] = (),
         dropout: float = 0.0,
         output_activation: str = "auto",
         scaling: str = "auto",
@@ -100,6 +102,7 @@ class NetClassifier(ClassifierMixin, NetEstimator):
             ordered=ordered,
             loss=loss,
             weight_decay=weight_decay,
+            penalties=penalties,
             dropout=dropout,
             output_activation=output_activation,
             scaling=scaling,
