@@ -1,16 +1,19 @@
 """Quantities against the epoch."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from bokeh.models import DataRange1d, NumeralTickFormatter, Plot
+from bokeh.models import DataRange1d, LegendItem, NoOverlap, NumeralTickFormatter, Plot
 
 from netwright.kernels.columns import Doubles
 from netwright.views import theme
 from netwright.views.chart import Chart, Columns, Sources
 
 MOST_POINTS = 600
+_MOST_DOTS = 20  # A line through so few readings would claim too much.
+_KINDS = {"Training": theme.BLUE, "Validation": theme.ORANGE}
 _EARLIER = (theme.GREEN, theme.PURPLE, *theme.SERIES[4:6])
 MOST_EARLIER = len(_EARLIER)
 
@@ -27,10 +30,12 @@ def thinned(curve: Doubles) -> Doubles:
     epochs, values = curve
     if len(epochs) <= MOST_POINTS:
         return curve
-    count, last = MOST_POINTS // 3, epochs[-1]
-    wanted = np.concatenate([np.linspace(0, last, count), np.geomspace(1, last, count // 2)])
+    # As a curve grows these marks stay where they were, so thinning it again opens no gaps.
+    last = max(epochs[-1], 1)
+    stride, powers = 2 ** np.ceil(np.log2(last / 256)), np.arange(np.log2(last) * 8) / 8
+    wanted = np.concatenate([np.arange(0, last, stride), 2**powers, [last]])
     places = np.searchsorted(epochs, wanted).clip(max=len(epochs) - 1)
-    return curve[:, np.unique([*places, values.argmin()])]
+    return curve[:, np.union1d(places, np.fmin(values, np.inf).argmin())]
 
 
 def _lines(curves: Sequence[Doubles], first: int) -> Columns:
@@ -54,27 +59,30 @@ def _plot(sources: Sources, label: str, log_epochs: bool) -> Plot:
     plot = theme.new_plot("Epoch", label, **ranges, **kinds)
     plot.xaxis.formatter = NumeralTickFormatter(format="0.[00]a")
     plot.xaxis.ticker.desired_num_ticks = plot.yaxis.ticker.desired_num_ticks = 4
+    plot.xaxis.update(major_label_policy=NoOverlap(min_distance=12), axis_label_standoff=0)
     corners = plot.scatter("x", "y", source=sources["extent"], alpha=0)
     plot.x_range.renderers = plot.y_range.renderers = [corners]
     return plot
 
 
-def _draw_errors(
-    sources: Sources, label: str, log_epochs: bool, validates: bool, earlier: tuple[str, ...]
-) -> Plot:
+def _draw_errors(sources: Sources, label: str, log_epochs: bool) -> Plot:
     plot = _plot(sources, label, log_epochs)
-    plot.vspan("x", source=sources["changes"], color=theme.FAINT, line_dash="dotted")
-    before = plot.multi_line("x", "y", source=sources["earlier"], color="colour", line_width=1.3)
-    lines, key = [before], []
-    for name, colour in [("Training", theme.BLUE), ("Validation", theme.ORANGE)][: 1 + validates]:
-        source = sources[name]
+    plot.vspan("x", source=sources["changes"], color=theme.MUTED, line_dash="dotted")
+    lines = [plot.multi_line("x", "y", source=sources["earlier"], color="colour", line_width=1.3)]
+    for name, colour in _KINDS.items():
         plot.multi_line("x", "y", source=sources[f"Other {name}"], color=colour, alpha=0.25)
-        lines.append(plot.multi_line("x", "y", source=source, color=colour, line_width=2))
-        key.append((name, {"color": colour, "line_width": 2}))
-    key += [(name, {"color": colour}) for name, colour in zip(earlier, _EARLIER, strict=False)]
-    theme.add_key(plot, key, 3)
+        lines.append(plot.multi_line("x", "y", source=sources[name], color=colour, line_width=2))
+    samples = plot.segment(1, 1, 1, 1, source=sources["key"], color="colour", line_width=2)
+    theme.add_legend(plot, [LegendItem(label={"field": "name"}, renderers=[samples])], 3)
     theme.add_tips(plot, lines, [("Epoch", "$snap_x{0,0}"), (label, "$snap_y")])
     return plot
+
+
+@functools.lru_cache(maxsize=8)
+def _key(n_kinds: int, *earlier: str) -> Columns:
+    """The legend is data, since drawing anew for each run would slow short fits."""
+    names = [*list(_KINDS)[:n_kinds], *(theme.plain(name, 28) for name in earlier)]
+    return {"name": names, "colour": [*list(_KINDS.values())[:n_kinds], *_EARLIER[: len(earlier)]]}
 
 
 def error_curves(
@@ -91,17 +99,18 @@ def error_curves(
     first, validates = int(log_epochs), bool(errors.validation.size)
     before = [each.validation if each.validation.size else each.training for _, each in earlier]
     data = {"earlier": _lines(before, first) | {"colour": list(_EARLIER[: len(before)])}}
-    for at, name in enumerate(("Training", "Validation")):
+    for at, name in enumerate(_KINDS):
         data[name] = _lines([thinned(errors[at])], first)
         data[f"Other {name}"] = _lines([thinned(each[at]) for each in others], first)
     data |= {"extent": _extent([*data.values()], first), "changes": {"x": np.array(changes, float)}}
-    labels = (label, log_epochs, validates, tuple(name for name, _ in earlier))
-    return Chart("Error", _draw_errors, labels, data, caption)
+    data["key"] = _key(1 + validates, *(name for name, _ in earlier))
+    return Chart("Error", _draw_errors, (label, log_epochs), data, caption)
 
 
 def _draw_gauge(sources: Sources, label: str, log_epochs: bool) -> Plot:
     plot = _plot(sources, label, log_epochs)
     line = plot.multi_line("x", "y", source=sources["line"], color=theme.INK, line_width=1.3)
+    plot.scatter("x", "y", source=sources["dots"], color=theme.INK, size=4)
     theme.add_tips(plot, [line], [("Epoch", "$snap_x{0,0}"), (label, "$snap_y")])
     return plot
 
@@ -111,5 +120,6 @@ def gauge(
 ) -> Chart:
     """One positive quantity, such as a rate or a norm."""
     line = _lines([thinned(curve)], int(log_epochs))
-    data = {"line": line, "extent": _extent([line], int(log_epochs))}
+    dots = {name: each[: _MOST_DOTS * (len(each) <= _MOST_DOTS)] for name, (each,) in line.items()}
+    data = {"line": line, "dots": dots, "extent": _extent([line], int(log_epochs))}
     return Chart(title, _draw_gauge, (label, log_epochs), data, caption)

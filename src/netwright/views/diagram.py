@@ -30,7 +30,7 @@ _COLUMNS = {
     "dead": ("x", "y", "height"),
     "left": ("y", "text"),
     "right": ("y", "text"),
-    "below": ("x", "text"),
+    "notes": ("x", "y", "text"),
 }
 _LISTS = ("image", "name", "activity", "text")
 
@@ -46,7 +46,7 @@ class Pick:
 
 def _draw(sources: Sources, left: int, right: int) -> Plot:
     borders = {"min_border_left": left, "min_border_right": right, "min_border_bottom": 36}
-    plot = theme.new_plot(x_range=(-0.07, 1.07), y_range=(-0.01, 1.01), **borders)
+    plot = theme.new_plot("", "", x_range=(-0.07, 1.07), y_range=(-0.01, 1.01), **borders)
     plot.axis.visible = plot.grid.visible = False
     colours = linear_cmap("value", theme.SIGNED, -1, 1)
     image = {"color_mapper": colours.transform, "anchor": "center"}
@@ -59,11 +59,11 @@ def _draw(sources: Sources, left: int, right: int) -> Plot:
     plot.rect(*tile, source=sources["saturated"], line_color=theme.PURPLE, line_width=3, **outline)
     plot.rect(*tile, source=sources["dead"], width_units="screen", color=theme.INK)
     # The overlay is not clipped, so these can stand in the margins.
-    beside = {"y": "y", "text_baseline": "middle", "level": "overlay"}
+    beside: dict[str, Any] = {"y": "y", "text_baseline": "middle", "level": "overlay"}
     theme.add_text(plot, x=0, x_offset=-21, source=sources["left"], text_align="right", **beside)
     theme.add_text(plot, x=1, x_offset=21, source=sources["right"], **beside)
-    below = {"y_offset": 7, "text_align": "center", "text_baseline": "top", "level": "overlay"}
-    theme.add_text(plot, colour=theme.MUTED, x="x", y=0, source=sources["below"], **below)
+    below = beside | {"y_offset": 7, "text_align": "center", "text_baseline": "top"}
+    theme.add_text(plot, 11, theme.MUTED, x="x", source=sources["notes"], **below)
     square = {"marker": "square", "size": 11}
     key = {
         "Positive": {"color": theme.SIGNED[-30], "line_width": 4},
@@ -79,6 +79,10 @@ def _draw(sources: Sources, left: int, right: int) -> Plot:
 def _heights(count: int) -> Doubles:
     """From the top down."""
     return 0.5 + ((count - 1) / 2 - np.arange(count)) * min(1 / count, 0.24)
+
+
+def _tile_height(count: int) -> float:
+    return 1 / count if count > _MOST_TILES else min(0.8 / count, 0.11)
 
 
 def _spread(count: int, most: int) -> Any:
@@ -141,7 +145,7 @@ class _Sketch:
             self.add("tiles", 1, image=[_heat_map(shown[:, 0])], x=x, y=0.5, height=1.0)
             self.add("units", 1, x=x, y=0.5, height=1.0, name=[f"{count} units"], activity=[""])
             return
-        place = {"x": x, "y": _heights(count), "height": min(0.8 / count, 0.125)}
+        place = {"x": x, "y": _heights(count), "height": _tile_height(count)}
         ranges = zip(layer.values.min(axis=1), layer.values.max(axis=1), strict=True)
         activity = [f"{low:.3g} to {high:.3g}" for low, high in ranges]
         self.add("tiles", count, image=list(shown.astype(np.float32)), **place)
@@ -150,7 +154,7 @@ class _Sketch:
     def flag_units(self, layer: Signals, x: float) -> str:
         """Mark the stuck units, and count them in words."""
         count, words = len(layer.values), []
-        height = 1 / count if count > _MOST_TILES else min(0.8 / count, 0.125)
+        height = _tile_height(count)
         for name, is_stuck in ("saturated", layer.saturated()), ("dead", layer.dead()):
             if n_stuck := int(is_stuck.sum()):
                 self.add(name, n_stuck, x=x, y=_heights(count)[is_stuck], height=height)
@@ -168,7 +172,7 @@ class _Sketch:
         ]
         self.add(side, len(names), y=_heights(len(names)), text=texts)
         longest = max(map(len, names))
-        return 12 + 7 * (max(longest, 8) if between == "\n" else longest + 8 * bool(values))
+        return 12 + 7 * (max(longest, 7) if between == "\n" else longest + 5 * bool(values))
 
 
 def network_diagram(
@@ -189,7 +193,7 @@ def network_diagram(
     extra = pick.features if pick else features[:0] if plane is None else plane
     layers, n_rows = list(signals(network, np.vstack([features, extra]))), len(features)
     stripes = layers[-1].values[0, :n_rows].argsort()[_spread(n_rows, _STRIPES)]
-    sketch, gap, margins = _Sketch(), 1 / max(len(layers) - 1, 1), []
+    sketch, gap, margins = _Sketch(), 1 / (len(layers) - 1), []
     for depth, layer in enumerate(layers):
         count, x, more = len(layer.values), depth * gap, layer.values[:, n_rows:]
         layer = replace(layer, values=layer.values[:, :n_rows])
@@ -199,7 +203,9 @@ def network_diagram(
         names = [str(unit + 1) for unit in range(min(count, _MOST_TILES))]
         if layer.onward is not None:
             sketch.add_weights(layer.onward[:-1] * (more if pick else 1), x, gap)
-        if depth and layer.onward is not None:
+        elif not depth:
+            sketch.add("notes", 1, x=gap / 2, y=0.55, text=["→"])
+        if 0 < depth < len(layers) - 1:
             label = f"{count} {layer.kind}\n{sketch.flag_units(layer, x)}"
         else:
             side, word, given = ("right", "output", outputs) if depth else ("left", "input", inputs)
@@ -207,10 +213,9 @@ def network_diagram(
             is_named = len(given) == count <= _MOST_TILES
             given = [theme.plain(name, _NAME_LETTERS) for name in given] if is_named else []
             margins.append(sketch.add_names(side, given, values))
-            word = word if depth or count == network.n_inputs else "feature"
             names, label = given or names, f"{count} {word}{'s' * (count > 1)}"
         sketch.add_units(layer, shown, x, names)
-        sketch.add("below", 1, x=x, text=[label])
+        sketch.add("notes", 1, x=x, y=0.0, text=[label])
     if caption is None:
         across = "the rows, from low output to high" if plane is None else "the plane of the inputs"
         caption = f"Each tile is a unit's activity across {across}"

@@ -89,7 +89,7 @@ class Scene:
     @functools.cached_property
     def _diagram_parts(self) -> tuple[Floats, Floats | None, list[str]]:
         features = self._encoded(self.values[agreement.sample(len(self.values), _DIAGRAM_ROWS)])
-        plane = self.plane and self._encoded(self.plane.grid(TILE_SIDE))
+        plane = self._encoded(self.plane.grid(TILE_SIDE)) if self.plane else None
         return features, plane, [name for _, name in self.meaning.features(self.encoding)]
 
     def diagram(self, graph: Graph, picked: Self | None = None) -> Chart:

@@ -17,11 +17,11 @@ _NEARLY_ALL = 0.9
 
 @dataclass(frozen=True)
 class Signals:
-    """The units that feed a dense layer, or the outputs."""
+    """The units of one layer."""
 
     kind: str  # The name of their activation, if they have one.
     values: Floats  # Units by rows.
-    onward: Floats | None  # The weights to the next units, with their biases as a last row.
+    onward: Floats | None  # The dense weights that they feed, with the biases as a last row.
 
     @property
     def reach(self) -> float:
@@ -44,17 +44,20 @@ class Signals:
 
 
 def signals(network: Network, inputs: Floats) -> Iterator[Signals]:
-    """The signals that reach each dense layer, then those that leave the network."""
+    """The inputs, any features made of them, the hidden layers, and the outputs."""
     placed = list(network.placed())
     cuts = [at for at, (layer, *_) in enumerate(placed) if isinstance(layer, Dense)]
-    spans = zip([0, *cuts], [*cuts, len(placed)], [*network.matrices(), None], strict=True)
-    for start, end, onward in spans:
+    onwards: list[Floats | None] = [*network.matrices(), None]
+    if not cuts or placed[cuts[0]][1] != network.n_inputs:
+        cuts, onwards = [0, *cuts], [None, *onwards]
+    for start, end, onward in zip([0, *cuts], [*cuts, len(placed)], onwards, strict=True):
         layers, kind = network.layers[start:end], "linear"
         if layers:
+            kind = kind if isinstance(layers[0], Dense) else "features"
             (_, n_in, first), (*_, last) = placed[start], placed[end - 1]
             weights = network.weights[first.start : last.stop]
             inputs = Network(n_in, layers, weights).outputs(inputs)
         for layer in layers:
-            if isinstance(layer, UNITS | Threshold):
+            if isinstance(layer, UNITS | Threshold) and kind != "features":
                 kind = getattr(layer, "name", "custom")
         yield Signals(kind, np.nan_to_num(inputs.T.copy()).clip(-1e15, 1e15), onward)

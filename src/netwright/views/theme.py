@@ -10,7 +10,7 @@ from bokeh.models import (
     HoverTool,
     Legend,
     LegendItem,
-    PrintfTickFormatter,
+    LogTickFormatter,
     Title,
 )
 from bokeh.palettes import Viridis256, interp_palette
@@ -58,8 +58,8 @@ def new_plot(x_label: str = "", y_label: str = "", **options: Any) -> figure:
             axis.update(minor_tick_line_color=None, major_tick_out=4)
             if isinstance(axis.formatter, BasicTickFormatter):
                 axis.formatter.power_limit_high = 7
-            elif type(axis).__name__ == "LogAxis":
-                axis.formatter = PrintfTickFormatter(format="%.3g")
+            elif isinstance(axis.formatter, LogTickFormatter):
+                axis.formatter.min_exponent = 3
     return plot
 
 
@@ -75,9 +75,14 @@ def add_key(plot: figure, entries: Iterable[tuple[str, dict[str, Any]]], columns
         glyph = plot.scatter if "marker" in style else plot.line
         sample = glyph([float("nan")], [float("nan")], **style)
         items.append(LegendItem(label={"value": plain(label)}, renderers=[sample]))
+    add_legend(plot, items, columns)
+
+
+def add_legend(plot: figure, items: list[LegendItem], columns: int) -> None:
     key = Legend(items=items, location="left", orientation="horizontal", **lettering("label_"))
     key.update(border_line_color=None, padding=0, margin=0, spacing=10, ncols=columns)
     key.update(glyph_width=16, glyph_height=16, label_height=16, label_standoff=4)
+    key.stylesheets = [".bk-grid { row-gap: 0 !important; }"]
     plot.add_layout(key, "above")
 
 
