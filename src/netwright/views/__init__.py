@@ -2,5 +2,6 @@
 
 from netwright.views.chart import Chart
 from netwright.views.fitted import errors, network, predictions, surface
+from netwright.views.live.scope import Scope
 
-__all__ = ["Chart", "errors", "network", "predictions", "surface"]
+__all__ = ["Chart", "Scope", "errors", "network", "predictions", "surface"]

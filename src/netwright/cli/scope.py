@@ -1,0 +1,101 @@
+"""`netwright scope`: train a network by hand, and watch it."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from netwright.base.errors import NetwrightError
+from netwright.cli import options, terminal
+
+if TYPE_CHECKING:
+    from netwright.data.training import TrainingData
+    from netwright.views.live.problems import Task
+
+
+def scope(
+    data: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[DATA]", help="A table. Without one, built-in problems are offered."
+        ),
+    ] = None,
+    target: Annotated[
+        list[str] | None, options.columns_option("--target", "-t", help="What to predict.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="MODEL", help="Where Save writes; by default it downloads."
+        ),
+    ] = None,
+    problem: Annotated[
+        Literal["xor", "spirals", "arm", "surface"] | None,
+        typer.Option(help="The built-in problem to start with."),
+    ] = None,
+    task: options.Task = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    group: options.Group = None,
+    hidden: options.Hidden = None,
+    activation: options.Activation = None,
+    trainer: Annotated[
+        str | None, typer.Option(metavar="NAME[:K=V,...]", help="Such as momentum:batch_size=1.")
+    ] = None,
+    ordered: options.Ordered = None,
+    seed: options.Seed = 0,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="Of 127.0.0.1; 0 is any free one.")
+    ] = 0,
+    browser: Annotated[bool, typer.Option(help="Whether to open the page.")] = True,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Watch a network learn, and steer it, on a local page."""
+    if data is None and any((target, task, ignore, categorical, group)):
+        raise NetwrightError("name the table that has those columns: netwright scope DATA -t COL")
+    if data is not None and problem:
+        raise NetwrightError("--problem takes the place of a table: give only one")
+    from netwright.cli.output import check_destination
+    from netwright.data import FileOptions, read_training_data
+    from netwright.views.live.workbench import Workbench
+
+    if output is not None:
+        check_destination(output, [data])
+    given = options.arguments(
+        hidden=hidden, activation=activation, trainer=trainer, ordered=ordered
+    )
+    arguments = {name: value for name, value in given.items() if value != "auto"}
+    rows = None
+    if data is not None:
+        rows = read_training_data(
+            data,
+            target or (),
+            task=task,
+            categorical=categorical or (),
+            ignore=ignore or (),
+            group=group or (),
+            options=FileOptions(sheet, encoding, decimal, header_row),
+        )
+    with terminal.compile_notice(), rows.inputs.located() if rows else nullcontext():
+        chosen = _task(rows) if rows else problem or "xor"
+        bench = Workbench(chosen, arguments, seed=seed, output=output, tell=terminal.tell)
+    for note in (*(rows.inputs.notes if rows else ()), *bench.session.study.notes):
+        terminal.note(note)
+    bench.serve(port, _announce, browser=browser)
+
+
+def _task(rows: "TrainingData") -> "Task":
+    from netwright.views.live.problems import Task
+
+    title = f"{', '.join(rows.targets.columns)} in {Path(rows.inputs.source).name}"
+    classifies, numbers = rows.task == "classification", rows.inputs.rows.to_numpy().astype(int)
+    return Task(title, rows.X, rows.y, classifies, groups=rows.groups, numbers=numbers)
+
+
+def _announce(url: str) -> None:
+    print(url, flush=True)
+    terminal.tell("The scope is at that address, for this computer only. Ctrl-C ends it.")

@@ -1,0 +1,1 @@
+"""The oscilloscope: a local page that shows training as it happens."""

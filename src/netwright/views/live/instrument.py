@@ -1,0 +1,65 @@
+"""What a page of the scope shows and controls, whoever does the training."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from netwright.views.curves import MOST_EARLIER, Errors
+from netwright.views.live.recording import Recording
+from netwright.views.live.transport import SPEEDS, Transport
+
+
+class Control(NamedTuple):
+    """The state of the page's element of the same name. One that has no state is hidden."""
+
+    value: str = ""
+    options: Sequence[str] = ()
+    enabled: bool = True
+
+
+class Notice(NamedTuple):
+    text: str
+    is_error: bool = False
+
+
+class Instrument(ABC):
+    def __init__(self, transport: Transport, notice: str) -> None:
+        self.transport, self.notice, self.title = transport, Notice(notice), ""
+        self.recordings: Sequence[Recording] = ()
+        self.earlier: Sequence[tuple[str, Errors]] = ()
+        self.n_obeyed = 0  # When this changes, a page sets its controls right again.
+        self._n_runs = 0
+
+    def controls(self) -> dict[str, Control]:
+        return {
+            "pause" if self.transport.running else "run": Control(),
+            "step": Control(),
+            "speed": Control(self.transport.speed, list(SPEEDS)),
+            "forget": Control(enabled=bool(self.earlier)),
+        }
+
+    @abstractmethod
+    def receive(self, name: str, value: str) -> bytes | None:
+        """Take a command, on the server's thread. Any result is a file for the browser."""
+
+    @abstractmethod
+    def left_alone(self) -> None:
+        """The last page has been closed."""
+
+    def _obey_common(self, name: str, value: str) -> None:
+        match name:
+            case "run" | "pause":
+                self.transport.set(running=name == "run")
+            case "step":
+                self.transport.step()
+            case "speed":
+                self.transport.set(running=self.transport.running, speed=value)
+            case "forget":
+                self.earlier = ()
+
+    def _keep(self, recording: Recording) -> None:
+        """Hold on to a run's curves, to compare later runs with."""
+        if recording.epoch:
+            self._n_runs += 1
+            kept = (f"{self._n_runs}: {recording.label}", recording.errors)
+            self.earlier = (*self.earlier, kept)[-MOST_EARLIER:]

@@ -1,0 +1,127 @@
+"""What is kept of one network's training, in bounded memory, and the probe that reads it."""
+
+from dataclasses import dataclass, field
+from time import perf_counter, thread_time
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netwright.base.events import Inside
+from netwright.kernels.columns import Doubles
+from netwright.network.network import Network
+from netwright.objectives.rows import RowObjective
+from netwright.trainers.minibatch import MiniBatchTrainer
+from netwright.views.agreement import sample
+from netwright.views.curves import Errors, thinned
+from netwright.views.live.backdrop import Backdrop
+
+_GRADIENT_WORK = 2**22  # Products times rows. Beyond it the gradient is that of a sample.
+_TIME_SHARE = 0.02  # Of a training thread, for copying weights and measuring the gradient.
+_FRAME = 0.08
+_CURVES = ("training", "validation", "gradient", "rate")
+
+
+@dataclass(eq=False)
+class Recording:
+    """The training thread only ever replaces its parts, so a page can read them at any time."""
+
+    label: str
+    backdrop: Backdrop | None = None
+    network: Network | None = None
+    epoch: int = 0
+    curves: dict[str, Doubles] = field(
+        default_factory=lambda: dict.fromkeys(_CURVES, np.empty((2, 0)))
+    )
+    changes: tuple[int, ...] = ()  # Epochs at which the user stepped in.
+    sets_rate: bool = True  # If not, the rate is worked out from the steps.
+    is_finished: bool = False
+    version: int = 0
+
+    @property
+    def errors(self) -> Errors:
+        return Errors(self.curves["training"], self.curves["validation"])
+
+    def add(self, name: str, epochs: ArrayLike, values: ArrayLike) -> None:
+        more = np.array([epochs, values], np.float64).reshape(2, -1)
+        self.curves[name] = thinned(np.concatenate([self.curves[name], more], axis=1))
+        self.version += 1
+
+    def show(self, network: Network) -> None:
+        self.network = network
+        self.version += 1
+
+
+class Probe:
+    """Reads a run between its slices, and leaves it and its objective as they were."""
+
+    def __init__(self, recording: Recording, inside: Inside) -> None:
+        self.recording, self._inside = recording, inside
+        self._first_epoch, self._n_losses, self._n_checks = recording.epoch, 0, 0
+        self._due, self._measured = 0.0, -1.0
+        self._before: tuple[int, Doubles, float] | None = None  # Epoch, parameters and gradient.
+        trainer, objective = inside.trainer, inside.objective
+        self._network, self._size = objective.network, len(objective.network.parameters)
+        recording.sets_rate = isinstance(trainer, MiniBatchTrainer)
+        if recording.sets_rate:
+            self._top_rate = trainer.rate_and_paces(self._network)[0]
+        count = max(_GRADIENT_WORK // self._network.n_products, 32)
+        rows = objective.rows[sample(len(objective.rows), count)]
+        self._objective: Any = RowObjective(
+            self._network, objective.table, objective.loss, rows, objective.weight_decay
+        )
+
+    @property
+    def interval(self) -> float:
+        """The seconds until it is worth reading again. Zero asks for the very next epoch."""
+        return 0.0 if self._before else min(max(self._due - perf_counter(), 0.001), _FRAME)
+
+    @property
+    def is_over(self) -> bool:
+        run = self._inside.run
+        return bool(run.stop_reason) or run.epoch >= self._inside.trainer.epochs
+
+    def read(self, *, in_full: bool = False) -> int:
+        """Record what is new, and say how many epochs that is."""
+        recording, run, first = self.recording, self._inside.run, self._first_epoch
+        start = thread_time()
+        if losses := run.losses[self._n_losses :]:
+            recording.add("training", np.arange(self._n_losses, run.epoch) + first + 1, losses)
+        if checks := self._inside.checks[self._n_checks :]:
+            epochs, values = zip(*checks, strict=True)
+            recording.add("validation", np.add(epochs, first), values)
+        self._n_losses, self._n_checks = run.epoch, self._n_checks + len(checks)
+        recording.epoch = first + run.epoch
+        with np.errstate(all="ignore"):  # The run may be diverging.
+            self._finish_step()
+            if in_full or perf_counter() >= self._due:
+                self._measure()
+                # A young run changes fast. An older one need be read only once a frame.
+                wait = max((thread_time() - start) / _TIME_SHARE, min(run.seconds / 4, _FRAME))
+                self._due = perf_counter() + wait
+        return len(losses)
+
+    def _finish_step(self) -> None:
+        """The rate at which plain gradient descent would have gone as far in the last epoch."""
+        run = self._inside.run
+        if self._before and run.epoch > self._before[0]:
+            (epoch, parameters, gradient), self._before = self._before, None
+            if run.epoch == epoch + 1:
+                step = np.linalg.norm(run.parameters[: self._size] - parameters)
+                self.recording.add("rate", self.recording.epoch, np.divide(step, gradient))
+
+    def _measure(self) -> None:
+        recording, trainer, run = self.recording, self._inside.trainer, self._inside.run
+        parameters = run.parameters[: self._size].astype(np.float64)
+        if run.position == self._measured or not abs(parameters).max(initial=0) < 1e15:
+            return
+        self._measured = run.position
+        recording.show(self._network.with_parameters(parameters.astype(self._objective.dtype)))
+        epoch = self._first_epoch + run.position
+        gradient = float(np.linalg.norm(self._objective.value_and_gradient(parameters)[1]))
+        recording.add("gradient", epoch, gradient)
+        if recording.sets_rate:
+            done = np.clip([run.position / max(trainer.epochs, 1)], 0, 1 - 1 / (trainer.epochs + 2))
+            recording.add("rate", epoch, trainer.rates(self._top_rate, done)[0])
+        else:
+            self._before = run.epoch, parameters, gradient

@@ -1,0 +1,165 @@
+"""The callback that puts a fit on the scope."""
+
+import functools
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+from markupsafe import Markup
+
+from netwright.base.events import Inside, Progress, Watcher
+from netwright.base.parallel import stop_if_cancelled
+from netwright.views.live.backdrop import Backdrop
+from netwright.views.live.instrument import Control, Instrument, Notice
+from netwright.views.live.recording import Probe, Recording
+from netwright.views.live.server import Server
+from netwright.views.live.transport import Transport
+from netwright.views.scene import Meaning
+
+_MOST_NETWORKS = 100  # A fit may train any number.
+
+
+class Scope(Instrument, Watcher):
+    """A callback that shows a fit live on a local page. It changes no result.
+
+    Give it as `callbacks=[scope]`. Later fits go on the same page, beside the earlier curves.
+
+    Parameters
+    ----------
+    port : of 127.0.0.1; 0 is any that is free.
+    browser : whether to open the page at once. Its address is `url`.
+    paused : whether the fit waits until Run or Step is pressed.
+    """
+
+    def __init__(self, port: int = 0, *, browser: bool = True, paused: bool = False) -> None:
+        super().__init__(Transport(running=not paused), "Waiting for a fit.")
+        self._thread = threading.local()
+        self._meaning: Meaning | None = None
+        self._streamed: Iterator[Recording] = iter(())
+        self._by_member: dict[int, Recording] = {}
+        self._is_fitting = self._stops = False
+        self._unwatched = threading.Event()
+        self._server = Server(self, port)
+        self.url = self._server.url
+        if browser:
+            advice = f"No browser could be started. The scope is at {self.url}"
+            self._server.open_page(lambda: warnings.warn(advice, stacklevel=1))
+
+    def wait(self) -> None:
+        """Keep a script's page alive until it is closed, or until Ctrl-C."""
+        with suppress(KeyboardInterrupt):
+            while not self._unwatched.wait(0.2) or self._server.pages:
+                time.sleep(0.2)
+
+    def close(self) -> None:
+        """Stop the server. A fit that is paused goes on."""
+        self._server.close()
+        self.left_alone()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # So that scikit-learn's clones report here too.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial, (id,)  # A pickled model gets a callback that does nothing.
+
+    def __repr__(self) -> str:
+        return f"<Scope at {self.url}>"
+
+    def _repr_html_(self) -> str:
+        return str(Markup('<a href="{0}" target="_blank">Scope at {0}</a>').format(self.url))
+
+    def controls(self) -> dict[str, Control]:
+        return super().controls() | {"stop": Control(enabled=self._is_fitting and not self._stops)}
+
+    def receive(self, name: str, value: str) -> None:
+        self._stops |= name == "stop"
+        self._obey_common(name, value)
+        self.n_obeyed += 1
+
+    def left_alone(self) -> None:
+        self.transport.set(running=True, speed="Full speed")
+        self._unwatched.set()
+
+    @contextmanager
+    def watching(self, model: Any, continues: bool) -> Iterator[None]:
+        if self.recordings and not continues:
+            self._keep(self.recordings[0])
+            self.recordings, self._by_member = (), {}
+        # A module's rows are not the model's: it learns one target, or one class against the rest.
+        is_plain = hasattr(model, "schema_") and not getattr(model, "modular", False)
+        self._meaning, self._streamed = (
+            Meaning.of(model) if is_plain else None,
+            iter(self.recordings),
+        )
+        self.title, self.notice = type(model).__name__, Notice("The fit is under way.")
+        self._is_fitting, self._stops = True, False
+        try:
+            yield
+        except BaseException as error:
+            self.notice = Notice(str(error) or "The fit was interrupted.", is_error=True)
+            raise
+        else:
+            self.notice = Notice("The fit was stopped." if self._stops else "The fit has finished.")
+        finally:
+            self._detach()
+            self._is_fitting = False
+            for recording in self.recordings:
+                recording.is_finished = True
+
+    def _new_recording(self, label: str) -> Recording:
+        recording = Recording(label)
+        self.recordings = (*self.recordings, recording)[-_MOST_NETWORKS:]
+        return recording
+
+    def _detach(self) -> None:
+        """Take a last look at this thread's run, which may have ended by diverging."""
+        if probe := vars(self._thread).pop("probe", None):
+            probe.read(in_full=True)
+            probe.recording.is_finished = True
+
+    def attach(self, inside: Inside) -> None:
+        self._detach()
+        label = f"{inside.trainer.label} {'-'.join(map(str, inside.objective.network.sizes))}"
+        recording = next(self._streamed, None) or self._new_recording(label)
+        recording.backdrop = Backdrop.of(inside.objective, self._meaning)
+        self._thread.probe = Probe(recording, inside)
+        self._thread.probe.read()
+        self._hold()
+
+    def __call__(self, progress: Progress) -> bool:
+        probe = getattr(self._thread, "probe", None)
+        if probe is None:
+            self.transport.count(self._note(progress))
+        else:
+            self.transport.count(probe.read(in_full=not self.transport.is_free))
+        self._hold()
+        stops = self._stops
+        if probe and (probe.is_over or stops):
+            self._detach()
+        self.interval = probe.interval if probe and self.transport.is_free else 0.0
+        return stops
+
+    def _note(self, progress: Progress) -> int:
+        """Record a fit that shows nothing of its inside, and say how many epochs are new."""
+        recording = self._by_member.get(progress.member)
+        if recording is None or progress.epoch < recording.epoch:
+            recording = self._by_member[progress.member] = self._new_recording("network")
+        n_new, recording.epoch = progress.epoch - recording.epoch, progress.epoch
+        for name, loss in ("training", progress.loss), ("validation", progress.validation_loss):
+            if n_new and loss is not None:
+                recording.add(name, progress.epoch, loss)
+        return n_new
+
+    def _hold(self) -> None:
+        while (delay := self.transport.delay()) and not self._stops:
+            stop_if_cancelled()
+            time.sleep(min(delay, 0.02))

@@ -1,0 +1,173 @@
+"""One open page: what it has chosen to see, and the frames that bring it up to date."""
+
+import json
+import re
+import sys
+from time import thread_time
+from typing import Any
+
+import numpy as np
+from bokeh.embed import json_item
+
+from netwright.views.chart import Chart
+from netwright.views.curves import error_curves, gauge
+from netwright.views.live.backdrop import Backdrop
+from netwright.views.live.instrument import Control, Instrument
+from netwright.views.live.recording import Recording
+from netwright.views.scene import Scene
+
+_PERIOD = 0.1
+_TIME_SHARE = 0.05  # Of a core, for frames, while training runs at full speed.
+_DTYPES = {"f": "float32", "d": "float64"}  # NumPy is slow to name them.
+_FOLLOW = "Follow the fit"
+
+
+def packed(frame: dict[str, Any]) -> bytes:
+    """JSON, a newline, then the arrays' bytes, to which the JSON refers as Bokeh's patches do."""
+    buffers: list[bytes] = []
+
+    def refer(array: np.ndarray) -> dict[str, Any]:
+        buffers.append(array.tobytes())
+        data = {"type": "bytes", "data": {"id": str(len(buffers) - 1)}}
+        kind = {"dtype": _DTYPES[array.dtype.char], "order": sys.byteorder}
+        return {"type": "ndarray", "array": data, "shape": array.shape, **kind}
+
+    text = json.dumps(frame, default=refer)
+    return b"".join([f"[{text},{list(map(len, buffers))}]\n".encode(), *buffers])
+
+
+class Screen:
+    def __init__(self, instrument: Instrument) -> None:
+        self._instrument = instrument
+        self._choices = {"row": "", "figure": "", "member": _FOLLOW, "axis": "Linear"}
+        self._picked: tuple[Any, Scene | None] = (None, None)  # With the backdrop that it is from.
+        self._shown: dict[str, Chart] = {}
+        self._stamp: Any = None
+        self._score: dict[str, str] = {}
+        self._cost, self._n_obeyed = 0.0, 0
+
+    def receive(self, name: str, value: str) -> bytes | None:
+        """Obey the page, if it asks for something that it was offered."""
+        self._n_obeyed += 1
+        control = self._controls(self._recording()).get(name)
+        if not (control and control.enabled and value in (control.options or [value])):
+            return None
+        if name not in self._choices:
+            return self._instrument.receive(name, value)
+        if name == "row":
+            value = value if re.fullmatch(r"\d{1,12}", value) else ""
+            self._pick(self._recording(), value)
+        else:
+            self._choices[name] = value
+        return None
+
+    def _pick(self, recording: Recording | None, row: str) -> None:
+        backdrop, picked = recording and recording.backdrop, None
+        if isinstance(backdrop, Backdrop) and row:
+            picked = backdrop.pick(int(row), upward=int(row) >= int(self._choices["row"] or 0))
+        self._picked, self._choices["row"] = (
+            (backdrop, picked),
+            str(picked.rows[0]) if picked else "",
+        )
+
+    def _members(self) -> dict[str, Recording]:
+        return {
+            f"{at}: {each.label}": each for at, each in enumerate(self._instrument.recordings, 1)
+        }
+
+    def _recording(self) -> Recording | None:
+        members = self._members()
+        in_turn = [each for each in members.values() if not each.is_finished]
+        in_turn += reversed(members.values())
+        return members.get(self._choices["member"]) or next(iter(in_turn), None)
+
+    def _controls(self, recording: Recording | None) -> dict[str, Control]:
+        def choice(name: str, options: list[str]) -> dict[str, Control]:
+            value = self._choices[name] if self._choices[name] in options else options[0]
+            return {name: Control(value, options)} if len(options) > 1 else {}
+
+        controls = self._instrument.controls() | choice("axis", ["Linear", "Logarithmic"])
+        if len(members := self._members()) > 1:
+            controls |= choice("member", [_FOLLOW, *members])
+        if recording and recording.backdrop:
+            controls |= choice("figure", list(recording.backdrop.figures))
+        if recording and isinstance(recording.backdrop, Backdrop):
+            controls["row"] = Control(self._choices["row"])
+        return controls
+
+    def frame(self) -> bytes:
+        start, instrument, recording = thread_time(), self._instrument, self._recording()
+        n_obeyed, is_first, charts = instrument.n_obeyed + self._n_obeyed, not self._shown, {}
+        if recording and recording.backdrop is not self._picked[0]:
+            self._pick(recording, self._choices["row"])
+        versions = [(each, each.version) for each in instrument.recordings]
+        stamp = (versions, [name for name, _ in instrument.earlier], {**self._choices})
+        if recording and stamp != self._stamp:
+            charts, self._stamp = self._charts(recording), stamp
+        changes = {panel: self._changes(panel, chart) for panel, chart in charts.items()}
+        controls = self._controls(recording)
+        frame = {
+            "title": instrument.title,
+            "notice": instrument.notice._asdict(),
+            "readouts": _readouts(recording) | self._score if recording else {},
+            "controls": {name: control._asdict() for name, control in controls.items()},
+            "obeyed": n_obeyed,
+            "panels": changes,
+            "period": max(_PERIOD, self._cost / _TIME_SHARE * instrument.transport.is_free),
+        }
+        message = packed(frame)
+        if not is_first:
+            self._cost += (min(thread_time() - start, 0.1) - self._cost) / 4
+        return message
+
+    def _changes(self, panel: str, chart: Chart) -> dict[str, Any]:
+        """A new drawing only if its labels differ, and otherwise the data that is new."""
+        shown, self._shown[panel] = self._shown.get(panel), chart
+        changes: dict[str, Any] = {"title": chart.title, "caption": chart.caption}
+        if shown is None or (shown.draw, shown.labels) != (chart.draw, chart.labels):
+            plot = chart.figure()
+            plot.update(sizing_mode="stretch_both", height=None, width=None)
+            return changes | {"item": json_item(plot)}
+        new = {name: data for name, data in chart.data.items() if data is not shown.data[name]}
+        return changes | {"data": new}
+
+    def _charts(self, recording: Recording) -> dict[str, Chart]:
+        instrument, curves = self._instrument, recording.curves
+        is_log = self._choices["axis"] != "Linear"
+        others = [each.errors for each in instrument.recordings if each is not recording][-8:]
+        rate = "Learning rate" if recording.sets_rate else "Step / gradient"
+        charts = {
+            "errors": error_curves(
+                recording.errors,
+                others,
+                instrument.earlier,
+                changes=recording.changes,
+                log_epochs=is_log,
+                caption=_error_caption(recording, bool(others)),
+            )
+        }
+        for name, labels in ("gradient", ("Gradient size", "Norm")), ("rate", ("Rate", rate)):
+            latest = "".join(f"{value:.2g}" for value in curves[name][1, -1:])
+            charts[name] = gauge(curves[name], *labels, log_epochs=is_log, caption=latest)
+        if (backdrop := recording.backdrop) and recording.network:
+            chosen = (self._choices["figure"], self._picked[1])
+            with np.errstate(all="ignore"):  # The weights may be on their way to infinity.
+                picture = backdrop.picture(recording.network, *chosen)
+            charts["network"], charts["result"], self._score = picture
+        return charts
+
+
+def _error_caption(recording: Recording, has_others: bool) -> str:
+    if has_others:
+        return f"{recording.label}; the others are faint"
+    return "Dotted lines mark your changes" if recording.changes else ""
+
+
+def _readouts(recording: Recording) -> dict[str, str]:
+    readouts = {"Epoch": f"{recording.epoch:,}"}
+    if network := recording.network:
+        readouts["Weights"] = f"{len(network.parameters):,}"
+    for name, (_, values) in zip(("Training", "Validation"), recording.errors, strict=True):
+        if len(values):
+            readouts[f"{name} loss"] = f"{values[-1]:#.3g}"
+    return readouts
