@@ -171,8 +171,9 @@ class _Sketch:
             for name, value in zip(names, values or [""] * len(names), strict=True)
         ]
         self.add(side, len(names), y=_heights(len(names)), text=texts)
-        longest = max(map(len, names))
-        return 12 + 7 * (max(longest, 7) if between == "\n" else longest + 5 * bool(values))
+        # In coarse steps, since each new margin means a new drawing.
+        longest, room = max(map(len, names)), 6 if max(map(len, values), default=0) <= 6 else 11
+        return 14 + 7 * (max(longest, room) if between == "\n" else longest + room * bool(values))
 
 
 def network_diagram(

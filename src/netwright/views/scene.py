@@ -109,7 +109,7 @@ class Scene:
             results = [f"{chance:.0%}" for chance in meaning.decide(outputs)[1][:, 0]]
             truth = [theme.plain(meaning.outputs[int(label)], 20) for label in self.targets[0]]
         else:
-            results, truth = ([f"{v:.4g}" for v in row[0]] for row in (outputs, self.targets))
+            results, truth = ([*map(_number, row[0])] for row in (outputs, self.targets))
         target = f" (target {', '.join(truth[:4])})" if truth else ""
         caption = f"Row {self.rows[0]}{target}. Each line is a weight times its signal"
         return Pick(features, inputs, results), caption
@@ -160,7 +160,11 @@ class Scene:
         return surfaces.boundary(plane, winners, chances.max(axis=0), meaning.outputs, points, ring)
 
 
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 9999 < abs(value) < 1e8 else f"{value:.4g}"
+
+
 def _written(value: float, column: Column) -> str:
     if np.isnan(value):
         return "missing"
-    return str(np.datetime64(int(value), "D")) if column.kind == "date" else f"{value:.4g}"
+    return str(np.datetime64(int(value), "D")) if column.kind == "date" else _number(value)

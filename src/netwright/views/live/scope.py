@@ -134,6 +134,7 @@ class Scope(Instrument, Watcher):
         self._thread.probe = Probe(recording, inside)
         self._thread.probe.read()
         self._hold()
+        self.interval = 0.0
 
     def __call__(self, progress: Progress) -> bool:
         probe = getattr(self._thread, "probe", None)

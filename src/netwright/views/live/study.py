@@ -90,4 +90,4 @@ class Study:
             outputs = network.outputs(self.units.encoding.encode(problem.values, judged, float))
             rng = np.random.default_rng(self._seed)
             outcome = with_scores(outcome, problem, trial, outputs.astype(float), None, rng, 1)
-        return as_model(like, outcome)
+        return as_model(like, outcome, hidden=network.sizes[1:-1])
