@@ -48,6 +48,7 @@ def until(condition):
         (nw.NetRegressor, {"hidden": "auto", "n_members": 2, "n_jobs": 2}),
         (nw.NetRegressor, {"trainer": "adam:input_noise=0.1", "dropout": 0.2, "validation": None}),
         (nw.NetRegressor, {"trainer": "pso:epochs=5+lm:epochs=9", "scaling": "whiten"}),
+        (nw.NetRegressor, {"trainer": "lbfgs:epochs=9", "penalties": [nw.penalties.SoftSharing()]}),
         (nw.NetClassifier, {"trainer": "rprop:epochs=30", "modular": True}),
         (nw.NetClassifier, {"trainer": "perceptron", "hidden": ()}),
     ],
