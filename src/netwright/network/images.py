@@ -9,7 +9,7 @@ import numpy as np
 from netwright.base.errors import NetwrightError
 from netwright.base.options import require_choice, require_count, require_flag, require_number
 from netwright.kernels import convolution, pooling, spectra, tricks, warps
-from netwright.network.layers import STORABLE, Layer, Weights
+from netwright.network.layers import Layer, Weights
 
 Shape = tuple[int, int, int]  # Channels, height and width.
 _MOST_UNITS = 2**24
@@ -231,6 +231,3 @@ class Spectrum(ImageLayer):
 
     def n_products(self, n_in: int) -> int:
         return 256 * n_in
-
-
-STORABLE |= {kind.__name__.lower(): kind for kind in (Convolution, Pool, Pad, Normalise, Spectrum)}

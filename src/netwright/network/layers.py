@@ -1,7 +1,7 @@
 """The kinds of op that a network is built from: each one's shape, kernels and first weights."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -211,8 +211,3 @@ class Periodic(Layer):
 
 
 UNITS = Activation | CustomActivation  # The layers that leave their slopes for the backward pass.
-
-# The layers that are plain data, by the name that a model file gives them.
-STORABLE: dict[str, Any] = {
-    kind.__name__.lower(): kind for kind in (Dense, Activation, Dropout, Slope, Periodic, Winner)
-}

@@ -17,6 +17,7 @@ from netwright.network.layers import Activation, CustomActivation, Dense, Kernel
 
 _RELU = Activation("relu")
 _NO_GEOMETRY = ((0, 0, 0), ())
+_IMAGE_BYTES = 2**22  # For a chunk of images. Their tiles are full even with one vector of rows.
 (_N_DETAILS,) = OP["details"].shape
 
 
@@ -125,10 +126,12 @@ class Program:
         return ops
 
     def frame(self, *, jacobian: bool = False) -> Frame:
-        pitch, dtype, both_ways = CHUNK, self.dtype, int(self._backward)
+        ops, pitch, dtype, both_ways = self.ops(), CHUNK, self.dtype, int(self._backward)
+        if ops["shape"].any():
+            pitch = min(whole_vectors(_IMAGE_BYTES // (self.n_units * dtype.itemsize) + 1), CHUNK)
         values = buffer(self.n_units * pitch, dtype)
         return Frame(
-            ops=self.ops(),
+            ops=ops,
             weights=buffer(self.n_weights, dtype),
             gradient=buffer(self.n_weights * both_ways, dtype),
             values=values,
