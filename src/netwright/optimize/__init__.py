@@ -1,4 +1,4 @@
-"""Minimisers of any function, and ant colonies that find short tours."""
+"""Minimisers of any function, ant colonies that find short tours, and Hopfield networks."""
 
 from netwright.optimize.annealing import SimulatedAnnealing
 from netwright.optimize.colony import AntColony
@@ -12,6 +12,7 @@ from netwright.optimize.functions import (
 )
 from netwright.optimize.genetic import GeneticAlgorithm
 from netwright.optimize.pheromone import AntColonySystem, AntSystem, MaxMinAntSystem
+from netwright.optimize.relaxation import hopfield_dynamics, hopfield_minimize, hopfield_tour
 from netwright.optimize.swarm import ParticleSwarm
 from netwright.optimize.tours import ant_tour
 
@@ -28,6 +29,9 @@ __all__ = [
     "ant_colony",
     "ant_tour",
     "genetic_algorithm",
+    "hopfield_dynamics",
+    "hopfield_minimize",
+    "hopfield_tour",
     "minimize",
     "particle_swarm",
     "simulated_annealing",

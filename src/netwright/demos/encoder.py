@@ -1,0 +1,24 @@
+"""A Boltzmann machine learns the 4-2-4 encoder.
+
+Two groups of four visible units show the same one-of-four pattern. They meet only through two
+hidden units, which must therefore invent a binary code.
+"""
+
+import numpy as np
+
+import netwright as nw
+
+patterns = np.hstack([np.eye(4), np.eye(4)])
+connections = np.ones((10, 10), bool)
+connections[:4, 4:8] = connections[4:8, :4] = False
+machine = nw.Boltzmann(n_hidden=2, connections=connections, random_state=0).fit(patterns)
+
+codes = machine.transform(patterns).round().astype(int)
+completed = machine.complete(np.where(np.arange(8) < 4, patterns, np.nan))
+exact = machine.probabilities(patterns)
+samples = machine.sample(10_000, sweeps=1000)
+frequencies = (samples[:, None] == patterns).all(axis=2).mean(axis=0)
+
+print("Given      Code   Completed  Exact  Sampled")
+for row, code, chance, frequency in zip(completed, codes, exact, frequencies, strict=True):
+    print(f"{row[:4]}  {code}  {row[4:]}  {chance:.3f}  {frequency:.3f}")
