@@ -9,24 +9,29 @@ if TYPE_CHECKING:
     from netwright.data.reading import FileOptions, load_table, read_table, stream_table
     from netwright.data.sampling import sample_workspace
     from netwright.data.training import read_training_data
+    from netwright.data.windows import cut_windows, windows_around
 
 __all__ = [
     "FileOptions",
     "TwoLinkArm",
+    "cut_windows",
     "example_table",
     "load_table",
     "read_table",
     "read_training_data",
     "sample_workspace",
     "stream_table",
+    "windows_around",
 ]
 
 # Polars is slow to import, and fitting an array does not need it.
 _HOMES = {
     "TwoLinkArm": "arm",
+    "cut_windows": "windows",
     "example_table": "generated",
     "read_training_data": "training",
     "sample_workspace": "sampling",
+    "windows_around": "windows",
 }
 
 

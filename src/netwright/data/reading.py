@@ -100,10 +100,8 @@ def load_table(
     as_text: TextColumns | None = None,
 ) -> Table:
     """The blocks of `stream_table` as one table, less any unnamed column that holds no data."""
-    blocks = list(stream_table(path, options, expected, as_text))
-    frame = pl.concat([block.frame for block in blocks])
-    table = replace(blocks[-1], frame=frame, rows=pl.concat([block.rows for block in blocks]))
-    unnamed = [column for column in frame if names.is_unnamed(column.name)]
+    table = Table.joined(list(stream_table(path, options, expected, as_text)))
+    unnamed = [column for column in table.frame if names.is_unnamed(column.name)]
     table = table.drop([column.name for column in unnamed if not column.count()])
     if unnamed and table.frame.width > 1 and _is_index(first := table.frame[:, 0]):
         return table.drop([first.name]).noting("Left out the unnamed first column: a row index.")

@@ -10,7 +10,9 @@ import polars as pl
 from netwright.base.errors import DataError
 from netwright.base.schema import Schema
 from netwright.data import categories, names, numbers
+from netwright.data.columns import extract
 from netwright.data.messages import CellError, counted, placed
+from netwright.data.windows import Window
 
 _Converted = tuple[pl.Series | None, list[str]]  # New values, unless they stay; and notes.
 
@@ -25,6 +27,11 @@ class Table:
     notation: numbers.Notation = field(default_factory=numbers.Notation)
     notes: tuple[str, ...] = ()  # What was skipped or guessed.
     hint: str = ""  # A guess, of encoding or sheet, that could explain a name that is not found.
+
+    @classmethod
+    def joined(cls, blocks: Sequence[Self]) -> Self:
+        frame = pl.concat([block.frame for block in blocks])
+        return replace(blocks[-1], frame=frame, rows=pl.concat([block.rows for block in blocks]))
 
     @contextmanager
     def located(self) -> Iterator[None]:
@@ -86,15 +93,25 @@ class Table:
         """The columns that a model reads, in its spelling and of its types.
 
         `others` are the names of columns, such as targets, that must not be taken for inputs.
+        For a model of windows, each row of a whole log becomes the window around it.
         """
+        if window := self.window_for(schema):
+            log = self.for_model(window.log_schema, others)
+            with self.located():
+                return replace(log, frame=window.around(extract(window.log_schema, log.frame)))
         with self.located():
             positions = self._positions(schema, others)
         frame = pl.DataFrame({name: self.frame[:, at] for name, at in positions.items()})
         return replace(self, frame=frame).with_numbers(_numeric(schema))
 
+    def window_for(self, schema: Schema) -> Window | None:
+        """The model's window, if it has one and this table is not cut into windows yet."""
+        return None if schema.names[0] in self.frame.columns else Window.of(schema)
+
     def not_numbers(self, schema: Schema) -> list[str]:
         """The columns that do not have the name of one of a model's numeric inputs."""
-        numeric = _numeric(schema)
+        window = self.window_for(schema)
+        numeric = _numeric(window.log_schema if window else schema)
         return [name for name in self.frame.columns if name not in numeric]
 
     def _positions(self, schema: Schema, others: Sequence[str]) -> dict[str, int]:

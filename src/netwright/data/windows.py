@@ -1,0 +1,203 @@
+"""A sensor log cut into windows, each a row with columns such as ax[t-1], ax[t] and ax[t+1].
+
+The names are all that a model needs to cut a new log in the same way.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.base.errors import DataError
+from netwright.base.memory import require_memory
+from netwright.base.options import require_count
+from netwright.base.schema import Column, Schema
+from netwright.data.columns import Matrix, describe, extract
+from netwright.data.limits import MAX_COLUMNS
+from netwright.data.messages import counted, listed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Indices = NDArray[np.intp]
+_BLOCKS = 5
+_ENOUGH_WINDOWS = 2000
+
+
+@dataclass(frozen=True)
+class Window:
+    """`length` samples of each channel, around the sample t."""
+
+    channels: tuple[Column, ...]
+    length: int
+
+    @classmethod
+    def of(cls, schema: Schema) -> Self | None:
+        """The window whose samples a model's columns are, if they are."""
+        columns = schema.columns
+        if not (found := re.search(r"\[t-\d+\]$", columns[0].name)):
+            return None
+        firsts = [column for column in columns if column.name.endswith(found[0])]
+        channels = tuple(replace(each, name=each.name.removesuffix(found[0])) for each in firsts)
+        window = cls(channels, len(columns) // len(channels))
+        return window if window.schema.columns == columns else None
+
+    @property
+    def log_schema(self) -> Schema:
+        return Schema(tuple(channel.name for channel in self.channels), self.channels, True)
+
+    @property
+    def schema(self) -> Schema:
+        steps = np.arange(self.length) - self.length // 2
+        times = [f"t{step:+}" if step else "t" for step in steps]
+        columns = [replace(each, name=f"{each.name}[{t}]") for t in times for each in self.channels]
+        return Schema(tuple(column.name for column in columns), tuple(columns), True)
+
+    def starting_at(self, log: Matrix, starts: Indices) -> "pl.DataFrame":
+        import polars as pl
+
+        n_bytes = 3 * log.itemsize * len(starts) * self.length * len(self.channels)
+        require_memory(n_bytes, f"A table of {len(starts):,} windows", "Use a part of the log.")
+        columns = (log[starts + step, at] for step, at in np.ndindex(self.length, log.shape[1]))
+        return pl.DataFrame(dict(zip(self.schema.names, columns, strict=True)), nan_to_null=True)
+
+    def around(self, log: Matrix, samples: slice = slice(None)) -> "pl.DataFrame":
+        """A window for each sample. Those near an end of the log share the nearest whole one."""
+        if len(log) < self.length:
+            raise DataError(
+                f"the log has {counted(len(log), 'row')}, and a window takes {self.length}"
+            )
+        starts = np.arange(*samples.indices(len(log))) - self.length // 2
+        return self.starting_at(log, starts.clip(0, len(log) - self.length))
+
+
+class Windows(NamedTuple):
+    X: "pl.DataFrame"
+    y: "pl.Series"
+    groups: Indices  # Windows of different groups share no sample. Pass them to `fit`.
+    middles: Indices  # The position of each window's sample t in the log.
+    window: Window
+    notes: list[str]
+
+
+def _is_clock(values: Matrix, recordings: Indices) -> bool:
+    """Whether a column only ever rises, but for the odd new start."""
+    steps = np.diff(values)[np.diff(recordings) == 0]
+    return bool(20 * (steps < 0).sum() < (steps > 0).sum())
+
+
+def _channels(X: Any, recordings: Indices) -> tuple[tuple[Column, ...], Matrix, list[str]]:
+    """Clocks and labels are no sensors, and would give away which part of the log a window is."""
+    schema, values, notes = describe(X)
+    if len(values) != len(recordings):
+        raise DataError(f"X has {len(values):,} rows, and y has {len(recordings):,}.")
+    is_sensor = [
+        column.kind == "number" and not _is_clock(values[:, at], recordings)
+        for at, column in enumerate(schema.columns)
+    ]
+    notes = [note for note in notes if note.startswith("Left out")]
+    if others := [
+        each.name for each, kept in zip(schema.columns, is_sensor, strict=True) if not kept
+    ]:
+        notes.append(f"Left out {listed(others)}: text, dates and rising counts are no sensors.")
+    if not any(is_sensor):
+        raise DataError(" ".join(["the log has no column of readings.", *notes]))
+    channels = tuple(schema.columns[at] for at in np.flatnonzero(is_sensor))
+    return channels, values[:, is_sensor], notes
+
+
+def _blocks(starts: Indices, labels: Indices, length: int) -> Indices:
+    """Each class's windows in a few stretches of time; -1 if one overlaps the stretch before."""
+    blocks = np.full(len(starts), -1)
+    for label in np.unique(labels):
+        free = 0
+        for number, part in enumerate(np.array_split(np.flatnonzero(labels == label), _BLOCKS)):
+            if len(part := part[starts[part] >= free]):
+                blocks[part], free = number, starts[part[-1]] + length
+    return blocks
+
+
+def _codes(name: str, values: Any) -> tuple[list[Any], Indices]:
+    """The different values, and the number of each one's, or -1 if it is missing."""
+    if np.ndim(values) != 1:
+        raise DataError(f"{name} must have one label for each row of the log.")
+    numbers: dict[Any, int] = {}
+    codes = [
+        numbers.setdefault(value, len(numbers))
+        if isinstance(value, str | int | float) and value == value
+        else -1
+        for value in np.asarray(values).tolist()
+    ]
+    return list(numbers), np.array(codes, np.intp)
+
+
+def cut_windows(
+    X: Any,
+    y: Any,
+    length: int,
+    *,
+    step: int | None = None,
+    groups: Any = None,
+    row_numbers: Sequence[int] | None = None,
+) -> Windows:
+    """Cut a labelled log into windows that each lie within one label and one recording.
+
+    Parameters
+    ----------
+    X, y : a row of readings and a label for each sample, in time order. A label may be missing.
+    length : samples in a window.
+    step : samples between windows. By default half a window, or less if the log is short.
+    groups : each sample's recording. Without, the groups are five stretches of each label's time.
+    row_numbers : if rows were taken out of the log, those that are left. No window spans a gap.
+    """
+    import polars as pl
+
+    require_count("`window=`", length, 2)
+    classes, labels = _codes("y", y)
+    recordings = np.zeros_like(labels) if groups is None else _codes("groups", groups)[1]
+    if len(recordings) != len(labels):
+        raise DataError(f"y has {len(labels):,} rows, and groups has {len(recordings):,}.")
+    channels, log, notes = _channels(X, recordings)
+    if length * len(channels) > MAX_COLUMNS:
+        raise DataError(
+            f"a window of {length:,} samples in {counted(len(channels), 'channel')} is past the "
+            f"limit of {MAX_COLUMNS:,} values. Choose a shorter `window=`."
+        )
+    step = int(np.clip(len(log) // _ENOUGH_WINDOWS, 1, length // 2)) if step is None else step
+    require_count("step", step)
+    gaps = np.diff(np.arange(len(log)) if row_numbers is None else np.asarray(row_numbers, np.intp))
+    breaks = (
+        (np.diff(labels) != 0) | (np.diff(recordings) != 0) | (gaps > gaps.min(initial=len(log)))
+    )
+    edges = np.flatnonzero(np.r_[True, breaks, True])
+    since, left = (
+        np.repeat(ends, np.diff(edges)) - np.arange(len(log)) for ends in (edges[:-1], edges[1:])
+    )
+    starts = np.flatnonzero((since % step == 0) & (left >= length) & (labels >= 0))
+
+    lost = [classes[number] for number in np.setdiff1d(labels[labels >= 0], labels[starts])]
+    if len(classes) - len(lost) < 2:
+        raise DataError(
+            f"fewer than two labels last for a whole window of {length:,} samples. The rows must "
+            "be in time order, and `window=` shorter than the events."
+        )
+    if lost:
+        notes.append(f"Never lasts for a whole window, and so was not learnt: {listed(lost)}.")
+    units = _blocks(starts, labels[starts], length) if groups is None else recordings[starts] + 1
+    starts, units, window = starts[units >= 0], units[units >= 0], Window(channels, length)
+    notes.append(f"Cut into {len(starts):,} windows of {length} samples, {step} apart.")
+    name = getattr(y, "name", None)
+    targets = pl.Series(str(name or "y"), [classes[number] for number in labels[starts]])
+    return Windows(
+        window.starting_at(log, starts), targets, units, starts + length // 2, window, notes
+    )
+
+
+def windows_around(X: Any, model: Any) -> "pl.DataFrame":
+    """For a model that was fitted on windows, the window around each row of a new log."""
+    if not (window := Window.of(model.schema_)):
+        raise DataError("This model was not fitted on the windows of a log.")
+    return window.around(extract(window.log_schema, X))
