@@ -41,20 +41,43 @@ def fit(
     combine: Annotated[
         Literal["mean", "vote"] | None, typer.Option(help="How members agree on a class.")
     ] = None,
-    trainer: Annotated[
+    image: Annotated[
         str | None,
-        typer.Option(metavar="NAME[:K=V,...]", help="Such as lm, or adam:learning_rate=0.01."),
+        typer.Option(metavar="HxW[xC]", help="Each row is an image, such as 28x28, or a signal."),
     ] = None,
-    members: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many networks to average.")
+    window: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=2, help="The rows are a sensor log: classify N at a time."),
     ] = None,
+    network: Annotated[
+        Literal["auto", "lecun"] | None, typer.Option(help="The convolutional design.")
+    ] = None,
+    maps: Annotated[
+        str | None, typer.Option(metavar="N[,N]", help="Maps in each convolutional stage.")
+    ] = None,
+    augment: Annotated[
+        Literal["auto", "yes", "no"] | None,
+        typer.Option(help="Whether to train on shifted and turned copies."),
+    ] = None,
+    normalise: Annotated[
+        bool | None, typer.Option("--normalise", help="Centre, rescale and deskew each image.")
+    ] = None,
+    fourier: Annotated[
+        bool | None, typer.Option("--fourier", help="Learn from each image's or window's spectrum.")
+    ] = None,
+    trainer: options.Trainer = None,
+    members: options.Members = None,
     weight_decay: options.WeightDecay = None,
-    dropout: Annotated[
-        float | None, typer.Option(metavar="X", help="The share of hidden units to drop.")
+    penalty: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:K=V,...]",
+            help="Such as sensitivity:inputs=age,weight=0.1. Repeat it for more.",
+        ),
     ] = None,
-    class_weight: Annotated[
-        Literal["balanced"] | None, typer.Option(help="Weigh every class equally, however rare.")
-    ] = None,
+    dropout: options.Dropout = None,
+    class_weight: options.ClassWeight = None,
+    cost_matrix: options.CostMatrix = None,
     start: Annotated[
         Path | None, typer.Option("--from", metavar="MODEL", help="Go on training this model.")
     ] = None,
@@ -64,9 +87,7 @@ def fit(
         str | None, typer.Option(metavar="FILE", help="Validate on this table instead of folds.")
     ] = None,
     seed: options.Seed = 0,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Threads; by default, one a core.")
-    ] = None,
+    jobs: options.Jobs = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -75,9 +96,10 @@ def fit(
 ) -> None:
     """Train a model on a table, score it out of sample, and save it."""
     started = time.perf_counter()
-    from netwright.cli import summary
+    from netwright.cli import signals, summary
     from netwright.cli.output import check_destination
     from netwright.data import FileOptions, training
+    from netwright.models.table_models import require_table_model
 
     check_destination(output, [data, validation_data, start])
     settings = options.arguments(
@@ -93,8 +115,16 @@ def fit(
         trainer=trainer,
         n_members=members,
         weight_decay=weight_decay,
+        penalties=penalty or None,
         dropout=dropout,
         class_weight=class_weight,
+        cost_matrix=cost_matrix,
+        image_shape=signals.sizes("--image", image, "28x28"),
+        network=network,
+        maps=signals.sizes("--maps", maps, "16,32"),
+        augment={"yes": True, "no": False}.get(augment or "", augment),
+        normalise=normalise,
+        fourier=fourier,
         ordered=ordered,
         validation=validation,
         random_state=seed,
@@ -103,17 +133,27 @@ def fit(
     if validation_data is not None and validation not in (None, "auto"):
         raise NetwrightError("--validation-data takes the place of --validation: give only one")
     earlier = None if start is None else nw.load(start)
+    if earlier is not None:
+        require_table_model(earlier, "--from")
     like = None if earlier is None else training.Template.of(earlier)
+    convolves = signals.are_asked_for(image, window, task, like)
+    like, window = signals.as_log(like, window)
     rows = training.read_training_data(
         data,
         target,
-        task=task,
+        task="classification" if convolves else task,
         categorical=categorical or (),
         ignore=ignore or (),
         group=group or (),
         options=FileOptions(sheet, encoding, decimal, header_row),
         like=like,
     )
+    if window:
+        rows, cut = signals.in_windows(rows, window)
+        like = training.Template(
+            cut.schema, rows.targets.columns, rows.targets[:, 0].unique().to_list()
+        )
+        settings.setdefault("ordered", False)  # Its groups are blocks already.
     held_out = None
     if validation_data is not None:
         held_out = training.read_training_data(
@@ -123,8 +163,10 @@ def fit(
             like=like or rows.template(),
         )
 
-    model = _configured(earlier, rows.task, settings)
+    model = _configured(earlier, rows.task, settings, convolves=convolves)
     _train(model, rows, held_out)
+    if window:
+        signals.describe_windows(model, cut, by_recording=bool(group))
     wild_rows = rows.inputs.rows.gather(model.wild_rows_).to_list()
     model.notes_ = _notes(model, rows, held_out, wild_rows)
     model.save(output)
@@ -133,13 +175,17 @@ def fit(
     summary.show(facts | {"seconds": round(time.perf_counter() - started, 2)}, as_json=as_json)
 
 
-def _configured(earlier: Any, task: str, settings: dict[str, Any]) -> Any:
-    for name in "class_weight", "combine":
-        if task == "regression" and name in settings:
+def _configured(earlier: Any, task: str, settings: dict[str, Any], *, convolves: bool) -> Any:
+    plain = nw.NetClassifier if task == "classification" else nw.NetRegressor
+    model = (nw.ConvClassifier if convolves else plain)() if earlier is None else earlier
+    if name := next((name for name in settings if name not in model.get_params()), None):
+        if isinstance(model, nw.ConvClassifier):
+            raise NetwrightError(f"`{name}=` is not for convolutional networks: leave it out")
+        if name in nw.NetClassifier().get_params():
             raise NetwrightError(f"`{name}=` is for classes, and this target is a quantity")
-    if earlier is not None:
-        return earlier.set_params(warm_start=True, **{"validation": "auto", **settings})
-    return (nw.NetClassifier if task == "classification" else nw.NetRegressor)(**settings)
+        raise NetwrightError(f"`{name}=` is for convolutional networks: add --image or --window")
+    resuming = {} if earlier is None else {"warm_start": True, "validation": "auto"}
+    return model.set_params(**resuming | settings)
 
 
 def _train(model: Any, rows: "TrainingData", held_out: "TrainingData | None") -> None:
@@ -161,6 +207,8 @@ def _notes(
     notes = [*rows.inputs.notes, *summary.with_file_rows(model.notes_, wild_rows)]
     if held_out is not None:
         notes += [f"{held_out.inputs.source}: {note}" for note in held_out.inputs.notes]
+    if isinstance(model, nw.ConvClassifier):  # One telling pixel or sample is no leak.
+        return list(dict.fromkeys(notes))
     step = -(-rows.X.height // _GIVEAWAY_ROWS)
     values = extract(model.schema_, rows.X.gather_every(step))
     for y in rows.targets.gather_every(step):

@@ -37,6 +37,7 @@ def predict(
     """Predict each row of a table, and write the results as CSV."""
     from netwright.cli.output import csv_writer
     from netwright.cli.predictions import Doubts, predicted, with_kept
+    from netwright.cli.signals import with_windows
     from netwright.data import FileOptions, stream_table
     from netwright.models.table_models import require_table_model
 
@@ -63,7 +64,7 @@ def predict(
         as_text=lambda first: [*first.select(keep), *first.not_numbers(schema)],
     )
     with terminal.compile_notice(), csv_writer(output, [model, data]) as write, closing(blocks):
-        for block in blocks:
+        for block in with_windows(blocks, fitted):
             inputs = block.for_model(schema, fitted.target_names_)
             with inputs.located():
                 doubts.count(inputs)

@@ -35,7 +35,9 @@ def _as_numbers(column: Column) -> list[float] | None:
 def _codes(column: Column) -> dict[Any, int]:
     """Each label's code. As in Python, text is known in other cases too."""
     labels = _as_numbers(column) or column.categories + column.pooled
-    codes: dict[Any, int] = {label: min(at, len(column.categories)) for at, label in enumerate(labels)}
+    codes: dict[Any, int] = {
+        label: min(at, len(column.categories)) for at, label in enumerate(labels)
+    }
     cases = () if _as_numbers(column) else (str.lower, str.upper, str.title, str.capitalize)
     return {case(label): code for label, code in codes.items() for case in cases} | codes
 
