@@ -2,6 +2,7 @@
 
 from netwright.design.inputs import select_inputs
 from netwright.design.saliency import prune_weights, saliencies
+from netwright.design.suggesting import suggest
 from netwright.design.surgery import add_unit, remove_units
 
-__all__ = ["add_unit", "prune_weights", "remove_units", "saliencies", "select_inputs"]
+__all__ = ["add_unit", "prune_weights", "remove_units", "saliencies", "select_inputs", "suggest"]

@@ -1,0 +1,161 @@
+"""`netwright suggest`: settings of the inputs that a model expects to do well."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import netwright as nw
+from netwright.base.errors import NetwrightError
+from netwright.cli import options, terminal
+
+
+def _repeated(*flags: str, metavar: str, help: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+def suggest(
+    model: options.Model,
+    data: options.Data,
+    maximize: Annotated[
+        list[str] | None,
+        _repeated(
+            "--maximize", "--maximise", metavar="NAME", help="A target, class, input or formula."
+        ),
+    ] = None,
+    minimize: Annotated[
+        list[str] | None, _repeated("--minimize", "--minimise", metavar="NAME", help="Likewise.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, _repeated("--target", "-t", metavar="NAME=X", help="A value to reach.")
+    ] = None,
+    fixed: Annotated[
+        list[str] | None,
+        _repeated("--fixed", metavar="COL=X", help="An input that may not change."),
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        _repeated(
+            "--bounds", metavar="COL=LOW..HIGH", help="Or COL=A,B for the categories allowed."
+        ),
+    ] = None,
+    constraint: Annotated[
+        list[str] | None, _repeated("--constraint", metavar="RULE", help='Such as "a + b <= 500".')
+    ] = None,
+    count: Annotated[
+        int, typer.Option("-n", "--count", metavar="N", min=1, max=1000, help="How many settings.")
+    ] = 5,
+    apart: Annotated[
+        float, typer.Option(metavar="X", help="Their least distance, in standard deviations.")
+    ] = 0.5,
+    reach: Annotated[
+        float, typer.Option(metavar="X", help="How far from DATA to go, in gaps between its rows.")
+    ] = 1.0,
+    whole: Annotated[
+        list[str] | None,
+        options.columns_option(help='Inputs to keep whole, or "". By default, those that are.'),
+    ] = None,
+    interval: Annotated[
+        float, typer.Option(metavar="COVERAGE", help="Of the low and high bounds.")
+    ] = 0.9,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="OUT.csv", help="By default, standard output."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the settings as JSON.")] = False,
+    seed: options.Seed = 0,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Suggest settings near those in a table, and write them as CSV, best first."""
+    from contextlib import nullcontext
+
+    import polars as pl
+
+    from netwright.cli.output import csv_writer
+    from netwright.data import FileOptions, load_table
+    from netwright.data.columns import extract
+    from netwright.models.table_models import require_table_model
+
+    if not 0 < interval < 1:
+        raise NetwrightError(
+            f"--interval is a share between 0 and 1, such as 0.9, not {interval:g}"
+        )
+    fitted = nw.load(model)
+    require_table_model(fitted, "suggest")
+    wishes: dict[str, Any] = {
+        "target": {name: _number(value) for name, value in _pairs("target", target).items()},
+        "fixed": _pairs("fixed", fixed),
+        "bounds": {name: _limits(text) for name, text in _pairs("bounds", bounds).items()},
+        "constraints": constraint,
+        "whole": None if whole is None else [name for name in whole if name],
+    }
+    schema = fitted.schema_
+    rows = load_table(
+        data,
+        FileOptions(sheet, encoding, decimal, header_row),
+        expected=[column.name for column in schema.columns],
+        as_text=lambda first: first.not_numbers(schema),
+    ).for_model(schema, fitted.target_names_)
+    writer = nullcontext(None) if as_json and output is None else csv_writer(output, [model, data])
+    with terminal.compile_notice(), writer as write:
+        with rows.located():
+            fitted.outside_range(rows.frame)  # So that a bad cell is named by its row.
+        table = nw.design.suggest(
+            fitted,
+            rows.frame,
+            maximize,
+            minimize,
+            **wishes,
+            n=count,
+            apart=apart,
+            reach=reach,
+            coverage=interval,
+            rng=seed,
+        )
+        if write:
+            write(table)
+    if as_json:
+        terminal.show_json(
+            {"suggestions": table.with_columns(pl.col(pl.Datetime).cast(pl.String)).to_dicts()}
+        )
+    for note in rows.notes:
+        terminal.note(note)
+    if n_outside := fitted.graph_.encoding.outside(
+        extract(replace(schema, named=True), table)
+    ).sum():
+        terminal.note(
+            f"Outside the training range, where intervals do not hold: {n_outside} of these."
+        )
+    if table.height < count:
+        terminal.note(
+            f"Only {table.height} distinct settings were found. A lower --apart may give more."
+        )
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise NetwrightError(f"--{option} takes a name, = and a value, not {text!r}")
+        pairs[name.strip()] = value.strip()
+    return pairs
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise NetwrightError(
+            f"--target takes a number, not {text!r}. For a class, use --maximize"
+        ) from None
+
+
+def _limits(text: str) -> list[Any]:
+    from netwright.data.names import parts
+
+    return [end.strip() or None for end in text.split("..")] if ".." in text else parts(text)
