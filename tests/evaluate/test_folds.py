@@ -202,6 +202,8 @@ RARE = np.array(["common"] * 18 + ["rare"] * 2)
         (SMALL, Y20, {"cost_matrix": np.eye(2)}, "is for classes"),
         (SMALL, Y20[:19], {}, "X has 20 rows, and y has 19"),
         (SMALL, Y20 * np.nan, {}, "finite number"),
+        (SMALL, Y20 * 1e200, {}, "Change its unit"),
+        (LINEAR, Y20 < 99, {}, "only one class"),
         (GREEDY, Y20, {"cv": "rotating"}, "validation=auto"),
         (LINEAR, RARE, {"folds": 5}, "class 'rare' has only 2 distinct rows, too few to split"),
         (LINEAR, RARE, {"cv": "time"}, "on the class 'common' alone"),

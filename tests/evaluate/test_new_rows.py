@@ -99,3 +99,9 @@ def test_the_training_table_shows_what_summaries_cannot():
     for new, finding in (X * [1, -1], "far from every"), (np.sign(X), "another shape"):
         assert resemblance(fitted, new).resembles
         assert finding in str(resemblance(fitted, new, X))
+
+
+def test_coarse_readings_that_meet_the_training_extremes_are_still_new():
+    X = np.random.default_rng(0).integers(256, size=(1030, 400))
+    fitted = nw.NetRegressor((), trainer="adam:epochs=1", validation=None).fit(X[30:], X[30:, 0])
+    assert score(fitted, X[:30], X[:30, 0]).learnt is not None

@@ -25,6 +25,8 @@ from netwright.models import inputs
 from netwright.models.classifier import read_labels
 from netwright.models.costs import CostMatrix
 
+_WIDEST = 1e70  # The spread of squared errors takes fourth powers.
+
 
 def take(table: Any, rows: Indices) -> Any:
     """Rows of an array, a frame or a series."""
@@ -56,6 +58,8 @@ def read_quantities(y: Any, name: str = "y") -> tuple[list[str], Doubles]:
     values = as_floats(name, y)
     if values.ndim not in (1, 2) or not values.size or not np.isfinite(values).all():
         raise DataError(f"{name} must hold a finite number for each row. Remove rows without one.")
+    if 0 < (largest := np.abs(values).max()) < 1 / _WIDEST or largest > _WIDEST:
+        raise DataError(f"{name} reaches {largest:.0e}, too extreme to score. Change its unit.")
     values = values.reshape(len(values), -1)
     return list(inputs.target_names(y, values.shape[1])), values
 

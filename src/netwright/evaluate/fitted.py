@@ -68,7 +68,7 @@ def score(
             f"are too good. Use new rows, or cross-validate with `folds=10`.{found}"
         )
         method = "by a model that was trained on them"
-        return replace(result, method=method, learnt=None, verdict=verdict)
+        return replace(result, method=method, learnt=None, verdict=verdict, coverage=None)
     if y_train is None:
         return result
     training = _ask(model, X_train, y_train, None, rules)[1]
@@ -91,7 +91,11 @@ def _ask(model: Any, X: Any, y: Any, sample_weight: Any, rules: Rules) -> tuple[
         inputs.read_weights(sample_weight, len(values)),
         np.ones(len(model.classes_)) if is_classifier(model) else None,
     )
-    truth = targets[:, 0].astype(np.intp) if is_classifier(model) else targets
+    truth = (
+        problem.labels(np.arange(len(values)))
+        if problem.classifies
+        else cases.read_quantities(targets)[1]
+    )
     weights = None if sample_weight is None else problem.weights
     return problem, cases.answer(model, X, truth, weights, rules)
 

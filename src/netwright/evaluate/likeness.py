@@ -202,9 +202,9 @@ def holds_training_rows(model: Any, problem: Problem, X_train: Any) -> bool:
     varies = encoding.lows < encoding.highs
     hits = np.array([(values == end).any(axis=0) for end in (encoding.lows, encoding.highs)])
     # Among numbers that never repeat, only the very same row meets a training extreme.
-    sample = _thinned(values)[:, varies & hits.any(axis=0)]
-    never_repeats = np.diff(np.sort(sample, axis=0), axis=0).all(axis=0) & (len(sample) >= 20)
-    if hits[:, varies & hits.any(axis=0)][:, never_repeats].sum() >= 3:
+    never_repeats = np.diff(np.sort(_thinned(values), axis=0), axis=0).all(axis=0)
+    telling = hits[:, varies & never_repeats & (len(values) >= 30)]
+    if telling.sum() >= max(3, telling.size / 4):
         return True
     if encoding.census is None or not hits[:, varies].all():
         return False

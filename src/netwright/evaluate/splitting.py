@@ -128,6 +128,11 @@ def partition(
             "The rows drift with their order, as in a log, so the folds are blocks. If their order "
             "means nothing, say so with `ordered=False`."
         )
+    if exhausts_design(problem, distinct) and distinct.n_units > 1:
+        notes.append(
+            f"The rows run through only {distinct.n_units} combinations of inputs. The scores are "
+            "for combinations that training never saw, and say little about repeats of the others."
+        )
     return Partition(folds, units, in_order, method, notes)
 
 

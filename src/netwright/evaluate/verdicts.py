@@ -50,7 +50,7 @@ def judge_learning(
     proof, n_rows = _PROOF_BY_FOLDS if by_folds else _PROOF, len(answers.truth)
     agrees = _agreement(answers, units) > proof
     if answers.truth.ndim > 1 and error < 0.5:  # The chance of landing so near in every unit.
-        agrees |= error ** ((len(np.unique(units)) - 1) / 2) < 0.005
+        agrees |= error ** ((int(np.count_nonzero(np.bincount(units))) - 1) / 2) < 0.005
     if not np.ptp(answers.truth, axis=0).any():
         return False, "These rows all have one target value, so they cannot show what was learnt."
     if error < 1 - 1e-9:
