@@ -123,6 +123,8 @@ def evaluate(
     if unknown := [name for name in recipe if name not in model.get_params()]:
         raise NetwrightError(f"`{unknown[0]}=` does not apply to a {type(model).__name__}")
     model.set_params(**recipe)
+    if least_cost:
+        model.validation_score_ = None  # It was for other decisions.
 
     if not by_folds:
         if train is not None:

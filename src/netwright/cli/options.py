@@ -142,18 +142,16 @@ def _cost_matrix(text: str) -> Any:
         with suppress(ValueError):
             return [list(map(float, row.split(","))) for row in re.split("[/;]", text)]
         raise NetwrightError(f"--cost-matrix takes rows such as 0,1/5,0 or a file, not {text!r}")
-    import polars as pl
+    from netwright.data import FileOptions, stream_table
 
-    try:  # Labels may be numbers, which would make the usual reader doubt the header.
-        header, *rows = pl.read_csv(text, has_header=False, infer_schema=False, glob=False).rows()
-        if len(rows) != len(header) - 1 or not rows:
-            raise ValueError
-        labels = [label.strip() for label in header[1:]]
-        return {
-            true.strip(): dict(zip(labels, map(float, costs), strict=True)) for true, *costs in rows
-        }
-    except (pl.exceptions.PolarsError, ValueError, TypeError, AttributeError):
+    # Labels may be numbers, so the header is not left to be guessed.
+    table, *_ = stream_table(text, FileOptions(header_row=1), (), lambda x: x.frame.columns[:1])
+    labels = table.frame.columns[1:]
+    rows = table.with_numbers(dict.fromkeys(labels, "")).frame.rows()
+    costs = {str(true).strip(): dict(zip(labels, row, strict=True)) for true, *row in rows}
+    if not len(rows) == len(costs) == len(labels):
         raise NetwrightError(
-            f"{text} must be a square CSV table, with the predicted classes in its header, the "
-            "true ones in its first column, and a number in every other cell"
-        ) from None
+            f"{text} must be a square table, with the predicted classes in its header and the true "
+            "ones in its first column"
+        )
+    return costs

@@ -11,7 +11,7 @@ from netwright.base.options import Seed, as_floats
 from netwright.base.results import Result, aligned
 from netwright.evaluate.cases import Scoring
 from netwright.evaluate.recipes import summarise
-from netwright.evaluate.scores import ClassRules, shown, title
+from netwright.evaluate.scores import Answers, ClassRules, shown, title
 from netwright.evaluate.splitting import Fold, Scheme
 from netwright.evaluate.study import OnProgress, Study
 from netwright.kernels.columns import Doubles
@@ -60,8 +60,8 @@ def learning_curve(
 ) -> LearningCurve:
     """Cross-validate a recipe on more and more of each fold's training rows.
 
-    `sizes` are shares of those rows, or numbers of rows if above 1. There are 5 folds by default;
-    the other arguments are those of `cross_validate`.
+    `sizes` are shares of those rows, or numbers of rows if above 1; those under 10 rows are
+    skipped. There are 5 folds by default. The other arguments are those of `cross_validate`.
     """
     scheme = Scheme(cv, folds, leave_out, time, usual_folds=_USUAL_FOLDS)
     study = Study.read(model, X, y, sample_weight, groups, scheme, Scoring(), rng)
@@ -81,11 +81,13 @@ def learning_curve(
     )
     if metric not in steps[0].mean:
         raise NetwrightError("y never varies among the tested rows, so there is no score to draw.")
-    constant = study.constant([each.test for each in parts[0]])
-    training = [
-        np.mean([study.rules.score(each.training, constant).measures()[metric] for each in part])
-        for part in parts
-    ]
+
+    def own_score(answers: Answers) -> float:
+        return (
+            study.rules.score(answers, study.rules.constant(answers)).measures().get(metric, np.nan)
+        )
+
+    training = [np.mean([own_score(each.training) for each in part]) for part in parts]
     scores = np.array([step.folds[metric] for step in steps])
     return LearningCurve(
         metric,
@@ -124,8 +126,9 @@ def _counts(sizes: Sequence[float], most: int, n_classes: int) -> Indices:
         raise NetwrightError(
             f"`sizes=` are shares up to 1, or numbers of rows up to a fold's {most:,}: {sizes!r}."
         )
-    counts = np.where(asked <= 1, np.maximum(asked * most, _LEAST_ROWS), asked)
-    return np.unique(np.minimum(np.maximum(counts, n_classes), most).astype(np.intp))
+    counts = np.unique(np.where(asked <= 1, asked * most, asked).astype(np.intp))
+    least = min(max(_LEAST_ROWS, n_classes), most)
+    return counts[counts >= least] if counts[-1] >= least else np.array([least])
 
 
 def _verdict(scores: Doubles, counts: Indices) -> str:

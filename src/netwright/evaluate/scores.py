@@ -1,5 +1,6 @@
 """Scores of predictions against the truth."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,9 +36,11 @@ def title(measure: str) -> str:
 
 
 def shown(measure: str, value: float | None) -> str:
-    if value is not None and measure == "accuracy":
+    if value is None or math.isnan(value):
+        return "-"
+    if measure == "accuracy":
         return f"{value:.1%}"
-    if value is not None and measure in ("r2", "precision", "recall", "f_measure"):
+    if measure in ("r2", "precision", "recall", "f_measure"):
         return f"{value:z.5f}" if 0.999 < value < 1 else f"{value:z.3f}"
     return figure(value)
 
