@@ -63,7 +63,11 @@ def predict(
         expected=[column.name for column in schema.columns],
         as_text=lambda first: [*first.select(keep), *first.not_numbers(schema)],
     )
-    with terminal.compile_notice(), csv_writer(output, [model, data]) as write, closing(blocks):
+    with (
+        terminal.compile_notice(),
+        csv_writer(output, [model, data, cost_matrix]) as write,
+        closing(blocks),
+    ):
         for block in with_windows(blocks, fitted):
             inputs = block.for_model(schema, fitted.target_names_)
             with inputs.located():
