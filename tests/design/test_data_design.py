@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 
@@ -48,3 +50,62 @@ def test_semi_random_sampling_hits_each_cell_once_and_random_does_not():
 def test_sampling_names_mistakes(arguments, message):
     with pytest.raises(nw.NetwrightError, match=message):
         nw.data.sample_workspace(*arguments)
+
+
+def test_the_sampling_example_finds_random_points_worst(capsys):
+    misses = runpy.run_module("netwright.demos.sampling")["misses"]
+    assert np.prod(misses["semi-random"]) < np.prod(misses["random"])
+    assert all(each[-1] < min(each[0], 0.01) for each in misses.values())
+    assert "semi-random" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_repeated_points_condense_to_those_points(noise):
+    rng = np.random.default_rng(0)
+    points, picks = rng.normal(size=(7, 3)) * [1, 1e6, 1e-6], rng.integers(7, size=300)
+    X = points[picks] * (1 + noise * rng.normal(size=(300, 3)))
+    few = nw.data.condense(X, keep=7, rng=0)
+    assert sorted(picks[few.rows]) == list(range(7)) and few.y is None
+    np.testing.assert_array_equal(few.weights, np.bincount(picks)[picks[few.rows]])
+    np.testing.assert_array_equal(few.X, X[few.rows])
+
+
+def test_the_row_nearest_the_centre_is_kept():
+    assert nw.data.condense([[0], [1], [3], [10], [4]], keep=1).X == [[4]]
+
+
+@pytest.mark.parametrize("convert", [lambda part: part, lambda part: part.to_pandas()])
+def test_each_class_keeps_its_rows_and_its_weight(convert):
+    table = nw.data.example_table()
+    labels = table["filler"].scatter(5, "rare")
+    X, y = convert(table.drop("filler")), convert(labels)
+    few = nw.data.condense(X, y, 0.1, rng=0)
+    assert type(few.X) is type(X) and len(few.X) == len(few.y) == 40
+    for label in labels.unique():
+        assert few.weights[np.array(few.y) == label].sum() == (labels == label).sum()
+
+
+def test_a_condensed_table_teaches_more_than_a_random_part_of_it():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(0, 0.05, (20_000, 2)), rng.uniform(-2, 2, (600, 2))])
+    y = np.sin(2 * X[:, 0]) * X[:, 1]
+    few = nw.data.condense(X, y, 150, rng=0)
+    assert len(few.rows) == 150 and few.weights.sum() == len(X)
+    np.testing.assert_array_equal(few.rows, nw.data.condense(X, y, 150, rng=0).rows)
+    model = nw.NetRegressor(hidden=(12,), validation=None, random_state=0)
+    condensed = model.fit(few.X, few.y).score(X[-600:], y[-600:])
+    assert condensed > 0.95 > model.fit(X[::137], y[::137]).score(X[-600:], y[-600:])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([[0], [1]], ["a", "b"], 1), "Each of the 2 classes"),
+        (([[0], [1]], [1]), "y has 1"),
+        (([[0], [np.inf]],), "infinit"),
+        (([[0], [1]], None, 1.5), "keep, unless"),
+    ],
+)
+def test_condensing_names_mistakes(arguments, message):
+    with pytest.raises(nw.NetwrightError, match=message):
+        nw.data.condense(*arguments)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from netwright.data.arm import TwoLinkArm
+    from netwright.data.condensing import condense
     from netwright.data.generated import example_table
     from netwright.data.reading import FileOptions, load_table, read_table, stream_table
     from netwright.data.sampling import sample_workspace
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = [
     "FileOptions",
     "TwoLinkArm",
+    "condense",
     "cut_windows",
     "example_table",
     "load_table",
@@ -28,6 +30,7 @@ __all__ = [
 _HOMES = {
     "TwoLinkArm": "arm",
     "cut_windows": "windows",
+    "condense": "condensing",
     "example_table": "generated",
     "read_training_data": "training",
     "sample_workspace": "sampling",
