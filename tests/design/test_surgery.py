@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 
 import netwright as nw
 from netwright.design import surgery
+from netwright.design.saliency import pruned_to
 from netwright.network.layers import Activation, Dense, Slope
 from netwright.network.network import Network, dense_layers
+from netwright.objectives.losses import SQUARED
+from netwright.objectives.rows import RowObjective, Table
 
 X = np.random.default_rng(0).normal(size=(50, 3))
 CHAINS = [
@@ -82,3 +86,18 @@ def test_mistakes_are_named():
             nw.design.remove_units(network, 0, units)
     with pytest.raises(nw.NetwrightError, match="needs some rows"):
         nw.design.saliencies(network)
+
+
+def test_tied_weights_start_from_their_mean_and_sum_their_gradients():
+    tied = nw.design.tie_weights(Network.random(3, CHAINS[0], 0), [[0, 5], [5, 17], [1, 2]])
+    assert len(tied.parameters) == len(tied.weights) - 3
+    assert tied.weights[0] == tied.weights[5] == tied.weights[17] != tied.weights[1]
+    objective = RowObjective(tied, Table(X, X[:, :2], np.ones(len(X))), SQUARED)
+    numeric = approx_fprime(tied.parameters, objective.value, 1e-7)
+    np.testing.assert_allclose(objective.value_and_gradient(tied.parameters)[1], numeric, atol=1e-5)
+
+
+@pytest.mark.parametrize("n_weights", [3, 10, 25, 40])
+def test_pruning_to_a_count_reaches_it_without_much_overshoot(n_weights):
+    network = Network.random(3, CHAINS[1], 0)
+    assert n_weights - 6 <= len(pruned_to(network, X, n_weights).parameters) <= n_weights

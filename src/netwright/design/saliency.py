@@ -1,6 +1,7 @@
 """Which weights of a bare network matter least, and cutting them."""
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,12 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from netwright.base.errors import NetwrightError
 from netwright.base.options import as_floats, require_choice, require_number
 from netwright.base.parallel import stop_if_cancelled
-from netwright.design.surgery import owners_of
+from netwright.design.surgery import owners_of, without_loose_ends
 from netwright.kernels.columns import Doubles
+from netwright.kernels.machine import Floats
+from netwright.kernels.matrices import Indices
 from netwright.network.network import Network
 
 METHODS = ("obd", "magnitude")
 _BLOCK_CELLS = 2**22  # Of the Jacobian that is held at a time.
+_SALIENCY_CELLS = 2**21  # Of the Jacobian that is worth working out for one cut.
 
 
 def prunable(network: Network) -> NDArray[np.bool_]:
@@ -54,8 +58,14 @@ def saliencies(network: Network, inputs: ArrayLike | None = None, method: str = 
     return 0.5 * _curvatures(network, as_floats("inputs", inputs)) * parameters**2
 
 
-def without_parameters(network: Network, cut: ArrayLike) -> Network:
-    return network.masked(~np.isin(owners_of(network), cut))
+def _ranked(network: Network, inputs: ArrayLike | None, method: str) -> Indices:
+    """The connections that are left, the least salient first."""
+    candidates = np.flatnonzero(prunable(network))
+    return candidates[np.argsort(saliencies(network, inputs, method)[candidates], kind="stable")]
+
+
+def _without(network: Network, parameters: Indices) -> Network:
+    return network.masked(~np.isin(owners_of(network), parameters, kind="table"))
 
 
 def prune_weights(
@@ -63,6 +73,19 @@ def prune_weights(
 ) -> Network:
     """The network with the least salient share of its remaining connections zero for good."""
     require_number("share", share, 1)
-    candidates = np.flatnonzero(prunable(network))
-    order = np.argsort(saliencies(network, inputs, method)[candidates], kind="stable")
-    return without_parameters(network, candidates[order[: math.ceil(share * len(candidates))]])
+    ranked = _ranked(network, inputs, method)
+    return _without(network, ranked[: math.ceil(share * len(ranked))])
+
+
+def pruned_to(network: Network, sample: Floats, n_weights: int, method: str = "obd") -> Network:
+    """The network with at most so many free parameters, unless only biases are left."""
+    if (excess := len(network.parameters) - n_weights) <= 0:
+        return network
+    n_rows = max(_SALIENCY_CELLS // (len(network.weights) * network.n_outputs), 100)
+    ranked = _ranked(network, sample[:n_rows], method)
+
+    def cut(count: int) -> Network:
+        return without_loose_ends(_without(network, ranked[:count]))
+
+    # A unit that is cut off takes more weights with it, so fewer cuts than the excess may do.
+    return cut(bisect_left(range(excess), True, key=lambda n: len(cut(n).parameters) <= n_weights))

@@ -64,16 +64,21 @@ def with_weights(network: Network, weights: Floats, loose: Indices) -> Network:
     return replace(network, weights=weights, owners=renumbered(owners))
 
 
-def _with_units(network: Network, layer: int, units: Indices) -> Network:
-    """The network whose layer has copies of just the listed units."""
-    (start, end), parts = _ends(network, layer), places(network)
-    for at in range(start, end):
-        parts[at] = parts[at][..., units] if parts[at].size else parts[at]
-    parts[end] = parts[end][np.append(units, -1)]
+def _selected(network: Network, start: int, end: int, units: Indices) -> Network:
+    """The network in which the ops from `start` up to `end` have copies of just those units."""
+    parts = places(network)
+    parts[start:end] = [part[..., units] if part.size else part for part in parts[start:end]]
+    if end < len(parts):
+        parts[end] = parts[end][np.append(units, -1)]
     sources = np.concatenate(parts, axis=None)
     layers = (*network.layers[:start], Dense(len(units)), *network.layers[start + 1 :])
     owners = renumbered(owners_of(network)[sources])
     return Network(network.n_inputs, layers, network.weights[sources], owners)
+
+
+def with_outputs(network: Network, outputs: Indices) -> Network:
+    last = max(at for at, op in enumerate(network.layers) if isinstance(op, Dense))
+    return _selected(network, last, len(network.layers), outputs)
 
 
 def activities(network: Network, layer: int, inputs: ArrayLike) -> Floats:
@@ -97,7 +102,7 @@ def add_unit(
     outgoing weight, the outputs stay as they were.
     """
     rng, width = generator(rng), links(network, layer)[0].shape[1]
-    wider = _with_units(network, layer, np.append(np.arange(width), 0))
+    wider = _selected(network, *_ends(network, layer), np.append(np.arange(width), 0))
     (start, end), parts = _ends(wider, layer), places(wider)
     into, out_of = parts[start][:, -1], parts[end][-2]
     slopes = np.array([part[-1] for part in parts[start + 1 : end] if part.size], np.intp)
@@ -130,7 +135,7 @@ def remove_units(
         weights = weights.copy()
         weights[outgoing] += change
         network = with_weights(network, weights, outgoing[change != 0])
-    return _with_units(network, layer, kept)
+    return _selected(network, *_ends(network, layer), kept)
 
 
 def without_loose_ends(network: Network) -> Network:

@@ -1,0 +1,201 @@
+"""The one procedure behind every design: follow a path of sizes, judge each, and keep one."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from netwright.base.options import require_count, require_number
+from netwright.base.parallel import run_all, serial_blas
+from netwright.design.judging import Exam, smallest_within
+from netwright.design.results import as_model, describe, shape_arguments
+from netwright.design.study import Bench, Study
+from netwright.fitting.problem import Outcome
+from netwright.fitting.record import history_of
+from netwright.fitting.scaling import reciprocal, sample_of
+from netwright.fitting.scoring import score, with_scores
+from netwright.kernels.columns import Doubles
+from netwright.network.graph import Graph
+from netwright.network.network import Network
+
+Path = Callable[[Bench], Iterator[Network | Graph]]
+LEAST_ERROR = 1e-6  # Lower errors differ mostly by rounding and luck.
+_UNLUCKY = 1.05  # Of the held-out error. A network that errs more on its own rows got stuck.
+_STALE = 1.5
+_STALE_NOTE = (
+    "The model errs more on these rows than one that is fitted to them afresh, so the score is "
+    "from its own errors. If they are the rows that matter, fit again first."
+)
+_LARGEST_NOTE = "The largest size tried was kept: no smaller one came within `tolerance=` of it."
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One size on the path."""
+
+    graphs: list[Graph]  # The real one, then the rehearsals'.
+    outputs: Doubles  # Of the judged rows, each from a graph that never saw it.
+    calibration: float
+    losses: Doubles
+
+    @functools.cached_property
+    def size(self) -> int:
+        return sum(graph.n_weights for graph in self.graphs)
+
+
+@dataclass
+class Search:
+    """Follows a path at the real bench and at every rehearsal's, in step.
+
+    Parameters
+    ----------
+    how : what was done, for the recipe.
+    tolerance : keep the smallest size whose error is this near the lowest. None keeps the last.
+    patience : stop once so many more sizes have not changed the choice.
+    goal : an error that is low enough.
+    retrains : whether the path trains on the targets, and so may get stuck or grow too sure.
+    labels : a column of the record, beside the usual ones.
+    """
+
+    study: Study
+    how: str
+    tolerance: float | None = None
+    patience: int | None = None
+    goal: float = LEAST_ERROR
+    retrains: bool = True
+    labels: Mapping[str, Iterable[float]] = field(default_factory=dict)
+    rungs: list[Rung] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        require_number("goal", self.goal, zero=True)
+        if self.tolerance is not None:
+            require_number("tolerance", self.tolerance, zero=True)
+        if self.patience is not None:
+            require_count("patience", self.patience)
+        study = self.study
+        self._training = Exam.of(study, sample_of(np.arange(study.n_training), 64))
+        self._exam = Exam.of(study, study.trial.plan.judged) if study.trial else self._training
+        self._folds = study.trial.plan.panels // 2 if study.trial else None
+        self._is_stale = False
+
+    def follow(self, path: Path, like: Any = None, **arguments: Any) -> Any:
+        """The model of the chosen size, with the arguments of `like` or of the given model."""
+        study, benches = self.study, self.study.benches()
+        with serial_blas():
+            steps = [functools.partial(next, path(bench), None) for bench in benches]
+            while all(found := run_all(steps, study.settings.n_jobs)):
+                self.rungs.append(self._judged(found))
+                if self.patience and len(self.rungs) > self._choice() + self.patience:
+                    break
+            chosen = self._choice()
+            graph = self._finished(self.rungs[chosen], benches[0])
+            outcome = self._outcome(graph.measured(study.problem.values), benches[0])
+        arguments = shape_arguments(like or study.model, graph) | arguments
+        return as_model(like or study.model, outcome, self._record(chosen, graph), **arguments)
+
+    def _judged(self, found: list[Any]) -> Rung:
+        study, exam = self.study, self._exam
+        graphs = [each if isinstance(each, Graph) else study.units.graph((each,)) for each in found]
+        own = graphs[0].outputs(exam.values)
+        outputs = own.copy()
+        for fold, graph in enumerate(graphs[1:]):
+            outputs[self._folds == fold] = graph.outputs(exam.values[self._folds == fold])
+        # A model that was fitted to other rows may be worse than its stand-ins, and so is its copy.
+        if not self.retrains and exam.error(own) > exam.error(outputs):
+            self._is_stale |= exam.error(own) > _STALE * exam.error(outputs) + self.goal
+            outputs = own
+        factor = exam.calibration(outputs) if self.retrains and study.trial else 1.0
+        return Rung(graphs, factor * outputs, factor, exam.losses(factor * outputs))
+
+    def _choice(self, voters: Any = slice(None)) -> int:
+        if self.tolerance is None:
+            return len(self.rungs) - 1
+        errors = np.array([rung.losses[voters].sum() for rung in self.rungs])
+        errors /= self._exam.weights[voters].sum() or 1
+        order = np.argsort([rung.size for rung in self.rungs], kind="stable")
+        return int(order[smallest_within(np.maximum(errors, self.goal)[order], self.tolerance)])
+
+    def _training_error(self, graph: Graph) -> float:
+        return self._training.error(graph.outputs(self._training.values))
+
+    def _finished(self, rung: Rung, bench: Bench) -> Graph:
+        """The real graph, calibrated. If it got stuck, the best rehearsal goes on in its place."""
+
+        def error(graph: Graph) -> float:
+            return self._training_error(_scaled(graph, rung.calibration))
+
+        graph, *rehearsed = rung.graphs
+        if self.retrains and rehearsed and error(graph) > _UNLUCKY * rung.losses.sum() + self.goal:
+            spare = min(rehearsed, key=error)
+            further = replace(spare, members=(bench.train(spare.members[0], again=True),))
+            graph = min(graph, spare, further, key=error)
+        return _scaled(graph, rung.calibration)
+
+    def _in_units(self, outputs: Doubles, graph: Graph) -> Doubles:
+        if self.study.problem.classifies:
+            return outputs
+        return (outputs - graph.centres) * reciprocal(graph.scales)
+
+    def _outcome(self, graph: Graph, bench: Bench) -> Outcome:
+        study, trial, sizes = self.study, self.study.trial, [rung.size for rung in self.rungs]
+        is_largest = self.tolerance is not None and min(sizes) < sizes[self._choice()] == max(sizes)
+        trained = bench.training_of(graph.members[0])
+        outcome = Outcome(
+            graph,
+            f"{describe(graph)}, {self.how}",
+            history_of([trained]) if trained else study.model.history_,
+            [trained.stop_reason] if trained else study.model.stop_reasons_,
+            method="not scored: too few distinct rows, so sizes were judged on the training rows",
+            wild_rows=study.wild_rows,
+            notes=(_STALE_NOTE,) * self._is_stale + (_LARGEST_NOTE,) * is_largest,
+        )
+        if not trial:
+            return outcome
+        model = study.model
+        is_same = graph.members == model.graph_.members and model.validation_score_ is not None
+        if is_same and not (study.problem.n_own or self._is_stale):
+            scores = {"score": model.validation_score_, "linear_score": model.linear_score_}
+            return replace(
+                outcome, method=model.validation_method_, intervals=model._intervals, **scores
+            )
+        plan, outputs = trial.plan, np.empty_like(self._exam.targets)
+        juries = plan.panels // 2 if plan.n_folds > 1 else plan.panels
+        for own in juries == np.unique(juries)[:, None]:
+            outputs[own] = self.rungs[self._choice(~own)].outputs[own]
+        method = trial.method
+        if not study.problem.n_own:
+            method += ", with the model trained and designed afresh without them"
+        if self.tolerance is not None:
+            method += ", each part at a size chosen by the rest"
+        trial, outputs = replace(trial, method=method), self._in_units(outputs, graph)
+        n_jobs = study.settings.n_jobs
+        return with_scores(outcome, study.problem, trial, outputs, None, study.rng, n_jobs)
+
+    def _score(self, rung: Rung) -> float:
+        if not (trial := self.study.trial) or np.count_nonzero(trial.plan.scored) < 2:
+            return np.nan
+        plan, graph = trial.plan, rung.graphs[0]
+        scored, outputs = trial.rows.only(plan.judged[plan.scored]), rung.outputs[plan.scored]
+        return score(self.study.problem, trial, scored, graph, self._in_units(outputs, graph))
+
+    def _record(self, chosen: int, graph: Graph) -> dict[str, Any]:
+        rungs = self.rungs
+        graphs = [_scaled(rung.graphs[0], rung.calibration) for rung in rungs]
+        graphs[chosen] = graph
+        return {
+            **{name: [*itertools.islice(part, len(rungs))] for name, part in self.labels.items()},
+            "n_weights": [each.n_weights for each in graphs],
+            "training_error": [*map(self._training_error, graphs)],
+            "validation_error": [
+                rung.losses.sum() if self.study.trial else np.nan for rung in rungs
+            ],
+            "validation_score": [*map(self._score, rungs)],
+            "chosen": np.arange(len(rungs)) == chosen,
+        }
+
+
+def _scaled(graph: Graph, factor: float) -> Graph:
+    return replace(graph, scales=factor * graph.scales)
