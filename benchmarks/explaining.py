@@ -20,7 +20,7 @@ ONE_CORE = {"random_state": 0, "n_jobs": 1}
 
 
 def sensitivities() -> Iterator[list[str]]:
-    X, y = make_friedman1(100_000, 20, noise=1, random_state=0)
+    X, y = make_friedman1(20_000, 20, noise=1, random_state=0)
     models = {
         "automatic": (nw.NetRegressor(**ONE_CORE), y),
         "20-64-64-1": (nw.NetRegressor((64, 64), "relu", "adam", **ONE_CORE), y),
@@ -29,17 +29,19 @@ def sensitivities() -> Iterator[list[str]]:
     }
     for name, (model, target) in models.items():
         model.fit(X[:1000], target[:1000])
-        for n_rows in 1000, 100_000:
+        for n_rows in 1000, 20_000:
             yield [name, f"{n_rows:,}", *race(model, X[:n_rows], target[:n_rows])]
 
 
 def race(model: nw.NetRegressor | nw.NetClassifier, X: np.ndarray, y: np.ndarray) -> list[str]:
     works = [lambda: model.predict(X), lambda: nw.explain.sensitivity(model, X)]
-    predicting, ours = best_in_turn(works, rounds=1 if len(X) > 1000 else 10)
-    start = time.perf_counter()
-    permutation_importance(model, X, y, n_repeats=1, random_state=0)
-    permuting = time.perf_counter() - start
-    return [f"{ours * 1e3:.2f}", f"{ours / predicting:.1f}", f"{permuting / ours:.0f}"]
+    predicting, ours = best_in_turn(works, rounds=5)
+    cells = [f"{ours * 1e3:.2f}", f"{ours / predicting:.1f}x"]
+    for n_repeats in 5, 1:  # Five shuffles of each column are scikit-learn's default.
+        start = time.perf_counter()
+        permutation_importance(model, X, y, n_repeats=n_repeats, random_state=0)
+        cells.append(f"{(time.perf_counter() - start) / ours:.0f}x")
+    return cells
 
 
 def folds() -> Iterator[list[str]]:
@@ -57,7 +59,7 @@ def folds() -> Iterator[list[str]]:
         yield [f"{n_rows:,}", f"{seconds:.2f}", f"{theirs:.2f} ({theirs / seconds:.0f}x)"]
 
 
-def selections(seeds: range = range(100, 110)) -> Iterator[list[str]]:
+def selections(seeds: range = range(200, 220)) -> Iterator[list[str]]:
     model = nw.NetRegressor((10,), trainer="lm", validation=None, **ONE_CORE)
     for n_rows in 200, 500, 2000:
         start, n_exact = time.perf_counter(), 0
@@ -74,7 +76,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print_machine()
     with threadpool_limits(1):
-        header = ["Model", "Rows", "sensitivity, ms", "Times predict", "Permuting, times ours"]
+        header = ["Model", "Rows", "ms", "Over predict", "Permuting", "Shuffling once"]
         print_table(header, sensitivities())
         print_table(["Rows", "Five folds, s", "scikit-learn, s"], folds())
         print_table(["Rows", "Exactly the five true inputs", "Seconds"], selections())

@@ -1,6 +1,7 @@
 """`netwright evaluate` and `netwright explain`."""
 
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,10 @@ import polars as pl
 import pytest
 
 import netwright as nw
+from netwright.cli.main import main
 
 RECIPE = "--hidden 5 --trainer lm:epochs=20 --jobs 1"
+BRIEF = "--trainer adam:epochs=1 --members 1 --jobs 1"
 ROWS = "0,1,1,1/1,0,1,1/1,1,0,1/50,50,50,0"
 
 
@@ -110,3 +113,10 @@ def test_mistakes_take_one_line(fitted):
     for line, cause in causes.items():
         result = fitted(line)
         assert result.status and not result.out and cause in result.err.splitlines()[-1], line
+
+
+def test_overlapping_windows_of_a_log_share_a_fold(run):
+    labels = np.repeat(["run", "walk"] * 6, 60)
+    pl.DataFrame({"a": np.sin(np.arange(720) * 0.3), "gait": labels}).write_csv("log.csv")
+    assert main(shlex.split(f"fit log.csv -t gait --window 8 -o w.nw {BRIEF}")) == 0
+    assert "2 folds of groups" in run("evaluate w.nw log.csv --folds 2 --jobs 1").out

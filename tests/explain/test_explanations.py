@@ -165,3 +165,19 @@ def test_bad_input_names_its_cause(linear):
     model = nw.NetRegressor(**EXACT).fit(np.eye(3), np.arange(3))
     with pytest.raises(nw.DataError, match=r"row 0.*'x1': infinity"):
         explain.sensitivity(model, np.array([[0, np.inf, 0]]))
+
+
+def test_images_are_explained_and_judged_like_any_table():
+    rng = np.random.default_rng(0)
+    images, labels = rng.normal(size=(200, 6, 6)), rng.random(200) < 0.5
+    images[labels, 1:3, 1:3] += 2
+    model = nw.ConvClassifier(trainer="adam:epochs=10", n_members=1, augment=False, random_state=0)
+    step = 1e-3 * (np.arange(36) == 8).reshape(6, 6)
+    model.fit(images, labels)
+    change = (model.predict_proba(images + step) - model.predict_proba(images - step)) / 2e-3
+    slopes = explain.derivatives(model, images)[:, :, 8]
+    assert np.median(np.abs(slopes - change)) < 0.01 * np.median(np.abs(change))
+    judged = nw.evaluate(model, images, labels, folds=2, rivals=True)
+    assert judged.learnt and "a linear model" in judged.overfitting.rivals
+    with pytest.raises(nw.DataError, match="needs all of its inputs"):
+        nw.design.select_inputs(model, images, labels)

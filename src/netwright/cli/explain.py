@@ -57,9 +57,10 @@ def explain(
     header_row: options.HeaderRow = None,
 ) -> None:
     """Rank a model's inputs on a table, and show how it responds to them."""
-    from netwright.cli import reuse, summary
+    from netwright.cli import reuse, signals, summary
     from netwright.cli.output import check_destination, csv_writer
     from netwright.data import FileOptions
+    from netwright.data.windows import Window
     from netwright.models.table_models import require_table_model
 
     if select and retrain:
@@ -104,6 +105,8 @@ def explain(
                 new = nw.design.select_inputs(*task, groups=rows.groups)
             else:
                 new = tools.train_on_significant(*task, by=by, share=share, groups=rows.groups)
+            if window := Window.of(fitted.schema_):
+                signals.describe_windows(new, window, by_recording=bool(group))
             wild_rows = inputs.rows.gather(new.wild_rows_).to_list()
             new.notes_ = summary.with_file_rows(new.notes_, wild_rows)
             new.save(destination)

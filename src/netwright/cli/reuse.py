@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from netwright.base.schema import Column
-from netwright.cli import terminal
+from netwright.cli import signals, terminal
 from netwright.data import FileOptions, names
 from netwright.data.training import Template, TrainingData, read_training_data
 
@@ -13,13 +13,19 @@ from netwright.data.training import Template, TrainingData, read_training_data
 def read_for(
     model: Any, path: str, options: FileOptions, group: Sequence[str] = (), also: str | None = None
 ) -> TrainingData:
-    """The model's inputs and targets. `also` names a column to keep as text, if it is no input."""
-    like = Template.of(model)
+    """The model's inputs and targets. `also` names a column to keep as text, if it is no input.
+
+    For a model of windows, a log is cut as for a fit, and overlapping ones form a group.
+    """
+    like, length = signals.as_log(Template.of(model), None)
+    assert like
     used = [column.name for column in like.schema.columns]
     if also is not None and like.schema.named and names.find(also, used) is None:
         columns = (*like.schema.columns, Column(also, "category", ("",)))
         like = replace(like, schema=replace(like.schema, columns=columns))
     rows = read_training_data(path, model.target_names_, group=group, options=options, like=like)
+    if length:
+        rows = signals.in_windows(rows, length)[0]
     for note in rows.inputs.notes:
         terminal.note(note)
     return rows

@@ -28,6 +28,7 @@ from netwright.models.table_models import read_problem, require_table_model
 _FOLDS = 4  # In which the whole choice is made again, to score it.
 _MOST_ROWS = 8000
 _PATIENCE = 8  # Inputs in a row that prove needed, after which the stronger ones are not tried.
+_ATTEMPTS = 3  # To do without a weak input, since an unlucky start can make it look needed.
 _FLOOR = 0.02  # Of a constant's loss: differences between smaller losses are mostly luck.
 
 Tried = list[tuple[list[int], Finding]]
@@ -59,9 +60,12 @@ class _Search:
         )
         tried: Tried = []
 
+        def attempts(columns: list[int]) -> int:
+            return sum(each == columns for each, _ in tried)
+
         def without(columns: list[int], dropped: list[int]) -> tuple[list[int], Finding]:
             fewer = sorted(set(columns).difference(dropped))
-            tried.append((fewer, scout.look(fewer)))
+            tried.append((fewer, scout.look(fewer, attempts(fewer))))
             return tried[-1]
 
         columns, present = without(list(range(len(self.problem.n_codes))), [])
@@ -76,7 +80,7 @@ class _Search:
                 best = min(best, finding, key=lambda each: each.losses.mean())
             elif count > 1:
                 batch = count // 2
-            else:
+            elif not n_weak or attempts(fewer) >= _ATTEMPTS:
                 needed, batch, n_refusals = [*needed, queue[0]], 1, n_refusals + 1
         while (excess := len(columns) - self.max_inputs) > 0:
             queue, _ = self._weakest_first(columns, self.keep, present, scout.trial.rows)
@@ -147,7 +151,7 @@ def select_inputs(
     max_inputs : drop the weakest until no more are left, even if the error rises.
     """
     require_table_model(model, "select_inputs", fitted=False)
-    if "ignore" not in model.get_params():
+    if model._kind == "conv":
         raise DataError(
             f"A {type(model).__name__} needs all of its inputs, so none can be dropped."
         )

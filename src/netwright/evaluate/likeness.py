@@ -23,7 +23,7 @@ from netwright.network.encoding import Encoding
 # A difference is reported if it is too large for chance, and also large enough to matter.
 _CHANCE = 1e-3  # Shared among the columns.
 _LEAST_SHIFT, _LEAST_RATIO, _LEAST_SHARE, _LEAST_MOVED = 0.3, 1.5, 0.05, 0.15
-_MOST_COMPARED, _MOST_SHOWN = 2000, 12
+_MOST_COMPARED, _MOST_SHOWN, _MOST_REPEATS = 2000, 12, 100
 
 
 @dataclass(frozen=True)
@@ -206,11 +206,11 @@ def holds_training_rows(model: Any, problem: Problem, X_train: Any) -> bool:
     telling = hits[:, varies & never_repeats & (len(values) >= 30)]
     if telling.sum() >= max(3, telling.size / 4):
         return True
-    if encoding.census is None or not hits[:, varies].all():
+    if encoding.census is None or not hits[:, varies].any():
         return False
     # Otherwise take the census again as a fit would, with or without merging repeated rows.
     rows = np.setdiff1d(np.arange(len(values)), model.wild_rows_)
-    return len(rows) >= encoding.census[2:, 0].sum() and any(
+    return 1 <= len(rows) / encoding.census[2:, 0].sum() <= _MOST_REPEATS and any(
         np.allclose(census_of(values, each), encoding.census, rtol=1e-9, atol=0)
         for each in (rows, find_distinct(problem, rows)[0].rows)
     )

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from netwright.base.errors import NetwrightError
 from netwright.base.options import Seed
@@ -62,7 +64,7 @@ def cross_validate(
     study = Study.read(model, X, y, sample_weight, groups, scheme, scoring, rng)
     if not isinstance(rivals, Mapping | bool):
         raise NetwrightError('`rivals=` is True, or named models, as in {"small": model}.')
-    others = rivals if isinstance(rivals, Mapping) else _simpler(model) if rivals else {}
+    others = rivals if isinstance(rivals, Mapping) else _simpler(model, X) if rivals else {}
     cut = study.partition.folds
     jobs = [(each, fold) for each in (model, *others.values()) for fold in cut]
     results = study.run(jobs, n_jobs or getattr(model, "n_jobs", -1), on_progress)
@@ -118,11 +120,14 @@ def _by_measure(folds: list[Scores]) -> dict[str, np.ndarray]:
     }
 
 
-def _simpler(model: Any) -> dict[str, Any]:
+def _simpler(model: Any, X: Any) -> dict[str, Any]:
     kind = NetClassifier if is_classifier(model) else NetRegressor
     given = model.get_params(deep=False) if isinstance(model, kind) else {}
     kept = ("categorical", "ignore", "ordered", "class_weight", "cost_matrix", "random_state")
     rivals = {"a linear model": kind(hidden=(), **{k: given[k] for k in kept if k in given})}
+    if getattr(X, "ndim", 2) > 2:
+        flatten = FunctionTransformer(lambda images: images.reshape(len(images), -1))
+        rivals = {name: make_pipeline(flatten, rival) for name, rival in rivals.items()}
     if type(model) is kind and not is_auto(model.hidden) and (widths := read_hidden(model.hidden)):
         smaller = tuple(max(width // 4, 1) for width in widths)
         rivals["a smaller network that stops early"] = clone(model).set_params(

@@ -82,7 +82,8 @@ class Scout:
             families.append(Family("bayesian", start, trainer, settings.loss, 0.0, stops, True))
         return families
 
-    def look(self, columns: Sequence[int]) -> Finding:
+    def look(self, columns: Sequence[int], attempt: int = 0) -> Finding:
+        """Another `attempt` starts from other weights."""
         trial, plan, rows = self.trial, self.trial.plan, np.arange(len(self.trial.rows))
         problem = replace(
             self.problem,
@@ -94,7 +95,10 @@ class Scout:
         table = units.table(problem, rows, trial.rows.weights, np.float32)
         size = units.size(len(plan.splits[0].train))
         families = self._families(size)
-        rng, n_classes = np.random.default_rng(self.seed), problem.n_outputs * problem.classifies
+        rng, n_classes = (
+            np.random.default_rng(self.seed + attempt),
+            problem.n_outputs * problem.classifies,
+        )
         train = functools.partial(train_all, table=table, rng=rng, n_jobs=self.settings.n_jobs)
         contest = Contest.run(families, table, plan, n_classes, trial.n_independent, train)
         shares, outputs = contest.decide(functools.partial(choose_shares, one_family=False))

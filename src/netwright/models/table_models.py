@@ -11,7 +11,6 @@ from netwright.base.errors import NetwrightError
 from netwright.fitting.problem import Problem, Settings
 from netwright.kernels.machine import Floats
 from netwright.models.inputs import locate_infinity, read_groups
-from netwright.models.settings import read_settings
 
 _TABLE_KINDS = ("regressor", "classifier", "conv")
 
@@ -45,7 +44,7 @@ def read_problem(
     model: Any, X: Any, y: Any, sample_weight: Any, groups: Any
 ) -> tuple[Any, Problem, Settings]:
     """What a fresh fit would read: a copy of the model that knows the columns, and its task."""
-    reader, settings = clone(model), read_settings(model, classifies=model._classifies)
+    reader, settings = clone(model), model._settings()
     problem, _ = reader._read_problem(X, y, sample_weight, first=True)
     if np.isinf(problem.values).any():
         raise locate_infinity(reader.schema_, problem.values)
