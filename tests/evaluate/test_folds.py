@@ -1,6 +1,8 @@
 """Cross-validation: what the folds hold, and whether the scores are honest."""
 
 import json
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import netwright as nw
+from netwright.base.parallel import run_all, stop_if_cancelled
 from netwright.evaluate import cross_validate, learning_curve, overfitting, split
 
 SMALL = nw.NetRegressor((6,), "tanh", "lm:epochs=25", n_jobs=1)
@@ -62,8 +65,8 @@ def test_by_time_only_the_past_trains():
     X, y = wave(90)
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(90) * 7 % 30, "D")
     frame = pd.DataFrame({"a": X[:, 0], "day": days})
-    for time in "day", days, days.strftime("%Y-%m-%d"):
-        folds = split(SMALL, frame, y, time=time)
+    for clock in "day", days, days.strftime("%Y-%m-%d"):
+        folds = split(SMALL, frame, y, time=clock)
         assert len(folds) == 5
         assert all(days[fold.train].max() < days[fold.test].min() for fold in folds)
 
@@ -221,3 +224,23 @@ def test_bad_input_names_its_cause(model, y, options, cause):
 def test_a_log_is_not_left_out_row_by_row():
     with pytest.raises(nw.DataError, match="neighbours would give it away"):
         cross_validate(SMALL, *noise("log", 0)[:2], cv="leave-one-out")
+
+
+def test_a_failing_fold_ends_the_threads_of_the_others():
+    started = threading.Event()
+
+    def endless():
+        started.set()
+        for _ in range(60_000):
+            stop_if_cancelled()
+            time.sleep(0.001)
+        outlived.append(True)
+
+    def failing():
+        started.wait()
+        raise nw.DataError("a fault in one fold")
+
+    outlived = []
+    with pytest.raises(nw.DataError, match="one fold"):
+        run_all([lambda: run_all([endless, endless], 2), failing], 2)
+    assert not outlived

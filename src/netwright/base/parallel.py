@@ -21,7 +21,7 @@ _task = threading.local()
 
 def stop_if_cancelled() -> None:
     """Long tasks call this between slices, since joblib leaves threads running after an error."""
-    if (cancelled := getattr(_task, "cancelled", None)) and cancelled.is_set():
+    if any(flag.is_set() for flag in getattr(_task, "flags", ())):
         raise _Cancelled
 
 
@@ -39,6 +39,10 @@ def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None) -> list[T]:
     if workers <= 1:
         return [task() for task in tasks]
     cancelled, idle = threading.Event(), threading.Condition()
+    flags = (
+        *getattr(_task, "flags", ()),
+        cancelled,
+    )  # A task's own tasks end when it is cancelled.
     running = 0
 
     def run(task: Callable[[], T]) -> T:
@@ -46,11 +50,11 @@ def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None) -> list[T]:
         with idle:
             running += 1
         try:
-            _task.cancelled = cancelled
+            _task.flags = flags
             stop_if_cancelled()
             return task()
         finally:
-            _task.cancelled = None
+            _task.flags = ()
             with idle:
                 running -= 1
                 idle.notify()

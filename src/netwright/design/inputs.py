@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from netwright.base.errors import DataError
 from netwright.base.options import require_count, require_number
-from netwright.base.parallel import run_all, serial_blas
+from netwright.base.parallel import run_all, serial_blas, stop_if_cancelled
 from netwright.data import names
 from netwright.data.messages import listed
 from netwright.evaluate.cases import Scoring
@@ -26,7 +26,7 @@ from netwright.models.settings import new_rng
 from netwright.models.table_models import read_problem, require_table_model
 
 _FOLDS = 4  # In which the whole choice is made again, to score it.
-_MOST_ROWS = 8000
+_MOST_ROWS, _MOST_COLUMNS = 8000, 1000
 _PATIENCE = 8  # Inputs in a row that prove needed, after which the stronger ones are not tried.
 _ATTEMPTS = 3  # To do without a weak input, since an unlucky start can make it look needed.
 _FLOOR = 0.02  # Of a constant's loss: differences between smaller losses are mostly luck.
@@ -110,18 +110,18 @@ class _Search:
         # With few rows, any column can be mimicked by the rest. The ridge discounts that.
         ridge = 1e-3 + (len(columns) / len(values)) ** 2 + ~scaled.any(axis=0)
         precision = np.linalg.inv(scaled.T @ scaled / len(values) + np.diag(ridge))
-        effects, left = (
-            finding.averages.effects.mean(axis=0),
-            np.isin(columns, staying, invert=True),
-        )
+        effects = finding.averages.effects.mean(axis=0)
+        left = np.isin(columns, staying, invert=True)
         queue, n_weak = [], 0
         while left.any():
+            stop_if_cancelled()
             own = np.where(left, effects, np.inf) / np.sqrt(np.where(left, precision.diagonal(), 1))
             place = int(own.argmin())
             queue.append(columns[place])
             n_weak += own[place] < self.threshold * effects.max()
             left[place] = False
-            precision -= np.outer(precision[place], precision[place] / precision[place, place])
+            if precision[place, place] > 1.5:  # Otherwise its going changes little for the rest.
+                precision -= np.outer(precision[place], precision[place] / precision[place, place])
         return queue, n_weak
 
 
@@ -159,6 +159,11 @@ def select_inputs(
     require_number("`threshold=`", threshold, 1, zero=True)
     reader, problem, settings = read_problem(model, X, y, sample_weight, groups)
     offered, used = reader.schema_.names, [column.name for column in reader.schema_.columns]
+    if len(used) > _MOST_COLUMNS:
+        raise DataError(
+            f"There are {len(used):,} inputs, and choosing is limited to {_MOST_COLUMNS:,}. Rank "
+            "them with explain.sensitivity, and leave out the weakest with `ignore=`."
+        )
     kept = {offered[at] for at in names.select(keep, offered)}
     places = [place for place, name in enumerate(used) if name in kept]
     if max_inputs is not None:

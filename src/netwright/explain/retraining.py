@@ -77,6 +77,8 @@ def train_on_significant(
     new.fit(take(X, chosen), take(y, chosen), sample_weight=weights, **extras)
     new.wild_rows_ = np.union1d(wild, chosen[new.wild_rows_])
     new.notes_ = [note for note in new.notes_ if not note.startswith(WILD_NOTE)]
+    if n_wild := len(new.wild_rows_):
+        new.notes_.append(f"{WILD_NOTE} {counted(n_wild, 'row')}.")
     new.notes_.append(
         f"Trained on {len(chosen):,} of {len(problem.values):,} rows, chosen by {MEASURES[by]}."
     )
