@@ -19,7 +19,7 @@ from netwright.fitting.preparing import Units
 from netwright.fitting.problem import Outcome, Problem, Settings
 from netwright.fitting.record import history_of
 from netwright.fitting.resuming import _widened as widened
-from netwright.fitting.scaling import Extent, reciprocal, sample_of
+from netwright.fitting.scaling import Extent, reciprocal
 from netwright.fitting.scoring import with_scores
 from netwright.fitting.trial import Trial
 from netwright.fitting.validated import textbook_model
@@ -34,6 +34,7 @@ from netwright.trainers import Adam
 from netwright.trainers.minibatch import MiniBatchTrainer
 
 _FOLDS = 5
+_SAMPLE_CELLS = 2**18
 _MANY_GROUPS = 100  # From which a share of the groups is a fair sample of them.
 _TOO_FEW = "not scored: too few rows could be held out"
 _SEEN_BEFORE = "not scored: the rows may have trained this model before"
@@ -45,7 +46,8 @@ def encoding_for(values: Floats, rows: Indices, shape: Shape) -> Encoding:
     Zero becomes a signal's mean, or an image's background, which is what padding then adds.
     """
     (channels, height, width), extent = shape, Extent.of(values, rows)
-    pixels = values[sample_of(rows, 4 * values.shape[1])].reshape(-1, height, width, channels)
+    sample = rows[:: len(rows) // max(_SAMPLE_CELLS // values.shape[1], 100) + 1]
+    pixels = values[sample].reshape(-1, height, width, channels)
     seen = np.where(extent.n_present > 0, [extent.lows, extent.highs], np.nan)
     seen = seen.reshape(-1, channels)
     lows, highs = np.nan_to_num([np.fmin.reduce(seen), np.fmax.reduce(seen)])

@@ -5,6 +5,7 @@ interpolated bilinearly, with zeros beyond the edges. The op's first memory unit
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,18 @@ from netwright.kernels.convolution import clear
 from netwright.kernels.frames import NOISE, FramePointer, Op, pitch_of
 from netwright.kernels.machine import Floats
 from netwright.kernels.random import RandomState, next_bits
-from netwright.kernels.vectors import lanes_of, load, store
+from netwright.kernels.vectors import (
+    INT32,
+    Emitter,
+    Vec,
+    filled,
+    instruction,
+    lanes_of,
+    load,
+    nearest_integer,
+    store,
+    where,
+)
 
 Affine = tuple[float, float, float, float, float, float]  # x, a, b, y, c, d
 MAP_UNITS = 6
@@ -28,60 +40,48 @@ def _keep(values: Floats, start: int, pitch: int, affine: Affine) -> None:
         values[start + place * pitch] = affine[place]
 
 
-@inlined
-def _cell(position: float, length: int) -> tuple[int, float]:
-    """The pixel at or before a position from the centre, and how far past it that lies."""
-    position += (length - 1) / 2 + 2
-    position = position if position > 0 else 0.0  # Also for NaN, which must not become an index.
-    position = position if position < length + 2 else length + 2.0
-    return int(position) - 2, position - int(position)
+@instruction()
+def _pick(emit: Emitter, array: Any, start: Any, pitch: Any, units: Any) -> Any:
+    """For each lane, its own row of the unit whose number it holds."""
+    builder, size, picked = emit.builder, start.type, emit.zero
+    units = builder.fptosi(units, emit.lane_numbers.type)
+    for lane in range(emit.kind.lanes):
+        unit = builder.zext(builder.extract_element(units, INT32(lane)), size)
+        index = builder.add(builder.add(start, size(lane)), builder.mul(unit, pitch))
+        value = builder.load(emit.address(array, index, size(1)))
+        picked = builder.insert_element(picked, value, INT32(lane))
+    return picked
 
 
 @inlined
-def _pixel(values: Floats, plane: int, y: int, x: int, shape: tuple[int, int, int]) -> float:
-    height, width, pitch = shape
-    inside = np.uintp(y) < np.uintp(height) and np.uintp(x) < np.uintp(width)
-    return float(values[np.uintp(plane + (y * width + x) * pitch)]) if inside else 0.0
-
-
-@inlined
-def _corners(
-    values: Floats, plane: int, y: int, x: int, shape: tuple[int, int, int]
-) -> tuple[float, float, float, float]:
-    above = _pixel(values, plane, y, x, shape), _pixel(values, plane, y, x + 1, shape)
-    return (
-        *above,
-        _pixel(values, plane, y + 1, x, shape),
-        _pixel(values, plane, y + 1, x + 1, shape),
-    )
+def _with_share(pixel: Vec, position: Vec, length: int) -> tuple[Vec, Vec]:
+    """A pixel beyond an edge becomes the first one, with no share. So does NaN."""
+    inside = where(pixel > -1.0, where(pixel < length, pixel, -1.0), -1.0)
+    share = where(pixel < position, 1.0 - position + pixel, 1.0 - pixel + position)
+    return where(inside < 0.0, 0.0, inside), where(inside < 0.0, 0.0, share)
 
 
 @inner
 def _resample(values: Floats, op: Op, pitch: int) -> None:
-    _, height, width = op.shape
-    x0, a, b = (
-        values[op.memory * pitch :],
-        values[(op.memory + 1) * pitch :],
-        values[(op.memory + 2) * pitch :],
-    )
-    y0, c, d = (
-        values[(op.memory + 3) * pitch :],
-        values[(op.memory + 4) * pitch :],
-        values[(op.memory + 5) * pitch :],
-    )
-    for unit in range(op.n_in):
-        channel, place = divmod(unit, height * width)
-        u, v = place % width - (width - 1) / 2, place // width - (height - 1) / 2
-        plane, out = (
-            (op.source + channel * height * width) * pitch,
-            values[(op.target + unit) * pitch :],
-        )
-        for row in range(pitch):
-            x, right = _cell(x0[row] + a[row] * u + b[row] * v, width)
-            y, down = _cell(y0[row] + c[row] * u + d[row] * v, height)
-            nw, ne, sw, se = _corners(values, plane + row, y, x, (height, width, pitch))
-            north, south = nw + right * (ne - nw), sw + right * (se - sw)
-            out[row] = north + down * (south - north)
+    channels, height, width = op.shape
+    for row in range(0, pitch, lanes_of(values)):
+        at = op.memory * pitch + row
+        x0, a, b = load(values, at), load(values, at + pitch), load(values, at + 2 * pitch)
+        at += 3 * pitch
+        y0, c, d = load(values, at), load(values, at + pitch), load(values, at + 2 * pitch)
+        for line in range(channels * height):
+            plane = (op.source + line // height * height * width) * pitch + row
+            v = line % height - (height - 1) / 2
+            for column in range(width):
+                u = column - (width - 1) / 2
+                x, y = x0 + a * u + b * v + (width - 1) / 2, y0 + c * u + d * v + (height - 1) / 2
+                left, top = nearest_integer(x - 0.5), nearest_integer(y - 0.5)
+                sums = filled(values, 0.0)
+                for corner in range(4):
+                    i, down = _with_share(top + corner // 2, y, height)
+                    j, across = _with_share(left + corner % 2, x, width)
+                    sums += down * across * _pick(values, plane, pitch, i * width + j)
+                store(values, (op.target + line * width + column) * pitch + row, sums, pitch)
 
 
 @inlined
@@ -157,21 +157,25 @@ def normalise_backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> N
         for unit in range(op.n_in):
             place, delta = unit % (height * width), deltas[(op.target + unit) * pitch + row]
             u, v = place % width - (width - 1) / 2, place // width - (height - 1) / 2
-            x, right = _cell(centres * x0 + size * (u + slant * v), width)
-            y, down = _cell(centres * y0 + size * v, height)
-            plane = (unit - place) * pitch + row
-            nw, ne, sw, se = _corners(
-                values, op.source * pitch + plane, y, x, (height, width, pitch)
-            )
-            along = delta * ((1 - down) * (ne - nw) + down * (se - sw))
-            below = delta * ((1 - right) * (sw - nw) + right * (se - ne))
+            x = centres * x0 + size * (u + slant * v) + (width - 1) / 2
+            y = centres * y0 + size * v + (height - 1) / 2
+            if not (-1 < x < width and -1 < y < height):
+                continue
+            along = below = 0.0
+            for i in range(int(y), min(int(y + 1) + 1, height)):
+                for j in range(int(x), min(int(x + 1) + 1, width)):
+                    at = (unit - place + i * width + j) * pitch + row
+                    down, across, pull = (
+                        1 - abs(i - y),
+                        1 - abs(j - x),
+                        delta * values[op.source * pitch + at],
+                    )
+                    deltas[sampled + at] += down * across * delta
+                    along += down * (pull if j > x else -pull)
+                    below += across * (pull if i > y else -pull)
             by_x, by_y = by_x + centres * along, by_y + centres * below
             by_size += along * (u + slant * v) + below * v
             by_slant += along * size * v
-            for i in range(max(y, 0), min(y + 2, height)):
-                for j in range(max(x, 0), min(x + 2, width)):
-                    share = (down if i > y else 1 - down) * (right if j > x else 1 - right)
-                    deltas[sampled + plane + (i * width + j) * pitch] += share * delta
         by_xx = op.details[1] * by_size * size / (2 * spread)
         by_xy = op.details[2] * by_slant / (yy + GRAIN) - 2 * slant * by_xx
         by_yy = by_xx * (1 + slant**2) - by_slant * slant / (yy + GRAIN)
