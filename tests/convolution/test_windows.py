@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits
 import netwright as nw
 from netwright.cli import signals
 from netwright.cli.main import main
+from netwright.data.training import Template
 
 QUICK = "--trainer adam:epochs=4 --jobs 1"
 
@@ -110,6 +111,14 @@ def test_predict_labels_every_row_of_a_log_whatever_the_blocks(run, monkeypatch)
     sensor_log().drop("ay").write_csv("narrow.csv")
     assert "no column 'ay'" in run("predict m.nw narrow.csv", 1)
     assert "trained further" in run(f"fit new.csv -t state --from m.nw -o more.nw {QUICK}")
+
+
+def test_other_commands_get_a_log_as_windows_in_blocks(run):
+    run(f"fit log.csv -t state --window 24 --members 1 -o m.nw {QUICK}")
+    model = nw.load("m.nw")
+    rows = nw.data.read_training_data("new.csv", "state", like=Template.of(model))
+    assert rows.X.equals(nw.data.windows_around(sensor_log(1), model))
+    assert rows.groups[rows.y == "run"].tolist() == sorted(list(range(5)) * 120)
 
 
 def test_fit_and_predict_on_images(run):

@@ -101,7 +101,7 @@ def fit(
     from netwright.data import FileOptions, training
     from netwright.models.table_models import require_table_model
 
-    check_destination(output, [data, validation_data, start])
+    check_destination(output, [data, validation_data, start, cost_matrix])
     settings = options.arguments(
         hidden=hidden,
         activation=activation,
@@ -148,6 +148,7 @@ def fit(
         options=FileOptions(sheet, encoding, decimal, header_row),
         like=like,
     )
+    n_rows = rows.X.height
     if window:
         rows, cut = signals.in_windows(rows, window)
         like = training.Template(
@@ -170,7 +171,7 @@ def fit(
     wild_rows = rows.inputs.rows.gather(model.wild_rows_).to_list()
     model.notes_ = _notes(model, rows, held_out, wild_rows)
     model.save(output)
-    facts = {"data": rows.inputs.source, "n_rows": rows.X.height, **summary.of(model)}
+    facts = {"data": rows.inputs.source, "n_rows": n_rows, **summary.of(model)}
     facts |= {"wild_rows": wild_rows, "model": str(output)}
     summary.show(facts | {"seconds": round(time.perf_counter() - started, 2)}, as_json=as_json)
 

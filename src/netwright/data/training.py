@@ -18,6 +18,7 @@ from netwright.data.messages import counted, listed, quoted
 from netwright.data.reading import FileOptions, load_table
 from netwright.data.table import Table
 from netwright.data.targets import Task
+from netwright.data.windows import blocks_of_time
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ def read_training_data(
         n_cells = counted(sum(each.null_count() for each in gaps), "missing cell")
         notes.append(f"{n_cells} in {listed([each.name for each in gaps])}; their rows are used.")
     groups = _group_numbers(table.frame[grouping]) if grouping else None
+    if like and groups is None and table.window_for(like.schema):
+        groups = blocks_of_time(values[:, 0].rank("dense").to_numpy())  # Since windows overlap.
     return TrainingData(inputs.noting(*notes), values, task, groups)
 
 

@@ -109,14 +109,21 @@ def _channels(X: Any, recordings: Indices) -> tuple[tuple[Column, ...], Matrix, 
     return channels, values[:, is_sensor], notes
 
 
-def _blocks(starts: Indices, labels: Indices, length: int) -> Indices:
-    """Each class's windows in a few stretches of time; -1 if one overlaps the stretch before."""
-    blocks = np.full(len(starts), -1)
+def blocks_of_time(labels: Indices) -> Indices:
+    """For each row, which fifth of its label's rows it is in. So every block has every label."""
+    blocks = np.empty(len(labels), np.intp)
     for label in np.unique(labels):
-        free = 0
-        for number, part in enumerate(np.array_split(np.flatnonzero(labels == label), _BLOCKS)):
-            if len(part := part[starts[part] >= free]):
-                blocks[part], free = number, starts[part[-1]] + length
+        count = np.count_nonzero(labels == label)
+        blocks[labels == label] = np.arange(count) * _BLOCKS // count
+    return blocks
+
+
+def _separate_blocks(starts: Indices, labels: Indices, length: int) -> Indices:
+    """The same for windows, with -1 for one that overlaps the block before."""
+    blocks, free = blocks_of_time(labels), np.zeros(labels.max() + 1, np.intp)
+    for block in range(_BLOCKS):
+        blocks[(blocks == block) & (starts < free[labels])] = -1
+        np.maximum.at(free, labels[blocks == block], starts[blocks == block] + length)
     return blocks
 
 
@@ -186,7 +193,11 @@ def cut_windows(
         )
     if lost:
         notes.append(f"Never lasts for a whole window, and so was not learnt: {listed(lost)}.")
-    units = _blocks(starts, labels[starts], length) if groups is None else recordings[starts] + 1
+    units = (
+        _separate_blocks(starts, labels[starts], length)
+        if groups is None
+        else recordings[starts] + 1
+    )
     starts, units, window = starts[units >= 0], units[units >= 0], Window(channels, length)
     notes.append(f"Cut into {len(starts):,} windows of {length} samples, {step} apart.")
     name = getattr(y, "name", None)

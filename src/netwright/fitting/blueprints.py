@@ -159,7 +159,8 @@ def describe(network: Network) -> str:
         if isinstance(layer, Convolution | Pool):
             kind = f"{layer.kind} pooling" if isinstance(layer, Pool) else "convolution"
             maps, size = layer.out_shape[0], sides(layer.out_shape[1:], layer.shape)
-            parts.append(f"{sides(layer.window, layer.shape)} {kind} {maps}@{size}")
+            window = sides(layer.window, layer.shape) + "-sample" * (layer.shape[1] == 1)
+            parts.append(f"{window} {kind} {maps}@{size}")
         elif isinstance(layer, Normalise | Spectrum):
             parts.append("normalised" if isinstance(layer, Normalise) else "Fourier magnitudes")
     return ", ".join([*parts, "dense " + "-".join(map(str, network.sizes[1:]))])

@@ -19,7 +19,7 @@ from netwright.fitting.preparing import Units
 from netwright.fitting.problem import Outcome, Problem, Settings
 from netwright.fitting.record import history_of
 from netwright.fitting.resuming import _widened as widened
-from netwright.fitting.scaling import Extent, reciprocal
+from netwright.fitting.scaling import Extent, census_of, reciprocal
 from netwright.fitting.scoring import with_scores
 from netwright.fitting.trial import Trial
 from netwright.fitting.validated import textbook_model
@@ -66,7 +66,16 @@ def encoding_for(values: Floats, rows: Indices, shape: Shape) -> Encoding:
         [centres, reciprocal(scales), lows, highs], height * width
     )
     no_codes = np.zeros(len(centres), np.intp)
-    return Encoding(no_codes, centres, gains, no_codes > 0, lows, highs, np.empty(0))
+    return Encoding(
+        no_codes,
+        centres,
+        gains,
+        no_codes > 0,
+        lows,
+        highs,
+        np.empty(0),
+        census_of(values, rows, extent),
+    )
 
 
 def _screened(problem: Problem, rows: Indices, shape: Shape) -> tuple[Distinct, Indices]:
