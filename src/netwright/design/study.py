@@ -22,7 +22,7 @@ from netwright.fitting.folds import LEAST_OF_CLASS, Split, make_plan
 from netwright.fitting.members import Family, Trained
 from netwright.fitting.preparing import Units
 from netwright.fitting.problem import Problem, Settings
-from netwright.fitting.resuming import _widened as widened
+from netwright.fitting.resuming import widened as widened
 from netwright.fitting.screening import screen
 from netwright.fitting.trial import Trial
 from netwright.kernels.machine import Floats

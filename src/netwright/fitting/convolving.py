@@ -18,7 +18,7 @@ from netwright.fitting.members import Family, Start
 from netwright.fitting.preparing import Units
 from netwright.fitting.problem import Outcome, Problem, Settings
 from netwright.fitting.record import history_of
-from netwright.fitting.resuming import _widened as widened
+from netwright.fitting.resuming import widened as widened
 from netwright.fitting.scaling import Extent, census_of, reciprocal
 from netwright.fitting.scoring import with_scores
 from netwright.fitting.trial import Trial

@@ -66,7 +66,7 @@ def _require_same_shape(graph: Graph, settings: Settings) -> None:
         )
 
 
-def _widened(units: Units, values: Floats, rows: Indices) -> Units:
+def widened(units: Units, values: Floats, rows: Indices) -> Units:
     """Units whose training range takes in the new rows."""
     extent, encoding = Extent.of(values, rows), units.encoding
     seen = extent.n_present > 0
@@ -98,7 +98,7 @@ def retrain(
             rows, weights = distinct.rows, distinct.weights
             if distinct.n_units >= LEAST_UNITS or problem.n_own:
                 trial = Trial.design(problem, distinct, replace(settings, n_members=1), rng)
-        units = _widened(Units.of(graph), problem.values, rows)
+        units = widened(Units.of(graph), problem.values, rows)
         if trial:
             rows, weights = trial.rows.rows, trial.rows.weights
         split = trial.plan.splits[0] if trial else Split(np.arange(len(rows)))
@@ -193,7 +193,7 @@ def one_epoch(
     """The graph after one pass over a batch, each member's rule memory, and its row of history."""
     _require_same_shape(graph, settings)
     trainer, rows = streaming_trainer(settings), problem.training_rows()
-    units = _widened(Units.of(graph), problem.values, rows)
+    units = widened(Units.of(graph), problem.values, rows)
     table = units.table(problem, rows, problem.weights[rows], trainer.precision)
     reporter = Reporter(settings.callbacks, [1.0] * len(graph.members))
     networks, runs, readings, size = [], [], [], units.size(len(rows))
