@@ -17,9 +17,7 @@ GRADIENT_FREE = ["pso", "aco", "annealing", "genetic"]
 
 def fitted(penalties, kind=nw.NetRegressor, y=Y, **arguments):
     arguments = {"hidden": (5,), "trainer": "lm:epochs=40", "random_state": 0, **arguments}
-    model = kind(n_jobs=1, **arguments)
-    model.penalties = penalties
-    return model.fit(X, y)
+    return kind(penalties=penalties, n_jobs=1, **arguments).fit(X, y)
 
 
 def slope(model, name, predict="predict"):
