@@ -1,0 +1,62 @@
+"""Learning a surface through an expert: linear against quadratic error.
+
+The protocol is Mrázová's, on a surface of our own. An expert sees only guesses and their squared
+errors. It then teaches a 2-8-1 network, beside one that is trained on the true heights.
+"""
+
+import numpy as np
+
+import netwright as nw
+
+rng = np.random.default_rng(0)
+
+
+def height(points: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.4 * np.sin(np.pi * points[:, 0]) * np.cos(np.pi * points[:, 1])
+
+
+points, guesses = rng.random((800, 2)), rng.random(800)
+expert = nw.GREN((20,), "tanh", random_state=0)
+expert.fit(points, guesses, (guesses - height(points)) ** 2)
+print(f"The expert's R² on held-out guesses: {expert.validation_score_:.4f}")
+
+axis = np.linspace(0, 1, 11)
+grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+cycles = [0, 10, 30, 100, 300, 1500]
+sse: dict[str, list[float]] = {"linear": [], "quadratic": [], "targets": []}
+models = {}
+for way, sums in sse.items():
+    for count in cycles:  # One seed and a constant rate, so each run continues the one before.
+        settings = {
+            "activation": "tanh",
+            "trainer": nw.trainers.Adam(learning_rate=0.02, batch_size=None, epochs=count),
+            "penalties": [nw.penalties.Sensitivity(weight=0)],  # Only to record it.
+            "random_state": 0,
+        }
+        if way == "targets":
+            model = (
+                nw.NetRegressor(8, validation=None).set_params(**settings).fit(grid, height(grid))
+            )
+        else:
+            model = expert.teach(grid, 8, error=way, restarts=1, **settings)
+        sums.append(np.sum((model.predict(grid) - height(grid)) ** 2))
+    models[way] = model
+
+print("\nSSE after", *(f"{count:7}" for count in cycles), "cycles; sensitivity at the end")
+for way, sums in sse.items():
+    graph = models[way].graph_  # Its units turn the history's into those of the surface.
+    sensitivity = (
+        models[way].history_["sensitivity"][-1] * graph.scales[0] * graph.encoding.gains[0]
+    )
+    print(f"{way:9}", *(f"{value:7.3f}" for value in sums), f"{sensitivity:8.2f}")
+
+# Along one cut, move each pattern's inputs a little, to where the expert likes the output better.
+cut = np.column_stack([axis, np.full(11, 0.25)])
+outputs = models["quadratic"].predict(cut)
+errors_before = expert.predict(cut, outputs)
+improved = expert.improve(cut, outputs, radius=0.2)
+errors_after = improved["error"].to_numpy()
+print(
+    f"\nImproving the patterns along x1 = 0.25 takes the expert's summed error from "
+    f"{errors_before.sum():.2g} to {errors_after.sum():.2g}."
+)
