@@ -39,6 +39,7 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "identify",
     "load",
     "optimize",
     "penalties",
@@ -60,6 +61,7 @@ _HOMES = {
     "Network": "network.network",
     "Progress": "base.events",
     "compare": "models.racing",
+    "identify": "models.identifying",
     "load": "models.files",
 }
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from netwright.data.arm import TwoLinkArm
     from netwright.data.condensing import condense
     from netwright.data.generated import example_table
+    from netwright.data.plants import tank, tank_step
     from netwright.data.reading import FileOptions, load_table, read_table, stream_table
     from netwright.data.sampling import sample_workspace
     from netwright.data.training import read_training_data
@@ -23,6 +24,8 @@ __all__ = [
     "read_training_data",
     "sample_workspace",
     "stream_table",
+    "tank",
+    "tank_step",
     "windows_around",
 ]
 
@@ -34,6 +37,8 @@ _HOMES = {
     "example_table": "generated",
     "read_training_data": "training",
     "sample_workspace": "sampling",
+    "tank": "plants",
+    "tank_step": "plants",
     "windows_around": "windows",
 }
 

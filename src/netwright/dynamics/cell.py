@@ -70,6 +70,11 @@ class Cell(Weighted):
     def n_signals(self) -> int:
         return self.n_inputs + sum(stage.width for stage in self.stages)
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of inputs, then the width of each stage."""
+        return self.n_inputs, *(stage.width for stage in self.stages)
+
     def laid_out(self) -> Iterator[tuple[Stage, int, slice]]:
         """Each stage with its first signal and the place of its weights."""
         signal, start = self.n_inputs, 0

@@ -43,16 +43,16 @@ def _layer_for(unit: Unit) -> Layer:
     return _THRESHOLDS.get(unit) or Activation(unit)
 
 
-def _numbers(name: str, values: Any, count: int | None = None) -> Weights:
-    numbers = as_floats(name, values)
-    if count is not None and numbers.size != count:
-        raise NetwrightError(f"{name} must be of length {count}, not {numbers.size}.")
-    if not (numbers.size and np.isfinite(numbers).all()):
+def numbers(name: str, values: Any, count: int | None = None) -> Weights:
+    array = as_floats(name, values)
+    if count is not None and array.size != count:
+        raise NetwrightError(f"{name} must be of length {count}, not {array.size}.")
+    if not (array.size and np.isfinite(array).all()):
         raise NetwrightError(f"{name} must be finite numbers, not {values!r}.")
-    return numbers if count is None else numbers.ravel()
+    return array if count is None else array.ravel()
 
 
-def _for_each_layer(name: str, given: Any, n_layers: int) -> list[Any]:
+def for_each_layer(name: str, given: Any, n_layers: int) -> list[Any]:
     if isinstance(given, str) or not np.iterable(given):
         return [given] * n_layers
     if len(items := list(given)) != n_layers:
@@ -66,9 +66,9 @@ def read_layers(
     """The number of inputs, the layers, their flat weights, and which of those may learn."""
     if not (np.iterable(weights) and len(weights)):
         raise NetwrightError("weights must be a list with a matrix for each layer.")
-    matrices = [np.atleast_2d(_numbers(f"weights[{at}]", part)) for at, part in enumerate(weights)]
-    biases = _for_each_layer("biases", biases, len(matrices))
-    units = _for_each_layer("activations", activations, len(matrices))
+    matrices = [np.atleast_2d(numbers(f"weights[{at}]", part)) for at, part in enumerate(weights)]
+    biases = for_each_layer("biases", biases, len(matrices))
+    units = for_each_layer("activations", activations, len(matrices))
     n_inputs = width = matrices[0].shape[1]
     layers: list[Layer] = []
     flat, learns = [], []
@@ -81,7 +81,7 @@ def read_layers(
         width = len(matrix)
         layers += [Dense(width), _layer_for(unit)]
         flat += [matrix.T.ravel()]
-        flat += [np.zeros(width) if bias is None else _numbers(f"biases[{at}]", bias, width)]
+        flat += [np.zeros(width) if bias is None else numbers(f"biases[{at}]", bias, width)]
         learns += [np.ones(matrix.size, bool), np.full(width, bias is not None)]
     return n_inputs, tuple(layers), np.concatenate(flat), np.concatenate(learns)
 
@@ -103,19 +103,19 @@ class LayerTrace:
 
     def lines(self) -> Iterator[str]:
         signals = (self.potentials, self.outputs, self.slopes, self.errors, self.deltas)
-        yield _row("unit", "potential", "output", "slope", "error", "delta")
-        for unit, numbers in enumerate(zip(*signals, strict=True), 1):
-            yield _row(str(unit), *numbers)
-        yield _row("weight", "input", "before", "change", "after")
+        yield table_row("unit", "potential", "output", "slope", "error", "delta")
+        for unit, cells in enumerate(zip(*signals, strict=True), 1):
+            yield table_row(str(unit), *cells)
+        yield table_row("weight", "input", "before", "change", "after")
         for unit in range(len(self.biases)):
             names = [*(f"w[{unit + 1},{i + 1}]" for i in range(len(self.inputs))), f"b[{unit + 1}]"]
             before = [*self.weights[unit], self.biases[unit]]
             after = [*self.new_weights[unit], self.new_biases[unit]]
             for name, x, old, new in zip(names, [*self.inputs, 1], before, after, strict=True):
-                yield _row(name, x, old, new - old, new)
+                yield table_row(name, x, old, new - old, new)
 
 
-def _row(name: str, *cells: str | float) -> str:
+def table_row(name: str, *cells: str | float) -> str:
     texts = (cell if isinstance(cell, str) else _number(cell) for cell in cells)
     return f"  {name:<9}" + "".join(f" {text:>14}" for text in texts)
 
@@ -178,7 +178,7 @@ def _forward(network: "Network", x: Weights) -> Iterator[tuple[Weights, Weights,
 
 def trace(network: "Network", x: ArrayLike, target: ArrayLike, learning_rate: float) -> Trace:
     require_number("learning_rate", learning_rate, zero=True)
-    x, target = _numbers("x", x, network.n_inputs), _numbers("target", target, network.n_outputs)
+    x, target = numbers("x", x, network.n_inputs), numbers("target", target, network.n_outputs)
     network = replace(network, weights=network.weights.astype(np.float64))
     signals = list(_forward(network, x))
     inputs, _, outputs, slopes = zip(*signals, strict=True)

@@ -1,0 +1,121 @@
+"""Recurrent networks from weights written on paper, and one unfolded step with all its working."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netwright.base.errors import NetwrightError
+from netwright.base.options import require_number
+from netwright.dynamics.cell import Cell, lagged
+from netwright.dynamics.cells import Builder
+from netwright.dynamics.member import Member
+from netwright.kernels.columns import Doubles
+from netwright.network import by_hand
+from netwright.network.layers import Activation
+from netwright.network.network import Network
+
+_MOST_NUMBERS = 200_000  # Nobody reads more, and this is plain Python.
+
+
+def cell_from(weights: Sequence[ArrayLike], feedback: Any, biases: Any, activations: Any) -> Cell:
+    network = Network.from_weights(weights, biases, activations)
+    matrices, builder = network.matrices(), Builder(network.n_inputs)
+    learns = np.ones(len(network.weights), bool) if network.owners is None else network.owners >= 0
+    ends, below = np.cumsum([matrix.size for matrix in matrices]), builder.inputs
+    loops = by_hand.for_each_layer("feedback matrices", feedback, len(matrices))
+    for at, (matrix, loop) in enumerate(zip(matrices, loops, strict=True)):
+        width = matrix.shape[1]
+        own = lagged(builder.upcoming(0 if loop is None else width), 1)
+        rows = np.empty(0) if loop is None else by_hand.numbers(f"feedback[{at}]", loop, width**2)
+        matrix = np.vstack([matrix[:-1], rows.reshape(width, -1).T, matrix[-1]])
+        free = np.append(np.ones(len(matrix) - 1, bool), learns[ends[at] - 1])[:, None]
+        below = builder.add([*lagged(below, 0), *own], matrix, network.layers[2 * at + 1], free)
+    return builder.finish(below).cell
+
+
+@dataclass(frozen=True, repr=False)
+class Unfolded:
+    """One step on E = ½Σ(target - output)² over all times. Arrays are times by units.
+
+    Units are numbered through all layers. Each weight changes by η·Σ δ·input over its copies.
+    """
+
+    potentials: Doubles
+    outputs: Doubles
+    slopes: Doubles
+    errors: Doubles  # -∂E/∂output: the unit's own error, plus w·δ of all that it feeds.
+    deltas: Doubles
+    gradient: Doubles  # By `cell.weights`.
+    error: float
+    new_error: float
+    cell: Cell
+    new_cell: Cell
+
+    def _weight_names(self) -> Iterator[str]:
+        n_inputs = self.cell.n_inputs
+        for stage, first, _ in self.cell.laid_out():
+            sources = [
+                (f"x{s + 1}" if s < n_inputs else f"{s - n_inputs + 1}") + "′" * delay
+                for s, delay in stage.links
+            ]
+            units = range(first - n_inputs + 1, first - n_inputs + 1 + stage.width)
+            yield from (f"w[{unit},{source}]" for source in sources for unit in units)
+            yield from (f"b[{unit}]" for unit in units)
+
+    def __repr__(self) -> str:
+        lines, row = [], by_hand.table_row
+        signals = np.stack(
+            [self.potentials, self.outputs, self.slopes, self.errors, self.deltas], 2
+        )
+        for time, units in enumerate(signals, 1):
+            lines += [f"Time {time}", row("unit", "potential", "output", "slope", "error", "delta")]
+            lines += [row(str(unit), *numbers) for unit, numbers in enumerate(units, 1)]
+        lines += ["", "Weights, where ′ is one step earlier"]
+        lines.append(row("weight", "gradient", "before", "change", "after"))
+        parts = (self._weight_names(), self.gradient, self.cell.weights, self.new_cell.weights)
+        lines += [row(n, g, old, new - old, new) for n, g, old, new in zip(*parts, strict=True)]
+        errors = f"Error {self.error:.6f} before the step, {self.new_error:.6f} after"
+        return "\n".join([*lines, "", errors])
+
+
+def unfold(member: Member, inputs: Doubles, targets: Doubles, learning_rate: float) -> Unfolded:
+    require_number("learning_rate", learning_rate, zero=True)
+    cell, depth, n_steps = member.cell, member.loop.wiring.depth, len(inputs)
+    if n_steps * cell.n_signals > _MOST_NUMBERS:
+        raise NetwrightError(f"A trace is for reading: {n_steps:,} steps of this net are too many.")
+    potentials, values, slopes, errors = np.zeros((4, depth + n_steps, cell.n_signals))
+    values[depth:, : cell.n_inputs] = inputs
+    for (signal, delay), value in zip(cell.state, member.rest, strict=True):
+        values[depth - delay, signal] = value
+    copies = [
+        (time, *np.transpose(stage.links), slice(first, first + stage.width), place, stage)
+        for time in range(depth, depth + n_steps)
+        for stage, first, place in cell.laid_out()
+    ]
+    for time, signals, delays, own, place, stage in copies:
+        fed = np.append(values[time - delays, signals], 1)
+        v = potentials[time, own] = fed @ cell.weights[place].reshape(len(fed), -1)
+        units = Network(stage.width, stage.layers[1:] or (Activation("linear"),), np.empty(0))
+        values[time, own] = units.outputs([v])[0]
+        slopes[time, own] = units.input_gradients([v])[0].diagonal()
+
+    outputs, gradient = list(cell.outputs), np.zeros(len(cell.weights))
+    errors[depth:, outputs] = own_errors = np.nan_to_num(targets - values[depth:, outputs])
+    for time, signals, delays, own, place, _ in reversed(copies):
+        delta, fed = (
+            errors[time, own] * slopes[time, own],
+            np.append(values[time - delays, signals], 1),
+        )
+        gradient[place] -= np.outer(fed, delta).ravel()
+        errors[time - delays, signals] += cell.weights[place].reshape(len(fed), -1)[:-1] @ delta
+
+    new = cell.with_parameters(cell.parameters - learning_rate * cell.sum_by_parameter(gradient))
+    after = np.nansum((Member.untrained(new).run(inputs, member.rest) - targets) ** 2) / 2
+    shown = (
+        part[depth:, cell.n_inputs :]
+        for part in (potentials, values, slopes, errors, errors * slopes)
+    )
+    return Unfolded(*shown, gradient, float(np.sum(own_errors**2) / 2), float(after), cell, new)

@@ -1,0 +1,209 @@
+"""What the dynamic estimators share: fitting, and being run."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from netwright.base import events
+from netwright.base.errors import DataError, DivergenceError, NetwrightError
+from netwright.base.options import require_count, require_number
+from netwright.data.messages import counted
+from netwright.dynamics.fit import Settings, fit
+from netwright.dynamics.system import Linearisation, State, System
+from netwright.kernels.columns import Doubles
+from netwright.models import dynamic_file
+from netwright.models.files import Storable
+from netwright.models.recorded import Recorded
+from netwright.models.signals import Channels
+from netwright.network.storage import Json, Shelf
+
+_SAME_SAMPLE_TIME = 0.01
+
+
+class DynamicEstimator(Storable, ABC):
+    """The methods and attributes of `NARX` and `RecurrentNet`.
+
+    `u` and `y` have a row for each sample, evenly spaced in time. They are arrays, series or
+    frames, whose columns are matched by name.
+
+    Attributes
+    ----------
+    recipe_ : what the model is, in words.
+    validation_rmse_, linear_rmse_ : each output's free-run error on held-out stretches, in its
+        units, and the best linear model's.
+    validation_score_, linear_score_ : the same as R², or the accuracy of labels.
+    validation_method_ : how those were obtained.
+    warmup_ : the fewest measured samples that `simulate` needs. More give a better state.
+    sample_time_, input_names_, target_names_, classes_ : as `fit` was given them.
+    notes_, history_, system_ : what was found; the losses; and the model, as plain data.
+    """
+
+    system_: System
+    classes_: Any
+    sample_time_: float | None
+    warmup_: int
+    recipe_: str
+    _inputs: Channels
+    _outputs: Channels
+    _one_dimensional: bool
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "system_")
+
+    @abstractmethod
+    def _settings(self, recorded: Recorded) -> Settings: ...
+
+    def _recorded(self, u: Any, y: Any) -> Recorded:
+        return Recorded.of(u, y)
+
+    def fit(self, u: Any, y: Any, sample_time: float | None = None) -> Self:
+        """Learn from one recording, or from a list of each. For a plain series, `u` is None."""
+        if sample_time is not None:
+            require_number("sample_time", sample_time)
+        recorded = self._recorded(u, y)
+        settings = self._settings(recorded)
+        recorded.require_enough(settings)
+        draft = copy.copy(self)  # A fit that fails leaves the old model whole.
+        draft.sample_time_ = None if sample_time is None else float(sample_time)
+        dynamic_file.adopt_channels(draft, recorded)
+        with events.watched(settings.callbacks, draft):
+            dynamic_file.adopt(draft, recorded, fit(recorded.scaled, settings), settings)
+        self.__dict__ = draft.__dict__
+        return self
+
+    @property
+    def _system(self) -> System:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
+        return self.system_
+
+    @property
+    def input_names_(self) -> tuple[str, ...]:
+        return self._inputs.names
+
+    @property
+    def target_names_(self) -> tuple[str, ...]:
+        return self._outputs.names
+
+    @property
+    def n_weights_(self) -> int:
+        return self.system_.n_weights
+
+    def check_sample_time(self, sample_time: float | None) -> None:
+        """Refuse a recording at another rate than the model's, if both are known."""
+        if sample_time is not None:
+            require_number("sample_time", sample_time)
+            if self.sample_time_ and abs(sample_time / self.sample_time_ - 1) > _SAME_SAMPLE_TIME:
+                raise DataError(
+                    f"the samples are {sample_time:g} apart, and the model's were "
+                    f"{self.sample_time_:g} apart. Resample the recording, or fit at this rate."
+                )
+
+    def _measured(self, y: Any, *, gaps: bool = False) -> Doubles:
+        if y is None:
+            return np.empty((0, len(self.system_.output_centres)))
+        if self.classes_ is not None:
+            raise NetwrightError("A model of labels runs on its inputs alone, so give it no y.")
+        return self._outputs.read(y, gaps=gaps)
+
+    def _require_warm_up(self, count: int) -> None:
+        if count < self.warmup_:
+            raise DataError(
+                f"the warm-up is too short: {counted(count, 'measured sample')}, and this model "
+                f"needs at least {self.warmup_} to find its state"
+            )
+
+    def _shaped(self, outputs: Doubles) -> Any:
+        if not np.isfinite(outputs).all():
+            raise DivergenceError(
+                f"The run became unstable by sample {np.argwhere(~np.isfinite(outputs))[0, 0]}. "
+                "The inputs are probably far outside those that the model was fitted on."
+            )
+        if self.classes_ is not None:
+            return self.classes_[outputs.argmax(axis=1)]
+        return outputs[:, 0] if self._one_dimensional else outputs
+
+    def initial_state(self, u: Any = None, y: Any = None) -> State:
+        """The state after these samples, found by an extended Kalman filter. Without any, at rest."""
+        system = self._system
+        if u is None and y is None:
+            return system.rest
+        measured = self._measured(y, gaps=True)
+        inputs = self._inputs.read(u, None if y is None else len(measured))
+        self._require_warm_up(np.isfinite(measured).any(axis=1).sum())
+        if y is None:
+            measured = np.full((len(inputs), measured.shape[1]), np.nan)
+        return system.follow(system.rest, inputs, measured)[1]
+
+    def _run(self, u: Any, y_init: Any, state: State | None) -> Doubles:
+        system = self._system
+        inputs, measured = self._inputs.read(u), self._measured(y_init)
+        if len(measured) > len(inputs):
+            raise DataError(
+                f"y_init has {len(measured):,} samples, and u only {len(inputs):,}. It holds the "
+                "outputs for the first samples of u."
+            )
+        if state is None:
+            self._require_warm_up(len(measured))
+        state = system.rest if state is None else state
+        if len(measured):
+            state = system.follow(state, inputs[: len(measured)], measured)[1]
+        return np.concatenate([measured, system.run(state, inputs[len(measured) :])])
+
+    def simulate(
+        self,
+        u: Any,
+        y_init: Any = None,
+        *,
+        state: State | None = None,
+        sample_time: float | None = None,
+    ) -> Any:
+        """The free run: outputs as long as `u`, which start with the measured `y_init`.
+
+        With no input, `u` is the number of samples. `state` goes on from `initial_state` or `step`.
+        """
+        outputs = self._run(u, y_init, state)
+        self.check_sample_time(sample_time)
+        return self._shaped(outputs)
+
+    def predict(
+        self, u: Any, y: Any = None, steps: int = 1, *, sample_time: float | None = None
+    ) -> Any:
+        """Each output from the inputs so far, and from `y` up to `steps` samples before it.
+
+        NaN in `y` is no measurement. The first `warmup_` samples are the measured ones.
+        """
+        require_count("steps", steps)
+        if y is None:
+            return self.simulate(u, sample_time=sample_time)
+        system, measured = self._system, self._measured(y, gaps=True)
+        self.check_sample_time(sample_time)
+        outputs = system.ahead(self._inputs.read(u, len(measured)), measured, steps)
+        start = slice(self.warmup_)
+        outputs[start] = np.where(np.isnan(measured[start]), outputs[start], measured[start])
+        return self._shaped(outputs)
+
+    def step(self, state: State, u: Any = None, y_measured: Any = None) -> tuple[Any, State]:
+        """(output, next state) for one sample. It changes neither the model nor `state`.
+
+        The output is what the model expects. `y_measured`, for the same sample, corrects the state.
+        """
+        system = self._system
+        measured = np.full((1, len(system.output_centres)), np.nan)
+        if y_measured is not None:
+            measured = self._measured(self._outputs.read_sample(y_measured, gaps=True), gaps=True)
+        outputs, state = system.follow(state, self._inputs.read_sample(u), measured)
+        return self._shaped(outputs)[0], state
+
+    def linearize(self, state: State, u: Any = None) -> Linearisation:
+        """(A, B, C, D) about this state and input, with u and y in the user's units."""
+        return self._system.linearised(state, self._inputs.read_sample(u)[0])
+
+    def _stored(self, shelf: Shelf) -> Json:
+        return dynamic_file.stored(self, shelf)
+
+    def _restore(self, header: Json, shelf: Shelf) -> None:
+        dynamic_file.restore(self, header, shelf)

@@ -1,0 +1,120 @@
+"""The recordings that a dynamic fit is given, checked and scaled."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netwright.base.errors import DataError
+from netwright.data.messages import CellError, counted
+from netwright.dynamics.fit import Settings
+from netwright.dynamics.recordings import Recordings, Span
+from netwright.kernels.columns import Doubles
+from netwright.models.signals import Channels, labels_in, paired
+
+FEWEST_SAMPLES = 40  # For held-out stretches.
+_MOST_CLASSES = 100
+
+
+class RecordingError(DataError):
+    """A fault in one of several recordings, which are counted from 0."""
+
+    def __init__(self, number: int, error: DataError) -> None:
+        super().__init__(number, error)
+        self.number, self.error = number, error
+
+    def __str__(self) -> str:
+        joint = "," if isinstance(self.error, CellError) else ":"
+        return f"recording {self.number}{joint} {self.error}"
+
+
+@contextlib.contextmanager
+def _in_recording(number: int, count: int) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise (RecordingError(number, error) if count > 1 else error) from None
+
+
+def _one_per_class(ys: list[Any]) -> tuple[NDArray[Any], list[Doubles]]:
+    """The classes, and for each recording a column for each: 1 or 0, or NaN without a label."""
+    parts = list(map(labels_in, ys))
+    given = [label for labels, known in parts for label in labels[known].tolist()]
+    classes, numbers = np.unique(given, return_inverse=True)
+    if not 2 <= len(classes) <= _MOST_CLASSES:
+        raise DataError(f"y has {counted(len(classes), 'class', 'classes')}: 2 to 100 are needed")
+    is_known = np.concatenate([known for _, known in parts])
+    columns = np.full((len(is_known), len(classes)), np.nan)
+    columns[is_known] = np.eye(len(classes))[numbers]
+    return classes, np.split(columns, np.cumsum([len(known) for _, known in parts])[:-1])
+
+
+@dataclass(frozen=True)
+class Recorded:
+    inputs: Channels
+    outputs: Channels
+    u: Doubles  # All recordings, end to end.
+    y: Doubles
+    lengths: tuple[int, ...]
+    one_dimensional: bool
+    classes: NDArray[Any] | None = None
+    bounds: tuple[float, float] | None = None  # To scale the outputs into, for bounded units.
+
+    @classmethod
+    def of(cls, u: Any, y: Any, *, labels: bool = False) -> Self:
+        pairs = paired(u, y)
+        inputs, outputs = Channels.of("u", pairs[0][0]), Channels.of("y", pairs[0][1])
+        classes, ys = _one_per_class([y for _, y in pairs]) if labels else (None, [])
+        us = []
+        for number, (own_u, own_y) in enumerate(pairs):
+            with _in_recording(number, len(pairs)):
+                if not labels:
+                    ys.append(outputs.read(own_y))
+                if not ys[number].size:
+                    raise DataError("the recording has no samples")
+                us.append(inputs.read(own_u, len(ys[number])))
+                if not labels:
+                    inputs.refuse_spikes(us[-1])
+                    outputs.refuse_spikes(ys[-1])
+        all_u, all_y = np.concatenate(us), np.concatenate(ys)
+        inputs.refuse_constants(all_u)
+        if not labels:
+            outputs.refuse_constants(all_y)
+        is_flat = np.ndim(pairs[0][1]) == 1
+        return cls(inputs, outputs, all_u, all_y, tuple(map(len, us)), is_flat, classes)
+
+    @functools.cached_property
+    def scaling(self) -> tuple[Doubles, Doubles, Doubles, Doubles]:
+        """The inputs' centres and scales, and the outputs'."""
+        centres, scales = self.y.mean(axis=0), self.y.std(axis=0)
+        if self.bounds or self.classes is not None:
+            (low, high), least = self.bounds or (-1, 1), np.nanmin(self.y, axis=0)
+            scales = (np.nanmax(self.y, axis=0) - least) / (high - low)
+            centres = least - low * scales
+        return self.u.mean(axis=0), self.u.std(axis=0), centres, scales
+
+    @property
+    def scaled(self) -> Recordings:
+        u_centres, u_scales, y_centres, y_scales = self.scaling
+        ends = np.cumsum(self.lengths).tolist()
+        spans = tuple(
+            Span(end - n, end - n, end) for n, end in zip(self.lengths, ends, strict=True)
+        )
+        return Recordings((self.u - u_centres) / u_scales, (self.y - y_centres) / y_scales, spans)
+
+    def require_enough(self, settings: Settings) -> None:
+        design, n_outputs = settings.briefs[0].design, self.y.shape[1]
+        lags = [lag for each in design.input_lags for lag in each]
+        needed = 0 if design.is_classical else max([design.least_warm_up(n_outputs), *lags])
+        usable = sum(max(length - needed, 0) for length in self.lengths)
+        longest = 2 * needed + 8 if settings.validate and needed else needed + 1 + bool(needed)
+        if usable < (FEWEST_SAMPLES if settings.validate else 2) or max(self.lengths) < longest:
+            way_out = ", or fit without a score by `validation=None`" * settings.validate
+            raise DataError(
+                f"too few samples: {len(self.y):,}, with at most {max(self.lengths):,} in one "
+                f"recording, for a model that looks {needed} back. Record more{way_out}."
+            )
