@@ -80,6 +80,26 @@ def test_the_scope_shows_every_epoch_and_the_last_weights(scope):
     assert [name for name, _ in scope.earlier] == ["1: adam 9-5-1"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [(nw.NARX, {}), (nw.RecurrentNet, {"kind": "elman", "trainer": "adam:epochs=4"})],
+)
+def test_a_dynamic_fit_is_shown_and_not_changed(scope, kind, arguments):
+    pump, level = nw.data.tank(200)
+    settings = {"random_state": 0, "n_jobs": 1, **arguments}
+    runs = [
+        kind(**settings, callbacks=callbacks).fit(pump, level).simulate(pump, level[:40])
+        for callbacks in ([], [scope])
+    ]
+    assert np.array_equal(*runs)
+    assert len(frame_of(Screen(scope))["panels"]) == 5
+    for recording in scope.recordings:
+        backdrop, cell = recording.backdrop, recording.network
+        points = backdrop.picture(cell, "", None).result.data["points"]
+        loss = np.mean((points["x"] - points["y"]) ** 2) / 2
+        assert loss == pytest.approx(backdrop.objective.loss(cell.parameters))
+
+
 def test_batches_of_a_stream_make_one_curve(scope):
     model = nw.NetRegressor(**SMALL, n_members=2, callbacks=[scope])
     for _ in range(3):

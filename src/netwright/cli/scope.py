@@ -31,7 +31,7 @@ def scope(
         ),
     ] = None,
     problem: Annotated[
-        Literal["xor", "spirals", "arm", "surface"] | None,
+        Literal["xor", "spirals", "arm", "surface", "plant"] | None,
         typer.Option(help="The built-in problem to start with."),
     ] = None,
     task: options.Task = None,

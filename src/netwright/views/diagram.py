@@ -184,7 +184,7 @@ def network_diagram(
     *,
     plane: Floats | None = None,
     pick: Pick | None = None,
-    caption: str | None = None,
+    caption: str = "",
 ) -> Chart:
     """A network with its units' activities on some rows of features, and names for both ends.
 
@@ -192,14 +192,29 @@ def network_diagram(
     `TILE_SIDE`² further rows. With `pick`, tiles and lines show the signals of that one row.
     """
     extra = pick.features if pick else features[:0] if plane is None else plane
-    layers, n_rows = list(signals(network, np.vstack([features, extra]))), len(features)
+    layers = list(signals(network, np.vstack([features, extra])))
+    across = "the rows, from low output to high" if plane is None else "the plane of the inputs"
+    caption = caption or f"Each tile is a unit's activity across {across}"
+    return layer_diagram(layers, len(features), inputs, outputs, pick=pick, caption=caption)
+
+
+def layer_diagram(
+    layers: Sequence[Signals],
+    n_rows: int,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    *,
+    pick: Pick | None = None,
+    caption: str,
+) -> Chart:
+    """Signals beyond the first `n_rows` are those of the picked row, or else of a plane."""
     stripes = layers[-1].values[0, :n_rows].argsort()[_spread(n_rows, _STRIPES)]
     sketch, gap, margins = _Sketch(), 1 / (len(layers) - 1), []
     for depth, layer in enumerate(layers):
         count, x, more = len(layer.values), depth * gap, layer.values[:, n_rows:]
         layer = replace(layer, values=layer.values[:, :n_rows])
         shown = more[:, None] if pick else layer.values[:, None, stripes]
-        if not pick and plane is not None and count <= _MOST_TILES:
+        if not pick and more.size and count <= _MOST_TILES:
             shown = more.reshape(count, TILE_SIDE, TILE_SIDE)
         names = [str(unit + 1) for unit in range(min(count, _MOST_TILES))]
         if layer.onward is not None:
@@ -217,7 +232,4 @@ def network_diagram(
             names, label = given or names, f"{count} {word}{'s' * (count > 1)}"
         sketch.add_units(layer, shown, x, names)
         sketch.add("notes", 1, x=x, y=0.0, text=[label])
-    if caption is None:
-        across = "the rows, from low output to high" if plane is None else "the plane of the inputs"
-        caption = f"Each tile is a unit's activity across {across}"
     return Chart("Network", _draw, (margins[0], margins[-1]), sketch.data(), caption)

@@ -95,7 +95,7 @@ class Scene:
     def diagram(self, graph: Graph, picked: Self | None = None) -> Chart:
         """A graph's first network. `picked` is a scene of one row, to follow through it."""
         features, plane, names = self._diagram_parts
-        pick, caption = picked._pick(graph) if picked else (None, None)
+        pick, caption = picked._pick(graph) if picked else (None, "")
         parts = (graph.members[0], features, names, self.meaning.outputs)
         return network_diagram(*parts, plane=plane, pick=pick, caption=caption)
 

@@ -1,13 +1,13 @@
 """What each layer of a network puts out, and which of its units are stuck."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from netwright.kernels.machine import Floats
-from netwright.network.layers import UNITS, Dense, Threshold
+from netwright.network.layers import UNITS, Dense, Layer, Threshold
 from netwright.network.network import Network
 
 _ASYMPTOTES = {"logistic": (0.0, 1.0), "tanh": (-1.0, 1.0), "scaled-tanh": (-1.7159, 1.7159)}
@@ -19,7 +19,7 @@ _NEARLY_ALL = 0.9
 class Signals:
     """The units of one layer."""
 
-    kind: str  # The name of their activation, if they have one.
+    kind: str  # The name of their activation, as `kind_of` gives it.
     values: Floats  # Units by rows.
     onward: Floats | None  # The dense weights that they feed, with the biases as a last row.
 
@@ -43,6 +43,14 @@ class Signals:
         return (is_still & (self.values.shape[1] > 1) & ~self.saturated()) | is_unheard
 
 
+def kind_of(layers: Sequence[Layer]) -> str:
+    """What to call the units that those layers make."""
+    if not (layers and isinstance(layers[0], Dense)):
+        return "features"
+    units = (layer for layer in layers if isinstance(layer, UNITS | Threshold))
+    return next((getattr(unit, "name", "custom") for unit in units), "linear")
+
+
 def signals(network: Network, inputs: Floats) -> Iterator[Signals]:
     """The inputs, any features made of them, the hidden layers, and the outputs."""
     placed = list(network.placed())
@@ -51,13 +59,7 @@ def signals(network: Network, inputs: Floats) -> Iterator[Signals]:
     if not cuts or placed[cuts[0]][1] != network.n_inputs:
         cuts, onwards = [0, *cuts], [None, *onwards]
     for start, end, onward in zip([0, *cuts], [*cuts, len(placed)], onwards, strict=True):
-        layers, kind = network.layers[start:end], "linear"
-        if layers:
-            kind = kind if isinstance(layers[0], Dense) else "features"
+        if layers := network.layers[start:end]:
             (_, n_in, first), (*_, last) = placed[start], placed[end - 1]
-            weights = network.weights[first.start : last.stop]
-            inputs = Network(n_in, layers, weights).outputs(inputs)
-        for layer in layers:
-            if isinstance(layer, UNITS | Threshold) and kind != "features":
-                kind = getattr(layer, "name", "custom")
-        yield Signals(kind, np.nan_to_num(inputs.T.copy()).clip(-1e15, 1e15), onward)
+            inputs = Network(n_in, layers, network.weights[first.start : last.stop]).outputs(inputs)
+        yield Signals(kind_of(layers), np.nan_to_num(inputs.T.copy()).clip(-1e15, 1e15), onward)

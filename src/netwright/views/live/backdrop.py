@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -45,10 +45,12 @@ class Backdrop:
     numbers: Indices | None = None  # For every row of `values`, unless they count from 0.
 
     @classmethod
-    def of(cls, objective: RowObjective, meaning: Meaning | None) -> Self:
+    def of(cls, objective: RowObjective, model: Any) -> Self:
         """In the user's terms if the fit has told them, and otherwise in the network's own."""
         table, network = objective.table, objective.network
-        if meaning and table.origin:
+        # A module's task is not the model's: it has one target, or one class against the rest.
+        if table.origin and hasattr(model, "schema_") and not getattr(model, "modular", False):
+            meaning = Meaning.of(model)
             units, problem, rows = table.origin
             values, targets = problem.values, problem.targets
         else:

@@ -55,9 +55,17 @@ def _surface(rng: np.random.Generator) -> Task:
     return Task("A surface of hills and hollows", X, pl.Series("height", heights), False)
 
 
+def _plant(rng: np.random.Generator) -> Task:
+    record = dict(zip(("pump", "level"), map(np.ravel, data.tank(800, rng=rng)), strict=True))
+    X = pl.DataFrame({f"{k}(t−{d})": v[3 - d : -d] for k, v in record.items() for d in (1, 2, 3)})
+    y, title = pl.Series("level(t)", record["level"][3:]), "A tank's next level, from its past"
+    return Task(title, X, y, False, {"hidden": (6,), "ordered": True})
+
+
 PROBLEMS: dict[str, Callable[[np.random.Generator], Task]] = {
     "xor": _xor,
     "spirals": _spirals,
     "arm": _arm,
     "surface": _surface,
+    "plant": _plant,
 }

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netwright.base.events import Inside
+from netwright.dynamics.cell import Cell
 from netwright.kernels.columns import Doubles
 from netwright.network.network import Network
 from netwright.objectives.rows import RowObjective
@@ -15,6 +16,7 @@ from netwright.trainers.minibatch import MiniBatchTrainer
 from netwright.views.agreement import sample
 from netwright.views.curves import Errors, thinned
 from netwright.views.live.backdrop import Backdrop
+from netwright.views.live.playback import Playback
 
 _GRADIENT_WORK = 2**22  # Products times rows. Beyond it the gradient is that of a sample.
 _TIME_SHARE = 0.02  # Of a training thread, for copying weights and measuring the gradient.
@@ -27,8 +29,8 @@ class Recording:
     """The training thread only ever replaces its parts, so a page can read them at any time."""
 
     label: str
-    backdrop: Backdrop | None = None
-    network: Network | None = None
+    backdrop: Backdrop | Playback | None = None
+    network: Any = None  # A `Network`, or the `Cell` of a dynamic model.
     epoch: int = 0
     curves: dict[str, Doubles] = field(
         default_factory=lambda: dict.fromkeys(_CURVES, np.empty((2, 0)))
@@ -47,7 +49,7 @@ class Recording:
         self.curves[name] = thinned(np.concatenate([self.curves[name], more], axis=1))
         self.version += 1
 
-    def show(self, network: Network) -> None:
+    def show(self, network: Network | Cell) -> None:
         self.network = network
         self.version += 1
 
@@ -65,11 +67,14 @@ class Probe:
         recording.sets_rate = isinstance(trainer, MiniBatchTrainer)
         if recording.sets_rate:
             self._top_rate = trainer.rate_and_paces(self._network)[0]
-        count = max(_GRADIENT_WORK // self._network.n_products, 32)
-        rows = objective.rows[sample(len(objective.rows), count)]
-        self._objective: Any = RowObjective(
-            self._network, objective.table, objective.loss, rows, objective.weight_decay
-        )
+        self._objective: Any
+        if isinstance(recording.backdrop, Playback):
+            self._objective = recording.backdrop.objective
+        else:
+            count = max(_GRADIENT_WORK // self._network.n_products, 32)
+            rows = objective.rows[sample(len(objective.rows), count)]
+            parts = (objective.table, objective.loss, rows, objective.weight_decay)
+            self._objective = RowObjective(self._network, *parts)
 
     @property
     def interval(self) -> float:

@@ -12,12 +12,13 @@ from markupsafe import Markup
 
 from netwright.base.events import Inside, Progress, Watcher
 from netwright.base.parallel import stop_if_cancelled
+from netwright.objectives.rows import RowObjective
 from netwright.views.live.backdrop import Backdrop
 from netwright.views.live.instrument import Control, Instrument, Notice
+from netwright.views.live.playback import Playback
 from netwright.views.live.recording import Probe, Recording
 from netwright.views.live.server import Server
 from netwright.views.live.transport import Transport
-from netwright.views.scene import Meaning
 
 _MOST_NETWORKS = 100  # A fit may train any number.
 
@@ -37,7 +38,7 @@ class Scope(Instrument, Watcher):
     def __init__(self, port: int = 0, *, browser: bool = True, paused: bool = False) -> None:
         super().__init__(Transport(running=not paused), "Waiting for a fit.")
         self._thread = threading.local()
-        self._meaning: Meaning | None = None
+        self._model: Any = None
         self._streamed: Iterator[Recording] = iter(())
         self._by_member: dict[int, Recording] = {}
         self._is_fitting = self._stops = False
@@ -94,12 +95,7 @@ class Scope(Instrument, Watcher):
         if self.recordings and not continues:
             self._keep(self.recordings[0])
             self.recordings, self._by_member = (), {}
-        # A module's rows are not the model's: it learns one target, or one class against the rest.
-        is_plain = hasattr(model, "schema_") and not getattr(model, "modular", False)
-        self._meaning, self._streamed = (
-            Meaning.of(model) if is_plain else None,
-            iter(self.recordings),
-        )
+        self._model, self._streamed = model, iter(self.recordings)
         self.title, self.notice = type(model).__name__, Notice("The fit is under way.")
         self._is_fitting, self._stops = True, False
         try:
@@ -128,9 +124,16 @@ class Scope(Instrument, Watcher):
 
     def attach(self, inside: Inside) -> None:
         self._detach()
-        label = f"{inside.trainer.label} {'-'.join(map(str, inside.objective.network.sizes))}"
+        objective = inside.objective
+        backdrop: Backdrop | Playback
+        if isinstance(objective, RowObjective):
+            backdrop, sizes = Backdrop.of(objective, self._model), objective.network.sizes
+        else:
+            backdrop = Playback(objective, self._model)
+            sizes = tuple(stage.width for stage in objective.network.stages)
+        label = f"{inside.trainer.label} {'-'.join(map(str, sizes))}"
         recording = next(self._streamed, None) or self._new_recording(label)
-        recording.backdrop = Backdrop.of(inside.objective, self._meaning)
+        recording.backdrop = backdrop
         self._thread.probe = Probe(recording, inside)
         self._thread.probe.read()
         self._hold()
