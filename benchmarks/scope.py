@@ -7,6 +7,7 @@ import shutil
 import sys
 import time
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 import psutil
@@ -34,12 +35,18 @@ FITS = {
         {"hidden": (256, 256), "trainer": "adam:epochs=12,batch_size=256"},
     ),
     "automatic, 10,000 rows": (8, 10_000, {"validation": "auto"}),
+    "automatic NARX, 2,000 samples": (1, 2000, {"dynamic": True}),
 }
 
 
-def seconds_to_fit(X: np.ndarray, **arguments: object) -> float:
-    model = nw.NetRegressor(**{"validation": None, "n_jobs": 1, "random_state": 0, **arguments})
-    y, start = np.sin(2 * X[:, 0]) * X[:, 1], time.perf_counter()
+def seconds_to_fit(X: np.ndarray, **arguments: Any) -> float:
+    usual = {"n_jobs": 1, "random_state": 0}
+    if arguments.pop("dynamic", False):
+        model, (X, y) = nw.NARX(**usual, **arguments), nw.data.tank(len(X))
+    else:
+        model = nw.NetRegressor(**{"validation": None, **usual, **arguments})
+        y = np.sin(2 * X[:, 0]) * X[:, 1]
+    start = time.perf_counter()
     model.fit(X, y)
     return time.perf_counter() - start
 

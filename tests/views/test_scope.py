@@ -108,6 +108,20 @@ def test_batches_of_a_stream_make_one_curve(scope):
     assert np.array_equal(scope.recordings[1].network.weights, model.graph_.members[1].weights)
 
 
+def test_a_pause_holds_a_fit_and_a_step_is_one_epoch(scope):
+    model = nw.NetRegressor(**SMALL, trainer="adam:epochs=50", validation=None, callbacks=[scope])
+    model.fit(X, y)
+    scope.receive("pause", "")
+    with ThreadPoolExecutor(1) as pool:
+        fit = pool.submit(model.fit, X, y)
+        until(lambda: scope.earlier and scope.recordings)
+        scope.receive("step", "")
+        until(lambda: scope.recordings[0].epoch)
+        epoch = scope.recordings[0].epoch
+        scope.receive("run", "")
+    assert (epoch, len(fit.result().history_["loss"])) == (1, 50)
+
+
 def test_bare_progress_gives_curves(scope):
     for epoch, loss in enumerate([0.5, 0.25], 1):
         scope(nw.Progress(0, epoch, loss, None, epoch / 2, 0.0))

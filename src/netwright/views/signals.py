@@ -39,7 +39,9 @@ class Signals:
     def dead(self) -> NDArray[np.bool_]:
         """Units that give all rows the same output, or that nothing listens to."""
         is_still = np.ptp(self.values, axis=1) <= 1e-4 * self.reach
-        is_unheard = self.onward is not None and ~self.onward[:-1].any(axis=1)
+        # A dynamic model's linear units also feed shortcuts, which `onward` leaves out.
+        onward = None if self.kind == "linear" else self.onward
+        is_unheard = onward is not None and ~onward[:-1].any(axis=1)
         return (is_still & (self.values.shape[1] > 1) & ~self.saturated()) | is_unheard
 
 

@@ -29,6 +29,7 @@ class Recording:
     """The training thread only ever replaces its parts, so a page can read them at any time."""
 
     label: str
+    number: int = 1  # Among the networks of one fit.
     backdrop: Backdrop | Playback | None = None
     network: Any = None  # A `Network`, or the `Cell` of a dynamic model.
     epoch: int = 0
@@ -103,7 +104,7 @@ class Probe:
                 self._measure()
                 # A young run changes fast. An older one need be read only once a frame.
                 wait = max((thread_time() - start) / _TIME_SHARE, min(run.seconds / 4, _FRAME))
-                self._due = perf_counter() + wait
+                self._due = perf_counter() + min(wait, 2)  # The time may have gone on compiling.
         return len(losses)
 
     def _finish_step(self) -> None:

@@ -21,6 +21,8 @@ from netwright.views.live.server import Server
 from netwright.views.live.transport import Transport
 
 _MOST_NETWORKS = 100  # A fit may train any number.
+_TIME_SHARE = 0.04  # Of a fit's time. While watching has had more, new runs wait their turn.
+_ALLOWANCE = 0.02  # Seconds on top of that, so that a short fit is shown whole.
 
 
 class Scope(Instrument, Watcher):
@@ -42,6 +44,7 @@ class Scope(Instrument, Watcher):
         self._streamed: Iterator[Recording] = iter(())
         self._by_member: dict[int, Recording] = {}
         self._is_fitting = self._stops = False
+        self._paid_until = 0.0
         self._unwatched = threading.Event()
         self._server = Server(self, port)
         self.url = self._server.url
@@ -98,6 +101,7 @@ class Scope(Instrument, Watcher):
         self._model, self._streamed = model, iter(self.recordings)
         self.title, self.notice = type(model).__name__, Notice("The fit is under way.")
         self._is_fitting, self._stops = True, False
+        self._paid_until = time.monotonic() - _ALLOWANCE / _TIME_SHARE
         try:
             yield
         except BaseException as error:
@@ -112,18 +116,44 @@ class Scope(Instrument, Watcher):
                 recording.is_finished = True
 
     def _new_recording(self, label: str) -> Recording:
-        recording = Recording(label)
+        recording = Recording(label, self.recordings[-1].number + 1 if self.recordings else 1)
         self.recordings = (*self.recordings, recording)[-_MOST_NETWORKS:]
         return recording
 
     def _detach(self) -> None:
         """Take a last look at this thread's run, which may have ended by diverging."""
+        vars(self._thread).pop("inside", None)
         if probe := vars(self._thread).pop("probe", None):
             probe.read(in_full=True)
             probe.recording.is_finished = True
 
     def attach(self, inside: Inside) -> None:
         self._detach()
+        self._thread.inside = inside
+        self._look()
+
+    def __call__(self, progress: Progress) -> bool:
+        if hasattr(self._thread, "inside"):
+            self._look()
+        else:
+            self.transport.count(self._note(progress))
+            self._hold()
+        return self._stops
+
+    def _look(self) -> None:
+        start, transport = time.thread_time(), self.transport
+        probe = getattr(self._thread, "probe", None)
+        # A search may make hundreds of runs, each shorter than it takes to start watching one.
+        if not probe and (time.monotonic() >= self._paid_until or not transport.is_free):
+            probe = self._thread.probe = self._new_probe(self._thread.inside)
+        if probe:
+            transport.count(probe.read(in_full=probe.is_over or not transport.is_free))
+            probe.recording.is_finished = probe.is_over
+            self._paid_until += min(time.thread_time() - start, _ALLOWANCE / 4) / _TIME_SHARE
+        self._hold()
+        self.interval = probe.interval if probe and transport.is_free else 0.0
+
+    def _new_probe(self, inside: Inside) -> Probe:
         objective = inside.objective
         backdrop: Backdrop | Playback
         if isinstance(objective, RowObjective):
@@ -134,23 +164,7 @@ class Scope(Instrument, Watcher):
         label = f"{inside.trainer.label} {'-'.join(map(str, sizes))}"
         recording = next(self._streamed, None) or self._new_recording(label)
         recording.backdrop = backdrop
-        self._thread.probe = Probe(recording, inside)
-        self._thread.probe.read()
-        self._hold()
-        self.interval = 0.0
-
-    def __call__(self, progress: Progress) -> bool:
-        probe = getattr(self._thread, "probe", None)
-        if probe is None:
-            self.transport.count(self._note(progress))
-        else:
-            self.transport.count(probe.read(in_full=not self.transport.is_free))
-        self._hold()
-        stops = self._stops
-        if probe and (probe.is_over or stops):
-            self._detach()
-        self.interval = probe.interval if probe and self.transport.is_free else 0.0
-        return stops
+        return Probe(recording, inside)
 
     def _note(self, progress: Progress) -> int:
         """Record a fit that shows nothing of its inside, and say how many epochs are new."""

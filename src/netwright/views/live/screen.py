@@ -71,9 +71,7 @@ class Screen:
         )
 
     def _members(self) -> dict[str, Recording]:
-        return {
-            f"{at}: {each.label}": each for at, each in enumerate(self._instrument.recordings, 1)
-        }
+        return {f"{each.number}: {each.label}": each for each in self._instrument.recordings}
 
     def _recording(self) -> Recording | None:
         members = self._members()
