@@ -6,11 +6,28 @@ from typing import TYPE_CHECKING, Any
 from netwright.base.errors import DataError, DivergenceError, ModelFileError, NetwrightError
 
 if TYPE_CHECKING:
-    from netwright import data, optimize, trainers
+    from netwright import (
+        data,
+        design,
+        evaluate,
+        explain,
+        export,
+        optimize,
+        penalties,
+        trainers,
+        views,
+    )
     from netwright.base.events import Progress
+    from netwright.gren import GREN
+    from netwright.models.boltzmann import Boltzmann
     from netwright.models.classifier import NetClassifier
+    from netwright.models.convolutional import ConvClassifier
     from netwright.models.files import load
+    from netwright.models.hopfield import Hopfield
+    from netwright.models.identifying import identify
+    from netwright.models.narx import NARX
     from netwright.models.racing import compare
+    from netwright.models.recurrent import RecurrentNet
     from netwright.models.regressor import NetRegressor
     from netwright.network.layers import CustomActivation
     from netwright.network.network import Network

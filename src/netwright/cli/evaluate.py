@@ -86,7 +86,8 @@ def evaluate(
     if len(files) > 2 or (len(files) == 1 and not target):
         raise typer.BadParameter("give MODEL DATA, or DATA --target COL.")
     reading, data = FileOptions(sheet, encoding, decimal, header_row), files[-1]
-    scoring = options.arguments(cost_matrix=cost_matrix) | {"positive": positive, "beta": beta}
+    scoring = options.arguments(cost_matrix=cost_matrix)
+    scoring |= {"positive": positive, "beta": beta}
     if least_cost and cost_matrix is None:
         raise NetwrightError("--least-cost needs --cost-matrix")
     recipe = options.arguments(

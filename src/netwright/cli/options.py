@@ -45,6 +45,22 @@ HeaderRow = Annotated[
     typer.Option(metavar="N", min=1, help="The row with the column names, if it is not found."),
 ]
 
+CsvOutput = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="OUT.csv", help="By default, standard output."),
+]
+Keep = Annotated[list[str] | None, columns_option(help="Columns of DATA to copy to the output.")]
+Time = Annotated[
+    str,
+    typer.Option(
+        metavar="COL|auto|none", help="The column that gives the sample time, and shows gaps."
+    ),
+]
+Warmup = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=0, help="Measured samples that set the state; by default, 50."),
+]
+
 Target = Annotated[list[str], columns_option("--target", "-t", help="What to predict.")]
 Task = Annotated[
     Literal["regression", "classification"] | None,
@@ -107,6 +123,10 @@ Validation = Annotated[
 ]
 
 
+def time_column(option: str) -> str | None:
+    return None if option == "none" else option
+
+
 def arguments(**given: Any) -> dict[str, Any]:
     """An estimator's arguments, from the options that were given."""
     return {name: _setting(name, value) for name, value in given.items() if value is not None}
@@ -121,7 +141,7 @@ def _setting(name: str, value: Any) -> Any:
             return nw.trainers.from_text(value)
         case "cost_matrix":
             return _cost_matrix(value)
-        case "ordered":
+        case "ordered" | "increments":
             return value == "yes"
         case "hidden":
             if not re.fullmatch(r"\d+(\s*,\s*\d+)*", value):

@@ -1,7 +1,6 @@
 """`netwright predict`: a row of predictions for each row of a table."""
 
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,13 +13,8 @@ from netwright.cli import options, terminal
 def predict(
     model: options.Model,
     data: options.Data,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="OUT.csv", help="By default, standard output."),
-    ] = None,
-    keep: Annotated[
-        list[str] | None, options.columns_option(help="Columns of DATA to copy to the output.")
-    ] = None,
+    output: options.CsvOutput = None,
+    keep: options.Keep = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each class.")
     ] = False,

@@ -12,20 +12,37 @@ from netwright.models.estimator import WILD_NOTE
 
 def of(model: Any) -> dict[str, Any]:
     """What a model knows of itself, as plain data."""
-    classifies = hasattr(model, "classes_")
+    classifies = getattr(model, "classes_", None) is not None
     return {
         "task": "classification" if classifies else "regression",
         "targets": list(model.target_names_),
         "classes": model.classes_.tolist() if classifies else None,
-        "inputs": [_input(column) for column in model.schema_.columns],
+        **(_of_dynamic(model) if hasattr(model, "simulate") else _of_table_model(model)),
         "recipe": model.recipe_,
-        "layers": model.layers_,
         "n_weights": int(model.n_weights_),
         "metric": "accuracy" if classifies else "r2",
         "validation_score": _number(model.validation_score_),
         "linear_score": _number(model.linear_score_),
         "validation_method": model.validation_method_,
         "notes": [terminal.with_flags(note) for note in model.notes_],
+    }
+
+
+def _of_table_model(model: Any) -> dict[str, Any]:
+    return {"inputs": list(map(_input, model.schema_.columns)), "layers": model.layers_}
+
+
+def _of_dynamic(model: Any) -> dict[str, Any]:
+    errors = {"validation_rmse": model.validation_rmse_, "linear_rmse": model.linear_rmse_}
+    return {
+        "inputs": [_input(Column(name)) for name in model.input_names_],
+        "sample_time": model.sample_time_,
+        "time": model.time_name_,
+        "warmup": model.warmup_,
+        **{
+            name: None if each is None else list(map(_number, each))
+            for name, each in errors.items()
+        },
     }
 
 
@@ -40,7 +57,8 @@ def show(facts: dict[str, Any], *, as_json: bool, in_full: bool = False) -> None
         if "data" in facts
         else [],
         "Target": [_target_text(facts, in_full)],
-        "Inputs": inputs if in_full else [listed(inputs, 10, str)],
+        "Inputs": inputs if in_full and inputs else [listed(inputs, 10, str) or "none"],
+        "Time": [_time_text(facts)] if "warmup" in facts else [],
         "Model": [*facts["recipe"].split(" + "), f"{counted(facts['n_weights'], 'weight')} in all"],
         "Score": _score_lines(facts),
         "Notes": facts["notes"],
@@ -90,7 +108,28 @@ def _score_lines(facts: dict[str, Any]) -> list[str]:
         return [facts["validation_method"]]
     metric = "accuracy" if facts["metric"] == "accuracy" else "R²"
     beside = "" if linear is None else f"; a linear model scores {text(linear)}"
-    return [f"{metric} {text(score)} out of sample{beside}", facts["validation_method"]]
+    return [
+        *_error_lines(facts),
+        f"{metric} {text(score)} out of sample{beside}",
+        facts["validation_method"],
+    ]
+
+
+def _error_lines(facts: dict[str, Any]) -> list[str]:
+    own = facts.get("validation_rmse") or ()
+    linear = facts.get("linear_rmse") or [None] * len(own)
+    return [
+        f"free-run RMSE {error:.4g} for {name}"
+        + ("" if base is None else f"; a linear model's is {base:.4g}")
+        for name, error, base in zip(facts["targets"], own, linear, strict=False)
+        if error is not None
+    ]
+
+
+def _time_text(facts: dict[str, Any]) -> str:
+    step, column = facts["sample_time"], f" in {facts['time']}" if facts["time"] else ""
+    rate = f"samples {step:g} apart{column}" if step else "sample time unknown"
+    return f"{rate}; a warm-up needs at least {counted(facts['warmup'], 'sample')}"
 
 
 def with_file_rows(notes: Iterable[str], wild_rows: Sequence[int]) -> list[str]:

@@ -16,6 +16,7 @@ _FLAGS = {
     "groups": "group",
     "n_jobs": "jobs",
     "n_members": "members",
+    "n_states": "states",
     "random_state": "seed",
     "warm_start": "from",
 }

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from netwright.data.generated import example_table
     from netwright.data.plants import tank, tank_step
     from netwright.data.reading import FileOptions, load_table, read_table, stream_table
+    from netwright.data.recordings import read_recording, read_recording_for
     from netwright.data.sampling import sample_workspace
     from netwright.data.training import read_training_data
     from netwright.data.windows import cut_windows, windows_around
@@ -20,6 +21,8 @@ __all__ = [
     "cut_windows",
     "example_table",
     "load_table",
+    "read_recording",
+    "read_recording_for",
     "read_table",
     "read_training_data",
     "sample_workspace",
@@ -35,6 +38,8 @@ _HOMES = {
     "cut_windows": "windows",
     "condense": "condensing",
     "example_table": "generated",
+    "read_recording": "recordings",
+    "read_recording_for": "recordings",
     "read_training_data": "training",
     "sample_workspace": "sampling",
     "tank": "plants",

@@ -119,7 +119,9 @@ def _position(item: str | int, names: Sequence[str]) -> int:
     return position
 
 
-def match(wanted: Sequence[str], names: Sequence[str], known: Sequence[str] = ()) -> list[int]:
+def match(
+    wanted: Sequence[str], names: Sequence[str], known: Sequence[str] = (), *, blanks: bool = True
+) -> list[int]:
     """Where a model's columns are in new data. A `known` name never stands in for another."""
     exact = {name: position for position, name in enumerate(names)}
     taken = {*wanted, *known}
@@ -131,7 +133,7 @@ def match(wanted: Sequence[str], names: Sequence[str], known: Sequence[str] = ()
         rest = f" Also missing: {listed(absent[1:])}." if absent[1:] else ""
         raise UnknownColumnError(
             f"{not_found(absent[0], others)}{rest} The model needs every column that it was "
-            "fitted on; one whose values are unknown may be left blank."
+            f"fitted on{'; one whose values are unknown may be left blank' * blanks}."
         )
     return [position for position in positions if position is not None]
 

@@ -1,6 +1,7 @@
 """Truncated back-propagation through time, with any mini-batch rule."""
 
 from dataclasses import fields
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,10 +40,12 @@ class BatchRun(Run):
         cell: Any = objective.network
         self._top_rate, paces = trainer.rate_and_paces(cell)
         edges = [0, *np.flatnonzero(np.diff(paces)) + 1, objective.size]
-        stretches = [(a, b, paces[a], 1.0) for a, b in zip(edges, edges[1:], strict=False)]
+        stretches = [(a, b, paces[a], 1.0) for a, b in pairwise(edges)]
         settings = np.array(trainer.rule_settings(self._top_rate), np.float64)
-        memory = (buffer(objective.size, objective.dtype) for _ in range(4))
-        self._update = descent.Update(*memory, np.array(stretches, descent.STRETCH), settings)
+        memory = [buffer(objective.size, objective.dtype) for _ in range(4)]
+        self._update = descent.Update._make(
+            [*memory, np.array(stretches, descent.STRETCH), settings]
+        )
         super().__init__(self._update.parameters[: objective.size])
         self.parameters[:] = objective.parameters
         self._order = np.arange(len(objective.counts))

@@ -90,7 +90,7 @@ def unfold(member: Member, inputs: Doubles, targets: Doubles, learning_rate: flo
     values[depth:, : cell.n_inputs] = inputs
     for (signal, delay), value in zip(cell.state, member.rest, strict=True):
         values[depth - delay, signal] = value
-    copies = [
+    copies: list[tuple[Any, ...]] = [
         (time, *np.transpose(stage.links), slice(first, first + stage.width), place, stage)
         for time in range(depth, depth + n_steps)
         for stage, first, place in cell.laid_out()
@@ -114,8 +114,9 @@ def unfold(member: Member, inputs: Doubles, targets: Doubles, learning_rate: flo
 
     new = cell.with_parameters(cell.parameters - learning_rate * cell.sum_by_parameter(gradient))
     after = np.nansum((Member.untrained(new).run(inputs, member.rest) - targets) ** 2) / 2
-    shown = (
-        part[depth:, cell.n_inputs :]
-        for part in (potentials, values, slopes, errors, errors * slopes)
-    )
-    return Unfolded(*shown, gradient, float(np.sum(own_errors**2) / 2), float(after), cell, new)
+    shown = np.stack([potentials, values, slopes, errors, errors * slopes])[
+        :, depth:, cell.n_inputs :
+    ]
+    v, s, slope, e, delta = shown
+    before = float(np.sum(own_errors**2) / 2)
+    return Unfolded(v, s, slope, e, delta, gradient, before, float(after), cell, new)

@@ -12,7 +12,10 @@ from netwright.kernels.columns import Doubles
 Rng = np.random.Generator
 _CONTEXT_DECAY = 0.5
 # For each slope of a Runge-Kutta step: how far along the one before it is taken, and its share.
-SOLVERS = {"euler": [(0, 1)], "rk4": [(0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1, 1 / 6)]}
+SOLVERS: dict[str, list[tuple[float, float]]] = {
+    "euler": [(0, 1)],
+    "rk4": [(0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1, 1 / 6)],
+}
 
 
 def _start(n_fed: int, n_fed_back: int, width: int, rng: Rng) -> Doubles:

@@ -51,8 +51,11 @@ def narx(design: Design, data: Recordings, rng: np.random.Generator) -> Draft:
     linear = np.linalg.lstsq(np.c_[table @ whitening, np.ones(len(table))], targets, rcond=1e-9)[0]
     sources = [*builder.inputs, *builder.upcoming(n_outputs, len(measured) + sum(design.hidden))]
     white = builder.fix([Link(sources[signal], delay) for signal, delay in measured], whitening)
-    path = (n_fed_back, linear, _paces(data.outputs[data.samples]), design, rng)
-    return builder.finish(add_nonlinear_path(builder, lagged(white, 0), *path))
+    paces = _paces(data.outputs[data.samples])
+    outputs = add_nonlinear_path(
+        builder, lagged(white, 0), n_fed_back, linear.astype(float), paces, design, rng
+    )
+    return builder.finish(outputs)
 
 
 def _observer_form(design: Design, linear: Member) -> tuple[Doubles, Doubles, Doubles]:

@@ -37,7 +37,7 @@ class Loop:
 
         self._programs, self._n_units = [], 0  # A program keeps the user's activations alive.
         tables: list[Any] = []
-        stages, links = [], []
+        stages, links = [], list[Link]()
         for (stage, signal, place), learning in zip(laid_out, learns, strict=True):
             program = Program(len(stage.links), dtype, backward=True)
             target = program.add_chain(stage.layers) + self._n_units

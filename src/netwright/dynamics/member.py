@@ -65,7 +65,7 @@ class Member:
         shares[: len(scales), : len(scales)] = np.diag(scales)
         return replace(member, drift=shares @ shares.T, noise=self.noise * scales**2)
 
-    def refiltered(self, **changes: Doubles) -> "Member":
+    def refiltered(self, **changes: Any) -> "Member":
         """The same cell with another filter, and without building its tables again."""
         member = replace(self, **changes)
         vars(member).update(loop=self.loop, successors=self.successors)
@@ -157,7 +157,7 @@ class Member:
             stop_if_cancelled()
             part = slice(first, first + size)
             samples = (inputs[part], measured[part])
-            filtering.follow(frame, wiring, work, *samples, tuple(belief), predicted[part], states)
+            filtering.follow(frame, wiring, work, *samples, belief[:], predicted[part], states)
             callbacks.raise_pending()
             low, high = wanted.searchsorted([first, first + size])
             kept[low:high] = states[wanted[low:high] - first]

@@ -37,7 +37,7 @@ def _weighted(sums: Sequence[Sum], weights: Doubles) -> Sum:
 
 
 def _expand(member: int, cell: Cell, units: list[tuple[Layer, Sum]]) -> list[Sum]:
-    """Each signal as a sum of terms. Nonlinear units are added to `units`, with their potentials."""
+    """Each signal as a sum of terms. Nonlinear units join `units`, with their potentials."""
     signals: list[Sum] = [{("input", signal, 0): 1.0} for signal in range(cell.n_inputs)]
 
     def read(signal: int, delay: int) -> Sum:

@@ -135,7 +135,7 @@ class SequenceObjective:
     def penalty(self, parameters: Floats) -> tuple[float, Vector]:
         """The factor on L, and the gradient of its logarithm."""
         pull = self._strengths * parameters
-        return float(np.exp(min(pull @ parameters, 100))), 2 * pull
+        return float(np.exp(min(float(pull @ parameters), 100))), 2 * pull
 
     def value(self, parameters: Floats) -> float:
         value = self.loss(parameters) * self.penalty(parameters)[0]

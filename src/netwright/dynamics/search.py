@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from netwright.dynamics.contest import Candidate, Contest
 from netwright.dynamics.dead_time import dead_times
@@ -25,7 +26,7 @@ class Brief:
     design: Design
     fixed: Collection[str]
 
-    def varied(self, design: Design, **choices: Sequence[object]) -> list[Design]:
+    def varied(self, design: Design, **choices: Sequence[Any]) -> list[Design]:
         """The design, and copies with each of the choices that are open, one at a time."""
         open_ones = [(name, values) for name, values in choices.items() if name not in self.fixed]
         changes = [{name: value} for name, values in open_ones for value in values]
@@ -79,9 +80,9 @@ def with_linear_path(contest: Contest, brief: Brief, linear: Sequence[Design]) -
     orders, bests = _affordable(_ORDERS, contest.exam.folds[0].training), list[Candidate]()
     hidden = brief.design.hidden if "hidden" in brief.fixed else (4,) if is_short else (6,)
     for each in linear:
-        found = {"dead_times": each.dead_times, "increments": each.increments}
         order = brief.design.order if "order" in brief.fixed else 1
-        design = replace(brief.design, hidden=hidden, order=order, **found)
+        design = replace(brief.design, hidden=hidden, order=order)
+        design = replace(design, dead_times=each.dead_times, increments=each.increments)
         forms = brief.varied(design, is_affine=[bool(each.dead_times)])
         first = orders[1 : 3 - each.increments] + ([] if each.dead_times else [each.order])
         best = contest.enter(one for form in forms for one in brief.varied(form, order=first))

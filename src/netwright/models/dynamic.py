@@ -2,25 +2,38 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from netwright.base import events
 from netwright.base.errors import DataError, DivergenceError, NetwrightError
 from netwright.base.options import require_count, require_number
-from netwright.data.messages import counted
+from netwright.data.messages import counted, quoted
 from netwright.dynamics.fit import Settings, fit
+from netwright.dynamics.observing import WARM_UP
 from netwright.dynamics.system import Linearisation, State, System
 from netwright.kernels.columns import Doubles
 from netwright.models import dynamic_file
 from netwright.models.files import Storable
 from netwright.models.recorded import Recorded
-from netwright.models.signals import Channels
+from netwright.models.signals import Channels, labels_in
 from netwright.network.storage import Json, Shelf
 
 _SAME_SAMPLE_TIME = 0.01
+_RANGE_MARGIN = 0.1  # Of the range, on each side.
+
+
+class FreeRun(NamedTuple):
+    outputs: Any  # As from `simulate`.
+    warmup: int
+    rmse: Doubles | None  # Of each output after the warm-up, if any was measured there.
+
+
+def are_same_rate(sample_time: float, other: float) -> bool:
+    return abs(sample_time / other - 1) <= _SAME_SAMPLE_TIME
 
 
 class DynamicEstimator(Storable, ABC):
@@ -38,12 +51,15 @@ class DynamicEstimator(Storable, ABC):
     validation_method_ : how those were obtained.
     warmup_ : the fewest measured samples that `simulate` needs. More give a better state.
     sample_time_, input_names_, target_names_, classes_ : as `fit` was given them.
+    input_range_ : each input's least and largest value in training, as two rows.
     notes_, history_, system_ : what was found; the losses; and the model, as plain data.
     """
 
     system_: System
     classes_: Any
     sample_time_: float | None
+    time_name_: str | None
+    input_range_: Doubles | None
     warmup_: int
     recipe_: str
     _inputs: Channels
@@ -74,10 +90,13 @@ class DynamicEstimator(Storable, ABC):
         self.__dict__ = draft.__dict__
         return self
 
-    @property
-    def _system(self) -> System:
+    def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit.")
+
+    @property
+    def _system(self) -> System:
+        self._require_fitted()
         return self.system_
 
     @property
@@ -89,6 +108,11 @@ class DynamicEstimator(Storable, ABC):
         return self._outputs.names
 
     @property
+    def has_names_(self) -> bool:
+        """Whether the columns are matched by name, and not by position."""
+        return (self._inputs if self._inputs.names else self._outputs).named
+
+    @property
     def n_weights_(self) -> int:
         return self.system_.n_weights
 
@@ -96,7 +120,7 @@ class DynamicEstimator(Storable, ABC):
         """Refuse a recording at another rate than the model's, if both are known."""
         if sample_time is not None:
             require_number("sample_time", sample_time)
-            if self.sample_time_ and abs(sample_time / self.sample_time_ - 1) > _SAME_SAMPLE_TIME:
+            if self.sample_time_ and not are_same_rate(sample_time, self.sample_time_):
                 raise DataError(
                     f"the samples are {sample_time:g} apart, and the model's were "
                     f"{self.sample_time_:g} apart. Resample the recording, or fit at this rate."
@@ -127,7 +151,7 @@ class DynamicEstimator(Storable, ABC):
         return outputs[:, 0] if self._one_dimensional else outputs
 
     def initial_state(self, u: Any = None, y: Any = None) -> State:
-        """The state after these samples, found by an extended Kalman filter. Without any, at rest."""
+        """The state after these samples, by an extended Kalman filter. Without any, at rest."""
         system = self._system
         if u is None and y is None:
             return system.rest
@@ -168,6 +192,55 @@ class DynamicEstimator(Storable, ABC):
         outputs = self._run(u, y_init, state)
         self.check_sample_time(sample_time)
         return self._shaped(outputs)
+
+    def free_run(self, u: Any, y: Any = None, warmup: int | None = None) -> FreeRun:
+        """`simulate` on a recording, of whose `y` it sees only the first `warmup` samples.
+
+        By default those are 50, a fifth of a short recording, or as many as were measured.
+        Later samples of `y` give the error, and may be NaN.
+        """
+        self._require_fitted()
+        if warmup is not None:
+            require_count("warmup", warmup, 0)
+        if y is None and (needed := warmup or self.warmup_):
+            raise DataError(
+                f"the warm-up is too short: it needs {', '.join(map(quoted, self.target_names_))} "
+                f"as measured at the first {counted(needed, 'sample')}, and there are none"
+            )
+        if y is None or self.classes_ is not None:
+            return FreeRun(self.simulate(u), 0, None)
+        measured = self._measured(y, gaps=True)
+        if warmup is None:
+            n_leading = int(np.isfinite(measured).all(axis=1).cumprod().sum())
+            warmup = min(n_leading, max(min(WARM_UP, len(measured) // 5), self.warmup_))
+        if warmup >= len(measured):
+            raise DataError(
+                f"a warm-up of {counted(warmup, 'sample')} leaves nothing to simulate: the "
+                f"recording has {len(measured):,}"
+            )
+        outputs = self.simulate(self._inputs.read(u, len(measured)), measured[:warmup])
+        squares = (outputs.reshape(measured.shape) - measured)[warmup:] ** 2
+        is_scored = np.isfinite(squares).any(axis=0).all()
+        return FreeRun(outputs, warmup, np.sqrt(np.nanmean(squares, 0)) if is_scored else None)
+
+    def score(self, u: Any, y: Any, warmup: int | None = None) -> float:
+        """The R² of `free_run`, averaged over the outputs, or the accuracy of its labels."""
+        outputs, warmup, rmse = self.free_run(u, y, warmup)
+        if self.classes_ is not None:
+            labels, known = labels_in(y)
+            return float(np.mean(outputs[known] == labels[known]))
+        if rmse is None:
+            raise DataError("y has no measured samples after the warm-up to score")
+        return float(np.mean(1 - rmse**2 / np.nanvar(self._measured(y, gaps=True)[warmup:], 0)))
+
+    def outside_range(self, u: Any) -> NDArray[np.bool_]:
+        """Whether each sample has an input well beyond those of the training record."""
+        self._require_fitted()
+        if self.input_range_ is None or not self.input_names_:
+            return np.zeros(0, bool)
+        inputs, (low, high) = self._inputs.read(u), self.input_range_
+        margin = _RANGE_MARGIN * (high - low)
+        return ((inputs < low - margin) | (inputs > high + margin)).any(axis=1)
 
     def predict(
         self, u: Any, y: Any = None, steps: int = 1, *, sample_time: float | None = None

@@ -21,15 +21,18 @@ _RECORD: dict[str, Any] = {
     "linear_score": float | None,
     "notes": list,
     "sample_time": float | None,
+    "time_name": str | None,
     "warmup": int,
 }
-_ERRORS = ("validation_rmse", "linear_rmse")
+_ARRAYS = ("validation_rmse", "linear_rmse", "input_range")
 _NOTHING = 0.05  # Of R².
 
 
 def adopt_channels(model: Any, recorded: Recorded) -> None:
     model._inputs, model._outputs = recorded.inputs, recorded.outputs
     model._one_dimensional, model.classes_ = recorded.one_dimensional, recorded.classes
+    model.input_range_ = np.array([recorded.u.min(axis=0), recorded.u.max(axis=0)])
+    model.time_name_ = None
 
 
 def _scored(
@@ -80,21 +83,21 @@ def adopt_given(model: Any, system: System) -> None:
     u, y = (np.zeros((1, len(part))) for part in (system.input_centres, system.output_centres))
     recorded = Recorded(Channels.of("u", u), Channels.of("y", y), u, y, (1,), y.size == 1)
     adopt_channels(model, recorded)
-    for name in *_RECORD, *_ERRORS:
+    for name in *_RECORD, *_ARRAYS:
         setattr(model, f"{name}_", None)
     model.system_, model.history_, model.notes_, model.warmup_ = system, record.history([]), [], 0
     model.recipe_, model.validation_method_ = "given weights", "not scored: the weights were given"
 
 
 def stored(model: Any, shelf: Shelf) -> Json:
-    errors = {name: getattr(model, f"{name}_") for name in _ERRORS}
+    arrays = {name: getattr(model, f"{name}_") for name in _ARRAYS}
     return {
         "system": put_system(model.system_, shelf),
         "channels": [[each.names, each.named] for each in (model._inputs, model._outputs)],
         "one_dimensional": model._one_dimensional,
         "classes": None if model.classes_ is None else model.classes_.tolist(),
         "history": {name: shelf.put(column) for name, column in model.history_.items()},
-        **{name: None if each is None else shelf.put(each) for name, each in errors.items()},
+        **{name: None if each is None else shelf.put(each) for name, each in arrays.items()},
         **{name: getattr(model, f"{name}_") for name in _RECORD},
     }
 
@@ -111,10 +114,10 @@ def restore(model: Any, header: Json, shelf: Shelf) -> None:
     require_agreement(len(model.input_names_) == len(system.input_centres), "inputs")
     model._one_dimensional = bool(header["one_dimensional"]) and len(model.target_names_) == 1
     model.history_ = {name: shelf.get(at, finite=False) for name, at in header["history"].items()}
-    for name in _ERRORS:
-        errors = None if header[name] is None else shelf.get(header[name])
-        require_agreement(errors is None or errors.shape == shape, "errors")
-        setattr(model, f"{name}_", errors)
+    for name, expected in zip(_ARRAYS, [shape, shape, (2, len(model.input_names_))], strict=True):
+        array = None if header[name] is None else shelf.get(header[name])
+        require_agreement(array is None or array.shape == expected, "records")
+        setattr(model, f"{name}_", array)
     for name, kind in _RECORD.items():
         require_agreement(isinstance(header[name], kind), "records")
         setattr(model, f"{name}_", header[name])

@@ -35,7 +35,7 @@ def delays(name: str, given: Any, least: int) -> tuple[int, ...]:
 
 
 def for_each(name: str, given: Any, columns: Sequence[str], is_shared: bool) -> list[Any]:
-    """A value for each column: one for all, a list in their order, or a mapping from their names."""
+    """A value for each column: one for all, a list in their order, or a mapping by name."""
     if isinstance(given, Mapping):
         values = [given[column] for column in columns] if set(given) == set(columns) else None
     else:
@@ -94,7 +94,11 @@ def read_brief(model: Any, recorded: Recorded, kind: str, **fixed: Any) -> Brief
         fixed["increments"] = bool(model.increments)
     if not is_auto(model.dead_time):
         fixed.setdefault("dead_times", read_dead_times(model.dead_time, recorded.inputs.names))
-    usual = {"hidden": (8,), "order": 2, "dead_times": (0,) * len(recorded.inputs.names)}
+    usual: dict[str, Any] = {
+        "hidden": (8,),
+        "order": 2,
+        "dead_times": (0,) * len(recorded.inputs.names),
+    }
     return Brief(Design(kind, **(usual | fixed)), frozenset(fixed))
 
 

@@ -37,6 +37,6 @@ def identify(
     settings |= {"random_state": rng, "n_jobs": n_jobs, "callbacks": callbacks}
     narx, state_space = NARX(**settings), RecurrentNet(**settings)
     fitted = _EitherKind(**settings).fit(u, y, sample_time)
-    model = state_space if "state-space" in fitted.recipe_.partition("(")[0] else narx
+    model: Any = state_space if "state-space" in fitted.recipe_.partition("(")[0] else narx
     vars(model).update({k: v for k, v in vars(fitted).items() if k not in fitted.get_params()})
     return model

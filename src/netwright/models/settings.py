@@ -1,7 +1,5 @@
 """An estimator's arguments, checked and turned into the settings of a fit."""
 
-import copy
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,7 @@ from netwright.base.errors import NetwrightError
 from netwright.base.options import require_choice, require_count, require_flag, require_number
 from netwright.fitting.choices import Scaling
 from netwright.fitting.problem import Settings
+from netwright.models import arguments
 from netwright.models.heuristics import (
     is_auto,
     named,
@@ -20,25 +19,6 @@ from netwright.models.heuristics import (
 )
 from netwright.models.penalising import read_penalties, require_usable
 from netwright.network.initial import Init
-from netwright.network.layers import Activation, CustomActivation, Layer
-from netwright.trainers import Trainer, from_text
-
-
-def _activation(value: Any) -> Layer:
-    if isinstance(value, CustomActivation):
-        return value
-    return Activation(value.replace("_", "-") if isinstance(value, str) else value)
-
-
-def _trainer(value: Any) -> Trainer:
-    if isinstance(value, str):
-        return from_text(value)
-    if not isinstance(value, Trainer):
-        raise NetwrightError(
-            f'trainer must be "auto", a name or an object from netwright.trainers, not {value!r}.'
-        )
-    value.check()
-    return copy.copy(value)
 
 
 def _require_consistent(settings: Settings) -> Settings:
@@ -64,22 +44,19 @@ def read_settings(model: Any, *, classifies: bool) -> Settings:
         raise NetwrightError(f'ordered must be "auto", True or False, not {model.ordered!r}.')
     require_number("weight_decay", model.weight_decay, zero=True)
     require_number("dropout", model.dropout, 1, zero=True)
-    if model.n_jobs is not None and not (isinstance(model.n_jobs, Integral) and model.n_jobs):
-        raise NetwrightError(f"n_jobs must be a number of threads or -1, not {model.n_jobs!r}.")
-    callbacks = [model.callbacks] if callable(model.callbacks) else model.callbacks or ()
-    if not np.iterable(callbacks) or not all(map(callable, callbacks)):
-        raise NetwrightError("callbacks must be functions that take one argument, the progress.")
     combine = getattr(model, "combine", "mean")
     require_choice("combine", combine, ("mean", "vote"))
     require_flag("modular", model.modular)
     hidden = None if is_auto(model.hidden) else read_hidden(model.hidden)
-    trainer = None if is_auto(model.trainer) else _trainer(model.trainer)
+    trainer = None if is_auto(model.trainer) else arguments.read_trainer(model.trainer)
     output = read_output(model.output_activation)
     restarts = read_restarts(model.restarts, hidden, trainer)
     settings = Settings(
         loss=read_loss(model.loss, output, trainer, classifies=classifies),
         hidden=restarts[0].hidden if restarts else hidden,
-        activation=None if is_auto(model.activation) else _activation(model.activation),
+        activation=None
+        if is_auto(model.activation)
+        else arguments.read_activation(model.activation),
         trainer=trainer,
         n_members=None if is_auto(model.n_members) else int(model.n_members),
         validate=model.validation is not None,
@@ -87,8 +64,8 @@ def read_settings(model: Any, *, classifies: bool) -> Settings:
         ordered=None if is_auto(model.ordered) else bool(model.ordered),
         weight_decay=float(model.weight_decay),
         dropout=float(model.dropout),
-        callbacks=tuple(callbacks),
-        n_jobs=int(model.n_jobs or 1),
+        callbacks=arguments.read_callbacks(model.callbacks),
+        n_jobs=arguments.read_jobs(model.n_jobs),
         scaling=named(Scaling, "scaling", model.scaling),
         init=named(Init, "init", model.init),
         output=output,

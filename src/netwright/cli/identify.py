@@ -1,0 +1,193 @@
+"""`netwright identify`: from recordings to a saved dynamic model."""
+
+import time as timing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+
+import typer
+
+import netwright as nw
+from netwright.base.errors import DataError, NetwrightError
+from netwright.cli import options, terminal
+
+if TYPE_CHECKING:
+    from netwright.data.recordings import Recording
+
+Kind = Literal["auto", "narx", "state-space", "elman", "jordan", "rmlp", "full", "continuous"]
+
+
+def identify(
+    data: Annotated[
+        list[str],
+        typer.Argument(metavar="DATA...", help="Recordings of one plant, a row for each sample."),
+    ],
+    outputs: Annotated[
+        list[str], options.columns_option("--output", "--target", "-t", help="What to predict.")
+    ],
+    model: Annotated[Path, typer.Option("-o", metavar="MODEL", help="Where to save the model.")],
+    inputs: Annotated[
+        list[str] | None,
+        options.columns_option("--input", "-i", help="What drives it; none for a plain series."),
+    ] = None,
+    time: options.Time = "auto",
+    kind: Annotated[
+        Kind, typer.Option(metavar="NAME", help=f"One of {', '.join(get_args(Kind))}.")
+    ] = "auto",
+    task: Annotated[
+        Literal["regression", "classification"] | None,
+        typer.Option(help="Needed if the output is labels that are written as numbers."),
+    ] = None,
+    hidden: options.Hidden = None,
+    activation: options.Activation = None,
+    trainer: options.Trainer = None,
+    members: options.Members = None,
+    output_lags: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Past outputs that a NARX reads.")
+    ] = None,
+    input_lags: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Past inputs that a NARX reads.")
+    ] = None,
+    loop: Annotated[
+        Literal["closed", "open"] | None,
+        typer.Option(help="Train a NARX on its own outputs, or on the measured ones."),
+    ] = None,
+    states: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Of a state-space net.")
+    ] = None,
+    dead_time: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Samples before an input has any effect.")
+    ] = None,
+    increments: Annotated[
+        Literal["auto", "yes", "no"] | None,
+        typer.Option(help="Model each output's change, as suits a plant that integrates."),
+    ] = None,
+    horizon: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Samples in a training run.")
+    ] = None,
+    validation: Annotated[
+        Literal["auto", "none"] | None, typer.Option(help="none skips the search and the score.")
+    ] = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    as_json: options.AsJson = False,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Learn a dynamic model from recordings, and score it in free run."""
+    started = timing.perf_counter()
+    from netwright.cli import summary
+    from netwright.cli.output import check_destination
+    from netwright.data import FileOptions, read_recording
+
+    check_destination(model, data)
+    settings = options.arguments(
+        hidden=hidden,
+        activation=activation,
+        trainer=trainer,
+        n_members=members,
+        output_lags=output_lags,
+        input_lags=input_lags,
+        loop=loop,
+        n_states=states,
+        dead_time=dead_time,
+        increments=increments,
+        horizon=horizon,
+        validation=validation,
+        n_jobs=jobs,
+    )
+    reading: dict[str, Any] = {
+        "time": options.time_column(time),
+        "labels": None if task is None else task == "classification",
+        "options": FileOptions(sheet, encoding, decimal, header_row),
+    }
+    recordings = [read_recording(path, inputs, outputs, **reading) for path in data]
+    fitted = _fit(recordings, kind, seed, settings)
+    fitted.time_name_ = next(filter(None, (each.time_name for each in recordings)), None)
+    fitted.notes_ = list(dict.fromkeys([*_notes(recordings, inputs), *fitted.notes_]))
+    fitted.save(model)
+    facts = {
+        "data": ", ".join(each.table.source for each in recordings),
+        "n_rows": sum(each.table.frame.height for each in recordings),
+        **summary.of(fitted),
+        "model": str(model),
+        "seconds": round(timing.perf_counter() - started, 2),
+    }
+    summary.show(facts, as_json=as_json)
+
+
+def _sample_time(recordings: list["Recording"]) -> float | None:
+    from netwright.models.dynamic import are_same_rate
+
+    timed = [(each.sample_time, each.table.source) for each in recordings if each.sample_time]
+    for step, source in timed[1:]:
+        if not are_same_rate(step, timed[0][0]):
+            raise DataError(
+                f"the samples are {timed[0][0]:g} apart in {timed[0][1]}, and {step:g} apart in "
+                f"{source}. Resample the recordings to one sample time."
+            )
+    return timed[0][0] if timed else None
+
+
+def _estimator(kind: str, settings: dict[str, Any], *, labels: bool) -> Any:
+    """The one kind that the options leave, or None to try NARX and state space."""
+    if kind == "auto" and labels:
+        kind = "elman"
+    choices = {"narx": nw.NARX(), "state-space": nw.RecurrentNet()}
+    if kind != "auto":
+        choices = {kind: nw.NARX() if kind == "narx" else nw.RecurrentNet(kind)}
+    if labels and kind == "narx":
+        raise NetwrightError("a NARX models quantities. For labels use --kind elman.")
+    for name in settings:
+        tried, choices = choices, {k: e for k, e in choices.items() if name in e.get_params()}
+        if not choices:
+            raise NetwrightError(f"`{name}=` does not go with a model of kind {', '.join(tried)}")
+    return next(iter(choices.values())) if len(choices) == 1 else None
+
+
+def _fit(recordings: list["Recording"], kind: str, seed: int, settings: dict[str, Any]) -> Any:
+    import polars as pl
+
+    from netwright.models.recorded import RecordingError
+
+    first, sample_time = recordings[0], _sample_time(recordings)
+    u, y = (
+        None if first.u is None else [each.u for each in recordings],
+        [each.y for each in recordings],
+    )
+    labels = first.y is not None and first.y.dtypes[0] == pl.String
+    model = _estimator(kind, settings, labels=labels)
+    with terminal.compile_notice(), terminal.progress_bar("Identifying") as advance:
+        settings = settings | {"callbacks": [lambda progress: advance(progress.fraction)]}
+        try:
+            if model is None:
+                model = nw.identify(u, y, sample_time, rng=seed, **settings)
+            else:
+                model.set_params(random_state=seed, **settings).fit(u, y, sample_time)
+        except RecordingError as error:
+            with recordings[error.number].table.located():
+                raise error.error from None
+        except DataError:
+            if len(recordings) > 1:
+                raise
+            with first.table.located():
+                raise
+    return model.set_params(callbacks=())
+
+
+def _notes(recordings: list["Recording"], inputs: list[str] | None) -> list[str]:
+    from netwright.data.messages import listed
+
+    first = recordings[0]
+    notes = [
+        f"{each.table.source}: {note}" if len(recordings) > 1 else note
+        for each in recordings
+        for note in each.table.notes
+    ]
+    used = [first.time_name, *(first.y.columns if first.y is not None else ())]
+    if not inputs and (unused := [name for name in first.table.frame.columns if name not in used]):
+        notes.append(
+            f"No --input was given, so this is a plain series that ignores {listed(unused)}."
+        )
+    return notes

@@ -1,0 +1,109 @@
+"""`netwright simulate`: a dynamic model's outputs for each row of a recording."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import netwright as nw
+from netwright.base.errors import DataError, NetwrightError
+from netwright.cli import options, terminal
+
+if TYPE_CHECKING:
+    from netwright.data.recordings import Recording
+
+
+def simulate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that identify wrote.")],
+    data: options.Data,
+    output: options.CsvOutput = None,
+    warmup: options.Warmup = None,
+    steps: Annotated[
+        int | None,
+        typer.Option(metavar="K", min=1, help="Predict K samples ahead, in place of a free run."),
+    ] = None,
+    forecast: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Write the next N samples of a plain series."),
+    ] = None,
+    time: options.Time = "auto",
+    keep: options.Keep = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Run a dynamic model on a recording's inputs, and write the results as CSV."""
+    import polars as pl
+
+    from netwright.cli.output import csv_writer
+    from netwright.cli.predictions import with_kept
+    from netwright.data import FileOptions, read_recording_for
+
+    fitted = nw.load(model)
+    if not hasattr(fitted, "simulate"):
+        raise NetwrightError(
+            f"{model} is a {type(fitted).__name__}, and no dynamic model. For a table, use predict."
+        )
+    if sum(option is not None for option in (warmup, steps, forecast)) > 1:
+        raise NetwrightError("give only one of --warmup, --steps and --forecast")
+    if forecast and (fitted.input_names_ or keep):
+        raise NetwrightError(
+            "--forecast is for a plain series, and keeps no columns. To look ahead with inputs, "
+            "add rows that hold the planned inputs and no outputs."
+        )
+    if fitted.classes_ is not None and (warmup or steps):
+        raise NetwrightError("a model of labels runs on its inputs alone: leave out the option")
+    reading = FileOptions(sheet, encoding, decimal, header_row)
+    with terminal.compile_notice(), csv_writer(output, [model, data]) as write:
+        recording = read_recording_for(
+            fitted, data, time=options.time_column(time), options=reading, keep=keep
+        )
+        table = recording.table
+        with table.located():
+            outputs, first_scored = _run(fitted, recording, warmup, steps, forecast)
+        columns = outputs.reshape(len(outputs), -1).T
+        results = pl.DataFrame(dict(zip(fitted.target_names_, columns, strict=True)))
+        write(with_kept(table.frame, table.select(keep), results.clone()))
+    for note in table.notes:
+        terminal.note(note)
+    if (outside := fitted.outside_range(recording.u)).any():
+        terminal.note(
+            f"Inputs outside the training range: {outside.sum():,} of {len(outside):,} rows, "
+            f"from row {table.rows[int(outside.argmax())]}."
+        )
+    if recording.y is not None and not forecast:
+        run = f"{steps}-step" if steps else "Free-run"
+        _tell_errors(run, results[first_scored:], recording.y[first_scored:], first_scored)
+
+
+def _run(
+    model: Any, recording: "Recording", warmup: int | None, steps: int | None, forecast: int | None
+) -> tuple[Any, int]:
+    """The outputs, and the first of them that is not a copy of a measurement."""
+    u, y = recording.u, recording.y
+    if forecast:
+        return model.simulate(forecast, state=model.initial_state(None, y)), 0
+    if steps:
+        if y is None:
+            raise DataError("--steps needs the measured outputs, and the file lacks them")
+        return model.predict(u, y, steps), model.warmup_
+    return model.free_run(u, y, warmup)[:2]
+
+
+def _tell_errors(run: str, results: Any, measured: Any, first: int) -> None:
+    from netwright.data.categories import as_labels
+    from netwright.data.messages import counted, quoted
+
+    for answers, truth in zip(results, measured, strict=True):
+        is_quantity = truth.dtype.is_numeric()
+        terms = (
+            ((answers - truth) ** 2).fill_nan(None) if is_quantity else as_labels(answers) == truth
+        )
+        if terms.count():
+            score = (
+                f"RMSE {terms.mean() ** 0.5:.4g}" if is_quantity else f"accuracy {terms.mean():.1%}"
+            )
+            after = f", after a warm-up of {first:,}" if first else ""
+            samples = counted(terms.count(), "sample")
+            terminal.tell(f"{run} {score} for {quoted(truth.name)} on {samples}{after}.")

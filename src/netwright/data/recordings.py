@@ -1,0 +1,164 @@
+"""Recordings from files: a row for each sample, evenly spaced in time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from netwright.base.errors import DataError
+from netwright.base.files import FilePath
+from netwright.data import categories, clocks, names, numbers
+from netwright.data.messages import RowError, listed, quoted
+from netwright.data.reading import FileOptions, load_table
+from netwright.data.table import Table
+
+
+@dataclass(frozen=True)
+class Recording:
+    u: pl.DataFrame | None  # None for a plain series.
+    y: pl.DataFrame | None  # Empty cells are null. None if the file lacks the outputs.
+    sample_time: float | None  # In the time column's unit, or in seconds for dates and clocks.
+    time_name: str | None
+    table: Table  # The whole file, with its notes. Its `located` names the rows in errors.
+
+
+def read_recording(
+    path: FilePath,
+    inputs: names.Selection,
+    outputs: names.Selection,
+    *,
+    time: str | None = "auto",
+    labels: bool | None = None,
+    options: FileOptions | None = None,
+) -> Recording:
+    """Read the inputs and outputs of a dynamic model from any file that `read_table` reads.
+
+    `time` names the column that gives the sample time, and shows gaps and uneven steps. "auto"
+    takes one with a name such as time or timestamp, if there is one. `labels` says whether the
+    one output holds labels; by default, it does if it is text.
+    """
+    expected = [name for each in (inputs, outputs) for name in _typed_names(each)]
+    table = load_table(path, options, expected, lambda first: first.select(outputs))
+    u_names, y_names = table.select(inputs), table.select(outputs)
+    with table.located():
+        if not y_names:
+            raise DataError("name at least one output")
+        if both := [name for name in u_names if name in y_names]:
+            raise DataError(f"{listed(both)} cannot be both an input and an output")
+        if labels is None:
+            labels = len(y_names) == 1 and _holds_labels(table.frame[y_names[0]], table.notation)
+    u_columns, y_columns = ({name: name for name in each} for each in (u_names, y_names))
+    return _recording(table, u_columns, y_columns, time, labels)
+
+
+def read_recording_for(
+    model: Any,
+    path: FilePath,
+    *,
+    time: str | None = "auto",
+    options: FileOptions | None = None,
+    keep: names.Selection = None,
+) -> Recording:
+    """Read a fitted dynamic model's columns, in its spelling, and check the sample time.
+
+    The file may lack the outputs. The columns in `keep` stay in `table` as they were written.
+    """
+    inputs, outputs, labels = model.input_names_, model.target_names_, model.classes_ is not None
+
+    def as_text(first: Table) -> list[str]:
+        numeric = inputs if labels else (*inputs, *outputs)
+        return [*first.select(keep), *(name for name in first.frame.columns if name not in numeric)]
+
+    table = load_table(path, options, [*inputs, *outputs], as_text)
+    present = table.frame.columns
+    if time == "auto" and model.time_name_ and names.find(model.time_name_, present) is not None:
+        time = model.time_name_
+    with table.located():
+        if not model.has_names_ and any(
+            names.find(name, present) is None for name in inputs or outputs
+        ):
+            found = _in_order(table, inputs, outputs, time)
+        else:
+            has_outputs = any(names.find(name, present) is not None for name in outputs)
+            wanted = [*inputs, *outputs] if has_outputs or not inputs else list(inputs)
+            found = [
+                present[at]
+                for at in names.match(wanted, present, [*inputs, *outputs], blanks=False)
+            ]
+    u_columns = dict(zip(inputs, found, strict=False))
+    y_columns = dict(zip(outputs, found[len(inputs) :], strict=False))
+    recording = _recording(table, u_columns, y_columns, time, labels)
+    with table.located():
+        try:
+            model.check_sample_time(recording.sample_time)
+        except DataError as error:
+            way_out = (
+                f"If only the unit of {quoted(recording.time_name)} differs, give `time=None`."
+            )
+            raise DataError(f"{error} {way_out}") from None
+    return recording
+
+
+def _typed_names(selection: names.Selection) -> list[str]:
+    items = [selection] if isinstance(selection, str | int) else selection or ()
+    return [part for item in items if isinstance(item, str) for part in names.parts(item)]
+
+
+def _holds_labels(column: pl.Series, notation: numbers.Notation) -> bool:
+    if column.dtype == pl.String:
+        return bool(column.count()) and numbers.parse(column, notation, "")[0] is None
+    return not column.dtype.is_numeric()
+
+
+def _time_column(table: Table, time: str | None, signals: Sequence[str]) -> str | None:
+    if time is None:
+        return None
+    return clocks.find(table, signals) if time == "auto" else table.select([time])[0]
+
+
+def _in_order(
+    table: Table, inputs: Sequence[str], outputs: Sequence[str], time: str | None
+) -> list[str]:
+    clock = _time_column(table, time, ())
+    free = [name for name in table.frame.columns if name != clock]
+    if len(free) not in (len(inputs), len(inputs) + len(outputs)):
+        raise DataError(
+            "the model was fitted on arrays without names, so besides the time the file must hold "
+            f"just these, in order or by name: {listed([*inputs, *outputs], 12)}"
+        )
+    return free
+
+
+def _refuse_empty_rows(table: Table) -> None:
+    """Without a time, nothing else shows a lost sample. Double spacing is no gap."""
+    rows = table.rows.to_numpy()
+    steps = np.diff(rows)
+    for at in np.flatnonzero(steps > steps.min(initial=2))[:1]:
+        raise RowError(
+            int(rows[at]) + 1,
+            "an empty or comment row may be a gap in the recording. If no sample is missing, "
+            f"remove the row. Otherwise fill it in, {clocks.SPLIT}",
+        )
+
+
+def _recording(
+    table: Table, inputs: dict[str, str], outputs: dict[str, str], time: str | None, labels: bool
+) -> Recording:
+    """`inputs` and `outputs` map the model's names to the file's."""
+    with table.located():
+        clock = _time_column(table, time, [*inputs.values(), *outputs.values()])
+        if clock is None:
+            _refuse_empty_rows(table)
+        step = None if clock is None else clocks.sample_time(clocks.read_times(table, clock), clock)
+
+    def frame(columns: dict[str, str], are_labels: bool) -> pl.DataFrame | None:
+        cells = pl.DataFrame({name: table.frame[found] for name, found in columns.items()})
+        if are_labels:
+            cells = pl.DataFrame([categories.as_labels(column) for column in cells])
+        else:
+            cells = replace(table, frame=cells).with_numbers(dict.fromkeys(columns, "")).frame
+        return cells if columns else None
+
+    return Recording(frame(inputs, False), frame(outputs, labels), step, clock, table)
