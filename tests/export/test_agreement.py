@@ -57,6 +57,17 @@ def test_float_c_agrees_with_python(case, tmp_path):
         assert_array_equal(model.classes_[classes], model.predict(X))
 
 
+@pytest.mark.parametrize("name", ["every layer", "images"])
+@pytest.mark.parametrize(("precision", "flags"), [("double", []), ("single", ["-U__SSE2__"])])
+def test_so_does_c_in_double_or_without_vectors(zoo, name, precision, flags, tmp_path):
+    model, X, _ = zoo(name)
+    X = with_strangers(X)
+    nw.export.to_c(model, tmp_path, precision=precision)
+    outputs, _ = run_in_users_units(Program(tmp_path, flags), model, X)
+    truth, spreads = expected(model, X)
+    assert_allclose((outputs - truth) / spreads, 0, atol=1e-4)
+
+
 def test_integer_c_is_the_simulator_bit_for_bit_and_near_python(case, tmp_path):
     model, X, _ = case
     X = with_strangers(X)
@@ -103,10 +114,11 @@ def test_the_source_is_clean_as_cpp_and_for_an_arduino(case, write, tmp_path):
         call("avr-gcc", "-std=gnu11", "-mmcu=atmega328p", *flags, folder=tmp_path)
 
 
-def test_onnx_passes_the_checker_and_agrees_with_python(case, tmp_path):
+@pytest.mark.parametrize("precision", ["auto", "double"])
+def test_onnx_passes_the_checker_and_agrees_with_python(case, precision, tmp_path):
     model, X, _ = case
     X = with_strangers(X)
-    (path,) = nw.export.to_onnx(model, tmp_path).files
+    (path,) = nw.export.to_onnx(model, tmp_path, precision=precision).files
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
     about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}

@@ -85,7 +85,7 @@ def test_the_header_gives_inputs_units_codes_and_offsets(tmp_path):
     header = report.files[0].read_text()
     assert f'MODEL_IN_MASS = 0, /* "mass", in kg, trained on {mass.min()} to {mass.max()}' in header
     assert re.search(r'MODEL_CODE_OIL_PALM = \d,? /\* "palm"', header)
-    assert re.search(r"MODEL_OFFSET_IN_CLOCK \(170000\d000.0\)", header)
+    assert re.search(r"MODEL_OFFSET_IN_CLOCK \(1700000000.0\)", header)
     assert re.search(r'"day", in days since 2024-03-\d\d 00:00:00', header)
     assert "MODEL_OUT_COST" in header
     assert "OFFSET_IN_MASS" not in header

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import runpy
 from dataclasses import replace
 
 import numpy as np
@@ -223,3 +224,12 @@ def test_the_simulator_takes_only_rows_of_32_bit_integers(zoo):
             quantized.predict_q(rows)
     with pytest.raises(nw.NetwrightError, match="dynamic"):
         quantized.predict_q(np.zeros((1, 8), int), np.zeros((1, 1), int))
+
+
+def test_the_worked_example_reaches_a_small_chip_with_little_lost():
+    found = runpy.run_module("netwright.demos.microcontroller")
+    errors, report = found["errors"], found["report"]
+    assert errors["Shrunk"] < 1.2 * errors["Committee"]
+    assert errors["In integers"] < 1.02 * errors["Shrunk"]
+    assert report.flash_bytes < 2000
+    assert report.ram_bytes < 128

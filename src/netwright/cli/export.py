@@ -8,6 +8,7 @@ import typer
 
 import netwright as nw
 from netwright.base.errors import NetwrightError
+from netwright.base.schema import Column, Schema
 from netwright.cli import options, terminal
 
 
@@ -78,18 +79,24 @@ def _rows(model: Any, path: str, file_options: Any) -> tuple[Any, Any]:
     from netwright.data import load_table, names, targets
     from netwright.data.columns import extract
 
-    schema, wanted, classes = model.schema_, model.target_names_, getattr(model, "classes_", None)
+    is_dynamic, wanted = hasattr(model, "system_"), model.target_names_
+    schema = getattr(model, "schema_", None) or Schema(
+        model.input_names_, tuple(map(Column, model.input_names_)), model._inputs.named
+    )
     expected = [*(column.name for column in schema.columns), *wanted]
     table = load_table(path, file_options, expected, lambda first: first.not_numbers(schema))
-    inputs = table.for_model(schema, wanted)
-    with table.located():
-        extract(schema, inputs.frame)  # Only here can a faulty cell be traced to its row.
+    X = table.for_model(schema, wanted).frame if schema.names else table.frame.height
+    with table.located():  # Only here can a faulty cell be traced to its row.
+        model._inputs.read(X) if is_dynamic else extract(schema, X)
         if any(names.find(name, table.frame.columns) is None for name in wanted):
             terminal.note(f"{table.source} lacks the target, so the model's error is not measured.")
-            return inputs.frame, None
+            return X, None
+        classes = getattr(model, "classes_", None)
         task: targets.Task = "regression" if classes is None else "classification"
         y = targets.read(table.frame[table.select(wanted)], table.notation, task)[0]
         if classes is not None:
             y = targets.among(classes.tolist(), y.to_series()).to_frame()
     known = y.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-    return (inputs.frame.filter(known), y.filter(known)) if known.any() else (inputs.frame, None)
+    if not known.any():
+        return X, None
+    return (X, y) if isinstance(X, int) or is_dynamic else (X.filter(known), y.filter(known))

@@ -37,6 +37,7 @@ class Circuit:
     scales: Doubles
     n_signals: int
     steps: list[Step]
+    is_dynamic: bool = False  # If so, the encoding goes on to the outputs, as they are measured.
     corrections: list[Step] = field(default_factory=list)  # Run on a dynamic model's measurements.
     past: dict[int, int] = field(default_factory=dict)  # Each state's place, and its signal's.
     rest: Doubles = field(default_factory=lambda: np.empty(0))  # The states to start from.

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from netwright.export import c_text
 from netwright.export.c_text import narrowest
+from netwright.export.circuit import padded
 from netwright.export.simulator import Quantized
 from netwright.kernels import integers
-from netwright.kernels.integers import MOST
 
 # Bytes of code that each part adds, and of stack beside the signals: measured with
 # arm-none-eabi-gcc 12 -mcpu=cortex-m0 -Os, with the routines of libgcc that it calls.
 _CODE_BYTES = {
     "base": 340,
     "wide": 90,
+    "long": 100,
     "fused": 50,
     "SPARSE": 40,
     "ENCODE": 50,
@@ -35,7 +36,15 @@ _CODE_BYTES = {
     "state": 60,
     "corrections": 60,
 }
-_STACK_BYTES = {"base": 64, "wide": 24, "plain": 8, "windows": 100, "chances": 16, "state": 16}
+_STACK_BYTES = {
+    "base": 64,
+    "wide": 24,
+    "long": 40,
+    "plain": 8,
+    "windows": 100,
+    "chances": 16,
+    "state": 16,
+}
 
 
 @dataclass(frozen=True)
@@ -45,22 +54,27 @@ class FixedC:
     @property
     def _is_fused(self) -> bool:
         """Whether the last hidden units go straight into the outputs' sums, unstored."""
-        model = self.quantized._model
+        model = self.quantized.model
         ops, is_chain = model.ops, len(model.ops) > 1 and model.ops["adds"].sum() == 1
         are_plain = ops[-1]["kind"] == integers.DENSE and (ops["kind"] <= integers.SPARSE).all()
         return bool(is_chain and are_plain and ops[0]["direct"] and model.fits_32_bits)
 
     @property
+    def _signal_type(self) -> np.dtype[Any]:
+        return np.dtype(np.int16 if self.quantized.bits == 16 else np.int32)
+
+    @property
     def n_signals(self) -> int:
-        model = self.quantized._model
+        model = self.quantized.model
         ends = (model.ops["target"] + model.ops["n_out"])[:-2]
         return int(ends.max(initial=0)) if self._is_fused else model.scales.circuit.n_signals
 
     @functools.cached_property
     def parts(self) -> set[str]:
         """What the model needs of the code: kinds of op, curves and so on."""
-        subject, model = self.quantized._subject, self.quantized._model
+        subject, model = self.quantized.subject, self.quantized.model
         ops, tables = model.ops, model.tables
+        are_in_order = np.array_equal(tables.columns, np.arange(len(tables.columns)))
         needs = {
             "base": True,
             "direct": ops["direct"].any(),
@@ -69,12 +83,12 @@ class FixedC:
             "knots": len(tables.knots),
             "curves": (ops["curve"] > integers.RELU).any(),
             "wide": not model.fits_32_bits,
+            "long": self.quantized.bits > 16,
             "fused": self._is_fused,
             "centres": len(tables.centres),
             "flags": len(tables.columns) > len(tables.centres) + len(tables.counts),
             "counts": len(tables.counts),
-            "columns": len(tables.counts)
-            or (tables.columns != np.arange(len(tables.columns))).any(),
+            "columns": len(tables.counts) or not are_in_order,
             "chances": subject.gives_chances,
             "classes": subject.classifies,
             "costs": subject.costs is not None,
@@ -88,7 +102,7 @@ class FixedC:
     @functools.cached_property
     def ops(self) -> NDArray[Any]:
         """The records of the C, with each field as narrow as it can be."""
-        ops = self.quantized._model.ops[: -1 if self._is_fused else None]
+        ops = self.quantized.model.ops[: -1 if self._is_fused else None]
         names = integers.FIELDS + integers.STRIDES * ("windows" in self.parts)
         fields = [(name, narrowest(ops[name]).dtype) for name in names]
         fields.sort(key=lambda field: -field[1].itemsize)
@@ -97,9 +111,9 @@ class FixedC:
     @functools.cached_property
     def tables(self) -> dict[str, NDArray[Any]]:
         quantized, parts = self.quantized, self.parts
-        tables = quantized._model.tables
+        tables = quantized.model.tables
         found: dict[str, NDArray[Any]] = {
-            "weights": tables.weights.astype(np.int16),
+            "weights": tables.weights.astype(self._signal_type),
             "biases": tables.biases.astype(np.int32),
             "shifts": tables.shifts.astype(np.uint8),
         }
@@ -114,10 +128,11 @@ class FixedC:
             found["shares"] = tables.shares.astype(np.int16)
         if len(tables.places):
             found["places"] = narrowest(tables.places)
-        if (costs := quantized._costs) is not None:
+        if (costs := quantized.costs) is not None:
             found["costs"] = costs.astype(np.int16)
         if "state" in parts:
-            found["rest"] = quantized._model.signals(quantized._subject.rest).astype(np.int16)
+            rest = quantized.model.signals(quantized.subject.rest)
+            found["rest"] = rest.astype(self._signal_type)
         return found
 
     @property
@@ -128,12 +143,12 @@ class FixedC:
     @property
     def ram_bytes(self) -> int:
         frames = sum(size for part, size in _STACK_BYTES.items() if part in self.parts)
-        return frames + -(-self.n_signals // 4) * 8
+        return frames + padded(self.n_signals * self._signal_type.itemsize, 8)
 
     def files(self, name: str) -> dict[str, str]:
         quantized, ops = self.quantized, self.ops
-        subject, model, tables = quantized._subject, quantized._model, quantized._model.tables
-        inputs = quantized._whole(subject.examples().values)
+        subject, model, tables = quantized.subject, quantized.model, quantized.model.tables
+        inputs = quantized.whole(subject.examples().values)
         named = {"kind": integers.KINDS, "curve": integers.CURVES}
         fields = ops.dtype.names or ()
         return c_text.render(
@@ -141,7 +156,7 @@ class FixedC:
             subject,
             name,
             fixed=quantized,
-            signal_type="int16_t",
+            signal_type=c_text.type_name(self._signal_type),
             n_signals=self.n_signals,
             n_steps=model.n_steps,
             last=model.ops[-1],
@@ -167,7 +182,7 @@ class FixedC:
 
     def _limits(self) -> dict[int, tuple[int, int]]:
         """Where each number among the inputs saturates."""
-        subject, tables = self.quantized._subject, self.quantized._model.tables
+        subject, tables = self.quantized.subject, self.quantized.model.tables
         numbers = [at for at, port in enumerate(subject.inputs) if not port.column.n_codes]
         centres = zip(numbers, tables.centres.tolist(), strict=False)
-        return {at: (centre - MOST, centre + MOST) for at, centre in centres}
+        return {at: (centre - tables.most, centre + tables.most) for at, centre in centres}

@@ -151,7 +151,7 @@ def float_c(subject: Subject, name: str, *, double: bool) -> tuple[dict[str, str
     steps, corrections = printer.statements(circuit.steps), printer.statements(circuit.corrections)
     parts = {"out_centres": circuit.centres, "out_scales": circuit.scales}
     if "scaled" in printer.used:
-        parts |= {"centres": encoding.centres * (encoding.gains > 0), "gains": encoding.gains}
+        parts |= {"centres": encoding.centres, "gains": encoding.gains}
     if subject.costs is not None:
         parts["costs"] = subject.costs / (abs(subject.costs).max() or 1)
     if subject.is_dynamic:

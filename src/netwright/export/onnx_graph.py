@@ -69,6 +69,11 @@ class _Builder:
         to = helper.np_dtype_to_tensor_dtype(np.dtype(dtype or self.dtype))
         return self.node("Cast", x, name=name, to=to)
 
+    def in_single(self, kind: str, x: str, *constants: ArrayLike, **attributes: Any) -> str:
+        """For the ops that runtimes lack in double. Python trains their layers in single too."""
+        singles = (self.constant(each, np.float32) for each in constants)
+        return self.cast(self.node(kind, self.cast(x, np.float32), *singles, **attributes))
+
     def columns(self, x: str, places: ArrayLike) -> str:
         return self.node("Gather", x, self.whole(places), axis=1)
 
@@ -107,6 +112,8 @@ class _Builder:
         match name:
             case "linear":
                 return v
+            case "cos":
+                return self.in_single("Cos", v)
             case "silu":
                 return node("Mul", v, node("Sigmoid", v))
             case "scaled-tanh":
@@ -115,7 +122,7 @@ class _Builder:
                 return node(
                     "Div", v, node("Sqrt", node("Add", node("Div", node("Mul", v, v), 9), 1))
                 )
-        return node({"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "cos": "Cos"}[name], v)
+        return node({"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid"}[name], v)
 
     def _window(self, window: Window, x: str, op: Affine | None = None) -> str:
         layer = window.layer
@@ -128,12 +135,12 @@ class _Builder:
             case Pad(margins=(top, bottom, left, right)):
                 y = self.node("Pad", x, self.whole([0, 0, top, left, 0, 0, bottom, right]))
             case Pool(window=size):
-                y = self.node(
+                y = self.in_single(
                     "AveragePool" if op else "MaxPool", x, kernel_shape=size, strides=size
                 )
             case Convolution(window=size) if op:
                 kernels = op.weights.toarray().reshape(-1, *size, channels).transpose(0, 3, 1, 2)
-                y = self.node("Conv", x, kernels, op.biases)
+                y = self.in_single("Conv", x, kernels, op.biases)
         return self.reshaped(y, window.n_out)
 
 
@@ -144,8 +151,9 @@ def _features(builder: _Builder, subject: TableSubject, texts: dict[int, str]) -
     numbers, flags, categories = [], [], []
     if len(plain := np.flatnonzero(encoding.n_codes == 0)):
         x = "inputs" if len(plain) == places[-1] + 1 else builder.columns("inputs", places[plain])
-        centres = encoding.centres[plain] * (encoding.gains[plain] > 0)
-        z = node("Mul", node("Sub", builder.cast(x), centres), encoding.gains[plain])
+        z = node(
+            "Mul", node("Sub", builder.cast(x), encoding.centres[plain]), encoding.gains[plain]
+        )
         is_missing = node("Not", node("Equal", z, z))
         numbers = [node("Where", is_missing, 0, node("Clip", z, -FEATURE_LIMIT, FEATURE_LIMIT))]
     frequencies = iter(np.split(encoding.frequencies, np.cumsum(encoding.n_codes)))

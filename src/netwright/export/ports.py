@@ -42,7 +42,7 @@ def port_for(
     is_timestamp = size > _WHOLE_FLOATS and size > 20 * spread
     if not (is_blurred or is_timestamp or column.kind == "date"):
         return Port(column, 0.0, limits)
-    digits = -math.floor(math.log10(spread))
+    digits = -math.floor(math.log10(spread)) - 1
     return Port(column, float(round(centre, digits)) + 0.0, limits)
 
 

@@ -1,7 +1,7 @@
 """A scaled circuit rounded into the tables that the integer C and its simulator both run.
 
 A unit's sum is shifted, given its bias, held within ±2**30, put through its curve, and rounded.
-Each term is under 2**30, so 64 bits always hold the sum. `fits_32_bits` says when 32 always do.
+With every signal at its worst, each sum is shown to fit in 64 bits, or in 32 if `fits_32_bits`.
 """
 
 from collections import defaultdict
@@ -11,13 +11,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from netwright.base.errors import NetwrightError
 from netwright.export.circuit import Encode, Step
 from netwright.export.curves import DETAILS, knots
 from netwright.export.ops import Affine, Window, Winner
 from netwright.export.scales import Scales, Units
 from netwright.kernels import integers
 from netwright.kernels.columns import Doubles
-from netwright.kernels.integers import MISSING, MOST, ONE, OP, Integers, Tables
+from netwright.kernels.integers import MISSING, ONE, OP, Integers, Tables
 
 _MOST_32 = 2**31 - 1
 _MOST_NARROW_TERMS = 128  # More would leave the average weight under nine bits.
@@ -49,7 +50,7 @@ class IntegerModel:
     def signals(self, states: Doubles) -> Integers:
         """All the signals, for a dynamic model that starts from these states."""
         signals, scales = np.zeros(self.scales.circuit.n_signals, np.int64), self.scales.states
-        signals[list(scales)] = _whole(states / list(scales.values()), MOST)
+        signals[list(scales)] = _whole(states / list(scales.values()), self.tables.most)
         return signals
 
 
@@ -68,8 +69,8 @@ def _whole(values: Doubles, most: int) -> Integers:
 class _Packer:
     """Appends each step's numbers to the tables, and gives the fields of its record."""
 
-    def __init__(self, *, narrow: bool) -> None:
-        self.narrow, self.fits_32_bits = narrow, True
+    def __init__(self, most: int, *, narrow: bool) -> None:
+        self.most, self.narrow, self.fits_32_bits = most, narrow, True
         self.parts: dict[str, list[Any]] = defaultdict(list)
 
     def add(self, **parts: Any) -> None:
@@ -94,14 +95,18 @@ class _Packer:
 
     def _units(self, units: Units, op: Affine, *, in_place: bool) -> dict[str, int]:
         weights, (n_units, n_in) = units.weights.copy(), units.weights.shape
-        room = MOST / abs(weights).max(axis=1).toarray().ravel().clip(1e-9)
+        room = self.most / abs(weights).max(axis=1).toarray().ravel().clip(1e-9)
         if self.narrow and np.diff(weights.indptr).max() <= _MOST_NARROW_TERMS:
-            budget = 2 * MOST - _MOST_NARROW_TERMS  # Rounding may add to each weight.
+            budget = 2 * self.most - _MOST_NARROW_TERMS  # Rounding may add to each weight.
             room = np.minimum(room, budget / abs(weights).sum(axis=1).clip(1e-9))
         shifts = np.log2(room).clip(0, 30 if self.narrow else 62).astype(np.int64)
-        weights.data = _whole(weights.data * np.exp2(shifts).repeat(np.diff(weights.indptr)), MOST)
+        weights.data = _whole(
+            weights.data * np.exp2(shifts).repeat(np.diff(weights.indptr)), self.most
+        )
         weights.eliminate_zeros()
-        sums, biases = abs(weights).sum(axis=1) * MOST, _whole(units.biases, _MOST_32)
+        if np.diff(weights.indptr).max() > 2**62 // self.most**2:
+            raise NetwrightError(f"A unit with {n_in:,} inputs is too wide for fixed point.")
+        sums, biases = abs(weights).sum(axis=1) * self.most, _whole(units.biases, _MOST_32)
         largest = np.maximum(sums, (sums >> shifts) + 1 + abs(biases))
         self.fits_32_bits &= bool(largest.max() <= _MOST_32 and shifts.max() < 31)
         self.add(shifts=shifts, biases=biases)
@@ -124,14 +129,14 @@ class _Packer:
 
 def rounded(scales: Scales, *, narrow: bool) -> IntegerModel:
     """With the finest curves. `narrow` gives weights fewer bits, so that sums may fit in 32."""
-    packer, encoding = _Packer(narrow=narrow), scales.circuit.encoding
+    packer, encoding = _Packer(scales.most, narrow=narrow), scales.circuit.encoding
     kinds = encoding.n_codes == 0, encoding.flagged, encoding.n_codes > 0
     columns = np.concatenate([np.flatnonzero(kind) for kind in kinds])
-    if scales.circuit.corrections:  # Measurements come in an array of their own.
+    if scales.circuit.is_dynamic:  # Measurements come in an array of their own.
         columns[-len(scales.output_bits) :] = np.arange(len(scales.output_bits))
     packer.add(columns=columns, centres=scales.centres, counts=encoding.n_codes[kinds[2]])
     packer.add(shares=np.rint(encoding.frequencies * ONE))
     ops = np.array(list(map(packer.record, scales.steps, scales.units)), OP)
-    arrays = (np.concatenate([[], *packer.parts[name]]) for name in Tables._fields[:-2])
-    tables = Tables._make([*(array.astype(np.int64) for array in arrays), 0, -1])
+    arrays = (np.concatenate([[], *packer.parts[name]]) for name in Tables._fields[:-3])
+    tables = Tables._make([*(array.astype(np.int64) for array in arrays), scales.most, 0, -1])
     return IntegerModel(scales, ops, tables, packer.fits_32_bits).with_detail(DETAILS[-1])

@@ -1,4 +1,4 @@
-"""What one count of each 16-bit signal is worth, and so what each weight is in counts."""
+"""What one count of each integer signal is worth, and so what each weight is in counts."""
 
 from typing import NamedTuple
 
@@ -11,9 +11,11 @@ from netwright.export.curves import CURVES, Curve
 from netwright.export.ops import Affine, Window
 from netwright.kernels import integers
 from netwright.kernels.columns import Doubles
-from netwright.kernels.integers import LIMIT, MOST, ONE, UNIT, Integers
+from netwright.kernels.integers import LIMIT, ONE, UNIT, Integers
 from netwright.network.encoding import Encoding
 
+SHORT, LONG = 2**15 - 1, 2**23 - 1  # The most that a signal or a weight may count.
+_LONG_HEADROOM = 4  # Feedback can carry a signal far, and long ones have bits to spare.
 _MARGIN = 0.25  # Of an input's range in training, allowed on either side before it saturates.
 _MOST_BITS = 100  # Either way, so that a float can hold every scale.
 _TINY = 1e-30  # The scale of a signal that is always zero.
@@ -44,7 +46,7 @@ def _bits_for(peaks: Doubles, most: int) -> Integers:
     return bits.astype(np.int64)
 
 
-def _input_bits(encoding: Encoding, *, alike: bool) -> Integers:
+def _input_bits(encoding: Encoding, most: int, *, alike: bool) -> Integers:
     """`alike` gives the pixels of a channel one scale, which a sliding kernel needs."""
     low, high, centre, gain = encoding.lows, encoding.highs, encoding.centres, encoding.gains
     reach = np.maximum(high - centre, centre - low) + _MARGIN * (high - low)
@@ -53,19 +55,21 @@ def _input_bits(encoding: Encoding, *, alike: bool) -> Integers:
         channel = np.unique(gain, return_inverse=True)[1]
         np.maximum.at(widest := np.zeros_like(reach), channel, reach)
         reach = widest[channel]
-    reach = np.maximum(reach, abs(centre) / 2**14)  # So that the centre fits in 32 bits.
-    return np.where(encoding.n_codes, 0, _bits_for(reach, MOST))
+    reach *= _LONG_HEADROOM if most == LONG else 1
+    reach = np.maximum(reach, abs(centre) * most / (LIMIT // 4))  # So that the centre fits too.
+    return np.where(encoding.n_codes, 0, _bits_for(reach, most))
 
 
 def _linear(outputs: Doubles, name: str = "linear") -> _Format:
     return _Format(CURVES[name], 1, outputs / 2, outputs)
 
 
-def _format(op: Affine, bounds: Doubles) -> _Format:
-    curve, peaks = CURVES[op.curve], np.minimum(bounds, op.peaks)
+def _format(op: Affine, bounds: Doubles, most: int) -> _Format:
+    curve = CURVES[op.curve]
+    peaks = np.minimum(bounds, op.peaks * (_LONG_HEADROOM if most == LONG else 1))
     if np.isscalar(op.peaks) and not op.n_plain:  # A vote or a pool may compare the units.
         peaks = np.full_like(peaks, peaks.max())
-    scales, ones = np.maximum(peaks / MOST, _TINY), np.ones_like(peaks)
+    scales, ones = np.maximum(peaks / most, _TINY), np.ones_like(peaks)
     if curve.outer:
         drop, plain = 1 + (curve.code == integers.LOGISTIC), np.arange(len(peaks)) < op.n_plain
         potentials = np.where(plain, scales / 2, 1 / UNIT / curve.inner)
@@ -79,11 +83,11 @@ def _format(op: Affine, bounds: Doubles) -> _Format:
 class Scales:
     """A signal's value is its offset + its scale·count. An input or output is value·2**bits."""
 
-    def __init__(self, circuit: Circuit, *, gives_chances: bool) -> None:
-        self.circuit, self.gives_chances = circuit, gives_chances
+    def __init__(self, circuit: Circuit, most: int, *, gives_chances: bool) -> None:
+        self.circuit, self.most, self.gives_chances = circuit, most, gives_chances
         self.steps, encoding = circuit.steps + circuit.corrections, circuit.encoding
         slides = any(isinstance(getattr(step.op, "window", step.op), Window) for step in self.steps)
-        self.input_bits = _input_bits(encoding, alike=slides)
+        self.input_bits = _input_bits(encoding, most, alike=slides)
         is_number = encoding.n_codes == 0
         counts, gains = np.exp2(-self.input_bits[is_number]), encoding.gains[is_number]
         self.centres = np.rint(encoding.centres[is_number] / counts)
@@ -98,7 +102,7 @@ class Scales:
         formats, bounds = self._own_formats()
         self._signals[:, list(circuit.past)] = self._signals[:, list(circuit.past.values())]
         self.states = {at: max(self._signals[0, at], _TINY) for at in circuit.past}
-        if circuit.corrections:  # Outputs and measurements then have the same scale.
+        if circuit.is_dynamic:  # Outputs and measurements then have the same scale.
             self.output_bits = self.input_bits[-len(bounds) :]
         else:
             self.output_bits = (
@@ -137,11 +141,11 @@ class Scales:
             form = None
             if isinstance(step.op, Affine) and not step.in_place:
                 weights, biases = self._reads(step, step.op)
-                bounds = abs(weights).sum(axis=1) * MOST + abs(biases)
+                bounds = abs(weights).sum(axis=1) * self.most + abs(biases)
                 if step.target is None:
                     output_bounds = output_bounds + abs(self.circuit.scales) * bounds
                 else:
-                    form = _format(step.op, bounds)
+                    form = _format(step.op, bounds, self.most)
             self._write(step, form)
             formats.append(form)
         return formats, output_bounds

@@ -11,18 +11,18 @@ from netwright.base.errors import DataError, NetwrightError
 from netwright.export.curves import DETAILS
 from netwright.export.ports import offsets_of
 from netwright.export.quantizing import IntegerModel, rounded, to_integers
-from netwright.export.scales import Scales
+from netwright.export.scales import LONG, SHORT, Scales
 from netwright.export.subjects import Subject, Trial
 from netwright.kernels import integers
 from netwright.kernels.columns import Doubles
-from netwright.kernels.integers import MISSING, MOST, Integers
+from netwright.kernels.integers import MISSING, Integers
 
 _SLICE_WORK = 2**27  # Multiply-adds between chances to hear Ctrl-C.
 _NEGLIGIBLE_KNOTS = 0.05  # As a share of the weights.
 _HARMLESS_SHARE = 0.03  # Of the model's own error: such a difference adds 0.05% to it.
 _HARMLESS_IF_UNKNOWN, _HARMLESS_TO_CLASSES = 2e-4, 1e-3
-# The most that is given up for narrow sums, which save RAM and time, and for shorter curves.
-_MOST_FOR_SUMS, _MOST_FOR_CURVES = 2.5e-3, 4e-4
+# The most that is given up for fewer bits, which save RAM and time, and for shorter curves.
+_MOST_FOR_BITS, _MOST_FOR_CURVES = 2.5e-3, 4e-4
 
 
 @dataclass(frozen=True)
@@ -41,92 +41,97 @@ class Loss:
     errors: tuple[float, float] | None  # Before and after, if there were targets.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Quantized:
-    """A model in 16-bit integers. Every method gives exactly what the exported C gives.
+    """A model in integers. Every method gives exactly what the exported C gives.
 
     A dynamic model takes the rows as steps in time, starting from the state that `init` sets.
     """
 
-    _subject: Subject
-    _model: IntegerModel
+    subject: Subject
+    model: IntegerModel
+
+    @property
+    def bits(self) -> int:
+        """Of weights and signals: 16, or 24 for a dynamic model that 16 would harm."""
+        return self.model.tables.most.bit_length() + 1
 
     @property
     def input_scales(self) -> Doubles:
         """An integer input is (value - offset)·scale, rounded."""
-        return np.exp2(self._model.scales.input_bits[: len(self._subject.inputs)])
+        return np.exp2(self.model.scales.input_bits[: len(self.subject.inputs)])
 
     @property
     def output_scales(self) -> Doubles:
         """An output's value is offset + integer/scale."""
-        return np.exp2(self._model.scales.output_bits)
+        return np.exp2(self.model.scales.output_bits)
 
     def inputs_q(self, X: Any) -> NDArray[np.int32]:
         """Rows of a table as the integers that `predict_q` takes."""
-        return self._whole(self._subject.read(X).values).astype(np.int32)
+        return self.whole(self.subject.read(X).values).astype(np.int32)
 
     def predict_q(self, inputs: ArrayLike, measured: ArrayLike | None = None) -> NDArray[np.int32]:
         """`NAME_predict_q` on each row; or `NAME_step_q`, and `NAME_correct_q` with `measured`."""
-        subject = self._subject
+        subject = self.subject
         rows, known = _checked(inputs, len(subject.inputs)), None
         if measured is not None:
             known = _checked(measured, len(subject.outputs))
-            if len(self._model.ops) == self._model.n_steps or len(known) != len(rows):
+            if len(self.model.ops) == self.model.n_steps or len(known) != len(rows):
                 raise NetwrightError("measured is for a dynamic model, with a row for each step.")
         return self._run(rows, subject.rest, known).astype(np.int32)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's class, or its targets in their own units: a column for each, if several."""
-        subject = self._subject
-        outputs = self._run(self._whole(subject.read(X).values), subject.rest)
+        subject = self.subject
+        outputs = self._run(self.whole(subject.read(X).values), subject.rest)
         if subject.classifies:
             return subject.model.classes_[self._decide(outputs)]
         values = self._real(outputs) + offsets_of(subject.outputs)
         return values[:, 0] if values.shape[1] == 1 else values
 
     @property
-    def _costs(self) -> Integers | None:
+    def costs(self) -> Integers | None:
         """Small enough that their mean, weighted by probabilities, fits in 32 bits."""
-        if (costs := self._subject.costs) is None:
+        if (costs := self.subject.costs) is None:
             return None
-        return np.rint(costs * MOST / (abs(costs).max() or 1)).astype(np.int64)
+        return np.rint(costs * SHORT / (abs(costs).max() or 1)).astype(np.int64)
 
     def _decide(self, outputs: Integers) -> Any:
-        costs = self._costs
+        costs = self.costs
         return outputs.argmax(axis=1) if costs is None else (outputs @ costs).argmin(axis=1)
 
-    def _whole(self, values: Doubles) -> Integers:
-        return to_integers(values, self._model.scales.input_bits[: values.shape[1]])
+    def whole(self, values: Doubles) -> Integers:
+        return to_integers(values, self.model.scales.input_bits[: values.shape[1]])
 
     def _real(self, outputs: Integers) -> Doubles:
         return outputs.astype(np.float32) / self.output_scales
 
     def _run(self, inputs: Integers, states: Doubles, measured: Integers | None = None) -> Integers:
-        model, ops = self._model, self._model.ops
+        model, ops = self.model, self.model.ops
         outputs = np.empty((len(inputs), len(model.scales.output_bits)), np.int64)
         measured = outputs[:0] if measured is None else measured
         room = np.zeros(ops["n_in"].max(), np.int64)
-        signals, (steps, corrections) = (
-            np.r_[model.signals(states), room],
-            np.split(ops, [model.n_steps]),
-        )
-        rest = signals, steps, corrections, model.tables
+        steps, corrections = np.split(ops, [model.n_steps])
+        rest = np.r_[model.signals(states), room], steps, corrections, model.tables
         size = _SLICE_WORK // int((ops["n_in"] + 8) @ ops["n_out"]) + 1
         for start in range(0, len(inputs), size):
             part = slice(start, start + size)
             integers.run_rows(outputs[part], inputs[part], measured[part], *rest)
         return outputs
 
-    def _loss(self, trials: list[Trial], expected: list[Doubles] | None = None) -> Loss:
-        subject, tables = self._subject, self._model.tables
+    def loss(self, trials: list[Trial], expected: list[Doubles] | None = None) -> Loss:
+        """`expected` are the original's outputs, if they are known already."""
+        subject, tables = self.subject, self.model.tables
         before = np.vstack(expected or [subject.expected(trial) for trial in trials])
-        inputs = [self._whole(trial.values) for trial in trials]
+        inputs = [self.whole(trial.values) for trial in trials]
         whole = np.vstack([self._run(q, t.states) for q, t in zip(inputs, trials, strict=True)])
         after = self._real(whole)
         differences = abs((after - before) / subject.spreads).max(axis=1)
         n_numbers = min(len(tables.centres), len(subject.inputs))
-        numbers = np.vstack(inputs)[:, tables.columns[:n_numbers]]
-        beyond = (abs(numbers - tables.centres[:n_numbers]) > MOST) & (numbers != MISSING)
+        columns = tables.columns[:n_numbers]
+        numbers, gains = np.vstack(inputs)[:, columns], self.model.scales.circuit.encoding.gains
+        beyond = (abs(numbers - tables.centres[:n_numbers]) > tables.most) & (numbers != MISSING)
+        beyond &= gains[columns] > 0
         changed, errors, targets = None, None, trials[0].targets
         if subject.classifies:
             before, after = subject.decide(before)[:, None], self._decide(whole)[:, None]
@@ -138,9 +143,9 @@ class Quantized:
 
     def _error(self, outputs: Doubles, targets: Doubles) -> float:
         known = ~np.isnan(targets)
-        if self._subject.classifies:
+        if self.subject.classifies:
             return float(np.mean((outputs != targets)[known]))
-        return _rms(((outputs - targets) / self._subject.spreads)[known])
+        return _rms(((outputs - targets) / self.subject.spreads)[known])
 
 
 def _rms(values: Doubles) -> float:
@@ -163,25 +168,30 @@ def quantize_subject(subject: Subject, *, frugal: bool = True) -> Quantized:
 
     If not `frugal`, a regressor is taken to be exact, so that any loss at all is harm.
     """
-    scales = Scales(subject.circuit(lanes=1), gives_chances=subject.gives_chances)
+    circuit = subject.circuit(lanes=1)
+    scales = Scales(circuit, SHORT, gives_chances=subject.gives_chances)
     model = rounded(scales, narrow=False)
     is_small = model.ops["direct"].any()
-    if not is_small and len(model.tables.knots) <= _NEGLIGIBLE_KNOTS * len(model.tables.weights):
+    has_few_knots = len(model.tables.knots) <= _NEGLIGIBLE_KNOTS * len(model.tables.weights)
+    if has_few_knots and not (is_small or subject.is_dynamic):
         return Quantized(subject, model)
     size = max(_SLICE_WORK // 8 // int(model.ops["n_in"] @ model.ops["n_out"]), 16)
     trials = [trial._replace(values=trial.values[:size]) for trial in subject.probes(seed=2)]
     expected = [subject.expected(trial) for trial in trials]
-    error = subject.own_error
+    error = subject.least_error
     harmless = _HARMLESS_IF_UNKNOWN if error is None else _HARMLESS_SHARE * error
     harmless = _HARMLESS_TO_CLASSES if subject.classifies else harmless * frugal
 
     def difference(candidate: IntegerModel) -> float:
-        return Quantized(subject, candidate)._loss(trials, expected).difference
+        return Quantized(subject, candidate).loss(trials, expected).difference
 
     def first_harmless(candidates: Iterable[IntegerModel], most: float) -> IntegerModel:
         goal = max(min(harmless, most), 1.1 * difference(model))
         return next((each for each in candidates if difference(each) <= goal), model)
 
+    if subject.is_dynamic:  # Feedback can magnify every rounding a thousand times.
+        short, model = model, rounded(Scales(circuit, LONG, gives_chances=False), narrow=False)
+        return Quantized(subject, first_harmless([short], _MOST_FOR_CURVES))
     if is_small and (narrow := rounded(scales, narrow=True)).fits_32_bits:
-        model = first_harmless([narrow], _MOST_FOR_SUMS)
+        model = first_harmless([narrow], _MOST_FOR_BITS)
     return Quantized(subject, first_harmless(map(model.with_detail, DETAILS), _MOST_FOR_CURVES))

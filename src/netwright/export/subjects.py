@@ -4,6 +4,7 @@ Values here are those of the exported code: columns in order, less their offsets
 """
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -11,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
+from netwright.base.errors import DataError
 from netwright.base.schema import Column
 from netwright.export.circuit import Circuit, committee_steps
 from netwright.export.ops import Op, lower
@@ -58,6 +60,14 @@ class Subject(ABC):
         return None if score is None else max(1 - score, 0) ** 0.5
 
     @property
+    def least_error(self) -> float | None:
+        """`own_error`, or else the error in training, which is seldom more."""
+        losses = getattr(self.model, "history_", {}).get("loss", ())
+        if self.own_error is None and np.isfinite(losses).any():
+            return math.sqrt(2 * max(np.nanmin(losses), 0))
+        return self.own_error
+
+    @property
     def rest(self) -> Doubles:
         """The states from which a dynamic model starts."""
         return np.empty(0)
@@ -71,6 +81,7 @@ class Subject(ABC):
         """Whether the rounding of single precision could move the outputs by so much."""
         rounded = self._with_errors(2.0**-23)
         moves = (abs(rounded.expected(each) - self.expected(each)) for each in self.probes(seed=4))
+        tolerance /= 1 + 4 * self.is_dynamic  # Real runs are longer than probes.
         return any((each > tolerance * self.spreads).any() for each in moves)
 
     def decide(self, outputs: Doubles) -> Any:
@@ -113,10 +124,10 @@ def shaken(weights: Any, size: float) -> Doubles:
 
 
 def without_offsets(encoding: Encoding, offsets: Doubles) -> Encoding:
-    parts: dict[str, Any] = {
-        n: getattr(encoding, n) - offsets for n in ("centres", "lows", "highs")
-    }
-    return replace(encoding, **parts)
+    """A column that is never read is moved to zero, since a float may not even hold it."""
+    parts = encoding.centres, encoding.lows, encoding.highs
+    centres, lows, highs = (np.where(encoding.gains > 0, part - offsets, 0) for part in parts)
+    return replace(encoding, centres=centres, lows=lows, highs=highs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +196,8 @@ class TableSubject(Subject):
 
     def read(self, X: Any, y: Any = None) -> Trial:
         values = finite_values(self.model, X) - offsets_of(self.inputs)
+        if not len(values):
+            raise DataError("The table has no rows.")
         if y is None:
             return Trial(values)
         targets = self.model._read_targets(y)

@@ -18,6 +18,7 @@ from netwright.export.fixed_c import FixedC
 from netwright.export.float_c import float_c
 from netwright.export.report import Report, describe_difference
 from netwright.export.simulator import Loss, Quantized, quantize_subject
+from netwright.export.stepping import DynamicSubject
 from netwright.export.subjects import Subject, TableSubject
 from netwright.network.graph import Graph
 
@@ -68,8 +69,10 @@ def to_fixed_c(
         raise NetwrightError("y needs the rows that it belongs to: give X too.")
     trials = subject.probes(seed=0) if X is None else [subject.read(X, y)]
     quantized = quantize_subject(subject)
-    loss, code = quantized._loss(trials), FixedC(quantized)
+    loss, code = quantized.loss(trials), FixedC(quantized)
     notes = (*_notes_on_ports(subject), *_judge(subject, loss, tolerance))
+    if quantized.bits > 16:
+        notes += ("Feedback magnifies rounding, so weights and states have 24 bits, not 16.",)
     files, rows = _write(folder, code.files(name)), "probe points" if X is None else "data"
     return Report(files, notes, code.flash_bytes, code.ram_bytes, loss, rows)
 
@@ -119,6 +122,8 @@ def _subject_of(model: Any, name: str = "model") -> Subject:
             "classifier or dynamic model."
         )
     check_is_fitted(model)
+    if hasattr(model, "system_"):
+        return DynamicSubject.of(model)
     return TableSubject.of(model.graph_, classifies=model._classifies, model=model)
 
 
@@ -162,12 +167,14 @@ def _judge(subject: Subject, loss: Loss, tolerance: float | None) -> list[str]:
             "weights that cancel (use weight decay), and a plant that integrates."
         ]
         raise NetwrightError(
-            "Nothing was written, because 16 bits would ruin this model: "
+            "Nothing was written, because fixed point would ruin this model: "
             f"{describe_difference(loss)}. {cause[0]} Export it in floating point, or accept this "
             f"with `tolerance={1.1 * loss.difference:.2g}`."
         )
     if error is not None and np.hypot(error, loss.difference) > _NOTABLE_GROWTH * error:
-        notes.append("The model is so precise that 16 bits are likely to add over 2% to its error.")
+        notes.append(
+            "The model is so precise that fixed point is likely to add over 2% to its error."
+        )
     return notes
 
 

@@ -15,7 +15,6 @@ CURVES = ("LINEAR", "RELU", "ODD", "LOGISTIC", "SILU", "COSINE")
 LINEAR, RELU, ODD, LOGISTIC, SILU, COSINE = range(6)
 
 MISSING = -(2**31) + 2  # A value that no saturating arithmetic, symmetric or not, ends on.
-MOST = 2**15 - 1  # Of a signal or a weight.
 LIMIT = 2**30  # Of a potential or an output.
 ONE = 2**14  # As a flag, a category or a vote.
 UNIT = 2**16  # One, as a curve's potential, a knot, a class's score or a probability.
@@ -44,6 +43,7 @@ class Tables(NamedTuple):
     biases: Integers  # By unit.
     shifts: Integers
     knots: Integers  # For each curve, the number of its last knot, then its knots.
+    most: int  # Of a signal or a weight.
     detail: int  # A curve has 2**detail segments between 0 and 1, and from there in each octave.
     exponential: int  # Where the knots of exp(-x) start, or -1 if the outputs are no probabilities.
 
@@ -60,7 +60,7 @@ def _feature(tables: Tables, inputs: Integers, k: int) -> int:
         value = inputs[tables.columns[k]]
         if k >= len(tables.centres):
             return ONE * (value == MISSING)
-        return 0 if value == MISSING else _clamped(value - tables.centres[k], MOST)
+        return 0 if value == MISSING else _clamped(value - tables.centres[k], tables.most)
     code, category = k - n_plain, 0
     while code >= tables.counts[category]:
         code -= tables.counts[category]
@@ -113,12 +113,12 @@ def _slide(tables: Tables, op: Any, x: Integers, y: Integers) -> None:
         for line in range(op.lines):
             for column in range(op.columns):
                 corner = plane * op.plane_step + line * op.line_step + column * op.column_step
-                value = 0 if op.kind == SLIDING else -MOST
+                value = 0 if op.kind == SLIDING else -tables.most
                 for j, place in enumerate(places):
                     pixel = x[np.uint64(corner + place)]
                     value = value + weights[j] * pixel if op.kind == SLIDING else max(value, pixel)
                 if op.kind == SLIDING:
-                    value = _clamped(_activate(tables, op, plane, value), MOST)
+                    value = _clamped(_activate(tables, op, plane, value), tables.most)
                 y[op.first + plane * op.out_plane + line * op.out_line + column] = value
 
 
@@ -153,7 +153,7 @@ def _run(tables: Tables, ops: Any, signals: Integers, inputs: Integers, outputs:
             if op.adds:
                 outputs[i] = _clamped(outputs[i] + value, LIMIT - 1)
             else:
-                y[i] = _clamped(value, MOST)
+                y[i] = _clamped(value, tables.most)
 
 
 @kernel

@@ -1,0 +1,184 @@
+"""A dynamic model as the exporters see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.signal import lfilter
+
+from netwright.base.errors import DataError
+from netwright.base.schema import Column
+from netwright.dynamics.cell import Link
+from netwright.dynamics.member import Member
+from netwright.dynamics.system import System
+from netwright.export.circuit import Circuit, Encode, Step
+from netwright.export.ops import Affine, affine, lower
+from netwright.export.ports import input_ports, offsets_of
+from netwright.export.subjects import HEADROOM, Subject, Trial, shaken, without_offsets
+from netwright.kernels.columns import Doubles
+from netwright.kernels.matrices import Indices
+from netwright.models.signals import labels_in
+from netwright.network.encoding import Encoding
+
+_PROBE_STEPS, _WARM_UP = 2000, 50
+_MEMORIES = (3, 0, 30, 300)  # In steps, of the noise that drives each probe.
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicSubject(Subject):
+    system: System
+    encoding: Encoding  # Of the inputs, and then of the outputs.
+    is_dynamic = True
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        system, classifies = model.system_, model.classes_ is not None
+        n_in = len(system.input_centres)
+        names = list(map(str, model.classes_)) if classifies else model.target_names_
+        centres = np.r_[system.input_centres, system.output_centres]
+        scales = np.r_[system.input_scales, system.output_scales]
+        peaks = [each.peaks[[*range(n_in), *each.cell.outputs]] for each in system.members]
+        reach, zeros = np.max(peaks, axis=0) * scales, np.zeros(len(centres), np.intp)
+        limits = centres - reach, centres + reach
+        encoding = Encoding(zeros, centres, 1 / scales, zeros > 0, *limits, np.empty(0))
+        ports = input_ports([Column(name) for name in (*model.input_names_, *names)], encoding)
+        ports = tuple(replace(port, limits=None) for port in ports)
+        encoding = without_offsets(encoding, offsets_of(ports))
+        input_centres, output_centres = np.split(encoding.centres, [n_in])
+        system = replace(system, input_centres=input_centres, output_centres=output_centres)
+        return cls(ports[:n_in], ports[n_in:], system, encoding, model=model, classifies=classifies)
+
+    @property
+    def spreads(self) -> Doubles:
+        return self.system.output_scales
+
+    @property
+    def rest(self) -> Doubles:
+        return self.system.rest.values
+
+    def circuit(self, lanes: int) -> Circuit:
+        circuit = Circuit(
+            self.encoding, self.system.output_centres, self.spreads, 0, [], is_dynamic=True
+        )
+        members, probes = self.system.members, self.probes(seed=1) if lanes == 1 else []
+        for member in members:
+            peaks = np.max([member.peaks, *(self._peaks(member, each) for each in probes)], axis=0)
+            circuit = _with_member(circuit, member, 1 / len(members), HEADROOM * peaks, lanes)
+        return replace(circuit, corrections=[]) if self.classifies else circuit
+
+    def _peaks(self, member: Member, trial: Trial) -> Doubles:
+        """A sudden input drives some signals far beyond what a smooth recording showed."""
+        cell, inputs = member.cell, self.system.scaled_inputs(trial.values)
+        watched = replace(cell, outputs=tuple(range(cell.n_inputs, cell.n_signals)))
+        signals = np.hstack([inputs, Member.untrained(watched).run(inputs, member.rest)])
+        return np.nan_to_num(abs(signals).max(axis=0), posinf=0)
+
+    def probes(self, seed: int) -> list[Trial]:
+        """Runs from rest on slow and fast noise, each until it leaves the range of training."""
+        rng, n_in, trials = np.random.default_rng(seed), len(self.inputs), []
+        lows, highs = self.encoding.lows, self.encoding.highs
+        for memory in _MEMORIES:
+            kept, noise = memory / (memory + 1), rng.standard_normal((_PROBE_STEPS, n_in))
+            noise = lfilter([np.sqrt(1 - kept**2)], [1, -kept], noise, axis=0) if n_in else noise
+            values = (self.system.input_centres + noise * self.system.input_scales).clip(
+                lows[:n_in], highs[:n_in]
+            )
+            trial = Trial(values.astype(np.float32).astype(np.float64), None, self.rest)
+            outputs = self.expected(trial)
+            inside = ((lows[n_in:] <= outputs) & (outputs <= highs[n_in:])).all(axis=1)
+            trials.append(
+                trial._replace(values=trial.values[: max(np.r_[inside, False].argmin(), 8)])
+            )
+        return trials
+
+    def read(self, X: Any, y: Any = None) -> Trial:
+        """With measurements, the first few find the state, and the rest is a free run from there."""
+        model = self.model
+        if y is None:
+            if not len(values := model._inputs.read(X) - offsets_of(self.inputs)):
+                raise DataError("The recording has no samples.")
+            return Trial(values, None, self.rest)
+        if self.classifies:
+            numbers = {label: number for number, label in enumerate(model.classes_.tolist())}
+            targets = np.array([[numbers.get(label, np.nan)] for label in labels_in(y)[0].tolist()])
+        else:
+            targets = model._outputs.read(y, gaps=True) - offsets_of(self.outputs)
+        values = model._inputs.read(X, len(targets)) - offsets_of(self.inputs)
+        if self.classifies:
+            return Trial(values, targets, self.rest)
+        start = max(model.warmup_, min(len(values) // 4, _WARM_UP))
+        if np.isnan(targets[start:]).all():
+            raise DataError(
+                f"The recording needs measured outputs after its first {start} samples."
+            )
+        state = self.system.follow(self.system.rest, values[:start], targets[:start])[1]
+        return Trial(values[start:], targets[start:], state.values)
+
+    def expected(self, trial: Trial) -> Doubles:
+        return self.system.run(self.system.rest._replace(values=trial.states), trial.values)
+
+    def _with_errors(self, size: float) -> Self:
+        members = tuple(
+            replace(each, cell=replace(each.cell, weights=shaken(each.cell.weights, size)))
+            for each in self.system.members
+        )
+        return replace(self, system=replace(self.system, members=members))
+
+
+def _with_member(
+    circuit: Circuit, member: Member, share: float, peaks: Doubles, lanes: int
+) -> Circuit:
+    """The circuit with one more cell, whose signals are its inputs, states, stages and measurements.
+
+    States lie oldest first, so that shifting them along reads each before it is overwritten.
+    """
+    cell, start = member.cell, circuit.n_signals
+    n_in, n_out = cell.n_inputs, len(cell.outputs)
+    now = [Link(signal, 0) for signal in range(cell.n_signals)]
+    place = {
+        link: at for at, link in enumerate([*now[:n_in], *cell.state[::-1], *now[n_in:]], start)
+    }
+    measured = start + len(place)
+    size = measured + n_out + lanes - 1
+
+    def reading(places: Sequence[int] | Indices) -> sparse.csr_array:
+        return sparse.eye_array(size, format="csr")[np.array(places, np.intp)]
+
+    steps = [Step(Encode(0, n_in), None, start)] if n_in else []
+    for (stage, first, _), network in zip(cell.laid_out(), cell.networks(), strict=True):
+        op, *more = lower(network)
+        assert isinstance(op, Affine) and not more, "A stage is a dense layer and its units."
+        weights = op.weights @ reading([place[link] for link in stage.links])
+        op = replace(op, weights=weights, peaks=peaks[first : first + stage.width])
+        steps.append(_trimmed(op, place[now[first]]))
+    outputs = reading([place[now[signal]] for signal in cell.outputs])
+    steps.append(_trimmed(affine(share * outputs), None))
+    corrections = []
+    if cell.state:
+        earlier = reading([place[Link(signal, delay - 1)] for signal, delay in cell.state[::-1]])
+        steps.append(_trimmed(affine(earlier), start + n_in, in_place=True))
+        errors = reading(np.arange(n_out) + measured) - outputs
+        states = reading([place[link] for link in cell.state[::-1]])
+        corrected = affine(states + sparse.csr_array(member.gain[::-1]) @ errors)
+        corrections = [
+            Step(Encode(n_in, n_out), None, measured),
+            _trimmed(corrected, start + n_in, in_place=True),
+        ]
+    return replace(
+        circuit,
+        n_signals=size,
+        steps=circuit.steps + steps,
+        corrections=circuit.corrections + corrections,
+        past=circuit.past | {place[link]: place[now[link.signal]] for link in cell.state},
+        rest=np.concatenate([circuit.rest, member.rest]),
+    )
+
+
+def _trimmed(op: Affine, target: int | None, *, in_place: bool = False) -> Step:
+    """The step of an op over all signals, which reads only from the first to the last it needs."""
+    used = op.weights.indices if op.weights.nnz else [0]
+    low, high = int(min(used)), int(max(used))
+    weights = op.weights[:, low : high + 1].sorted_indices()
+    return Step(replace(op, weights=weights), low, target, in_place)

@@ -1,0 +1,151 @@
+"""Dynamic models in C, stepped through a recording beside Python."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+from c_programs import STRICT, Program, build_for_cortex_m0, call
+from numpy.testing import assert_allclose, assert_array_equal
+
+import netwright as nw
+from netwright.cli.main import main
+
+QUICK = {"trainer": "lm:epochs=15", "validation": None, "random_state": 0, "n_jobs": 1}
+MISSING = -(2**31) + 2
+
+
+def plant(n_steps=300, seed=0):
+    """Two inputs and two outputs, one of them too far from zero for a float."""
+    rng = np.random.default_rng(seed)
+    u, x = np.repeat(rng.uniform(-1, 1, (n_steps // 5, 2)), 5, axis=0), np.zeros((n_steps, 2))
+    for t in range(1, n_steps):
+        x[t] = 0.8 * x[t - 1, ::-1] * [1, -0.5] + np.tanh(u[t - 1] + x[t - 1, 0] / 4)
+        x[t] += rng.normal(0, 0.05, 2)
+    y = x + rng.normal(0, 0.02, x.shape) + [1e6, 3]
+    return pd.DataFrame(40 * u + 7, columns=["pump", "valve"]), pd.DataFrame(y, columns=["p", "h"])
+
+
+@functools.cache
+def fitted(kind):
+    u, y = plant()
+    if kind == "narx":
+        return nw.NARX((4,), 2, 2, 0, increments=False, n_members=2, **QUICK).fit(u, y), u, y
+    if kind == "series":
+        model = nw.NARX((3,), 3, increments=False, n_members=1, activation="relu", **QUICK)
+        return model.fit(None, y[["h"]]), u[[]], y[["h"]]
+    if kind == "labels":
+        y = np.where(y.h > 3, "full", "empty")
+    return (
+        nw.RecurrentNet(kind.replace("labels", "elman"), (4,), n_members=1, **QUICK).fit(u, y),
+        u,
+        y,
+    )
+
+
+KINDS = ["narx", "series", "state-space", "elman", "jordan", "rmlp", "full", "continuous"]
+
+
+def offsets(program, y):
+    return np.array([program.macro("OFFSET_OUT_P") if name == "p" else 0 for name in y])
+
+
+def free_run(model, u):
+    return model.simulate(u if u.shape[1] else len(u), state=model.initial_state()).reshape(
+        len(u), -1
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_float_c_runs_as_python_does(kind, tmp_path):
+    model, u, y = fitted(kind)
+    nw.export.to_c(model, tmp_path)
+    program = Program(tmp_path)
+    outputs = program.run(np.hstack([u, y * np.nan]))[0] + offsets(program, y)
+    assert_allclose((outputs - free_run(model, u)) / y.std().to_numpy(), 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_integer_c_is_the_simulator_bit_for_bit_and_near_python(kind, tmp_path):
+    model, u, y = fitted(kind)
+    report = nw.export.to_fixed_c(model, tmp_path)
+    program, quantized = Program(tmp_path), nw.export.quantize(model)
+    given = u if u.shape[1] else len(u)
+    outputs = program.run(np.hstack([u, y * np.nan]))[0] + offsets(program, y)
+    assert_array_equal(outputs, quantized.predict(given).reshape(outputs.shape))
+    assert_allclose((outputs - free_run(model, u)) / y.std().to_numpy(), 0, atol=5e-3)
+
+    inputs = quantized.inputs_q(given)
+    measured = np.rint((y - offsets(program, y)).to_numpy() * quantized.output_scales).astype(int)
+    measured[50:100, 0], measured[200], inputs[220], inputs[230] = (
+        MISSING,
+        2**31 - 1,
+        -(2**31),
+        MISSING,
+    )
+    assert_array_equal(
+        program.run(np.hstack([inputs, measured]))[0], quantized.predict_q(inputs, measured)
+    )
+
+    flash, stack, names = build_for_cortex_m0(tmp_path)
+    assert {name for name in names if name.startswith("__aeabi")} <= {
+        "__aeabi_lasr",
+        "__aeabi_lmul",
+    }
+    assert flash <= report.flash_bytes <= flash + 250
+    assert stack < report.ram_bytes
+
+
+@pytest.mark.parametrize("write", [nw.export.to_c, nw.export.to_fixed_c])
+@pytest.mark.parametrize("kind", ["narx", "state-space"])
+def test_measurements_bring_the_state_to_that_of_pythons_filter(kind, write, tmp_path):
+    model, u, y = fitted(kind)
+    u, y = u[102:], y[102:]
+    write(model, tmp_path)
+    program = Program(tmp_path, ["-O1"])
+    outputs = program.run(np.hstack([u, y - offsets(program, y)]))[0] + offsets(program, y)
+    filtered = model.predict(u, y, steps=1)
+    apart = np.std(free_run(model, u)[20:] - filtered[20:])
+    assert np.std(outputs[20:] - filtered[20:]) < 0.5 * apart
+    flags = [*STRICT, "-Wshadow", "-fsyntax-only", "-DMODEL_SELF_TEST", "model.c"]
+    call("g++", "-std=c++11", "-x", "c++", *flags, folder=tmp_path)
+    call("avr-gcc", "-std=gnu11", "-mmcu=atmega328p", *flags, folder=tmp_path)
+
+
+@pytest.mark.parametrize("write", [nw.export.to_c, nw.export.to_fixed_c])
+def test_a_model_of_labels_gives_a_class_at_each_step(write, tmp_path):
+    model, u, labels = fitted("labels")
+    write(model, tmp_path)
+    classes = Program(tmp_path).run(np.hstack([u, np.zeros((len(u), 2))]))[1]
+    assert_array_equal(model.classes_[classes], model.simulate(u))
+    errors = nw.export.to_fixed_c(model, tmp_path, X=u, y=labels).loss.errors
+    assert errors[0] == pytest.approx(np.mean(model.simulate(u) != labels))
+
+
+def test_24_bits_are_used_only_where_feedback_needs_them(tmp_path):
+    u = np.random.default_rng(0).normal(size=4000)
+    for pole, bits in (0.3, 16), (0.998, 24):
+        y = np.zeros(len(u))
+        for t in range(1, len(u)):
+            y[t] = pole * y[t - 1] + u[t - 1]
+        model = nw.NARX((), 1, 1, 0, increments=False, n_members=1, **QUICK).fit(u, y)
+        model.validation_score_ = 0.99
+        assert nw.export.quantize(model).bits == bits
+        report = nw.export.to_fixed_c(model, tmp_path, X=u, y=y)
+        assert report.loss.difference < 5e-4
+        assert ("24 bits" in str(report)) == (bits == 24)
+        Program(tmp_path).run(np.zeros((1, 2)))
+
+
+def test_the_command_scores_a_recording_in_free_run_and_refuses_onnx(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model, u, y = fitted("narx")
+    model.save("m.nw")
+    y.join(u).to_csv("log.csv", index=False)
+    assert main(["export", "m.nw", "--to", "c-fixed", "-o", "out", "--data", "log.csv"]) == 0
+    error = np.sqrt(np.mean(((model.simulate(u, y[:50]) - y) / y.std(ddof=0))[50:].to_numpy() ** 2))
+    assert f"{error:.4g} of the target's spread, now" in capsys.readouterr().out
+    assert main(["export", "m.nw", "--to", "onnx", "-o", "out"]) == 1
+    assert "dynamic model cannot be written as ONNX" in capsys.readouterr().err
+    fitted("series")[0].save("m.nw")
+    assert main(["export", "m.nw", "--to", "c-fixed", "-o", "out", "--data", "log.csv"]) == 0
