@@ -273,7 +273,7 @@ def test_capacity_advice():
         ("prune", {"X_val": [[0]]}, "both X_val and y_val"),
         ("reduce_inputs", {"variance": 95}, "share of variance"),
         ("shrink", {"max_weights": 0}, "max_weights must be"),
-        ("shrink", {"max_bytes": 50}, "the smallest takes about"),
+        ("shrink", {"max_bytes": 50}, "The smallest takes about"),
     ],
 )
 def test_mistakes_are_named(name, options, message):

@@ -1,4 +1,6 @@
+import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -70,6 +72,15 @@ def test_a_budget_in_bytes_is_kept_and_used(committee, tmp_path):
     assert nw.export.to_fixed_c(small, tmp_path).flash_bytes <= 1700
     assert nw.export.flash_bytes(small.graph_) > 1600
     assert small.validation_score_ > 0.95
+
+
+def test_a_wide_member_of_the_default_committee_is_pruned_on_its_answers(committee):
+    wide = copy.copy(committee)
+    members = tuple(each for each in committee.graph_.members if len(each.weights) > 1000)
+    shares = np.full(len(members), 1 / len(members))
+    wide.graph_ = replace(committee.graph_, members=members, shares=shares)
+    pruned = nw.design.prune(wide, X, Y, share=0.6, patience=1, **VALIDATION)
+    assert pruned.n_weights_ < 700 and rmse(pruned) < 1.1 * rmse(wide)
 
 
 def test_a_model_within_the_budget_is_left_as_it_is():

@@ -9,22 +9,23 @@ import numpy as np
 
 from netwright.base.errors import NetwrightError
 from netwright.base.options import Seed, require_count, require_number
-from netwright.design.distilling import ACTIVATION, Budget, School
+from netwright.design.distilling import ACTIVATION, Aim, Budget, School
 from netwright.design.search import Search
 from netwright.design.study import Bench, Study
 from netwright.export import flash_bytes
 from netwright.fitting.preparing import Units
+from netwright.fitting.recipe import Size
 from netwright.fitting.scaling import learn_encoding
 from netwright.models.classifier import NetClassifier
 from netwright.models.regressor import NetRegressor
 from netwright.network.graph import Graph
 from netwright.network.network import Network, dense_layers
 
-USUAL_WEIGHTS = 300
+_USUAL_WEIGHTS = 300
 _MOST_WEIGHTS = 50_000  # Of a student, whatever the budget. More would not be a small network.
-_SPARE_PLACES = 1.3  # For each weight. A few zeros cost little flash, and gain accuracy.
 _DEEP_WEIGHTS = 500  # With fewer, a third layer gains too little for the RAM that it takes.
 _MOST_EFFORT = 1000
+_TOO_FEW_BYTES = "No network for these columns fits in so few bytes. Raise `max_bytes=`."
 _KEPT_ARGUMENTS = (
     *("categorical", "ignore", "ordered", "class_weight", "cost_matrix"),
     *("random_state", "n_jobs"),
@@ -55,66 +56,26 @@ def _plain_estimator(model: Any) -> Any:
     return plain
 
 
-class _Limits:
-    def __init__(self, study: Study, max_weights: int | None, max_bytes: int | None) -> None:
-        self._study, self.units = study, _student_units(study)
-        self._max_weights, self._max_bytes = max_weights or _MOST_WEIGHTS, max_bytes
-        if max_weights is not None:
-            require_count("max_weights", max_weights, study.problem.n_outputs + 1)
+def _flash(study: Study, graph: Graph) -> int:
+    problem = study.problem
+    costs = 0 if problem.costs is None else 2 * problem.costs.size  # Which no graph holds.
+    return flash_bytes(graph.measured(problem.values), problem.classifies) + costs
 
-    def _bytes(self, graph: Graph) -> int:
-        problem = self._study.problem
-        costs = 0 if problem.costs is None else 2 * problem.costs.size  # Which no graph holds.
-        return flash_bytes(graph.measured(problem.values), problem.classifies) + costs
 
-    def admit(self, graph: Graph) -> bool:
-        """Whether it is one small network already."""
-        member, *others = graph.members
-        size = max(graph.n_weights, int(np.count_nonzero(member.weights)))
-        if others or size > self._max_weights:
-            return False
-        return not self._max_bytes or self._bytes(graph) <= self._max_bytes
+def _least_network(size: Size, depth: int) -> Network:
+    """One unit in each layer, and one input."""
+    layers = dense_layers((1,) * depth, size.n_outputs, ACTIVATION)
+    network = Network.random(size.n_features, layers, 0)
+    network.matrices()[0][1:-1] = 0
+    return network.masked(network.weights != 0)
 
-    def _excess(self, network: Network) -> int:
-        excess = len(network.parameters) - self._max_weights
-        if not self._max_bytes:
-            return excess
-        return max(excess, -((self._max_bytes - self._bytes(self.units.graph((network,)))) // 3))
 
-    def budget(self, depth: int) -> Budget | None:
-        """None if the code for so many layers leaves no room for weights."""
-        n_weights = min(self._max_weights, _MOST_WEIGHTS, max(self._study.model.n_weights_, 100))
-        n_places = int(_SPARE_PLACES * n_weights)
-        if self._max_bytes:
-            least = self.least_network(depth)
-            room = (self._max_bytes - self._bytes(self.units.graph((least,)))) // 2
-            if room < 0:
-                return None
-            n_places = min(n_places, room + int(np.count_nonzero(least.weights)))
-        return Budget(min(n_weights, n_places), n_places, self._excess)
-
-    def least_network(self, depth: int) -> Network:
-        """One unit in each layer, and one input."""
-        layers = dense_layers((1,) * depth, self._study.problem.n_outputs, ACTIVATION)
-        network = Network.random(self.units.encoding.n_features, layers, 0)
-        network.matrices()[0][1:-1] = 0
-        return network
-
-    def budgets(self) -> list[tuple[Budget, int]]:
-        """Each attempt's budget and depth. A tight budget favours few layers."""
-        size, deep = self.units.size(0), self.budget(2)
-        depths = (0, 1, 2)
-        if deep and deep.n_weights >= 12 * (size.n_features + size.n_outputs):
-            depths = (2, 2, 3 if deep.n_weights > _DEEP_WEIGHTS else 2)
-        attempts = [(self.budget(depth), depth) for depth in depths]
-        return [(budget, depth) for budget, depth in attempts if budget]
-
-    def refusal(self) -> NetwrightError:
-        least = self._bytes(self.units.graph((self.least_network(0),)))
-        return NetwrightError(
-            f"No network for these columns fits in {self._max_bytes:,} bytes: the smallest takes "
-            f"about {least:,}. Raise `max_bytes=`."
-        )
+def _attempts(budget: Budget, size: Size) -> list[tuple[Aim, int]]:
+    """Each one's first aim and its hidden layers. A tight budget favours few."""
+    depths, n_weights = (0, 1, 2), budget.aim(_least_network(size, 2)).n_weights
+    if n_weights >= 12 * (size.n_features + size.n_outputs):
+        depths = (2, 2, 3 if n_weights > _DEEP_WEIGHTS else 2)
+    return [(budget.aim(_least_network(size, depth)), depth) for depth in depths]
 
 
 def _counter(progress: Callable[[float], Any] | None, total: int) -> Callable[[], None]:
@@ -157,32 +118,42 @@ def shrink(
     if max_bytes is not None:
         require_count("max_bytes", max_bytes)
     elif max_weights is None:
-        max_weights = USUAL_WEIGHTS
+        max_weights = _USUAL_WEIGHTS
     study = Study.of("shrink", model, X, y, rng, images=True, **data)
-    limits = _Limits(study, max_weights, max_bytes)
-    if limits.admit(study.model.graph_):
+    if max_weights is not None:
+        require_count("max_weights", max_weights, study.problem.n_outputs + 1)
+    given, units, most = study.model.graph_, _student_units(study), max_weights or _MOST_WEIGHTS
+    n_stored = max(given.n_weights, int(np.count_nonzero(given.members[0].weights)))
+    is_small = len(given.members) == 1 and n_stored <= most
+    if is_small and not (max_bytes and _flash(study, given) > max_bytes):
         search = Search(study, "within the budget as it was", retrains=False)
         return search.follow(lambda bench: iter([bench.graph()]))
-    if not (budgets := limits.budgets()):
-        raise limits.refusal()
-    tick = _counter(progress, (1 + study.n_rehearsals) * (len(budgets) + 1))
+
+    budget = Budget(min(most, _MOST_WEIGHTS, max(given.n_weights, 100)))
+    if max_bytes:
+        budget = replace(
+            budget, spare_bytes=lambda net: max_bytes - _flash(study, units.graph((net,)))
+        )
+        least = _flash(study, units.graph((_least_network(units.size(0), 0),)))
+        if least > max_bytes:
+            raise NetwrightError(f"{_TOO_FEW_BYTES} The smallest takes about {least:,}.")
+    attempts = _attempts(budget, units.size(0))
+    tick = _counter(progress, (1 + study.n_rehearsals) * (len(attempts) + 1))
 
     def path(bench: Bench) -> Iterator[Graph]:
         yield (teacher := bench.graph())
-        # Several rehearsals share the work of two. Their score errs on the low side for it.
-        share = 1 if bench.is_real else min(2 / study.n_rehearsals, 1)
-        school, courses = School(bench, teacher, limits.units, share * effort), []
-        for budget, depth in budgets:
-            *stages, last = school.course(budget, depth)
+        school, courses = School(bench, teacher, units, effort), []
+        for aim, depth in attempts:
+            *stages, last = school.course(school.oversized(aim, depth), budget)
             if student := school.within(last, budget):
-                courses.append((stages, student, budget))
+                courses.append([*stages, student])
             tick()
         if not courses:
-            raise limits.refusal()
-        stages, student, budget = min(courses, key=lambda course: school.misfit(course[1]))
+            raise NetwrightError(_TOO_FEW_BYTES)
+        *stages, student = min(courses, key=lambda course: school.misfit(course[-1]))
         student = school.within(school.polished(student), budget) or student
         tick()
-        yield from (limits.units.graph((network,)) for network in (*stages, student))
+        yield from (units.graph((network,)) for network in (*stages, student))
 
     how = f"distilled from {study.model.n_weights_:,} weights"
     return Search(study, how, retrains=False).follow(path, _plain_estimator(study.model))

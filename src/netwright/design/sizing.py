@@ -7,6 +7,7 @@ import numpy as np
 
 from netwright.base.errors import NetwrightError
 from netwright.base.options import Seed, require_choice, require_count, require_number
+from netwright.design.distilling import School
 from netwright.design.saliency import METHODS, prune_weights, pruned_to
 from netwright.design.search import Search
 from netwright.design.study import Bench, Study
@@ -15,6 +16,7 @@ from netwright.models.heuristics import read_hidden
 from netwright.network.network import Network, count_weights, dense_layers
 
 _WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_WIDE_WEIGHTS = 1000
 
 
 def _widths(network: Network) -> dict[int, int]:
@@ -120,7 +122,7 @@ def prune(
     """Cut the weights that matter least and retrain, for as long as the held-out error holds.
 
     Cut weights stay zero in later training, and units that are cut off are removed. Of a committee
-    one network is pruned; `shrink` keeps more of its accuracy.
+    one network is pruned, and a wide one of the automatic recipe learns from the whole committee.
 
     Parameters
     ----------
@@ -141,13 +143,24 @@ def prune(
     while counts[-1] > least:
         counts.append(max(int(counts[-1] * (1 - share)), least))
 
-    def path(bench: Bench) -> Iterator[Network]:
+    def on_rows(bench: Bench) -> Iterator[Network]:
         network = bench.network()
         for count in counts:
             cut = pruned_to(network, bench.sample, count, method)
             yield (network := bench.train(cut, again=True))
 
+    def on_answers(bench: Bench) -> Iterator[Network]:
+        school = School(bench, bench.graph(), study.units)
+        network = school.taught(study.network if bench.is_real else bench.untrained_copy())
+        for count in counts:
+            cut = pruned_to(network, bench.sample, count, method)
+            yield (network := school.retaught(cut, network))
+
+    # One wide member would overfit the rows by itself, and lose what the committee knows.
+    is_committee = study.settings.is_automatic and len(study.model.graph_.members) > 1
+    distils = is_committee and counts[0] > _WIDE_WEIGHTS and study.model._kind != "conv"
     how = "pruned by " + ("Optimal Brain Damage" if method == "obd" else method)
-    return (Search(study, how) if max_weights else Search(study, how, tolerance, patience)).follow(
-        path
+    rules = (None, None) if max_weights else (tolerance, patience)
+    return Search(study, how, *rules, retrains=not distils).follow(
+        on_answers if distils else on_rows
     )

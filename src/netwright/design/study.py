@@ -188,11 +188,12 @@ class Bench:
 
     def network(self) -> Network:
         """The model's one network, or a stand-in with the same connections."""
+        return self.study.network if self.is_real else self.train(self.untrained_copy())
+
+    def untrained_copy(self) -> Network:
         network = self.study.network
-        if self.is_real:
-            return network
         untrained = Network.random(network.n_inputs, network.layers, self.rng)
-        return self.train(network.with_parameters(network.per_parameter(untrained.weights)))
+        return network.with_parameters(network.per_parameter(untrained.weights))
 
     def untrained(self, hidden: Sequence[int] | None, n_inputs: int | None = None) -> Network:
         """A new network with the model's activation and first weights."""
