@@ -23,6 +23,7 @@ from netwright.models.signals import labels_in
 from netwright.network.encoding import Encoding
 
 _PROBE_STEPS, _WARM_UP = 2000, 50
+_SUDDEN_STEPS, _MOST_CREEP = 100, 2
 _MEMORIES = (3, 0, 30, 300)  # In steps, of the noise that drives each probe.
 
 
@@ -69,11 +70,17 @@ class DynamicSubject(Subject):
         return replace(circuit, corrections=[]) if self.classifies else circuit
 
     def _peaks(self, member: Member, trial: Trial) -> Doubles:
-        """A sudden input drives some signals far beyond what a smooth recording showed."""
+        """A sudden input drives some signals far beyond what a smooth recording showed.
+
+        One that only creeps away, behind a saturated unit, is not followed: that would cost it
+        all its precision where it matters.
+        """
         cell, inputs = member.cell, self.system.scaled_inputs(trial.values)
         watched = replace(cell, outputs=tuple(range(cell.n_inputs, cell.n_signals)))
         signals = np.hstack([inputs, Member.untrained(watched).run(inputs, member.rest)])
-        return np.nan_to_num(abs(signals).max(axis=0), posinf=0)
+        sizes = np.nan_to_num(abs(signals), posinf=0)
+        sudden = np.maximum(sizes[:_SUDDEN_STEPS].max(axis=0), member.peaks)
+        return np.minimum(sizes.max(axis=0), _MOST_CREEP * sudden)
 
     def probes(self, seed: int) -> list[Trial]:
         """Runs from rest on slow and fast noise, each until it leaves the range of training."""
@@ -94,7 +101,7 @@ class DynamicSubject(Subject):
         return trials
 
     def read(self, X: Any, y: Any = None) -> Trial:
-        """With measurements, the first few find the state, and the rest is a free run from there."""
+        """With measurements, the first few find the state, and the rest is a free run."""
         model = self.model
         if y is None:
             if not len(values := model._inputs.read(X) - offsets_of(self.inputs)):
@@ -130,7 +137,7 @@ class DynamicSubject(Subject):
 def _with_member(
     circuit: Circuit, member: Member, share: float, peaks: Doubles, lanes: int
 ) -> Circuit:
-    """The circuit with one more cell, whose signals are its inputs, states, stages and measurements.
+    """The circuit with one more cell, whose signals are inputs, states, stages and measurements.
 
     States lie oldest first, so that shifting them along reads each before it is overwritten.
     """
