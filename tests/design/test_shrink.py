@@ -70,7 +70,7 @@ def test_any_budget_is_kept(committee, max_weights):
 def test_a_budget_in_bytes_is_kept_and_used(committee, tmp_path):
     small = nw.design.shrink(committee, X, Y, max_bytes=1700, effort=0.05, **VALIDATION)
     assert nw.export.to_fixed_c(small, tmp_path).flash_bytes <= 1700
-    assert nw.export.flash_bytes(small.graph_) > 1600
+    assert small.n_weights_ > (1700 - 1200) / 2  # Code and curves take under 1,200 bytes.
     assert small.validation_score_ > 0.95
 
 

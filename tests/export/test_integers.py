@@ -101,7 +101,7 @@ def test_inputs_saturate_at_the_limits_in_the_header(zoo, tmp_path):
     assert (limits[1] / scales >= X.max(axis=0) + span / 4).all()
     at_limits = program.run(limits)[0]
     for beyond in 1, 2**15, 2**16, 2**30:
-        assert_array_equal(program.run(limits + [[-beyond], [beyond]])[0], at_limits)
+        assert_array_equal(program.run(limits + np.array([[-beyond], [beyond]]))[0], at_limits)
     floats = program.run(np.outer([-1, 1, -np.inf, np.inf], np.full(8, 1e30)))[0]
     assert_allclose(floats, np.tile(at_limits, (2, 1)) / program.macro("SCALE_OUT_Y"), rtol=1e-6)
     by_the_header = program.run(np.rint(X * scales).astype(int))[0] / program.macro("SCALE_OUT_Y")

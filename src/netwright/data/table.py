@@ -106,7 +106,8 @@ class Table:
 
     def window_for(self, schema: Schema) -> Window | None:
         """The model's window, if it has one and this table is not cut into windows yet."""
-        return None if schema.names[0] in self.frame.columns else Window.of(schema)
+        is_cut = not schema.names or schema.names[0] in self.frame.columns
+        return None if is_cut else Window.of(schema)
 
     def not_numbers(self, schema: Schema) -> list[str]:
         """The columns that do not have the name of one of a model's numeric inputs."""

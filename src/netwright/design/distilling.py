@@ -33,9 +33,7 @@ _OVERSIZE, _LEAST_AIM, _ROUNDS = 3, 60, 7
 _SPARE_PLACES = 1.3  # For each weight. A few zeros cost little flash, and gain accuracy.
 _FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS, _BATCH = 30_000, 5000, 40_000, 128
 _POLISH_STEPS, _POLISH_WORK = 50, 1.5e11
-_DECAY = (
-    1e-4  # Of the loss that is left. It keeps weights from cancelling, which 16 bits cannot do.
-)
+_DECAY = 1e-4  # Of the loss that is left. It keeps weights from cancelling, which ruins 16 bits.
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def as_table(
     """Values in the user's terms, and more columns, as a frame of the kind of `like` or Polars'."""
     table: dict[str, Any] = {}
     for at, column in enumerate(schema.columns):
-        cells = values[:, at]
+        cells: Any = values[:, at]
         if column.n_codes:
             labels = dict(enumerate([*column.categories, *column.pooled[:1]]))
             cells = [labels.get(code) for code in cells.tolist()]
@@ -109,7 +109,7 @@ class Region:
         self.box = np.array([self.rows.min(axis=0), self.rows.max(axis=0)])
         self.scales = np.where((self.box[0] < self.box[1]) & ~self.is_category, deviations, 1.0)
         self.is_whole = (self.rows == self.rows.round()).all(axis=0) & ~self.is_category
-        categories = np.flatnonzero(self.is_category)
+        categories = np.flatnonzero(self.is_category).tolist()
         self.codes = {at: np.unique(self.rows[:, at]) for at in categories}  # Those allowed.
         self._index = self._embedded(self.rows)
 
@@ -125,7 +125,7 @@ class Region:
                 )
                 continue
             self.box[:, at] = read_bounds(column, wish, self.box[:, at])
-        for at in np.flatnonzero(self.is_whole):
+        for at in np.flatnonzero(self.is_whole).tolist():
             self.box[:, at] = np.ceil(self.box[0, at]), np.floor(self.box[1, at])
             if self.box[0, at] > self.box[1, at]:
                 raise NetwrightError(
@@ -211,7 +211,8 @@ class Region:
 
     def spread_out(self, points: Doubles, count: int, apart: float) -> Indices:
         """The first few of the points that each lie at least that far from those before."""
-        chosen, left = [], np.arange(len(points))
+        chosen: list[int] = []
+        left = np.arange(len(points))
         while len(left) and len(chosen) < count:
             chosen.append(left[0])
             left = left[self.distances(points[left], points[left[0]]) >= apart]

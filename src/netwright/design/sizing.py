@@ -160,7 +160,6 @@ def prune(
     is_committee = study.settings.is_automatic and len(study.model.graph_.members) > 1
     distils = is_committee and counts[0] > _WIDE_WEIGHTS and study.model._kind != "conv"
     how = "pruned by " + ("Optimal Brain Damage" if method == "obd" else method)
-    rules = (None, None) if max_weights else (tolerance, patience)
-    return Search(study, how, *rules, retrains=not distils).follow(
-        on_answers if distils else on_rows
-    )
+    rules: dict[str, Any] = {} if max_weights else {"tolerance": tolerance, "patience": patience}
+    search = Search(study, how, retrains=not distils, **rules)
+    return search.follow(on_answers if distils else on_rows)

@@ -39,7 +39,7 @@ class _Search:
         self._radius = float(np.hypot(min(reach, 1e100) * region.spacing(), gaps.min()))
         self._starts = self._starts[gaps <= self._radius]
         ranges = ranges + np.array([[-1], [1]]) * max(reach - 1, 0)
-        self._limits = np.hstack([wishes.limits, [[-np.inf], [1]], ranges])
+        self._limits: Doubles = np.c_[wishes.limits, [-np.inf, 1], ranges]
         n_near = len(self._axes) + 1
         self._is_firm = np.append(wishes.is_firm, [False] * n_near)
         self._most_stiffness = np.append(np.where(wishes.is_firm, _FIRM, 1), [_NEAR] * n_near)
@@ -83,7 +83,8 @@ class _Search:
         region = self._region
         for at, codes in region.codes.items():
             yield from ((at, code) for code in codes if len(codes) > 1)
-        for at in np.flatnonzero(region.is_whole & (region.box[0] < region.box[1]) & whole):
+        may_step = region.is_whole & (region.box[0] < region.box[1]) & whole
+        for at in np.flatnonzero(may_step).tolist():
             yield from ((at, (points[:, at] + step).clip(*region.box[:, at])) for step in (-1, 1))
 
     def _hop(self, points: Doubles, stiffness: float, *, whole: bool) -> None:

@@ -16,9 +16,9 @@ def _share_without_one_minimum(expert: Expert, values: Doubles, errors: Doubles)
     """Of scans along each part of the attempt, through the best records."""
     best, counts = values[np.argsort(errors.sum(axis=1))[:_N_SCANS]], []
     depth = 0.05 * errors.sum(axis=1).std()
-    for column in range(expert.n_attempted):
+    for column, (low, high) in enumerate(expert.ranges.T[: expert.n_attempted]):
         points = np.repeat(best, _SCAN_POINTS, axis=0)
-        points[:, column] = np.tile(np.linspace(*expert.ranges[:, column], _SCAN_POINTS), len(best))
+        points[:, column] = np.tile(np.linspace(low, high, _SCAN_POINTS), len(best))
         for scan in expert.errors(points).sum(axis=1).reshape(len(best), -1):
             walled = np.pad(scan, 1, constant_values=scan.max())  # An end can be the minimum.
             counts.append(len(find_peaks(-walled, prominence=depth)[0]))

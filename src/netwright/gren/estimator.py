@@ -48,10 +48,8 @@ _STUDENT_ARGUMENTS = (
     "callbacks",
     "random_state",
 )
-_FIRST_SHARE, _FIRST_SPREAD = (
-    0.5,
-    0.1,
-)  # Of exploring: attempts at random, and the next ones' noise.
+# Of exploring: the share of attempts at random, and the noise on the next ones.
+_FIRST_SHARE, _FIRST_SPREAD = 0.5, 0.1
 
 
 class GREN(Storable):
@@ -167,7 +165,7 @@ class GREN(Storable):
         start = 0
         for number, end in enumerate(ends.round().astype(int)):
             part, shape = _safe_indexing(X, rows[start:end]), (end - start, box.shape[1])
-            attempts = rng.uniform(*box, shape)
+            attempts = rng.uniform(box[0], box[1], shape)
             if number:
                 best = draft.teach(part).predict(part).reshape(shape)
                 near = best + rng.normal(size=shape) * (box[1] - box[0]) * _FIRST_SPREAD / number

@@ -109,9 +109,8 @@ def fit_expert(
         network = _briefly(family, table.astype(np.float32), split.train, rng)
         sample = split.train[:: len(split.train) // _SAMPLE + 1]
         expert = Expert(units.graph((network,)), None, n_attempted, n_errors, power)
-        return np.mean(
-            (expert.errors(problem.values[rows[sample]]) ** 0.5 - errors[sample] ** 0.5) ** 2
-        )
+        misses = expert.errors(problem.values[rows[sample]]) ** 0.5 - errors[sample] ** 0.5
+        return float(np.mean(misses**2))
 
     if settings.trainer and settings.trainer.train_on:
         raise NetwrightError(
@@ -127,7 +126,7 @@ def fit_expert(
     trained = _train(family, table, split, rng, settings)
     candidate = settle(family, [[trained]], trial.plan, table, 1.0)
     guard = _fit_guard(candidate.networks[0], table, split, n_attempted, rng)
-    guard_graph = guard and Units(encoding, np.zeros(1), np.ones(1)).graph((guard,))
+    guard_graph = Units(encoding, np.zeros(1), np.ones(1)).graph((guard,)) if guard else None
     expert = Expert(
         units.graph(tuple(candidate.networks)), guard_graph, n_attempted, n_errors, power
     )
@@ -176,7 +175,7 @@ def teach(
     trainer = settings.trainer or _adam(len(rows), 15_000 if len(rows) > 128 else 3000)
     if (
         isinstance(trainer, Hebb | Perceptron)
-        or getattr(trainer, "target_noise", 0)
+        or getattr(trainer, "target_noise", False)
         or trainer.train_on
     ):
         raise NetwrightError(

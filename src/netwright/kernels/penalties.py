@@ -103,7 +103,7 @@ def _forward(pointer: FramePointer, chain: Chain, rows: int) -> None:
 
 
 @inner
-def _backward(pointer: FramePointer, chain: Chain, rows: int, mode: int) -> None:
+def _backward(pointer: FramePointer, chain: Chain, rows: int, mode: int | np.intp) -> None:
     """For the deltas of the chain's inputs with UPSTREAM, or the gradient with GRADIENT."""
     for index in range(len(chain) - 1 if mode else -1, -1, -1):
         flags = mode | ACCUMULATE | (UPSTREAM if index else 0)

@@ -1,7 +1,7 @@
 """A flat vector of weights, and the map from it to the free parameters that trainers see."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,8 +33,8 @@ class Weighted:
                     "owners must hold, for each weight, -1 or a parameter's number, counted from 0."
                 )
 
-    def _with(self: Any, **changes: Any) -> Self:
-        return replace(self, **changes)
+    def _with(self, **changes: Any) -> Self:
+        return replace(cast("Any", self), **changes)
 
     @property
     def parameters(self) -> Floats:

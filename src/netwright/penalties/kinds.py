@@ -49,9 +49,10 @@ class Penalty:
     def weights(self) -> tuple[float, ...]:
         """Those to try. Fuzzy control starts from the default."""
         usual: Any = type(self).weight
-        if isinstance(self.weight, str):
+        weight: Any = self.weight
+        if isinstance(weight, str):
             return (usual,) if self.is_steered else tuple(usual * each for each in _SEARCHED)
-        return tuple(self.weight) if isinstance(self.weight, Sequence) else (self.weight,)
+        return tuple(weight) if isinstance(weight, Sequence) else (weight,)
 
     def trials(self) -> list[Self]:
         """The penalty with each of the weights that are to be tried."""

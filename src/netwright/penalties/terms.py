@@ -109,8 +109,8 @@ class TermProgram(Program):
         frame = self.frame()._replace(values=buffer(size, dtype), deltas=buffer(size, dtype))
         mask = buffer(self.n_weights, dtype)
         mask[: self.n_weights] = pooled(network)
-        table, chosen = np.array(records, TERM), np.array(features, np.intp)
-        self.terms = Terms(table, frame, chosen, mask, mixture.n_components, mixture.centre_gain)
+        table, places = np.array(records, TERM), np.array(features, np.intp)
+        self.terms = Terms(table, frame, places, mask, mixture.n_components, mixture.centre_gain)
         table["kernel"] = [penalties.term_address(kind, self.terms) for kind in self.kinds]
 
     def _add_chains(self, network: Network, kind: TermKernel) -> list[int]:
@@ -118,7 +118,7 @@ class TermProgram(Program):
         edges = [len(self)]
         if kind is not penalties.mixture:
             layers = _plain_layers(network, kind)
-            order = {penalties.slopes: 1, penalties.bends: 2}.get(kind, 0)
+            order = 2 if kind is penalties.bends else int(kind is penalties.slopes)
             slopes = self._add_network(layers, 0, order)
             edges.append(len(self))
             if kind is penalties.slopes:
