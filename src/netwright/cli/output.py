@@ -32,6 +32,18 @@ def check_destination(output: Path, inputs: Iterable[FilePath | None]) -> None:
     check_writable(output)
 
 
+def check_page(output: Path | None, others: Iterable[FilePath | None]) -> None:
+    """The same for any HTML page. `others` are all that the command reads or writes besides."""
+    if output is None:
+        return
+    if output.suffix.lower() not in (".html", ".htm") and not output.is_char_device():
+        raise NetwrightError(f"the page is HTML, so its name must end in .html, unlike {output}")
+    paths = [path for path in others if path]
+    check_destination(output, paths)
+    if any(os.path.realpath(output) == os.path.realpath(path) for path in paths):
+        raise NetwrightError(f"{output} is named for two outputs. Give the page another name.")
+
+
 @contextmanager
 def csv_writer(
     output: Path | None, inputs: Iterable[FilePath | None] = ()

@@ -37,7 +37,5 @@ class Chart:
         return page.card(self.title, self.figure(), caption=self.caption)
 
     def _repr_html_(self) -> str:
-        # A frame keeps the notebook's own Bokeh and styles apart from ours.
-        frame = '<iframe sandbox="allow-scripts" style="{}" title="{}" srcdoc="{}"></iframe>'
-        style = "width: 100%; max-width: 760px; height: 480px; border: 0"
-        return str(Markup(frame).format(style, self.title, page.render(self.title, self)))
+        size = "max-width: 760px; height: 490px"
+        return page.framed(self.title, page.render(self.title, self), size)

@@ -2,8 +2,11 @@
 
 import functools
 import json
+import webbrowser
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from bokeh.embed import json_item
 from bokeh.models import UIElement
@@ -11,6 +14,7 @@ from bokeh.resources import Resources
 from markupsafe import Markup, escape
 
 from netwright.base.files import FilePath, replacing
+from netwright.views import theme
 
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -20,10 +24,7 @@ _PAGE = Markup("""<!doctype html>
 <title>{title}</title><link rel="icon" href="data:,"><style>{style}</style></head>
 <body><main class="page">{body}</main>
 <script>{bokeh}</script>
-<script>
-for (const item of document.querySelectorAll(".plot > script"))
-  Bokeh.embed.embed_item(JSON.parse(item.textContent), item.parentElement)
-</script></body></html>
+<script>{script}</script></body></html>
 """)
 
 
@@ -57,13 +58,73 @@ def card(title: str, *parts: Any, caption: str = "") -> Markup:
     return element("section", heading, *parts, css="card")
 
 
+def row(*parts: Any, across: int = 0) -> Markup:
+    """Parts side by side, in as many lines as they need."""
+    across = across or (2 if len(parts) == 4 else min(len(parts), 3))
+    return element("div", *parts, css=f"row across-{across}")
+
+
+def table(
+    title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]], caption: str = ""
+) -> Markup:
+    """A table of texts, whose first column names the rows."""
+
+    def line(tag: str, cells: Sequence[Any]) -> Markup:
+        return element("tr", *(element(tag, theme.shortened(cell, 60)) for cell in cells))
+
+    lines = element("table", line("th", header), *(line("td", cells) for cells in rows))
+    return card(title, element("div", lines, css="scroll"), caption=caption)
+
+
 def render(title: str, *parts: Any) -> str:
     """A whole page of those parts. `title` names its tab."""
-    style, bokeh, body = Markup(asset("page.css")), Markup(bokeh_script()), map(_html, parts)
-    return str(_PAGE.format(title=title, style=style, bokeh=bokeh, body=Markup().join(body)))
+    ours = {"style": asset("page.css") + asset("document.css"), "script": asset("page.js")}
+    trusted = {name: Markup(text) for name, text in (ours | {"bokeh": bokeh_script()}).items()}
+    return str(_PAGE.format(title=title, body=Markup().join(map(_html, parts)), **trusted))
+
+
+def framed(title: str, text: str, size: str) -> str:
+    """A page for a notebook. A frame keeps the notebook's own Bokeh and styles apart from ours."""
+    frame = '<iframe sandbox="allow-scripts" style="{}" title="{}" srcdoc="{}"></iframe>'
+    return str(Markup(frame).format(f"width: 100%; border: 0; {size}", title, text))
 
 
 def save(path: FilePath, title: str, *parts: Any) -> None:
     text = render(title, *parts)
     with replacing(path) as file:
         file.write(text.encode(errors="replace"))
+
+
+class Page:
+    """A heading over charts, tables, films and paragraphs. A list of parts is set side by side."""
+
+    def __init__(self, title: str, *parts: Any, lead: str = "", kind: str = "netwright") -> None:
+        self.title = title
+        paragraphs = (element("p", text) for text in lead.split("\n\n") if text)
+        heading = element("p", kind, css="kind"), element("h1", title)
+        self.parts = [element("header", *heading, *paragraphs, css="masthead"), *parts]
+
+    @classmethod
+    def about(cls, docstring: str | None, *parts: Any) -> Self:
+        """With a script's docstring as its heading and lead."""
+        title, _, lead = (docstring or "").partition("\n\n")
+        return cls(title.rstrip(". \n"), *parts, lead=lead, kind="netwright demo")
+
+    def _blocks(self) -> Iterator[Any]:
+        for part in self.parts:
+            if isinstance(part, list | tuple):
+                yield row(*part) if part else ""
+            else:
+                yield element("p", part) if type(part) is str else part
+
+    def save(self, path: FilePath) -> None:
+        """Write one HTML file, which needs no network."""
+        save(path, self.title, *self._blocks())
+
+    def show(self, path: FilePath) -> None:
+        """Save the page, and open it in the browser."""
+        self.save(path)
+        webbrowser.open(Path(path).resolve().as_uri())
+
+    def _repr_html_(self) -> str:
+        return framed(self.title, render(self.title, *self._blocks()), "height: 800px")

@@ -26,16 +26,23 @@ SHARES = interp_palette(("#f7f9fb", "#8fc3e4", "#005a94"), 128)
 AMOUNTS = Viridis256
 FONT = "system-ui, Segoe UI, Helvetica, Arial, sans-serif"
 
+# A legend that is wider than its plot goes on in a second line.
+_WRAPPING = ".bk-grid { display: flex !important; flex-wrap: wrap; row-gap: 0 !important; }"
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _OPENS_MATH = re.compile(r"\$(?=\$)|\\(?=[(\[])")
 
 
-def plain(text: Any, most: int = 40) -> str:
-    """A user's name or label, shortened, in a form that Bokeh cannot take for TeX."""
+def shortened(text: Any, most: int) -> str:
+    """A user's name or label, without characters that would reorder the text around it."""
     text = _UNSAFE.sub("\ufffd", str(text))
     if len(text) > most:  # Long names tend to differ at their ends.
         text = f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
-    return _OPENS_MATH.sub("\\g<0>\u2060", text)
+    return text
+
+
+def plain(text: Any, most: int = 40) -> str:
+    """The same, in a form that Bokeh cannot take for TeX."""
+    return _OPENS_MATH.sub("\\g<0>\u2060", shortened(text, most))
 
 
 def lettering(prefix: str = "", size: int = 11, colour: Any = MUTED) -> dict[str, Any]:
@@ -82,7 +89,7 @@ def add_legend(plot: figure, items: list[LegendItem], columns: int) -> None:
     key = Legend(items=items, location="left", orientation="horizontal", **lettering("label_"))
     key.update(border_line_color=None, padding=0, margin=0, spacing=10, ncols=columns)
     key.update(glyph_width=16, glyph_height=16, label_height=16, label_standoff=4)
-    key.stylesheets = [".bk-grid { row-gap: 0 !important; }"]
+    key.stylesheets = [_WRAPPING]
     plot.add_layout(key, "above")
 
 
@@ -93,6 +100,6 @@ def add_colour_bar(plot: figure, mapper: Any, title: str) -> None:
     plot.add_layout(Title(text=plain(title), align="center", **lettering("", 12, INK)), "right")
 
 
-def add_tips(plot: figure, renderers: list[Any], tips: list[tuple[str, str]]) -> None:
+def add_tips(plot: figure, renderers: list[Any], tips: str | list[tuple[str, str]]) -> None:
     """Tooltips. A user's text may be a tip's label or a column's value, never its template."""
     plot.add_tools(HoverTool(renderers=renderers, tooltips=tips, limit=1))

@@ -1,0 +1,42 @@
+"""Figures in motion, on a saved page."""
+
+from collections.abc import Sequence
+
+from bokeh.models import CustomJS
+from markupsafe import Markup
+
+from netwright.base.errors import NetwrightError
+from netwright.views import page
+from netwright.views.chart import Chart
+
+_TURN = "sources.forEach((source, at) => { source.data = steps[cb_obj.tags[0]][at] })"
+_CONTROLS = Markup(
+    '<div class="controls"><button type="button">Play</button>'
+    '<input type="range" aria-label="{step}" max="{last}" value="{start}" data-pace="{pace}">'
+    "<span>{step} <output>{start}</output> of {last}</span></div>"
+)
+
+
+def _projected(reel: Sequence[Chart], start: int) -> Markup:
+    """One chart, which takes the data of any other when its tag is set to that one's number."""
+    shown, plot = reel[start], reel[start].figure()
+    moving = [at for at in shown.data if any(each.data[at] is not shown.data[at] for each in reel)]
+    sources = [plot.select_one({"name": at}) for at in moving]
+    steps = [[chart.data[at] for at in moving] for chart in reel]
+    plot.js_on_change("tags", CustomJS(args={"sources": sources, "steps": steps}, code=_TURN))
+    return page.card(shown.title, plot, caption=shown.caption)
+
+
+def film(*reels: Sequence[Chart], step: str = "Step", start: int = 0, seconds: float = 8) -> Markup:
+    """Figures side by side, with one Play button and one slider, which begins at `start`.
+
+    Each reel has a chart for each step, and those differ in their data alone. A mark that never
+    moves is stored once if every chart is given the same object.
+    """
+    if len({len(reel) for reel in reels}) != 1 or not 0 <= start < len(reels[0]):
+        raise NetwrightError("A film needs reels of one length, and a start within them.")
+    count = len(reels[0])
+    pace = round(1000 * seconds / count)
+    controls = _CONTROLS.format(step=step, start=start, last=count - 1, pace=pace)
+    cards = (_projected(reel, start) for reel in reels)
+    return page.element("div", controls, page.row(*cards), css="film")

@@ -1,0 +1,226 @@
+"""Plain figures in the shared look, put together from lines, points, bands and reliefs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from bokeh.models import ColumnDataSource, FixedTicker, LinearColorMapper, NoOverlap, Range1d
+from bokeh.palettes import interp_palette
+from bokeh.plotting import figure
+from bokeh.transform import linear_cmap
+from numpy.typing import ArrayLike
+
+from netwright.base.errors import NetwrightError
+from netwright.views import theme
+from netwright.views.chart import Chart, Columns, Sources
+
+_PALE = ("#8fb4cf", "#fbfcfd")
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """A Bokeh glyph. Marks of one name share a colour, and an entry in the key."""
+
+    glyph: str  # A method of `bokeh.plotting.figure`.
+    columns: Columns
+    name: str = ""
+    style: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, plot: figure, source: ColumnDataSource, colour: str) -> None:
+        fields = {name: name for name in self.columns if name != "tip"}
+        glyph = getattr(plot, self.glyph)(source=source, **{"color": colour} | fields | self.style)
+        if "tip" in self.columns:
+            theme.add_tips(plot, [glyph], "@tip")
+        elif self.glyph in ("line", "scatter"):
+            axes = zip((plot.xaxis[0], plot.yaxis[0]), ("$snap_x", "$snap_y"), strict=True)
+            tips = [(axis.axis_label, tip) for axis, tip in axes if _is_numeric(axis)]
+            theme.add_tips(plot, [glyph], tips)
+
+    def sample(self, colour: str) -> dict[str, Any]:
+        """The style of its entry in the key."""
+        shapes = {"line": {}, "segment": {}, "scatter": {"marker": "circle"}}
+        shape = shapes.get(self.glyph, {"marker": "square", "size": 11})
+        return {"color": colour} | shape | self.style
+
+
+def _is_numeric(axis: Any) -> bool:
+    return type(axis).__name__ != "DatetimeAxis" and not axis.major_label_overrides
+
+
+class _Relief(Mark):
+    def add(self, plot: figure, source: ColumnDataSource, colour: str) -> None:
+        x, y, z, levels, palette = (self.style[k] for k in ("x", "y", "z", "levels", "palette"))
+        shades = interp_palette(palette, len(levels) - 1)
+        contours = plot.contour(x, y, z, levels, fill_color=shades, line_color="white")
+        contours.line_renderer.glyph.update(line_alpha=0.45, line_width=0.7)
+        plot.update(x_range=Range1d(x[0], x[-1]), y_range=Range1d(y[0], y[-1]))
+        plot.grid.visible = False
+        if label := self.style["label"]:
+            mapper = LinearColorMapper(shades, low=levels[0], high=levels[-1])
+            theme.add_colour_bar(plot, mapper, label)
+
+
+class _Cells(Mark):
+    def add(self, plot: figure, source: ColumnDataSource, colour: str) -> None:
+        (height, width), (low, high) = self.columns["image"][0].shape, self.style["limits"]
+        mapper = linear_cmap("", theme.SIGNED if low < 0 else theme.SHARES, low, high).transform
+        plot.image("image", -0.5, -0.5, width, height, source=source, color_mapper=mapper)
+        plot.update(x_range=Range1d(-0.5, width - 0.5), y_range=Range1d(height - 0.5, -0.5))
+        plot.grid.visible = False
+        for axis in plot.axis:
+            axis.ticker.min_interval = 1
+        theme.add_colour_bar(plot, mapper, self.style["label"])
+
+
+def _columns(**given: ArrayLike) -> Columns:
+    arrays = [np.atleast_1d(each) for each in given.values()]
+    arrays = [each if each.dtype.kind == "M" else each.astype(float) for each in arrays]
+    if len({each.shape for each in arrays} - {(1,)}) > 1 or any(a.ndim > 1 for a in arrays):
+        shapes = " and ".join(str(each.shape) for each in arrays)
+        raise NetwrightError(f"A mark needs flat arrays of one length, not the shapes {shapes}.")
+    return dict(zip(given, map(np.array, np.broadcast_arrays(*arrays)), strict=True))
+
+
+def line(x: ArrayLike, y: ArrayLike, name: str = "", **style: Any) -> Mark:
+    """NaN leaves a gap. Here and below, `style` holds options of the Bokeh glyph."""
+    return Mark("line", _columns(x=x, y=y), name, {"line_width": 2, "line_join": "round"} | style)
+
+
+def points(
+    x: ArrayLike, y: ArrayLike, name: str = "", tips: Sequence[Any] = (), **style: Any
+) -> Mark:
+    """`tips` has a text for each point, which shows under the pointer."""
+    texts = {"tip": [theme.plain(tip, 80) for tip in tips]} if len(tips) else {}
+    return Mark("scatter", _columns(x=x, y=y) | texts, name, {"size": 6} | style)
+
+
+def labels(x: ArrayLike, y: ArrayLike, texts: Sequence[Any], **style: Any) -> Mark:
+    """Words beside points."""
+    usual = theme.lettering("", 11, theme.INK) | {"text_font": {"value": theme.FONT}}
+    usual |= {"x_offset": 7, "text_baseline": "middle", "level": "overlay"}
+    columns = _columns(x=x, y=y) | {"text": [theme.plain(text, 24) for text in texts]}
+    return Mark("text", columns, "", usual | style)
+
+
+def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, name: str = "", **style: Any) -> Mark:
+    return Mark("varea", _columns(x=x, y1=low, y2=high), name, {"alpha": 0.18} | style)
+
+
+def segments(
+    x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, name: str = "", **style: Any
+) -> Mark:
+    """Separate strokes, such as error bars. `alpha` may have a value for each."""
+    varying = {"line_alpha": style.pop("alpha")} if np.ndim(style.get("alpha", 1)) else {}
+    columns = _columns(x0=x0, y0=y0, x1=x1, y1=y1, **varying)
+    return Mark("segment", columns, name, {"line_width": 1.5} | style)
+
+
+def boxes(
+    left: ArrayLike, right: ArrayLike, bottom: ArrayLike, top: ArrayLike, name: str = ""
+) -> Mark:
+    return Mark("quad", _columns(left=left, right=right, bottom=bottom, top=top), name)
+
+
+def rule(*, x: float | None = None, y: float | None = None, name: str = "") -> Mark:
+    """A dashed line right across the figure, at that x or that y."""
+    style = {"color": theme.MUTED, "line_dash": [4, 3]}
+    if x is None:
+        return _Rule("hspan", _columns(y=y or 0), name, style)
+    return _Rule("vspan", _columns(x=x), name, style)
+
+
+class _Rule(Mark):
+    def sample(self, colour: str) -> dict[str, Any]:
+        return self.style
+
+
+def relief(
+    x: ArrayLike, y: ArrayLike, z: ArrayLike, label: str = "", levels: ArrayLike | None = None
+) -> Mark:
+    """Filled contours of z[row of y, column of x]. With no `label`, a pale ground, darker below."""
+    x, y, z = (np.asarray(each, float) for each in (x, y, z))
+    steps = np.linspace(z.min(), z.max(), 15) if levels is None else np.asarray(levels)
+    style = {"x": x, "y": y, "z": z.clip(steps[0], steps[-1]), "levels": steps, "label": label}
+    return _Relief("contour", {}, "", style | {"palette": theme.AMOUNTS if label else _PALE})
+
+
+def cells(values: ArrayLike, label: str) -> Mark:
+    """A matrix as a heat map, with its first row at the top."""
+    image = np.asarray(values, np.float32)
+    reach = float(abs(image).max()) or 1.0
+    limits = (-reach if image.min() < 0 else 0, reach)
+    return _Cells("image", {"image": [image]}, "", {"label": label, "limits": limits})
+
+
+def _draw(
+    sources: Sources, marks: Sequence[Mark], names: Sequence[str], options: Mapping[str, Any]
+) -> figure:
+    plot = theme.new_plot(**options)
+    for axis in plot.axis:
+        axis.ticker.desired_num_ticks = 5
+    plot.xaxis.major_label_policy = NoOverlap(min_distance=10)
+    if names:
+        plot.yaxis.ticker = FixedTicker(ticks=list(range(len(names))))
+        plot.yaxis.major_label_overrides = {at: theme.plain(n, 30) for at, n in enumerate(names)}
+        plot.yaxis.update(major_label_text_color=theme.INK, major_tick_line_color=None)
+        plot.y_range, plot.ygrid.visible = Range1d(len(names) - 0.4, -0.6), False
+    colours: dict[str, str] = {}
+    key: dict[str, dict[str, Any]] = {}
+    for at, mark in enumerate(marks):
+        if "color" not in mark.style and mark.name:
+            colours.setdefault(mark.name, theme.SERIES[len(colours) % len(theme.SERIES)])
+        colour = colours.get(mark.name, theme.BLUE)
+        mark.add(plot, sources[str(at)], colour)
+        if mark.name:
+            key.setdefault(mark.name, mark.sample(colour))
+    if key:
+        theme.add_key(plot, key.items(), len(key))
+    return plot
+
+
+def plot(
+    title: str,
+    x_label: str,
+    y_label: str,
+    *marks: Mark,
+    caption: str = "",
+    log: str = "",
+    names: Sequence[str] = (),
+    **options: Any,
+) -> Chart:
+    """The marks, each over those before it.
+
+    `log` is "x", "y" or "xy". `names` label y = 0, 1, ... from the top. Other options are those of
+    `bokeh.plotting.figure`.
+    """
+    usual: dict[str, Any] = {"x_label": x_label, "y_label": y_label, "height": 290}
+    usual |= {f"{axis}_axis_type": "log" for axis in log}
+    if any(np.asarray(mark.columns.get("x", 0)).dtype.kind == "M" for mark in marks):
+        usual["x_axis_type"] = "datetime"
+    if names:
+        usual["height"] = max(90 + 24 * len(names), 170)
+    if "aspect_ratio" in options:
+        usual |= {"sizing_mode": "scale_width", "height": None}
+    data = {str(at): mark.columns for at, mark in enumerate(marks)}
+    return Chart(title, _draw, (marks, tuple(names), usual | options), data, caption)
+
+
+def bars(
+    title: str,
+    label: str,
+    names: Sequence[str],
+    values: ArrayLike | Mapping[str, ArrayLike],
+    *more: Mark,
+    **options: Any,
+) -> Chart:
+    """A bar for each name, or one for each of several named series. Options are those of `plot`."""
+    series = values if isinstance(values, Mapping) else {"": values}
+    thickness, marks = 0.72 / len(series), []
+    for at, (name, lengths) in enumerate(series.items()):
+        edge = np.arange(len(names)) - 0.36 + at * thickness
+        mark, numbers = boxes(0, lengths, edge, edge + thickness, name), np.ravel(lengths)
+        tips = [f"{theme.plain(n)}: {x:.4g}" for n, x in zip(names, numbers, strict=True)]
+        marks.append(replace(mark, columns=mark.columns | {"tip": tips}))
+    usual: dict[str, Any] = {"height": max(90 + (12 + 12 * len(series)) * len(names), 170)}
+    return plot(title, label, "", *marks, *more, names=names, **usual | options)

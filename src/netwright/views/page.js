@@ -1,0 +1,37 @@
+// Draws a saved page's figures, and drives its films.
+const plots = new Map()
+for (const item of document.querySelectorAll(".plot > script")) {
+  const place = item.parentElement
+  plots.set(place, Bokeh.embed.embed_item(JSON.parse(item.textContent), place))
+}
+
+for (const film of document.querySelectorAll(".film")) {
+  const [button, slider, count] = film.querySelectorAll("button, input, output")
+  let timer = null
+  const show = async () => {
+    count.value = slider.value
+    for (const place of film.querySelectorAll(".plot"))
+      for (const view of (await plots.get(place)).roots) view.model.tags = [slider.valueAsNumber]
+  }
+  const pause = () => {
+    clearInterval(timer)
+    timer = null
+    button.textContent = "Play"
+  }
+  const advance = () => {
+    slider.stepUp()
+    show()
+    if (slider.value === slider.max) pause()
+  }
+  button.onclick = () => {
+    if (timer) return pause()
+    if (slider.value === slider.max) slider.value = 0
+    show()
+    button.textContent = "Pause"
+    timer = setInterval(advance, slider.dataset.pace)
+  }
+  slider.oninput = () => {
+    pause()
+    show()
+  }
+}
