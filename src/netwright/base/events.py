@@ -23,6 +23,16 @@ Callback = Callable[[Progress], bool | None]  # Returning True stops that networ
 
 
 @dataclass(frozen=True)
+class Meter:
+    """A callback that wants only the share of work done, which a cluster can report too."""
+
+    show: Callable[[float], None]
+
+    def __call__(self, progress: Progress) -> None:
+        self.show(progress.fraction)
+
+
+@dataclass(frozen=True)
 class Inside:
     """One network's training as live memory, which a watcher reads only while it is called."""
 

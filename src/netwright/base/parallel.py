@@ -25,6 +25,16 @@ def stop_if_cancelled() -> None:
         raise _Cancelled
 
 
+@contextlib.contextmanager
+def cancelled_by(*flags: Any) -> Iterator[None]:
+    """End the work on this thread, and the tasks that it starts, once any flag `is_set`."""
+    before, _task.flags = getattr(_task, "flags", ()), flags
+    try:
+        yield
+    finally:
+        _task.flags = before
+
+
 _count_cores = functools.cache(joblib.cpu_count)  # Asking takes longer than a small fit can spare.
 
 
@@ -34,15 +44,15 @@ def count_workers(n_jobs: int | None) -> int:
 
 
 def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None) -> list[T]:
-    """The tasks' results, in order. When this returns or raises, no task is still running."""
+    """The tasks' results, in order. When this returns or raises, no task is still running.
+
+    They run on threads of this process, whatever joblib's backend is.
+    """
     workers = min(len(tasks), count_workers(n_jobs))
     if workers <= 1:
         return [task() for task in tasks]
     cancelled, idle = threading.Event(), threading.Condition()
-    flags = (
-        *getattr(_task, "flags", ()),
-        cancelled,
-    )  # A task's own tasks end when it is cancelled.
+    inherited = getattr(_task, "flags", ())  # A task's own tasks end when it is cancelled.
     running = 0
 
     def run(task: Callable[[], T]) -> T:
@@ -50,11 +60,10 @@ def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None) -> list[T]:
         with idle:
             running += 1
         try:
-            _task.flags = flags
-            stop_if_cancelled()
-            return task()
+            with cancelled_by(*inherited, cancelled):
+                stop_if_cancelled()
+                return task()
         finally:
-            _task.flags = ()
             with idle:
                 running -= 1
                 idle.notify()

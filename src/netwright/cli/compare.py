@@ -56,6 +56,7 @@ def compare(
     ordered: options.Ordered = None,
     validation: options.Validation = None,
     seed: options.Seed = 0,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -63,6 +64,7 @@ def compare(
     header_row: options.HeaderRow = None,
 ) -> None:
     """Race trainers, or values of a setting, from the same first weights."""
+    from netwright.base.cluster import connected
     from netwright.cli import summary
     from netwright.data import FileOptions, training
 
@@ -95,7 +97,12 @@ def compare(
     settings = {"hidden": () if has_one_layer else (12,), "n_jobs": 1, **settings}
     model = (nw.NetClassifier if classifies else nw.NetRegressor)(**settings)
     varied |= {"epochs": [epochs]} if epochs else {}
-    with terminal.compile_notice(), terminal.progress_bar("Racing") as bar, rows.inputs.located():
+    with (
+        connected(scheduler),
+        terminal.compile_notice(),
+        terminal.progress_bar("Racing") as bar,
+        rows.inputs.located(),
+    ):
         results = nw.compare(
             *(model, rows.X, rows.y, names, varied),
             seeds=range(seed, seed + seeds),

@@ -70,6 +70,7 @@ def evaluate(
     validation: options.Validation = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -80,6 +81,7 @@ def evaluate(
 
     With MODEL and an option of the folds or of the recipe, its arguments are the recipe.
     """
+    from netwright.base.cluster import connected
     from netwright.cli import reuse
     from netwright.data import FileOptions
 
@@ -108,6 +110,8 @@ def evaluate(
     cutting: dict[str, Any] = {"cv": cv, "folds": folds, "leave_out": leave_out, "time": time}
     is_cut = any(value is not None for value in cutting.values())
     by_folds = len(files) == 1 or is_cut or bool(group or curve or rivals or recipe)
+    if scheduler is not None and not by_folds:
+        raise NetwrightError("--scheduler is for folds: a saved model's own score trains nothing")
     if by_folds and train is not None:
         raise NetwrightError("--train goes with a saved model's own score, and not with folds")
 
@@ -139,7 +143,7 @@ def evaluate(
     if time is not None:
         cutting["time"] = rows.X[rows.inputs.select([time])[0]]
     learning = None
-    with terminal.compile_notice(), rows.inputs.located():
+    with connected(scheduler), terminal.compile_notice(), rows.inputs.located():
         with terminal.progress_bar("Cross-validating") as bar:
             result = nw.evaluate.cross_validate(
                 model, X, rows.y, rivals=rivals, on_progress=bar, **cutting, **scoring

@@ -8,6 +8,7 @@ import typer
 
 import netwright as nw
 from netwright.base.errors import NetwrightError
+from netwright.base.events import Meter
 from netwright.cli import options, terminal
 
 if TYPE_CHECKING:
@@ -88,6 +89,7 @@ def fit(
     ] = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -96,6 +98,7 @@ def fit(
 ) -> None:
     """Train a model on a table, score it out of sample, and save it."""
     started = time.perf_counter()
+    from netwright.base.cluster import connected
     from netwright.cli import signals, summary
     from netwright.cli.output import check_destination
     from netwright.data import FileOptions, training
@@ -165,7 +168,8 @@ def fit(
         )
 
     model = _configured(earlier, rows.task, settings, convolves=convolves)
-    _train(model, rows, held_out)
+    with connected(scheduler):
+        _train(model, rows, held_out)
     if window:
         signals.describe_windows(model, cut, by_recording=bool(group))
     wild_rows = rows.inputs.rows.gather(model.wild_rows_).to_list()
@@ -192,7 +196,7 @@ def _configured(earlier: Any, task: str, settings: dict[str, Any], *, convolves:
 def _train(model: Any, rows: "TrainingData", held_out: "TrainingData | None") -> None:
     own = {} if held_out is None else {"X_val": held_out.X, "y_val": held_out.y}
     with terminal.compile_notice(), terminal.progress_bar("Training") as advance:
-        model.set_params(callbacks=[lambda progress: advance(progress.fraction)])
+        model.set_params(callbacks=[Meter(advance)])
         with rows.inputs.located():
             model.fit(rows.X, rows.y, groups=rows.groups, **own)
     model.set_params(callbacks=(), warm_start=False)

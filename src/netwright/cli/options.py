@@ -113,6 +113,10 @@ CostMatrix = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Threads; by default, one a core.")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Train on this Dask cluster, such as tcp://HOST:8786."),
+]
 Ordered = Annotated[
     Literal["auto", "yes", "no"] | None,
     typer.Option(help="Whether the rows are a log, to be held out in blocks."),

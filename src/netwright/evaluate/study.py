@@ -1,7 +1,6 @@
 """A table cut into folds, on which recipes are fitted and tested."""
 
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -11,9 +10,10 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from netwright.base.cluster import active_client, counting, run_anywhere
 from netwright.base.errors import DataError, NetwrightError
 from netwright.base.options import Seed, generator
-from netwright.base.parallel import count_workers, run_all, serial_blas, stop_if_cancelled
+from netwright.base.parallel import count_workers, serial_blas, stop_if_cancelled
 from netwright.data import names
 from netwright.data.columns import describe
 from netwright.data.messages import counted, listed, quoted
@@ -120,24 +120,16 @@ class Study:
         self, jobs: Sequence[tuple[Any, Fold]], n_jobs: int | None, on_progress: OnProgress = None
     ) -> list[Tested]:
         """Fit a copy of each model for its fold, side by side."""
-        threads = max(count_workers(n_jobs) // len(jobs), 1)
-        lock, n_done = threading.Lock(), 0
-
-        def task(model: Any, fold: Fold) -> Tested:
-            nonlocal n_done
-            stop_if_cancelled()
-            train = fold.train
-            fitted = self.fit(model, train, fold.dev, threads)
-            retold = train[:: len(train) // _MOST_RETOLD + 1]
-            tested = Tested(self.answer(fitted, fold.test), self.answer(fitted, retold))
-            with lock:
-                n_done += 1
-                if on_progress:
-                    on_progress(n_done / len(jobs))
-            return tested
-
+        threads = 1 if active_client() else max(count_workers(n_jobs) // len(jobs), 1)
+        tasks = [functools.partial(self._test, *job, threads) for job in jobs]
         with serial_blas():
-            return run_all([functools.partial(task, *job) for job in jobs], n_jobs)
+            return run_anywhere(tasks, n_jobs, counting(len(tasks), on_progress))
+
+    def _test(self, model: Any, fold: Fold, n_jobs: int) -> Tested:
+        stop_if_cancelled()
+        fitted = self.fit(model, fold.train, fold.dev, n_jobs)
+        retold = fold.train[:: len(fold.train) // _MOST_RETOLD + 1]
+        return Tested(self.answer(fitted, fold.test), self.answer(fitted, retold))
 
     def fit(self, model: Any, train: Indices, dev: Indices, n_jobs: int | None) -> Any:
         """A fresh copy of the model, which learns even its encoding from these rows alone."""

@@ -99,7 +99,9 @@ class Scout:
             np.random.default_rng(self.seed + attempt),
             problem.n_outputs * problem.classifies,
         )
-        train = functools.partial(train_all, table=table, rng=rng, n_jobs=self.settings.n_jobs)
+        train = functools.partial(
+            train_all, table=table, rng=rng, n_jobs=self.settings.n_jobs, stays_here=True
+        )
         contest = Contest.run(families, table, plan, n_classes, trial.n_independent, train)
         shares, outputs = contest.decide(functools.partial(choose_shares, one_family=False))
         # If nothing beats a constant, the networks still have an opinion on the columns.

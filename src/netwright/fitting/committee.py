@@ -1,14 +1,17 @@
 """Training every family on every split, and making one committee of the results."""
 
+import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from netwright.base.cluster import active_client, run_anywhere
 from netwright.base.errors import DivergenceError
-from netwright.base.events import Callback
+from netwright.base.events import Callback, Meter
 from netwright.base.parallel import run_all
 from netwright.fitting.blending import Ballot
 from netwright.fitting.candidates import Attempts, Candidate, settle
@@ -24,14 +27,34 @@ TrainJobs = Callable[[list[Job]], list[Trained | None]]
 _THREAD_WORK = 1e9  # Multiply-adds below which starting threads costs more than it saves.
 
 
+def _attempt(family: Family, *arguments: Any) -> Trained | None:
+    try:
+        return train(family, *arguments)
+    except DivergenceError:
+        if not family.optional:
+            raise
+        return None
+
+
+def _attempt_afar(
+    job: Job, start: Network, table: Table, rng: np.random.Generator
+) -> Trained | None:
+    return _attempt(job[0], start, table, job[1], copy.deepcopy(rng), None)  # It may be run again.
+
+
 def train_all(
     jobs: Sequence[Job],
     table: Table,
     rng: np.random.Generator,
     n_jobs: int | None,
     callbacks: Sequence[Callback] = (),
+    *,
+    stays_here: bool = False,
 ) -> list[Trained | None]:
-    """Each job's member. One that diverges is None if its family can be spared."""
+    """Each job's member. One that diverges is None if its family can be spared.
+
+    The jobs go to the active cluster, unless they are to stay here or callbacks follow them.
+    """
     starts = [
         family.start(child) for (family, _), child in zip(jobs, rng.spawn(len(jobs)), strict=True)
     ]
@@ -43,24 +66,34 @@ def train_all(
     networks = [number for number, (family, _) in enumerate(jobs) if family.name != "linear"]
     watched = {number: member for member, number in enumerate(networks) if callbacks}
     reporter = Reporter(callbacks, [works[number] for number in networks])
+    order = sorted(range(len(jobs)), key=lambda number: -works[number])  # So threads end together.
 
     def task(number: int) -> Trained | None:
         family, split = jobs[number]
         report = functools.partial(reporter.report, watched[number]) if number in watched else None
-        try:
-            watchers = callbacks if report else ()
-            return train(family, starts[number], table, split, streams[number], report, watchers)
-        except DivergenceError:
-            if not family.optional:
-                raise
-            return None
+        watchers = callbacks if report else ()
+        return _attempt(family, starts[number], table, split, streams[number], report, watchers)
 
-    order = sorted(range(len(jobs)), key=lambda number: -works[number])  # So threads end together.
-    tasks = [functools.partial(task, number) for number in order]
-    results = dict(
-        zip(order, run_all(tasks, n_jobs if sum(works) > _THREAD_WORK else 1), strict=True)
-    )
-    return [results[number] for number in range(len(jobs))]
+    def on_done(place: int) -> None:
+        if order[place] in watched:
+            reporter.finish(watched[order[place]])
+
+    may_leave = not stays_here and all(isinstance(each, Meter) for each in callbacks)
+    if may_leave and len(jobs) > 1 and active_client():
+        bare = replace(table, origin=None)
+        tasks = [
+            functools.partial(_attempt_afar, jobs[n], starts[n], bare, streams[n]) for n in order
+        ]
+        members = run_anywhere(tasks, n_jobs, on_done)
+    else:
+        tasks = [functools.partial(task, number) for number in order]
+        members = run_all(tasks, n_jobs if sum(works) > _THREAD_WORK else 1)
+    results = dict(zip(order, members, strict=True))
+    # Those from a cluster hold copies, and a copy of a user's activation is not equal to it.
+    return [
+        (trained := results[number]) and replace(trained, family=family, network=starts[number])
+        for number, (family, _) in enumerate(jobs)
+    ]
 
 
 def train_families(

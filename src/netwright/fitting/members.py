@@ -7,7 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
-from netwright.base.events import Callback, Inside, Progress, interval, show_inside
+from netwright.base.events import Callback, Inside, Meter, Progress, interval, show_inside
 from netwright.base.parallel import stop_if_cancelled
 from netwright.fitting import modules, steering
 from netwright.fitting.folds import Split
@@ -110,6 +110,13 @@ class Reporter:
             stop = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
             self._done[member] = max(done, stop)
             return stop
+
+    def finish(self, member: int) -> None:
+        """Tell the meters of a member that was trained elsewhere."""
+        self._done[member] = 1
+        for callback in self.callbacks:
+            if isinstance(callback, Meter):
+                callback.show(min(float(self._done @ self._shares), 1.0))
 
 
 class _Watch:

@@ -76,7 +76,7 @@ def learn_intervals(
     family = recipe.quick(units.size(len(plan.splits[0].train)), Settings(SQUARED), n_steps=200)
     own = slice(units.encoding.n_numbers - problem.n_outputs, units.encoding.n_numbers)
     family = replace(family, start=functools.partial(_start_on_predictions, family.start, own))
-    train_jobs = functools.partial(train_all, table=table, rng=rng, n_jobs=n_jobs)
+    train_jobs = functools.partial(train_all, table=table, rng=rng, n_jobs=n_jobs, stays_here=True)
     contest = Contest.run([family], table, plan, 0, distinct.n_units, train_jobs)
     evidence = weights * distinct.n_units / weights.sum()
     shares = _stretch(errors, contest.ballot.gains[0] * units.scales, evidence)

@@ -72,7 +72,7 @@ class NetEstimator(Storable, ABC):
     callbacks : functions that are given a `Progress`. Returning True stops that network.
     warm_start : whether `fit` goes on from the weights and encoding that it has.
     random_state : a seed. It gives the same model whatever `n_jobs` is.
-    n_jobs : threads; -1 uses every core.
+    n_jobs : threads; -1 uses every core. Under joblib's Dask backend, the cluster trains instead.
 
     Attributes
     ----------

@@ -1,5 +1,6 @@
 """Races between trainers, or between values of any setting, on equal terms."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from netwright.base.cluster import counting, run_anywhere
 from netwright.base.errors import DivergenceError, NetwrightError
 from netwright.base.events import Progress
 from netwright.base.options import require_choice, require_count
@@ -92,6 +94,26 @@ def run_lap(model: NetEstimator, X: Any, y: Any, seed: int, groups: Any = None) 
     )
 
 
+class _Track:
+    """A race's entrants and rows. A copy in another process has its own warming up to do."""
+
+    def __init__(self, field: dict[str, NetEstimator], X: Any, y: Any, groups: Any) -> None:
+        self._field, self._X, self._y, self._groups = field, X, y, groups
+        self._warm: set[str] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_warm": set()}
+
+    def warm_up(self, label: str) -> None:
+        if label not in self._warm:
+            rehearse(self._field[label], self._X, self._y, self._groups)
+            self._warm.add(label)
+
+    def lap(self, seed: int, label: str) -> Lap:
+        self.warm_up(label)
+        return run_lap(self._field[label], self._X, self._y, seed, self._groups)
+
+
 def compare(
     model: NetEstimator,
     X: Any,
@@ -125,11 +147,14 @@ def compare(
     if model.activation == "auto":  # Which would depend on the trainer.
         model = clone(model).set_params(activation="tanh")
     field = dict(entrants(model, trainers, vary))
-    for entrant in field.values():
-        rehearse(entrant, X, y, groups)
+    track = _Track(field, X, y, groups)
+    for label in field:
+        track.warm_up(label)
+    starts = list(itertools.product(seeds, field))
+    tasks = [functools.partial(track.lap, *start) for start in starts]
     results: dict[str, list[Lap]] = {label: [] for label in field}
-    for done, (seed, label) in enumerate(itertools.product(seeds, field), 1):
-        results[label].append(run_lap(field[label], X, y, seed, groups))
-        if on_progress:
-            on_progress(done / len(seeds) / len(field))
+    # One at a time on one machine, so that no lap slows another.
+    laps = run_anywhere(tasks, 1, counting(len(tasks), on_progress))
+    for (_, label), lap in zip(starts, laps, strict=True):
+        results[label].append(lap)
     return results
