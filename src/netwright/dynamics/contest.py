@@ -18,7 +18,7 @@ from netwright.kernels.columns import Doubles
 
 Answered = tuple[Trained, Doubles | None]
 LINEAR_MARGIN = 1.1  # A linear model within this factor of the best squared error is as good.
-_MOST_RESTARTS = 3  # Of a model that ends up unstable.
+MOST_RESTARTS = 3  # Of a model that ends up unstable.
 _NEAR = 2.0  # A design within this factor of the best may join it in a committee.
 _WORTHWHILE = 0.96  # What a round of training must bring the squared error down to.
 
@@ -94,7 +94,7 @@ class Contest:
 
     def _sit(self, design: Design, attempt: int, fold: Fold) -> list[Answered]:
         data = fold.training.thinned(self.sample_size)
-        for restart in range(_MOST_RESTARTS if design.hidden else 1):
+        for restart in range(MOST_RESTARTS if design.hidden else 1):
             key = (design.hidden, design.order, attempt, restart, fold.held_out.spans[0])
             stages = self.teacher(data, *key).stages(design)
             answered = [(trained, self.exam.answers(trained.member, fold)) for trained in stages]

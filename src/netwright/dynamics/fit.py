@@ -11,12 +11,13 @@ from netwright.base.errors import DivergenceError
 from netwright.base.events import Callback
 from netwright.base.parallel import run_all, serial_blas
 from netwright.dynamics import search
-from netwright.dynamics.contest import Contest, Verdict
+from netwright.dynamics.contest import MOST_RESTARTS, Contest, Verdict
 from netwright.dynamics.judging import Exam, is_stable
 from netwright.dynamics.observing import WARM_UP, with_peaks
 from netwright.dynamics.progress import Announcer
 from netwright.dynamics.recordings import Recordings
 from netwright.dynamics.search import Brief
+from netwright.dynamics.settling import require_settling
 from netwright.dynamics.training import Listener, Method, Teacher, Trained
 
 _MOST_DESIGNS, _USUAL_MEMBERS = 4, 8
@@ -55,10 +56,18 @@ def _unstable() -> DivergenceError:
 def _unjudged(data: Recordings, settings: Settings, listener: Listener | None) -> Outcome:
     def train(number: int) -> Trained:
         rng = np.random.default_rng([settings.seed, number])
-        *_, last = Teacher(data, settings.method, rng, listener).stages(settings.briefs[0].design)
-        if not is_stable(last.member, data):
-            raise _unstable()
-        return last
+        teacher = Teacher(data, settings.method, rng, listener)
+        for _ in range(MOST_RESTARTS):
+            *earlier, last = teacher.stages(settings.briefs[0].design)
+            if settings.method.settles:
+                require_settling(last.member.cell, data, last.horizon)
+                return last
+            for trained in last, *reversed(earlier):
+                if is_stable(trained.member, data):
+                    return trained
+            if last.stopped:
+                break
+        raise _unstable()
 
     tasks = [functools.partial(train, number) for number in range(settings.n_members or 1)]
     return Outcome(run_all(tasks, settings.n_jobs))

@@ -93,7 +93,7 @@ class Member:
         if not len(segments):
             return outputs
         longest = int(np.max(segments["end"] - segments["first"]))
-        is_chain = (segments["heir"] >= 0).any()
+        is_chain = (segments["heir"] > np.arange(len(segments))).any()
         together = 1 if is_chain or longest > 16 * _BLOCK else min(len(segments), 16)
         frame, tape = (
             self.loop.frame(self.cell.weights, together),

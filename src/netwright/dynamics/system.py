@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 from netwright.base.errors import NetwrightError
 from netwright.dynamics.member import Belief, Member
 from netwright.dynamics.merging import merged
+from netwright.dynamics.settling import settled
 from netwright.kernels.columns import Doubles
 from netwright.kernels.loop import SEGMENT
 from netwright.kernels.matrices import Indices
@@ -109,6 +110,10 @@ class System:
         self._beliefs(state)
         scaled = self.scaled_inputs(inputs)
         return self._mean([runner.run(scaled, state.values[at]) for runner, at in self._runners])
+
+    def settle(self, inputs: Doubles) -> Doubles:
+        scaled, state = self.scaled_inputs(inputs), self.rest.values
+        return self._mean([settled(runner, scaled, state[at]) for runner, at in self._runners])
 
     def ahead(self, inputs: Doubles, measured: Doubles, steps: int) -> Doubles:
         """Each output, from the measurements up to `steps` samples before it."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netwright.base.parallel import stop_if_cancelled
-from netwright.dynamics import cells, lagged
+from netwright.dynamics import cells, lagged, settling
 from netwright.dynamics.batches import BatchRun
 from netwright.dynamics.classical import classical
 from netwright.dynamics.design import Design
@@ -38,6 +38,7 @@ class Method:
     horizon: int | None = None
     open_loop: bool = False
     labels: bool = False  # Whether the outputs are classes, which are never fed to the filter.
+    settles: bool = False  # Whether each sample is a pattern, held until the network is at rest.
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Teacher:
         design, method, trainer = trained.design, self._method, self._trainer_for(trained)
         if method.open_loop:
             return [1]
+        if method.settles:
+            return [method.horizon or settling.N_STEPS] * (1 if trainer else 3)
         if isinstance(trainer, MiniBatchTrainer):
             return [min(method.horizon or TRUNCATION, self._longest)]
         is_driven = bool(self._data.inputs.shape[1])
@@ -141,7 +144,7 @@ class Teacher:
         return replace(changes, outputs=changes.outputs / scales), scales
 
     def _with_filter(self, trained: Trained) -> Trained:
-        if self._method.labels:
+        if self._method.labels or self._method.settles:
             return trained
         return replace(trained, member=fit_filter(trained.member, self._data, trained.design))
 
@@ -150,7 +153,10 @@ class Teacher:
         trainer, cell = self._trainer_for(trained), trained.member.cell
         # While the error is still large, the full penalty would silence the hidden units for good.
         strengths = trained.strengths * (1 if trained.losses or trainer else 0.1)
-        if horizon == 1 and trained.design.kind == "narx":
+        objective: SequenceObjective
+        if self._method.settles:
+            objective = settling.SettledObjective(cell, self._data, horizon, strengths)
+        elif horizon == 1 and trained.design.kind == "narx":
             objective = self._open_loop(replace(trained, strengths=strengths), trainer)
         else:
             objective = self._free_run(replace(trained, strengths=strengths), horizon, trainer)

@@ -80,7 +80,9 @@ class DynamicEstimator(Storable, ABC):
         if sample_time is not None:
             require_number("sample_time", sample_time)
         recorded = self._recorded(u, y)
-        settings = self._settings(recorded)
+        return self._fit(recorded, self._settings(recorded), sample_time)
+
+    def _fit(self, recorded: Recorded, settings: Settings, sample_time: float | None) -> Self:
         recorded.require_enough(settings)
         draft = copy.copy(self)  # A fit that fails leaves the old model whole.
         draft.sample_time_ = None if sample_time is None else float(sample_time)
@@ -270,6 +272,10 @@ class DynamicEstimator(Storable, ABC):
             measured = self._measured(self._outputs.read_sample(y_measured, gaps=True), gaps=True)
         outputs, state = system.follow(state, self._inputs.read_sample(u), measured)
         return self._shaped(outputs)[0], state
+
+    def settle(self, u: Any) -> Any:
+        """The steady state: for each row of `u`, the outputs once it has been held long enough."""
+        return self._shaped(self._system.settle(self._inputs.read(u)))
 
     def linearize(self, state: State, u: Any = None) -> Linearisation:
         """(A, B, C, D) about this state and input, with u and y in the user's units."""

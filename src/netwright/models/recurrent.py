@@ -121,6 +121,21 @@ class RecurrentNet(DynamicEstimator):
         dynamic_file.adopt_given(model, System((member,), *scaling))
         return model
 
+    def fit_settled(self, X: Any, y: Any) -> Self:
+        """Recurrent back-propagation: learn each row's y as the fixed point under its held X.
+
+        The rows are patterns, in any order, and `settle` predicts them. `horizon` is the most steps
+        that relaxing may take. All rows train, so there is no score.
+        """
+        if self.kind == "state-space":
+            raise NetwrightError(
+                "Fixed points are trained in the other kinds, such as `kind=full`."
+            )
+        recorded = self._recorded(X, y)
+        settings = self._settings(recorded)
+        method = replace(settings.method, settles=True)
+        return self._fit(recorded, replace(settings, method=method, validate=False), None)
+
     def trace(self, u: ArrayLike, y: ArrayLike, learning_rate: float = 1.0) -> by_hand.Unfolded:
         """One step of back-propagation through time, unfolded, with every number. Print it.
 
