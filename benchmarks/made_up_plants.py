@@ -1,4 +1,4 @@
-"""Plants from their equations, for benchmarks. Each takes a length and a generator, and gives (u, y)."""
+"""Plants from their equations. Each takes a length and a generator, and gives (u, y)."""
 
 from collections.abc import Callable
 

@@ -27,6 +27,10 @@ class Builder:
         self._owners: list[NDArray[np.intp]] = []
         self._strengths: list[float] = []
 
+    @property
+    def n_stages(self) -> int:
+        return len(self._stages)
+
     def upcoming(self, width: int, after: int = 0) -> range:
         """The signals of a stage that is yet to come, `after` so many others."""
         return range(self.next_signal + after, self.next_signal + after + width)
@@ -66,10 +70,28 @@ def random_matrix(n_links: int, width: int, rng: np.random.Generator, size: floa
     return rng.normal(0, size / np.sqrt(n_links + 1), (n_links + 1, width))
 
 
+def _hidden_units(
+    builder: Builder, groups: Sequence[Sequence[Link]], design: Design, rng: np.random.Generator
+) -> list[Link]:
+    """The last hidden layer of one network, in a copy for each group of links."""
+    for width in design.hidden:
+        matrix = random_matrix(len(groups[0]), width, rng, 0.7)
+        matrix[-1] = rng.normal(0, 0.7, width)
+        if design.reads == "inputs":  # Bends all over the range, as dead zones and limits need.
+            matrix *= 2.5
+        first = builder.n_stages
+        groups = [
+            lagged(builder.add(group, matrix, design.unit, shares_with=first if at else None), 0)
+            for at, group in enumerate(groups)
+        ]
+    return [link for group in groups for link in group]
+
+
 def add_nonlinear_path(
     builder: Builder,
     links: Sequence[Link],
     n_fed_back: int,
+    taps: Sequence[Sequence[Link]],
     linear: Doubles,
     paces: Doubles,
     design: Design,
@@ -77,13 +99,10 @@ def add_nonlinear_path(
 ) -> range:
     """linear·links + a network of them, which starts silent. `paces` are its outputs' sizes.
 
-    The links that are fed back come first.
+    The links that are fed back come first. `taps` are the inputs at each time that is read.
     """
-    below = list(links[: n_fed_back if design.is_affine else None]) if design.hidden else []
-    for width in design.hidden:
-        matrix = random_matrix(len(below), width, rng, 0.7)
-        matrix[-1] = rng.normal(0, 0.7, width)
-        below = list(lagged(builder.add(below, matrix, design.unit), 0))
+    read = {"all": [links], "state": [links[:n_fed_back]], "inputs": taps}[design.reads]
+    below = _hidden_units(builder, read, design, rng) if design.hidden else []
     matrix = np.vstack([np.zeros((len(below), linear.shape[1])), linear])
     strengths = np.zeros(matrix.shape)
     strengths[: len(below)] = paces**-2.0

@@ -59,7 +59,8 @@ class Contest:
         self._entries: dict[tuple[Design, int], list[Candidate]] = {}
         training = exam.folds[0].training
         # Enough to choose by, even for a slow plant. Only the finalists see more.
-        self.sample_size = min(max(40 * training.memory, 8000), 32_000)
+        sample_size = min(max(40 * training.memory, 8000), 32_000)
+        self._samples = {fold: fold.training.thinned(sample_size) for fold in exam.folds}
         self.n_independent = 4 * training.n_samples / training.memory
 
     def _toll(self, candidate: Candidate) -> float:
@@ -68,7 +69,7 @@ class Contest:
         toll = size**0.1 * (1 + size / self.n_independent)
         if sum(each.is_silent for each in candidate.models) * 2 > len(candidate.models):
             toll *= 4  # The linear models compete in their own right.
-        if self.exam.period and candidate.design.hidden and not candidate.design.is_affine:
+        if self.exam.period and candidate.design.hidden and candidate.design.reads == "all":
             toll *= 4  # Inputs that come again cannot show whether they were learnt by heart.
         return toll
 
@@ -93,7 +94,7 @@ class Contest:
         return Candidate(stable or (answered[0][0],), answers, errors)
 
     def _sit(self, design: Design, attempt: int, fold: Fold) -> list[Answered]:
-        data = fold.training.thinned(self.sample_size)
+        data = self._samples[fold]
         for restart in range(MOST_RESTARTS if design.hidden else 1):
             key = (design.hidden, design.order, attempt, restart, fold.held_out.spans[0])
             stages = self.teacher(data, *key).stages(design)

@@ -16,7 +16,8 @@ class Design:
     dead_times: tuple[int, ...] = ()  # For each input.
     n_taps: int | None = None  # Samples of each input that are read. None is order + 1.
     increments: bool = False  # Whether the cell gives each output's change.
-    is_affine: bool = False  # Whether the inputs act through the linear path alone.
+    # What the hidden units read: "all", "state" or "inputs". The rest acts through the linear path.
+    reads: str = "all"
     strength: float = 30.0
     unit: Layer = TANH
     # The rest stand in for what `order` and `dead_times` would give.

@@ -46,14 +46,22 @@ def narx(design: Design, data: Recordings, rng: np.random.Generator) -> Draft:
     measured.reverse()
     table, targets = lag_table(data, measured)
     whitening = _whitening(table, 1e-3)
-    if design.is_affine and n_fed_back:  # Its first axes must then hold nothing of the inputs.
+    if (
+        design.reads == "state" and n_fed_back
+    ):  # Its first axes must then hold nothing of the inputs.
         whitening = block_diag(*(_whitening(part, 1e-3) for part in np.hsplit(table, [n_fed_back])))
     linear = np.linalg.lstsq(np.c_[table @ whitening, np.ones(len(table))], targets, rcond=1e-9)[0]
-    sources = [*builder.inputs, *builder.upcoming(n_outputs, len(measured) + sum(design.hidden))]
+    # The shortest list of delays sets how often the network can read all of the inputs.
+    taps = [list(map(Link, builder.inputs, lags)) for lags in zip(*design.input_lags, strict=False)]
+    n_copies = len(taps) if design.reads == "inputs" else 1
+    sources = [
+        *builder.inputs,
+        *builder.upcoming(n_outputs, len(measured) + n_copies * sum(design.hidden)),
+    ]
     white = builder.fix([Link(sources[signal], delay) for signal, delay in measured], whitening)
     paces = _paces(data.outputs[data.samples])
     outputs = add_nonlinear_path(
-        builder, lagged(white, 0), n_fed_back, linear.astype(float), paces, design, rng
+        builder, lagged(white, 0), n_fed_back, taps, linear.astype(float), paces, design, rng
     )
     return builder.finish(outputs)
 
@@ -111,5 +119,5 @@ def state_space(
     signals = builder.upcoming(n_outputs + n_states, sum(design.hidden))
     links = [*lagged(signals[n_outputs:], 1), *map(Link, builder.inputs, design.dead_times)]
     paces = np.append(_paces(data.outputs[data.samples]), _paces(states @ encode))
-    add_nonlinear_path(builder, links, n_states, system, paces, design, rng)
+    add_nonlinear_path(builder, links, n_states, [links[n_states:]], system, paces, design, rng)
     return builder.finish(signals[:n_outputs])

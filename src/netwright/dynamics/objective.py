@@ -1,6 +1,7 @@
 """The error of a cell in free run, as a function of its free parameters."""
 
 import functools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -135,7 +136,7 @@ class SequenceObjective:
     def penalty(self, parameters: Floats) -> tuple[float, Vector]:
         """The factor on L, and the gradient of its logarithm."""
         pull = self._strengths * parameters
-        return float(np.exp(min(float(pull @ parameters), 100))), 2 * pull
+        return math.exp(min(float(pull @ parameters), 100)), 2 * pull
 
     def value(self, parameters: Floats) -> float:
         value = self.loss(parameters) * self.penalty(parameters)[0]

@@ -56,7 +56,7 @@ def _best_of(choices: list[Member], data: Recordings, length: int) -> Member:
         errors = member.follow(inputs, measured, period=length).predicted - outputs
         squares = np.where(np.isnan(outputs), 0, errors**2).reshape(-1, length, errors.shape[1])
         near, far = squares[:, warm // 2 : warm + 1].sum(), squares[:, warm:].sum()
-        return np.nan_to_num((near + _LEAST_NOISE) * (far + _LEAST_NOISE), nan=np.inf)
+        return np.inf if np.isnan(near + far) else (near + _LEAST_NOISE) * (far + _LEAST_NOISE)
 
     return min(choices, key=rating)
 

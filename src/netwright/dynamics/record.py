@@ -20,6 +20,7 @@ _NAMES = {
     "full": "fully recurrent",
     "continuous": "continuous-time",
 }
+_READS = {"all": [], "state": ["linear in the inputs"], "inputs": ["linear in the state"]}
 
 
 def _spelt(lags: Sequence[int]) -> str:
@@ -41,7 +42,7 @@ def _describe(trained: Trained, inputs: Sequence[str], outputs: Sequence[str]) -
     elif design.kind == "state-space":
         parts.append(counted(design.states(len(outputs)), "state"))
         parts += [f"dead time {_spelt(design.dead_times)}"] * any(design.dead_times)
-    parts += ["increments"] * design.increments + ["linear in the inputs"] * design.is_affine
+    parts += ["increments"] * design.increments + _READS[design.reads]
     is_open = trained.horizon == 1 and design.kind == "narx"
     parts.append("open loop" if is_open else f"horizon {trained.horizon:,}")
     return f"{_NAMES[design.kind]} ({'; '.join(parts)})"

@@ -83,7 +83,7 @@ def with_linear_path(contest: Contest, brief: Brief, linear: Sequence[Design]) -
         order = brief.design.order if "order" in brief.fixed else 1
         design = replace(brief.design, hidden=hidden, order=order)
         design = replace(design, dead_times=each.dead_times, increments=each.increments)
-        forms = brief.varied(design, is_affine=[bool(each.dead_times)])
+        forms = brief.varied(design, reads=["state"] if each.dead_times else [])
         first = orders[1 : 3 - each.increments] + ([] if each.dead_times else [each.order])
         best = contest.enter(one for form in forms for one in brief.varied(form, order=first))
         if best.design.order > 2 or each.order > 3 or not is_short:
@@ -103,7 +103,7 @@ def _neighbours(brief: Brief, design: Design) -> list[Design]:
     timings = [(0,) * len(dead), tuple(max(each - 1, 0) for each in dead)]
     strengths = [s for s in (design.strength / 6, design.strength * 6) if 0.5 < s < 2000]
     choices = brief.varied(design, strength=strengths, unit=_UNITS, dead_times=timings)
-    choices += brief.varied(design, is_affine=[not design.is_affine] if dead else [])
+    choices += brief.varied(design, reads=["all", "state", "inputs"] if dead else [])
     if design.kind == "narx" and dead and "n_taps" not in brief.fixed:
         choices += brief.varied(design, n_taps=[n_taps + 1, n_taps - 1 or 1])
         later = replace(later, n_taps=n_taps - 1 or 1)

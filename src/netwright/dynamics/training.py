@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -49,6 +50,7 @@ class Trained:
     horizon: int = 1
     is_longest: bool = False  # Whether more data would have made that horizon longer.
     losses: tuple[float, ...] = ()
+    has_converged: bool = False  # At that horizon.
     stopped: bool = False  # By a callback, a stop rule, or a loss that is not finite.
 
     @property
@@ -59,6 +61,9 @@ class Trained:
             self.design.hidden and self.strengths.any() and not self.design.is_classical
         )
         return has_path and self.strengths @ weights**2 < 1e-3 * self.design.strength
+
+
+_LINEAR_STARTS = WeakKeyDictionary[Recordings, dict[tuple[Design, bool], Trained]]()
 
 
 class Teacher:
@@ -79,6 +84,8 @@ class Teacher:
         trained, method = self._start(design), self._method
         horizons = self.horizons(trained)
         for horizon in horizons:
+            if trained.has_converged and horizon == trained.horizon:
+                return
             trained = self.further(trained, horizon, 15 if horizon < horizons[-1] else 30)
             trained = replace(trained, is_longest=horizon == horizons[-1])
             # A drift that a short run cannot see adds up in a long one.
@@ -124,9 +131,7 @@ class Teacher:
         elif design.kind == "narx":
             draft = lagged.narx(design, data, self._rng)
         else:
-            linear = replace(design, kind="narx", hidden=(), increments=False)
-            *_, start = Teacher(data.thinned(8000), Method(), self._rng).stages(linear)
-            draft = lagged.state_space(design, data, start.member, self._rng)
+            draft = lagged.state_space(design, data, self._linear(design, data), self._rng)
         member = Member.untrained(draft.cell)
         if design.increments:
             member = member.summed(scales)
@@ -134,6 +139,14 @@ class Teacher:
             member = replace(member, spread=0 * member.spread, drift=0 * member.drift)
         trained = Trained(design, member, design.strength * draft.strengths)
         return self._with_filter(trained) if design.kind == "state-space" else trained
+
+    def _linear(self, design: Design, taught: Recordings) -> Member:
+        """The linear NARX of the same order. Designs that are tried on the same spans share it."""
+        linear = Design(order=design.order, dead_times=design.dead_times)
+        known, key = _LINEAR_STARTS.setdefault(self._data, {}), (linear, design.increments)
+        if key not in known:
+            *_, known[key] = Teacher(taught.thinned(8000), Method(), self._rng).stages(linear)
+        return known[key].member
 
     def _taught(self, design: Design) -> tuple[Recordings, Doubles]:
         """What the cell's own outputs should be, and the scale that takes them to the data's."""
@@ -174,9 +187,8 @@ class Teacher:
             stopped = asks_to_stop() or not np.isfinite(run.losses[-1:]).all()
         cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
         member, losses = replace(trained.member, cell=cell), (*trained.losses, *run.losses)
-        return self._with_filter(
-            replace(trained, member=member, horizon=horizon, losses=losses, stopped=stopped)
-        )
+        trained = replace(trained, member=member, horizon=horizon, losses=losses, stopped=stopped)
+        return self._with_filter(replace(trained, has_converged=bool(run.stop_reason)))
 
     def _begin(self, trainer: Trainer, objective: Any) -> Run:
         if not isinstance(trainer, MiniBatchTrainer):

@@ -83,7 +83,7 @@ def _require_suitable(trainer: Trainer | None) -> None:
 def read_brief(model: Any, recorded: Recorded, kind: str, **fixed: Any) -> Brief:
     """The design with what the user has set, and plain values for the rest."""
     if not is_auto(model.hidden):
-        fixed |= {"hidden": read_hidden(model.hidden), "is_affine": False}
+        fixed |= {"hidden": read_hidden(model.hidden), "reads": "all"}
     if not is_auto(model.activation):
         fixed["unit"] = arguments.read_activation(model.activation)
     if not is_auto(model.regularization):
