@@ -176,3 +176,14 @@ def test_jitter_moves_a_signal_by_whole_samples():
 def test_sizes_are_checked_before_a_kernel_sees_them(build, message):
     with pytest.raises(NetwrightError, match=message):
         build()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_convolution_skips_the_zero_deltas_that_max_pooling_leaves(seed):
+    rng = np.random.default_rng(seed)
+    channels, maps, tall, wide = (int(size) for size in rng.integers((22, 1, 2, 3), (40, 20, 4, 6)))
+    shape = (channels, tall + int(rng.integers(1, 5)), wide + int(rng.integers(1, 5)))
+    layer = Convolution(shape, maps, (tall, wide))
+    layers = (Slope(), layer, Pool(layer.out_shape, (2, 2)), Activation("relu"), Dense(2))
+    network = Network.random(math.prod(shape), layers, rng)
+    assert_passes_match(network, int(rng.choice([2, 33])), rng)

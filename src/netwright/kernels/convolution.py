@@ -4,8 +4,7 @@ A line of a plane is one stretch of memory, for all the rows of a chunk. So the 
 product whose right factor slides over the input, with nothing copied and no case for a lone row.
 """
 
-from typing import NamedTuple
-
+from netwright.kernels import sparse_convolution
 from netwright.kernels.compiler import inlined, inner
 from netwright.kernels.frames import (
     ACCUMULATE,
@@ -17,45 +16,13 @@ from netwright.kernels.frames import (
     Op,
     pitch_of,
 )
-from netwright.kernels.machine import Floats
 from netwright.kernels.matrices import Matrix, Shape, corner
+from netwright.kernels.planes import Planes, clear, convolution_layout
 from netwright.kernels.tiles import ADD, BIAS, DOT_COLUMNS, TILE_VECTORS, dot_tile, multiply_tile
 from netwright.kernels.vectors import filled, first, lanes_of, load, store, total
 
 Repeat = tuple[int, int, int]  # A count, and how far the left and the right factor move each time.
-_BAND = (
-    1024  # Numbers of each plane in a tile of the gradient, which then stays in the first cache.
-)
-
-
-class Planes(NamedTuple):
-    """Where the planes of an image lie in a signal."""
-
-    start: int
-    number: int
-    height: int
-    line: int  # Numbers in a line,
-    size: int  # and in a plane.
-
-
-@inlined
-def planes_at(unit: int, number: int, height: int, width: int, pitch: int) -> Planes:
-    return Planes(unit * pitch, number, height, width * pitch, height * width * pitch)
-
-
-@inlined
-def clear(signal: Floats, start: int, count: int) -> None:
-    for i in range(0, count, lanes_of(signal)):
-        store(signal, start + i, filled(signal, 0.0), count - i)
-
-
-@inlined
-def _layout(op: Op, pitch: int) -> tuple[Planes, Planes, int, int]:
-    """The input, the output, and the window's height and width."""
-    channels, height, width = op.shape
-    tall, wide, maps = int(op.details[0]), int(op.details[1]), int(op.details[2])
-    target = planes_at(op.target, maps, height - tall + 1, width - wide + 1, pitch)
-    return planes_at(op.source, channels, height, width, pitch), target, tall, wide
+_BAND = 1024  # Numbers of each plane in a tile of the gradient, which stays in the first cache.
 
 
 @inner
@@ -78,7 +45,7 @@ def _slide(
 def forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
     values, weights = pointer[0].values, pointer[0].weights
     pitch = pitch_of(values, rows)
-    source, target, tall, wide = _layout(op, pitch)
+    source, target, tall, wide = convolution_layout(op, pitch)
     tap = source.number * target.number
     down, across = (tall, wide * tap, source.line), (wide, tap, pitch)
     through = (source.number, target.number, source.size)
@@ -95,7 +62,7 @@ def forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
 
 @inner
 def _add_gradient(frame: Frame, op: Op, pitch: int) -> None:
-    source, target, tall, wide = _layout(op, pitch)
+    source, target, tall, wide = convolution_layout(op, pitch)
     maps, tap = target.number, source.number * target.number
     # A tile's rows are channels or, if those are too few to fill it, the taps of one line.
     across, through = (wide, tap, pitch), (source.number, maps, source.size)
@@ -120,16 +87,20 @@ def _add_gradient(frame: Frame, op: Op, pitch: int) -> None:
                         shape = (count - row, maps - o, target.line)
                         covered = dot_tile((out, inputs, deltas, out), shape, ADD, lines)
                 row += covered
-    for o in range(maps):
+
+
+@inlined
+def _add_bias_gradient(frame: Frame, target: Planes, biases: int) -> None:
+    for o in range(target.number):
         sums = filled(frame.deltas, 0.0)
         for i in range(0, target.size, lanes_of(frame.deltas)):
             sums += first(load(frame.deltas, target.start + o * target.size + i), target.size - i)
-        frame.gradient[op.weights + tall * wide * tap + o] += total(sums)
+        frame.gradient[biases + o] += total(sums)
 
 
 @inner
 def _write_jacobian(frame: Frame, op: Op, pitch: int) -> None:
-    source, target, tall, wide = _layout(op, pitch)
+    source, target, tall, wide = convolution_layout(op, pitch)
     fan_in = tall * wide * source.number
     for k in range(fan_in + 1):
         tap, channel = divmod(k, source.number)
@@ -152,11 +123,15 @@ def _write_jacobian(frame: Frame, op: Op, pitch: int) -> None:
 def backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
     frame = pointer[0]
     pitch = pitch_of(frame.values, rows)
-    source, target, tall, wide = _layout(op, pitch)
+    source, target, tall, wide = convolution_layout(op, pitch)
     tap = source.number * target.number
     if mode & GRADIENT:
         if not mode & ACCUMULATE:
             clear(frame.gradient, op.weights, tall * wide * tap + target.number)
+        _add_bias_gradient(frame, target, op.weights + tall * wide * tap)
+        if mode & (UPSTREAM | JACOBIAN) == UPSTREAM and sparse_convolution.pays(frame, op, pitch):
+            sparse_convolution.backward(frame, op, pitch)
+            return
         _add_gradient(frame, op, pitch)
     if mode & JACOBIAN:
         _write_jacobian(frame, op, pitch)

@@ -7,9 +7,9 @@ import cmath
 import math
 
 from netwright.kernels.compiler import inner
-from netwright.kernels.convolution import clear
 from netwright.kernels.frames import FramePointer, Op, pitch_of
 from netwright.kernels.machine import Floats
+from netwright.kernels.planes import clear
 from netwright.kernels.vectors import filled, lanes_of, load, sqrt, store, where
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from netwright.kernels.compiler import inlined, inner
-from netwright.kernels.convolution import clear
 from netwright.kernels.frames import NOISE, FramePointer, Op, pitch_of
 from netwright.kernels.machine import Floats
+from netwright.kernels.planes import clear
 from netwright.kernels.random import RandomState, next_bits
 from netwright.kernels.vectors import (
     INT32,

@@ -8,7 +8,7 @@ import numpy as np
 
 from netwright.base.errors import NetwrightError
 from netwright.base.options import require_choice, require_count, require_flag, require_number
-from netwright.kernels import convolution, pooling, spectra, tricks, warps
+from netwright.kernels import convolution, pooling, sparse_convolution, spectra, tricks, warps
 from netwright.network.layers import Layer, Weights
 
 Shape = tuple[int, int, int]  # Channels, height and width.
@@ -90,6 +90,9 @@ class Convolution(ImageLayer):
     @property
     def fan_in(self) -> int:
         return self.shape[0] * math.prod(self.window)
+
+    def n_scratch(self, n_in: int) -> int:
+        return sparse_convolution.room(self.shape, self.window, self.out_shape)
 
     def n_weights(self, n_in: int) -> int:
         return (self.fan_in + 1) * self.maps

@@ -43,6 +43,10 @@ class Layer:
         """Units that the forward kernel keeps for the backward one."""
         return 0
 
+    def n_scratch(self, n_in: int) -> int:
+        """Numbers that the backward kernel works in, if it needs more than a dense layer's."""
+        return 0
+
     def n_weights(self, n_in: int) -> int:
         return 0
 

@@ -17,7 +17,7 @@ from netwright.network.layers import Activation, CustomActivation, Dense, Kernel
 
 _RELU = Activation("relu")
 _NO_GEOMETRY = ((0, 0, 0), ())
-_IMAGE_BYTES = 2**22  # For a chunk of images. Their tiles are full even with one vector of rows.
+_IMAGE_BYTES = 2**21  # For a chunk of images. Their tiles are full even with one vector of rows.
 (_N_DETAILS,) = OP["details"].shape
 
 
@@ -43,7 +43,7 @@ class Program:
 
     def __init__(self, n_inputs: int, dtype: DTypeLike, *, backward: bool) -> None:
         self.n_inputs, self.dtype, self._backward = n_inputs, np.dtype(dtype), backward
-        self.n_units = self.n_weights = self._next_unit = 0
+        self.n_units = self.n_weights = self._next_unit = self._n_scratch = 0
         self._reserve(n_inputs)
         self._first_free = self._next_unit
         self._records: list[tuple[Any, ...]] = []
@@ -84,6 +84,7 @@ class Program:
             settings = (setting, fused[place - 1], fused[place + 1])
             self._append((layer.kernels[0], backward), callback, units, settings, layer.geometry)
             self.n_weights += layer.n_weights(width)
+            self._n_scratch = max(self._n_scratch, layer.n_scratch(width))
             source, width = target, n_out
         return source
 
@@ -138,7 +139,7 @@ class Program:
             # A single backward pass may overwrite the values, which halves the cache it needs.
             deltas=buffer(len(values), dtype) if jacobian else values,
             jacobian=buffer(self.n_weights * pitch * jacobian, dtype),
-            scratch=buffer(PANEL * pitch * both_ways, dtype),
+            scratch=buffer(max(PANEL * pitch, self._n_scratch) * both_ways, dtype),
             counting=COUNTING,
             random=np.zeros(1, np.uint64),
             chunk=pitch,
