@@ -8,7 +8,6 @@ import typer
 
 import netwright as nw
 from netwright.base.errors import NetwrightError
-from netwright.base.schema import Column, Schema
 from netwright.cli import options, terminal
 
 
@@ -37,6 +36,7 @@ def export(
         typer.Option(help="Of the arithmetic in c and onnx."),
     ] = None,
     as_json: options.AsJson = False,
+    time: options.Time = "auto",
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -55,8 +55,7 @@ def export(
     fitted = nw.load(model)
     with terminal.compile_notice():
         if to == "c-fixed":
-            file_options = FileOptions(sheet, encoding, decimal, header_row)
-            X, y = (None, None) if data is None else _rows(fitted, data, file_options)
+            X, y = _read(fitted, data, FileOptions(sheet, encoding, decimal, header_row), time)
             report = nw.export.to_fixed_c(fitted, output, name, X=X, y=y, tolerance=tolerance)
         else:
             write = nw.export.to_c if to == "c" else nw.export.to_onnx
@@ -72,31 +71,50 @@ def export(
             terminal.show(line)
 
 
-def _rows(model: Any, path: str, file_options: Any) -> tuple[Any, Any]:
-    """The model's inputs, and its targets if the file has them."""
+def _read(model: Any, path: str | None, file_options: Any, time: str) -> tuple[Any, Any]:
+    from netwright.export.writing import require_exportable
+
+    if path is None:
+        return None, None
+    require_exportable(model)
+    if hasattr(model, "system_"):
+        table, X, y = _recording(model, path, file_options, time)
+    else:
+        table, X, y = _rows(model, path, file_options)
+    for note in table.notes:
+        terminal.note(note)
+    if y is None:
+        terminal.note(f"{table.source} lacks the target, so the model's error is not measured.")
+    return X, y
+
+
+def _recording(model: Any, path: str, file_options: Any, time: str) -> tuple[Any, Any, Any]:
+    """The file as a table, the model's inputs, and its outputs if the file has them."""
+    from netwright.data import read_recording_for
+
+    found = read_recording_for(model, path, time=options.time_column(time), options=file_options)
+    return found.table, found.table.frame.height if found.u is None else found.u, found.y
+
+
+def _rows(model: Any, path: str, file_options: Any) -> tuple[Any, Any, Any]:
+    """The same for a table model. Rows with no target are left out, unless all are so."""
     import polars as pl
 
     from netwright.data import load_table, names, targets
     from netwright.data.columns import extract
 
-    is_dynamic, wanted = hasattr(model, "system_"), model.target_names_
-    schema = getattr(model, "schema_", None) or Schema(
-        model.input_names_, tuple(map(Column, model.input_names_)), model._inputs.named
-    )
+    schema, wanted = model.schema_, model.target_names_
     expected = [*(column.name for column in schema.columns), *wanted]
     table = load_table(path, file_options, expected, lambda first: first.not_numbers(schema))
-    X = table.for_model(schema, wanted).frame if schema.names else table.frame.height
+    inputs = table.for_model(schema, wanted)
     with table.located():  # Only here can a faulty cell be traced to its row.
-        model._inputs.read(X) if is_dynamic else extract(schema, X)
+        extract(schema, X := inputs.frame)
         if any(names.find(name, table.frame.columns) is None for name in wanted):
-            terminal.note(f"{table.source} lacks the target, so the model's error is not measured.")
-            return X, None
+            return inputs, X, None
         classes = getattr(model, "classes_", None)
         task: targets.Task = "regression" if classes is None else "classification"
         y = targets.read(table.frame[table.select(wanted)], table.notation, task)[0]
         if classes is not None:
             y = targets.among(classes.tolist(), y.to_series()).to_frame()
     known = y.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-    if not known.any():
-        return X, None
-    return (X, y) if isinstance(X, int) or is_dynamic else (X.filter(known), y.filter(known))
+    return (inputs, X.filter(known), y.filter(known)) if known.any() else (inputs, X, None)

@@ -107,6 +107,16 @@ def flash_bytes(graph: Graph, classifies: bool = False) -> int:
     return FixedC(quantize_subject(subject, frugal=False)).flash_bytes
 
 
+def require_exportable(model: Any) -> None:
+    kind = None if isinstance(model, type) else getattr(model, "_kind", None)
+    if kind not in ("regressor", "classifier", "conv", "narx", "recurrent"):
+        raise NetwrightError(
+            f"A {type(model).__name__} cannot be exported. Export takes a fitted regressor, "
+            "classifier or dynamic model."
+        )
+    check_is_fitted(model)
+
+
 def _subject_of(model: Any, name: str = "model") -> Subject:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
         raise NetwrightError(
@@ -115,13 +125,7 @@ def _subject_of(model: Any, name: str = "model") -> Subject:
         )
     if name.lower() in _INCLUDED:
         raise NetwrightError(f"{name}.h would hide a standard header. Give another `name=`.")
-    kind = None if isinstance(model, type) else getattr(model, "_kind", None)
-    if kind not in ("regressor", "classifier", "conv", "narx", "recurrent"):
-        raise NetwrightError(
-            f"A {type(model).__name__} cannot be exported. Export takes a fitted regressor, "
-            "classifier or dynamic model."
-        )
-    check_is_fitted(model)
+    require_exportable(model)
     if hasattr(model, "system_"):
         return DynamicSubject.of(model)
     return TableSubject.of(model.graph_, classifies=model._classifies, model=model)
