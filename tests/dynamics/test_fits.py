@@ -68,6 +68,17 @@ def test_a_state_space_net_learns_a_saturation_between_two_filters():
     assert error_on(model, *record(500, 1)) < 0.02 < model.linear_rmse_[0] / 4
 
 
+def test_a_dead_zone_before_a_filter_is_learnt_by_shaping_the_input():
+    def record(n_samples, seed):
+        u = plants.held_noise(n_samples, np.random.default_rng(seed), 3)
+        return u, lfilter([0, 0.3], [1, -0.7], u - np.clip(u, -0.4, 0.4))
+
+    u, y = record(200, 0)
+    model = nw.NARX(output_lags=1, input_lags=2, random_state=0)
+    model.fit(u, y + np.random.default_rng(1).normal(0, 0.02, 200))
+    assert error_on(model, *record(500, 1)) < 0.012 < model.linear_rmse_[0] / 3
+
+
 def test_several_recordings_inputs_and_outputs_with_lags_by_name():
     import pandas as pd
 

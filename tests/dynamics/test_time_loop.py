@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from plants import CELLS, random_cell, run_cell
 from reference import differences
 from scipy.optimize import brentq
+from scipy.signal import lfilter
 from scipy.special import expit
 
 import netwright as nw
@@ -41,9 +42,18 @@ def test_a_run_agrees_with_a_plain_loop(name):
     )
 
 
-def test_a_long_run_carries_its_state_from_block_to_block():
-    model = nw.RecurrentNet.from_weights([[[1]]], [[[1]]], activations="linear")
-    assert_allclose(model.simulate(np.ones(5000)), np.arange(1, 5001))
+@pytest.mark.parametrize("pole", [0.5, 0.97, 0.999, 1.0])
+def test_a_long_run_is_exact_however_long_the_model_remembers(pole):
+    model = nw.RecurrentNet.from_weights([[[1]]], [[[pole]]], activations="linear")
+    u = np.random.default_rng(0).normal(size=70_001)
+    assert_allclose(model.simulate(u), lfilter([1], [1, -pole], u), rtol=0, atol=1e-10)
+
+
+def test_a_long_run_keeps_a_latch_that_was_set_long_ago():
+    model = nw.RecurrentNet.from_weights([[[5]]], [[[3]]])
+    u = np.zeros(9000)
+    u[[700, 5000]] = -1, 1
+    assert_allclose(np.sign(model.simulate(u)), np.repeat([0, -1, 1], [700, 4300, 4000]))
 
 
 @pytest.mark.parametrize("free_starts", [False, True])

@@ -152,11 +152,10 @@ def _fit(recordings: list["Recording"], kind: str, seed: int, settings: dict[str
     from netwright.models.recorded import RecordingError
 
     first, sample_time = recordings[0], _sample_time(recordings)
-    u, y = (
-        None if first.u is None else [each.u for each in recordings],
-        [each.y for each in recordings],
-    )
-    labels = first.y is not None and first.y.dtypes[0] == pl.String
+    u = None if first.u is None else [each.u for each in recordings]
+    frames = [each.y for each in recordings if each.y is not None]
+    y = [frame.to_series() if frame.width == 1 else frame for frame in frames]
+    labels = frames[0].dtypes[0] == pl.String
     model = _estimator(kind, settings, labels=labels)
     with terminal.compile_notice(), terminal.progress_bar("Identifying") as advance:
         settings = settings | {"callbacks": [lambda progress: advance(progress.fraction)]}

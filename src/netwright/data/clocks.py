@@ -55,6 +55,10 @@ def find(table: Table, taken: Collection[str]) -> str | None:
     return None
 
 
+def _slope(times: Times) -> float:
+    return float(np.polyfit(np.arange(len(times)), times - times[0], 1)[0])
+
+
 def _are_rounded(times: Times, steps: Times) -> bool:
     """Whether these are even times written with too few digits: two steps, in a regular mix."""
     places, resolution = np.arange(len(times)), np.ptp(steps)
@@ -64,8 +68,7 @@ def _are_rounded(times: Times, steps: Times) -> bool:
         return False
     if np.abs(steps - steps.min() - resolution * is_longer).max() > resolution / 20:
         return False
-    since = times - times[0]
-    return bool(np.ptp(since - places * np.polyfit(places, since, 1)[0]) < 1.1 * resolution)
+    return bool(np.ptp(times - times[0] - places * _slope(times)) < 1.1 * resolution)
 
 
 def sample_time(times: Times, name: str) -> float | None:
@@ -77,7 +80,7 @@ def sample_time(times: Times, name: str) -> float | None:
     usual = float(np.median(steps))
     is_odd = ~(np.abs(steps - usual) < _JITTER * usual)
     if not is_odd.any() or _are_rounded(times, steps):
-        return float(f"{steps.mean():.6g}")
+        return float(f"{_slope(times):.6g}")
     if usual < 0:
         raise DataError(f"the times in {quoted(name)} run backwards. Put the earliest row first.")
     at = int(np.argmax(steps < 0) if (steps < 0).any() else np.argmax(is_odd))

@@ -74,9 +74,11 @@ def _unjudged(data: Recordings, settings: Settings, listener: Listener | None) -
 
 
 def _search(contest: Contest, settings: Settings) -> None:
-    first = settings.briefs[0]
-    linear = [] if settings.method.labels else search.linear_models(contest, first)
-    for brief in settings.briefs:
+    briefs, linear = list(settings.briefs), []
+    if not settings.method.labels:
+        briefs = [search.with_dead_times(contest, brief) for brief in briefs]
+        linear = search.linear_models(contest, briefs[0])
+    for brief in briefs:
         if brief.design.is_classical:
             search.classical(contest, brief)
         else:
@@ -126,5 +128,7 @@ def fit(data: Recordings, settings: Settings) -> Outcome:
     listener = Announcer(settings.callbacks, expected) if settings.callbacks else None
     with serial_blas():
         outcome = (_judged if settings.validate else _unjudged)(data, settings, listener)
-    models = [replace(each, member=with_peaks(each.member, data)) for each in outcome.models]
+    models = [
+        replace(each, member=with_peaks(each.member, data, each.design)) for each in outcome.models
+    ]
     return outcome._replace(models=models)

@@ -18,6 +18,8 @@ from netwright.kernels.matrices import Indices
 from netwright.network import callbacks
 
 _BLOCK = 2048  # Steps on the tape at a time.
+_PIECES = (256, 2048)  # Lengths within which a model may forget where it started.
+_ROUNDING = 1e-12
 _NONE = np.empty((0, 0))
 
 
@@ -93,7 +95,7 @@ class Member:
         if not len(segments):
             return outputs
         longest = int(np.max(segments["end"] - segments["first"]))
-        is_chain = (segments["heir"] > np.arange(len(segments))).any()
+        is_chain = (segments["heir"] == np.arange(len(segments)) + 1).any()
         together = 1 if is_chain or longest > 16 * _BLOCK else min(len(segments), 16)
         frame, tape = (
             self.loop.frame(self.cell.weights, together),
@@ -110,12 +112,42 @@ class Member:
 
     def run(self, inputs: Doubles, state: Doubles) -> Doubles:
         """The outputs of one free run, in memory that does not grow with its length."""
-        firsts = np.arange(0, len(inputs), _BLOCK)
-        segments = np.empty(len(firsts), loop.SEGMENT)
-        segments["first"] = segments["scored"] = firsts
-        segments["end"] = np.minimum(firsts + _BLOCK, len(inputs))
-        segments["heir"] = np.arange(len(firsts)) + 1
-        return self.play(inputs, segments, np.tile(state, (len(firsts) + 1, 1)))
+        outputs, done = np.empty((len(inputs), len(self.cell.outputs))), 0
+        for length in _PIECES:
+            while (size := min((len(inputs) - done) // length, 256) * length) >= 8 * length:
+                part, state = self._side_by_side(inputs[done : done + size], state, length)
+                outputs[done : done + len(part)] = part
+                done += len(part)
+                if len(part) < size:
+                    break
+        outputs[done:] = self.chain(inputs[done:], state, np.empty(0, np.intp))[0]
+        return outputs
+
+    def _side_by_side(
+        self, inputs: Doubles, state: Doubles, length: int
+    ) -> tuple[Doubles, Doubles]:
+        """The start of a run, and the state after it, with all of its pieces run at once.
+
+        A stable model forgets, so running the piece before from any state gives each its start.
+        The result ends at the first piece whose true last state shows that it had not.
+        """
+        count = len(inputs) // length
+        segments = _segments(np.arange(count + 1) * length, heirs=count + 1 + np.arange(count))
+        states = np.tile(state, (2 * count + 1, 1))
+        self.play(inputs, segments, states)
+        states[1 : count + 1] = states[count + 1 :]
+        outputs = self.play(inputs, segments, states)
+        with np.errstate(invalid="ignore"):
+            misfits = np.abs(states[count + 1 : -1] - states[1:count]).max(axis=1, initial=0)
+        n_right = 1 + int(np.cumprod(misfits < _ROUNDING).sum())
+        return outputs[: n_right * length], states[count + n_right]
+
+    def chain(self, inputs: Doubles, state: Doubles, wanted: Indices) -> tuple[Doubles, Doubles]:
+        """A free run, step after step: its outputs, and the state before each wanted sample."""
+        edges = np.unique([*range(0, len(inputs), _BLOCK), *wanted, len(inputs)])
+        states = np.tile(state, (len(edges), 1))
+        outputs = self.play(inputs, _segments(edges, heirs=np.arange(1, len(edges))), states)
+        return outputs, states[edges.searchsorted(wanted)]
 
     def follow(
         self,
@@ -182,3 +214,10 @@ class Member:
             for values in np.eye(len(self.noise) + 1, len(self.noise))
         ]
         return np.transpose(after[:-1] - after[-1])
+
+
+def _segments(edges: Indices, heirs: Indices) -> NDArray[np.void]:
+    segments = np.empty(len(heirs), loop.SEGMENT)
+    segments["first"] = segments["scored"] = edges[:-1]
+    segments["end"], segments["heir"] = edges[1:], heirs
+    return segments

@@ -13,11 +13,17 @@ from netwright.kernels.matrices import Indices
 
 WARM_UP = 50
 _TRUSTS = 10.0 ** np.arange(-6, 6, 2)  # The model's own noise over that of the measurements.
+_FEW_STATES = 12  # With more, each step of the filter is dear, and it is fitted on fewer.
 _LEAST_NOISE = 1e-12  # Any less, and covariances would lose all of their digits.
 
 
-def states_at(member: Member, data: Recordings, samples: Indices) -> Doubles:
-    """The state before each of these sorted samples, from the measurements before it."""
+def states_at(
+    member: Member, data: Recordings, samples: Indices, *, blind: bool = False
+) -> Doubles:
+    """The state before each of these sorted samples, from the measurements before it.
+
+    A `blind` member runs on the inputs alone, which spares the filter's cubic cost in the states.
+    """
     states, lead = np.empty((len(samples), len(member.rest))), WARM_UP + member.loop.wiring.depth
     origins = np.unique([span.origin for span in data.spans])
     origins = origins[origins.searchsorted(samples, "right") - 1]
@@ -26,7 +32,12 @@ def states_at(member: Member, data: Recordings, samples: Indices) -> Doubles:
     for group in np.split(np.arange(len(samples)), breaks):
         part = slice(max(origins[group[0]], samples[group[0]] - lead), samples[group[-1]] + 1)
         wanted = samples[group] - part.start
-        states[group] = member.follow(data.inputs[part], data.outputs[part], None, wanted).states
+        if blind:
+            states[group] = member.chain(data.inputs[part], member.rest, wanted)[1]
+        else:
+            states[group] = member.follow(
+                data.inputs[part], data.outputs[part], None, wanted
+            ).states
     return states
 
 
@@ -44,11 +55,13 @@ def _with_trust(member: Member, trust: float, errors: Doubles) -> Member:
     return member.refiltered(noise=noise, drift=drift)
 
 
-def _best_of(choices: list[Member], data: Recordings, length: int) -> Member:
+def _best_of(choices: list[Member], data: Recordings, length: int, n_windows: int) -> Member:
     """From cold starts: the one that best foresees a step, and then runs freely."""
     length = min(length, max(span.length for span in data.spans))
     firsts = [at for _, first, end in data.spans for at in range(first, end - length + 1, length)]
-    samples = (np.array(firsts[:: -(-len(firsts) // 12)])[:, None] + np.arange(length)).ravel()
+    samples = (
+        np.array(firsts[:: -(-len(firsts) // n_windows)])[:, None] + np.arange(length)
+    ).ravel()
     inputs, outputs, warm = data.inputs[samples], data.outputs[samples], 2 * length // 3
     measured = np.where((np.arange(len(samples)) % length < warm)[:, None], outputs, np.nan)
 
@@ -79,7 +92,8 @@ def _prior(member: Member, states: Doubles, design: Design) -> Member:
 def fit_filter(member: Member, data: Recordings, design: Design) -> Member:
     """The member with the spread of its states, and as much trust in itself as works best."""
     states, errors = [], []
-    for _, first, end in data.thinned(1024, 8).spans:
+    effort = np.clip(round(12 * (_FEW_STATES / (len(member.cell.tracked) + 1)) ** 2), 1, 12)
+    for _, first, end in data.thinned(256 + 64 * effort, 2 + effort // 2).spans:
         settled = np.arange(min(WARM_UP, (end - first) // 4), end - first)
         followed = member.follow(data.inputs[first:end], data.outputs[first:end], None, settled)
         states.append(followed.states)
@@ -90,15 +104,15 @@ def fit_filter(member: Member, data: Recordings, design: Design) -> Member:
         return member
     member = _prior(member, all_states, design)
     choices = [_with_trust(member, trust, variances) for trust in _TRUSTS]
-    return _best_of(choices, data, WARM_UP + member.loop.wiring.depth)
+    return _best_of(choices, data, WARM_UP + member.loop.wiring.depth, effort)
 
 
-def with_peaks(member: Member, data: Recordings) -> Member:
+def with_peaks(member: Member, data: Recordings, design: Design) -> Member:
     """The member with each signal's largest size in free run, which fixed-point code must hold."""
     cell, sample = member.cell, data.thinned(20_000, 16)
     every_signal = replace(cell, outputs=tuple(range(cell.n_inputs, cell.n_signals)))
     segments = sample.segments(4096, 0, min(WARM_UP, min(s.length for s in sample.spans) // 4))
-    starts = states_at(member, data, segments["first"])
+    starts = states_at(member, data, segments["first"], blind=design.is_classical)
     samples = [np.arange(first, end) for first, _, end, _ in segments.tolist()]
     segments["end"] = np.cumsum(list(map(len, samples)))
     segments["first"] = segments["scored"] = np.append(0, segments["end"][:-1])

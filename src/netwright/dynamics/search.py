@@ -16,7 +16,7 @@ _SERIES_ORDERS = (13, 16, 25, 32)  # Seasons of months or hours.
 _UNITS = (TANH, Activation("silu"))
 _SAMPLES_PER_WEIGHT = 40
 _PLENTY = 4000  # Independent samples.
-_CLEARLY = 0.8  # Of a squared error.
+_CLEARLY, _WORTH_A_ROUND = 0.8, 0.95  # Of a squared error.
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,20 @@ def _affordable(orders: Sequence[int], data: Recordings) -> list[int]:
     return [order for order in orders if order <= max(min(most, 80 // n_signals), 1)]
 
 
+def with_dead_times(contest: Contest, brief: Brief) -> Brief:
+    """The brief with the dead times that the recordings suggest, unless the user has set them."""
+    if "dead_times" in brief.fixed:
+        return brief
+    training, held_out = contest.exam.folds[0]
+    found = dead_times(training.only([*training.spans, *held_out.spans]))
+    return replace(brief, design=replace(brief.design, dead_times=found))
+
+
 def linear_models(contest: Contest, brief: Brief) -> list[Design]:
     """The baseline. Returns the best linear design with increments and without, if both may do."""
     data = contest.exam.folds[0].training
-    whole = data.only([*data.spans, *contest.exam.folds[0].held_out.spans])
     design = replace(brief.design, kind="narx", hidden=(), n_states=None)
-    found = design.dead_times if "dead_times" in brief.fixed else dead_times(whole)
-    design = replace(design, dead_times=found)
+    found = design.dead_times
     orders = _affordable(_ORDERS + (() if found else _SERIES_ORDERS), data)
     if "order" not in brief.fixed:
         design = replace(design, order=min(2, orders[-1]))
@@ -60,7 +67,12 @@ def linear_models(contest: Contest, brief: Brief) -> list[Design]:
         best = contest.enter(brief.varied(each, order=orders[:2]))
         if not bests or best.error <= 4 * bests[0].error:
             bests.append(_climb(contest, brief, best, orders[2:], is_patient=not found))
-    return [best.design for best in bests if best.error <= 4 * min(each.error for each in bests)]
+    least = min(each.error for each in bests)
+    return [
+        best.design
+        for best in bests
+        if best.error <= (1.5 if best.design.increments else 4) * least
+    ]
 
 
 def _climb(
@@ -74,27 +86,40 @@ def _climb(
     return best
 
 
+def _best_order(
+    contest: Contest, brief: Brief, linear: Design, hidden: tuple[int, ...]
+) -> Candidate:
+    """The best of a few forms of network around this linear model, at its best order."""
+    orders = _affordable(_ORDERS, contest.exam.folds[0].training)
+    lowest = brief.design.order if "order" in brief.fixed else 1
+    design = replace(brief.design, hidden=hidden, order=lowest, increments=linear.increments)
+    is_driven = bool(linear.dead_times)
+    forms = brief.varied(replace(design, dead_times=linear.dead_times), reads=["state"] * is_driven)
+    first = orders[1 : 3 - linear.increments] + ([] if is_driven else [linear.order])
+    designs = [each for form in forms for each in brief.varied(form, order=first)]
+    # What a linear model cannot follow may have hidden a dead time from it.
+    designs += brief.varied(brief.varied(design, order=first[:1])[-1], reads=["inputs"] * is_driven)
+    best = contest.enter(designs)
+    may_be_higher = linear.order > 3 and best.design.dead_times == linear.dead_times
+    if best.design.order > 2 or may_be_higher or contest.n_independent >= _PLENTY:
+        return _climb(contest, brief, best, orders[3:], is_patient=False)
+    return best
+
+
 def with_linear_path(contest: Contest, brief: Brief, linear: Sequence[Design]) -> None:
     """NARX or state space: first the order, then one change at a time, and last the size."""
     is_short = contest.n_independent < _PLENTY
-    orders, bests = _affordable(_ORDERS, contest.exam.folds[0].training), list[Candidate]()
     hidden = brief.design.hidden if "hidden" in brief.fixed else (4,) if is_short else (6,)
-    for each in linear:
-        order = brief.design.order if "order" in brief.fixed else 1
-        design = replace(brief.design, hidden=hidden, order=order)
-        design = replace(design, dead_times=each.dead_times, increments=each.increments)
-        forms = brief.varied(design, reads=["state"] if each.dead_times else [])
-        first = orders[1 : 3 - each.increments] + ([] if each.dead_times else [each.order])
-        best = contest.enter(one for form in forms for one in brief.varied(form, order=first))
-        if best.design.order > 2 or each.order > 3 or not is_short:
-            best = _climb(contest, brief, best, orders[3:], is_patient=False)
-        bests.append(best)
-    design = min(bests, key=contest.cost).design
-    if not design.hidden:
+    best = min((_best_order(contest, brief, each, hidden) for each in linear), key=contest.cost)
+    if not hidden:
         return
     for _ in range(2):
-        design = contest.enter(_neighbours(brief, design)).design
-    contest.enter(brief.varied(design, hidden=[(2,), (8,)] if is_short else [(12,)]), attempts=2)
+        earlier, best = best, contest.enter(_neighbours(brief, best.design))
+        if contest.cost(best) > _WORTH_A_ROUND * contest.cost(earlier):
+            break
+    contest.enter(
+        brief.varied(best.design, hidden=[(2,), (8,)] if is_short else [(12,)]), attempts=2
+    )
 
 
 def _neighbours(brief: Brief, design: Design) -> list[Design]:

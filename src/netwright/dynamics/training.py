@@ -225,7 +225,7 @@ class Teacher:
             is_new = np.isin(segments["first"][1:], [span.origin for span in data.spans])
             joined = np.flatnonzero((segments["first"][1:] == segments["end"][:-1]) & ~is_new)
             segments["heir"][joined] = joined + 1
-            starts = states_at(member, data, segments["first"])
+            starts = states_at(member, data, segments["first"], blind=design.is_classical)
             parts = (member.cell, data, segments, starts, trained.strengths)
             return SequenceObjective(*parts, dtype=trainer.precision)
         segments = data.segments(horizon, 0, margin)
@@ -233,6 +233,6 @@ class Teacher:
         is_free = not design.is_classical and n_free <= min(_MOST_FREE_STARTS, data.n_samples / 16)
         if design.is_classical or (horizon >= 8 * WARM_UP and not is_free):
             segments = data.segments(horizon, WARM_UP, margin)
-        starts = states_at(member, data, segments["first"])
+        starts = states_at(member, data, segments["first"], blind=design.is_classical)
         parts = (member.cell, data, segments, starts, trained.strengths)
         return SequenceObjective(*parts, free_starts=is_free)

@@ -40,6 +40,8 @@ def paired(u: Any, y: Any) -> list[tuple[Any, Any]]:
 
 
 def _as_table(signals: Any) -> Any:
+    if type(signals) is np.ndarray and signals.ndim == 2:
+        return signals
     if nw.dependencies.is_into_dataframe(signals):
         return signals
     if nw.dependencies.is_into_series(signals) and isinstance(signals.name, str) and signals.name:
@@ -79,6 +81,8 @@ class Channels:
             )
         if not (count and len(table)):
             return np.empty((len(table), count))
+        if type(table) is np.ndarray and table.dtype.kind in "fiu":  # As a control loop gives it.
+            return table.astype(np.float64)
         schema = Schema(self.names, tuple(map(Column, self.names)), self.named)
         return np.asarray(extract(schema, table), np.float64)
 
@@ -108,7 +112,7 @@ class Channels:
             sample = [sample[name] for name in self.names]
         if sample is None:
             return self.read(None, 1)
-        is_frame = nw.dependencies.is_into_dataframe(sample)
+        is_frame = hasattr(sample, "columns")
         return self.read(sample if is_frame else np.reshape(sample, (1, -1)), 1, gaps=gaps)
 
     def refuse_spikes(self, values: Doubles) -> None:
