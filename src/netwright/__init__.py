@@ -60,6 +60,7 @@ __all__ = [
     "load",
     "optimize",
     "penalties",
+    "report",
     "trainers",
     "views",
 ]
@@ -80,6 +81,7 @@ _HOMES = {
     "compare": "models.racing",
     "identify": "models.identifying",
     "load": "models.files",
+    "report": "views.reports.report",
 }
 
 

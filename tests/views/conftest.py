@@ -38,3 +38,18 @@ def tab(browser):
     yield context.new_page()
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def drawn(tab):
+    """Open a saved page, wait until every figure is drawn, and give the tab."""
+
+    def drawn(path):
+        tab.goto(path.resolve().as_uri())
+        tab.wait_for_function(
+            "() => Bokeh.documents.filter((doc) => doc.is_idle).length"
+            " === document.querySelectorAll('.plot').length"
+        )
+        return tab
+
+    return drawn

@@ -119,14 +119,13 @@ def test_mistakes_are_named(plane):
             attempt()
 
 
-def test_a_saved_page_draws_offline_and_keeps_names_as_text(plane, tab, tmp_path):
+def test_a_saved_page_draws_offline_and_keeps_names_as_text(plane, drawn, tmp_path):
     X, heights, labels, regressor, classifier = plane
     charts = [nw.views.errors(regressor), nw.views.network(classifier, X, labels, row=0)]
     for model, y in (regressor, heights), (classifier, labels):
         charts += [nw.views.surface(model, X, y), nw.views.predictions(model, X, y)]
     page.save(tmp_path / "all.html", NASTY[1], page.element("h1", NASTY[1]), *charts)
-    tab.goto((tmp_path / "all.html").as_uri())
-    tab.wait_for_function("() => Bokeh.documents.filter((doc) => doc.is_idle).length === 6")
+    tab = drawn(tmp_path / "all.html")
     assert tab.title() == tab.inner_text("h1") == NASTY[1]
     assert tab.locator("img").count() == 0
     views = "[...Bokeh.index.all_views()].map((view) => view.model.type)"

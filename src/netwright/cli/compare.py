@@ -57,6 +57,7 @@ def compare(
     validation: options.Validation = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
+    figure: options.Figure = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -66,8 +67,10 @@ def compare(
     """Race trainers, or values of a setting, from the same first weights."""
     from netwright.base.cluster import connected
     from netwright.cli import summary
+    from netwright.cli.output import check_page
     from netwright.data import FileOptions, training
 
+    check_page(figure, [data])
     settings = options.arguments(
         hidden=hidden,
         activation=activation,
@@ -115,10 +118,8 @@ def compare(
     found = summary.with_file_rows(notes, rows.inputs.rows.gather(wild).to_list())
     for note in dict.fromkeys([*rows.inputs.notes, *found]):
         terminal.note(note)
-    entrants = [
-        _summary(label.removesuffix(f" epochs={epochs}"), laps) for label, laps in results.items()
-    ]
-    entrants.sort(key=_rank)
+    results = {label.removesuffix(f" epochs={epochs}"): laps for label, laps in results.items()}
+    entrants = sorted((_summary(label, laps) for label, laps in results.items()), key=_rank)
     facts = {
         "metric": "error rate" if classifies else "rmse/sd",
         "linear_error": _median([lap.linear_error for lap in every_lap]),
@@ -126,6 +127,11 @@ def compare(
         "entrants": entrants,
     }
     (terminal.show_json if as_json else _show)(facts)
+    if figure:
+        unit = "Share of wrong classes" if classifies else "RMSE / standard deviation"
+        lead = "Within a seed, every entrant has the same first weights and held-out rows."
+        title = f"A race to learn {', '.join(rows.targets.columns)}"
+        nw.views.Page(title, nw.views.race(results, unit), lead=lead).save(figure)
 
 
 def _trainers(text: str) -> list[str]:

@@ -50,6 +50,7 @@ def explain(
     group: options.Group = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    figure: options.Figure = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -58,7 +59,7 @@ def explain(
 ) -> None:
     """Rank a model's inputs on a table, and show how it responds to them."""
     from netwright.cli import reuse, signals, summary
-    from netwright.cli.output import check_destination, csv_writer
+    from netwright.cli.output import check_destination, check_page, csv_writer
     from netwright.data import FileOptions
     from netwright.data.windows import Window
     from netwright.models.table_models import require_table_model
@@ -73,6 +74,7 @@ def explain(
             raise NetwrightError("give the derivatives and the new model different names")
     if derivatives == Path("-"):
         raise NetwrightError("--derivatives needs a file, since the ranking takes standard output")
+    check_page(figure, [model, data, destination, derivatives])
     fitted, reading = nw.load(model), FileOptions(sheet, encoding, decimal, header_row)
     require_table_model(fitted, "explain")
     fitted.n_jobs = jobs or -1
@@ -98,6 +100,13 @@ def explain(
         if derivatives:
             with csv_writer(derivatives, [model, data]) as write:
                 _write_derivatives(fitted, inputs, ranking, write)
+        if figure:
+            from netwright.views.findings import importance, response_rows
+
+            lines = response_rows(fitted, X, ranking, list(responses.values()))
+            nw.views.Page("The inputs that matter", importance(ranking, fitted), *lines).save(
+                figure
+            )
         facts = None
         if rows and destination:
             task = fitted, reuse.for_refit(fitted, rows, seed, jobs), rows.y

@@ -87,6 +87,9 @@ def fit(
     validation_data: Annotated[
         str | None, typer.Option(metavar="FILE", help="Validate on this table instead of folds.")
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Also write a report on the model.")
+    ] = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -100,11 +103,12 @@ def fit(
     started = time.perf_counter()
     from netwright.base.cluster import connected
     from netwright.cli import signals, summary
-    from netwright.cli.output import check_destination
+    from netwright.cli.output import check_destination, check_page
     from netwright.data import FileOptions, training
     from netwright.models.table_models import require_table_model
 
     check_destination(output, [data, validation_data, start, cost_matrix])
+    check_page(report, [data, validation_data, start, cost_matrix, output])
     settings = options.arguments(
         hidden=hidden,
         activation=activation,
@@ -178,6 +182,10 @@ def fit(
     facts = {"data": rows.inputs.source, "n_rows": n_rows, **summary.of(model)}
     facts |= {"wild_rows": wild_rows, "model": str(output)}
     summary.show(facts | {"seconds": round(time.perf_counter() - started, 2)}, as_json=as_json)
+    if report:
+        from netwright.cli.report import write
+
+        write(model, rows.X, rows.y, rows.inputs, report, trained_on=True)
 
 
 def _configured(earlier: Any, task: str, settings: dict[str, Any], *, convolves: bool) -> Any:

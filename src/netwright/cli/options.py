@@ -25,6 +25,9 @@ Data = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+Figure = Annotated[
+    Path | None, typer.Option(metavar="OUT.html", help="Also draw the result, in one HTML file.")
+]
 Seed = Annotated[
     int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The same seed repeats the result.")
 ]

@@ -35,6 +35,7 @@ def shrink(
     ] = 1.0,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    figure: options.Figure = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -44,12 +45,13 @@ def shrink(
     """Distil a model into one small network, given the table that it was trained on."""
     started = time.perf_counter()
     from netwright.cli import summary
-    from netwright.cli.output import check_destination
+    from netwright.cli.output import check_destination, check_page
     from netwright.data import FileOptions, training
     from netwright.export import flash_bytes
     from netwright.models.table_models import require_table_model
 
     check_destination(output, [model, data, validation_data])
+    check_page(figure, [model, data, validation_data, output])
     teacher = nw.load(model)
     require_table_model(teacher, "shrink")
     like, targets = training.Template.of(teacher), target or teacher.target_names_
@@ -95,3 +97,7 @@ def shrink(
         scored = f", which score {score} by the same test" * math.isfinite(before)
         terminal.show(f"{'Before':8}{teacher.n_weights_:,} weights{scored}")
         terminal.show(f"{'Export':8}about {facts['flash_bytes']:,} bytes of flash as c-fixed")
+    if figure:
+        charts = nw.views.sizes(small), nw.views.network(small, rows.X)
+        title = f"From {teacher.n_weights_:,} weights to {small.n_weights_:,}"
+        nw.views.Page(title, *charts, lead=f"Validation: {small.validation_method_}.").save(figure)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+import netwright as nw
 from netwright.base.errors import NetwrightError
 from netwright.cli import options, terminal
 
@@ -35,6 +36,7 @@ def tour(
         float | None, typer.Option(metavar="N", help="Search this long, not until it stalls.")
     ] = None,
     seed: options.Seed = 0,
+    figure: options.Figure = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -45,11 +47,12 @@ def tour(
     import polars as pl
 
     from netwright.base.options import require_number
-    from netwright.cli.output import csv_writer
+    from netwright.cli.output import check_page, csv_writer
     from netwright.data import FileOptions
     from netwright.data.places import read_places
     from netwright.optimize import ant_tour
 
+    check_page(figure, [data, output])
     if seconds is not None:
         require_number("--seconds", seconds)
     with nullcontext() if as_json and not output else csv_writer(output, [data]) as write:
@@ -85,3 +88,9 @@ def tour(
     terminal.tell(f"{len(result.x):,} places, length {result.fun:.10g}. {result.message}")
     if as_json:
         terminal.show_json({"length": result.fun, "places": labels, "legs": legs})
+    if figure:
+        charts = [nw.views.legs(legs, labels)]
+        if places.coordinates is not None:
+            charts.insert(0, nw.views.route(places.coordinates, stops, places.labels, places.axes))
+        title = f"A tour of {len(result.x):,} places, of length {result.fun:,.7g}"
+        nw.views.Page(title, *charts).save(figure)

@@ -31,6 +31,7 @@ _AXES = {
     "northing": "y",
     "z": "z",
 }
+_MAP_ORDER = {"longitude": 0, "x": 0, "latitude": 1, "y": 1}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Places:
     labels: list[str]
     distances: Floats
     notes: tuple[str, ...] = ()  # What was skipped or guessed.
+    coordinates: Floats | None = None  # Two for each place, if the file gives a map.
+    axes: tuple[str, ...] = ("x", "y")
 
     def position(self, label: str) -> int:
         """Where the place with this label is, whatever its case and padding."""
@@ -64,8 +67,9 @@ def read_places(
     if str(path).lower().removesuffix(".gz").endswith((".tsp", ".atsp")):
         if coordinates or label or options not in (None, FileOptions()):
             raise DataError(f"{path} is a TSPLIB file, so leave out the options for tables")
-        distances = read_tsplib(path).distances
-        return Places(_counting(len(distances)), distances)
+        problem = read_tsplib(path)
+        places = Places(_counting(len(problem.distances)), problem.distances)
+        return _on_map(places, problem.coordinates, problem.axes)
 
     table = load_table(path, options, [*coordinates, *([label] if label else [])])
     check_city_count(table.frame.height)
@@ -186,7 +190,18 @@ def _from_coordinates(table: Table, coordinates: Sequence[str], label: str | Non
     kind = "kilometres over the Earth" if on_earth else "straight lines"
     chosen = chosen.noting(f"Distances are {kind}, from {listed(columns)}.")
     others = label_columns or _label_columns(table, columns)
-    return Places(_labels(table, others, required=bool(label_columns)), distances, chosen.notes)
+    labels = _labels(table, others, required=bool(label_columns))
+    return _on_map(Places(labels, distances, chosen.notes), points, columns)
+
+
+def _on_map(places: Places, points: Floats | None, columns: Sequence[str]) -> Places:
+    """East runs across a map, and north up."""
+    if points is None or len(columns) < 2:
+        return places
+    plane = np.argsort([_MAP_ORDER.get(_axis(name) or "", 2) for name in columns], kind="stable")[
+        :2
+    ]
+    return replace(places, coordinates=points[:, plane], axes=tuple(columns[at] for at in plane))
 
 
 def _coordinate_columns(table: Table) -> list[str]:

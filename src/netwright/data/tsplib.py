@@ -29,6 +29,7 @@ class TsplibProblem:
     name: str
     distances: Floats
     coordinates: Floats | None
+    axes: tuple[str, ...] = ("x", "y")  # What the first two coordinates are.
 
 
 def read_tsplib(path: str | PathLike[str]) -> TsplibProblem:
@@ -83,7 +84,8 @@ def _problem(entries: dict[str, str], default_name: str) -> TsplibProblem:
             f"EDGE_WEIGHT_TYPE is {weight_type}. Use EXPLICIT or one of {', '.join(_METRICS)}."
         )
     np.fill_diagonal(distances, 0)
-    return TsplibProblem(entries.get("NAME") or default_name, distances, coordinates)
+    axes = ("latitude", "longitude") if weight_type == "GEO" else ("x", "y")
+    return TsplibProblem(entries.get("NAME") or default_name, distances, coordinates, axes)
 
 
 def _required(entries: dict[str, str], keyword: str) -> str:

@@ -1,8 +1,10 @@
 """Figures of a model, for notebooks and saved pages, and the live oscilloscope."""
 
 from netwright.views.chart import Chart
-from netwright.views.film import film
-from netwright.views.fitted import errors, network, predictions, surface
+from netwright.views.films import film
+from netwright.views.findings import importance, legs, race, response, responses, route, sizes
+from netwright.views.fitted import errors, kernels, network, predictions, surface
+from netwright.views.gallery import pictures
 from netwright.views.live.scope import Scope
 from netwright.views.marks import (
     band,
@@ -17,7 +19,7 @@ from netwright.views.marks import (
     segments,
 )
 from netwright.views.page import Page, table
-from netwright.views.pictures import pictures
+from netwright.views.reports.report import report
 from netwright.views.theme import SERIES as COLOURS
 
 __all__ = [
@@ -30,16 +32,25 @@ __all__ = [
     "cells",
     "errors",
     "film",
+    "importance",
+    "kernels",
     "labels",
+    "legs",
     "line",
     "network",
     "pictures",
     "plot",
     "points",
     "predictions",
+    "race",
     "relief",
+    "report",
+    "response",
+    "responses",
+    "route",
     "rule",
     "segments",
+    "sizes",
     "surface",
     "table",
 ]

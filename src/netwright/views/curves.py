@@ -44,12 +44,14 @@ def _lines(curves: Sequence[Doubles], first: int) -> Columns:
     return {"x": [each[0] for each in shown], "y": [each[1] for each in shown]}
 
 
-def _extent(lines: Sequence[Columns], first: int) -> Columns:
-    """Whole decades, so that the axis stays still while the curves grow."""
+def _extent(lines: Sequence[Columns], first: int, *, grows: bool = True) -> Columns:
+    """Whole decades if the curves may grow, so that the axis stays still."""
     epochs, values = (np.concatenate([[], *(v for ls in lines for v in ls[k])]) for k in "xy")
     powers = np.log10([values.min(), values.max()] if len(values) else [0.1, 1])
     low = np.ceil(powers[0] - 1.01)
     high = max(np.ceil(powers[1] - 0.3) + 0.3, low + 2.01)
+    if not grows:
+        low, high = powers[0], max(powers[1], powers[0] + 0.1)
     return {"x": np.array([first, epochs.max(initial=10)]), "y": 10 ** np.array([low, high])}
 
 
@@ -93,6 +95,7 @@ def error_curves(
     changes: Sequence[float] = (),
     label: str = "Loss",
     log_epochs: bool = False,
+    grows: bool = True,
     caption: str = "",
 ) -> Chart:
     """One network's errors, with other members' faintly, and one curve for each earlier run."""
@@ -102,7 +105,8 @@ def error_curves(
     for at, name in enumerate(_KINDS):
         data[name] = _lines([thinned(errors[at])], first)
         data[f"Other {name}"] = _lines([thinned(each[at]) for each in others], first)
-    data |= {"extent": _extent([*data.values()], first), "changes": {"x": np.array(changes, float)}}
+    data["extent"] = _extent([*data.values()], first, grows=grows)
+    data["changes"] = {"x": np.array(changes, float)}
     data["key"] = _key(1 + validates, *(name for name, _ in earlier))
     return Chart("Error", _draw_errors, (label, log_epochs), data, caption)
 

@@ -9,13 +9,17 @@ from netwright.base.errors import NetwrightError
 from netwright.base.options import require_choice
 from netwright.models.inputs import require_length
 from netwright.models.table_models import finite_values, require_table_model
+from netwright.network.images import Convolution
 from netwright.views.chart import Chart
 from netwright.views.curves import Errors, error_curves
+from netwright.views.gallery import pictures
 from netwright.views.scene import Meaning, Scene
 from netwright.views.surfaces import MOST_CLASSES
 
+_MOST_KERNELS = 64
 
-def _scene(tool: str, model: Any, X: Any, y: Any) -> Scene:
+
+def scene_of(tool: str, model: Any, X: Any, y: Any) -> Scene:
     require_table_model(model, tool)
     values = finite_values(model, X)
     if not len(values):
@@ -46,7 +50,7 @@ def network(
 
     With `row`, a position in X, it shows that row's signal passing through.
     """
-    scene = _scene("network", model, X, y)
+    scene = scene_of("network", model, X, y)
     members = model.graph_.members
     largest = max(range(len(members)), key=lambda at: len(members[at].weights))
     member = largest if member is None else _position("member", member, len(members))
@@ -55,6 +59,24 @@ def network(
     chart = scene.diagram(alone, picked)
     title = f"Network {member + 1} of {len(members)}" if len(members) > 1 else chart.title
     return replace(chart, title=title)
+
+
+def kernels(model: Any) -> Chart:
+    """The first convolution's kernels. An image's channels are averaged; a signal's are lines."""
+    require_table_model(model, "kernels")
+    member = model.graph_.members[0]
+    for layer, _, place in member.placed():
+        if isinstance(layer, Convolution):
+            weights = member.weights[place][: -layer.maps].reshape(*layer.window, -1, layer.maps).T
+            stack = weights[..., 0] if layer.window[0] == 1 else weights.mean(axis=1).swapaxes(1, 2)
+            stack = stack[:_MOST_KERNELS]
+            lines = {
+                f"{at + 1}–{min(at + 16, len(stack))}": stack[at : at + 16]
+                for at in range(0, len(stack), 16)
+            }
+            caption = "The patterns that the first layer looks for. Blue is positive"
+            return pictures("Kernels", lines, signed=True, caption=caption)
+    raise NetwrightError("kernels needs a network with a convolution.")
 
 
 def errors(model: Any, *, log_epochs: bool = False) -> Chart:
@@ -70,17 +92,19 @@ def errors(model: Any, *, log_epochs: bool = False) -> Chart:
         )
         members.append(Errors(*(curve[:, ~np.isnan(curve[1])] for curve in curves)))
     caption = f"The first of {len(members)} networks, and faintly the others" * (len(members) > 1)
-    return error_curves(members[0], members[1:], log_epochs=log_epochs, caption=caption)
+    return error_curves(
+        members[0], members[1:], log_epochs=log_epochs, grows=False, caption=caption
+    )
 
 
 def predictions(model: Any, X: Any, y: Any, *, target: str | None = None) -> Chart:
     """Predicted against measured values of one target, or a classifier's confusion matrix."""
-    return _scene("predictions", model, X, y).agreement(model.graph_, _output(model, target))
+    return scene_of("predictions", model, X, y).agreement(model.graph_, _output(model, target))
 
 
 def surface(model: Any, X: Any, y: Any, *, target: str | None = None) -> Chart:
     """The fitted surface or the decision boundary of a model with two inputs, under the rows."""
-    scene = _scene("surface", model, X, y)
+    scene = scene_of("surface", model, X, y)
     if not scene.has_map:
         raise NetwrightError(
             f"surface needs two numeric inputs and at most {MOST_CLASSES} classes. Use predictions."

@@ -98,7 +98,7 @@ def points(
 def labels(x: ArrayLike, y: ArrayLike, texts: Sequence[Any], **style: Any) -> Mark:
     """Words beside points."""
     usual = theme.lettering("", 11, theme.INK) | {"text_font": {"value": theme.FONT}}
-    usual |= {"x_offset": 7, "text_baseline": "middle", "level": "overlay"}
+    usual |= {"x_offset": 5, "y_offset": -4, "text_baseline": "bottom", "level": "overlay"}
     columns = _columns(x=x, y=y) | {"text": [theme.plain(text, 24) for text in texts]}
     return Mark("text", columns, "", usual | style)
 
@@ -154,7 +154,11 @@ def cells(values: ArrayLike, label: str) -> Mark:
 
 
 def _draw(
-    sources: Sources, marks: Sequence[Mark], names: Sequence[str], options: Mapping[str, Any]
+    sources: Sources,
+    marks: Sequence[Mark],
+    names: Sequence[str],
+    key_width: int,
+    options: Mapping[str, Any],
 ) -> figure:
     plot = theme.new_plot(**options)
     for axis in plot.axis:
@@ -175,7 +179,9 @@ def _draw(
         if mark.name:
             key.setdefault(mark.name, mark.sample(colour))
     if key:
-        theme.add_key(plot, key.items(), len(key))
+        letters = [5 + len(theme.plain(name)) for name in key]  # With the sample and a gap.
+        across = len(key) if sum(letters) <= key_width else max(key_width // max(letters), 1)
+        theme.add_key(plot, key.items(), across)
     return plot
 
 
@@ -187,12 +193,13 @@ def plot(
     caption: str = "",
     log: str = "",
     names: Sequence[str] = (),
+    key_width: int = 72,
     **options: Any,
 ) -> Chart:
     """The marks, each over those before it.
 
-    `log` is "x", "y" or "xy". `names` label y = 0, 1, ... from the top. Other options are those of
-    `bokeh.plotting.figure`.
+    `log` is "x", "y" or "xy". `names` label y = 0, 1, ... from the top. `key_width` is the letters
+    that a line of the key may take. Other options are those of `bokeh.plotting.figure`.
     """
     usual: dict[str, Any] = {"x_label": x_label, "y_label": y_label, "height": 290}
     usual |= {f"{axis}_axis_type": "log" for axis in log}
@@ -203,7 +210,7 @@ def plot(
     if "aspect_ratio" in options:
         usual |= {"sizing_mode": "scale_width", "height": None}
     data = {str(at): mark.columns for at, mark in enumerate(marks)}
-    return Chart(title, _draw, (marks, tuple(names), usual | options), data, caption)
+    return Chart(title, _draw, (marks, tuple(names), key_width, usual | options), data, caption)
 
 
 def bars(

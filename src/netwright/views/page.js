@@ -1,8 +1,12 @@
 // Draws a saved page's figures, and drives its films.
 const plots = new Map()
+let turn = Promise.resolve()
 for (const item of document.querySelectorAll(".plot > script")) {
-  const place = item.parentElement
-  plots.set(place, Bokeh.embed.embed_item(JSON.parse(item.textContent), place))
+  // One after another, so that the top of a long page is drawn and scrolls while the rest follows.
+  const draw = () => Bokeh.embed.embed_item(JSON.parse(item.textContent), item.parentElement)
+  const drawn = turn.then(draw)
+  plots.set(item.parentElement, drawn)
+  turn = Promise.allSettled([drawn]).then(() => new Promise((resume) => setTimeout(resume)))
 }
 
 for (const film of document.querySelectorAll(".film")) {

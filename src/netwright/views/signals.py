@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.kernels.machine import Floats
+from netwright.network.images import ImageLayer
 from netwright.network.layers import UNITS, Dense, Layer, Threshold
 from netwright.network.network import Network
 
@@ -58,7 +59,8 @@ def signals(network: Network, inputs: Floats) -> Iterator[Signals]:
     placed = list(network.placed())
     cuts = [at for at, (layer, *_) in enumerate(placed) if isinstance(layer, Dense)]
     onwards: list[Floats | None] = [*network.matrices(), None]
-    if not cuts or placed[cuts[0]][1] != network.n_inputs:
+    sees_images = any(isinstance(layer, ImageLayer) for layer in network.layers)
+    if not cuts or sees_images or placed[cuts[0]][1] != network.n_inputs:
         cuts, onwards = [0, *cuts], [None, *onwards]
     for start, end, onward in zip([0, *cuts], [*cuts, len(placed)], onwards, strict=True):
         if layers := network.layers[start:end]:

@@ -26,8 +26,7 @@ SHARES = interp_palette(("#f7f9fb", "#8fc3e4", "#005a94"), 128)
 AMOUNTS = Viridis256
 FONT = "system-ui, Segoe UI, Helvetica, Arial, sans-serif"
 
-# A legend that is wider than its plot goes on in a second line.
-_WRAPPING = ".bk-grid { display: flex !important; flex-wrap: wrap; row-gap: 0 !important; }"
+_IN_FULL = {"power_limit_low": -5, "power_limit_high": 7}  # Numbers that need no exponent.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _OPENS_MATH = re.compile(r"\$(?=\$)|\\(?=[(\[])")
 
@@ -64,7 +63,7 @@ def new_plot(x_label: str = "", y_label: str = "", **options: Any) -> figure:
             axis.update(axis_line_color=FAINT, major_tick_line_color=FAINT, major_tick_in=0)
             axis.update(minor_tick_line_color=None, major_tick_out=4)
             if isinstance(axis.formatter, BasicTickFormatter):
-                axis.formatter.power_limit_high = 7
+                axis.formatter.update(**_IN_FULL)
             elif isinstance(axis.formatter, LogTickFormatter):
                 axis.formatter.min_exponent = 3
     return plot
@@ -89,12 +88,14 @@ def add_legend(plot: figure, items: list[LegendItem], columns: int) -> None:
     key = Legend(items=items, location="left", orientation="horizontal", **lettering("label_"))
     key.update(border_line_color=None, padding=0, margin=0, spacing=10, ncols=columns)
     key.update(glyph_width=16, glyph_height=16, label_height=16, label_standoff=4)
-    key.stylesheets = [_WRAPPING]
+    key.stylesheets = [".bk-grid { row-gap: 0 !important; }"]
     plot.add_layout(key, "above")
 
 
 def add_colour_bar(plot: figure, mapper: Any, title: str) -> None:
-    bar = ColorBar(color_mapper=mapper, width=10, padding=4)
+    bar = ColorBar(
+        color_mapper=mapper, width=10, padding=4, formatter=BasicTickFormatter(**_IN_FULL)
+    )
     bar.update(major_tick_line_color=None, **lettering("major_label_"))
     plot.add_layout(bar, "right")
     plot.add_layout(Title(text=plain(title), align="center", **lettering("", 12, INK)), "right")

@@ -1,0 +1,71 @@
+"""`netwright report`: one page on a saved model, to send to a colleague."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import netwright as nw
+from netwright.base.errors import NetwrightError
+from netwright.cli import options, terminal
+
+if TYPE_CHECKING:
+    from netwright.data.table import Table
+
+
+def report(
+    model: options.Model,
+    data: options.Data,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="OUT.html", help="By default, MODEL-report.html."),
+    ] = None,
+    train: Annotated[
+        str | None, typer.Option(metavar="FILE", help="MODEL's training table, to compare with.")
+    ] = None,
+    warmup: options.Warmup = None,
+    time: options.Time = "auto",
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Write one HTML page on a model: its scores, errors, inputs and network."""
+    from netwright.cli import reuse
+    from netwright.cli.output import check_page
+    from netwright.data import FileOptions, read_recording_for
+    from netwright.data.messages import listed
+    from netwright.views.reports.report import is_dynamic
+
+    output = output or Path(f"{model.stem}-report.html")
+    check_page(output, [model, data, train])
+    fitted, reading = nw.load(model), FileOptions(sheet, encoding, decimal, header_row)
+    if is_dynamic(fitted):
+        if train is not None:
+            raise NetwrightError("--train is for models of a table's rows, and this one is dynamic")
+        recording = read_recording_for(
+            fitted, data, time=options.time_column(time), options=reading
+        )
+        if recording.y is None:
+            missing = listed(fitted.target_names_)
+            raise NetwrightError(
+                f"a report needs the measured {missing}, which {recording.table.source} lacks"
+            )
+        write(fitted, recording.u, recording.y, recording.table, output, warmup=warmup)
+        return
+    if warmup is not None or time != "auto":
+        raise NetwrightError("--warmup and --time are for dynamic models, which identify writes")
+    rows, known = reuse.read_for(fitted, data, reading), {}
+    if train is not None:
+        old = reuse.read_for(fitted, train, FileOptions(encoding=encoding, decimal=decimal))
+        known = {"X_train": old.X, "y_train": old.y}
+    write(fitted, rows.X, rows.y, rows.inputs, output, **known)
+
+
+def write(model: Any, X: Any, y: Any, table: "Table", output: Path, **known: Any) -> None:
+    # The folders are left out, since the page is for other eyes.
+    known |= {"source": Path(table.source).name, "notes": table.notes}
+    known |= {"row_numbers": table.rows.to_numpy(), "reword": terminal.with_flags}
+    with terminal.compile_notice(), table.located():
+        nw.report(model, X, y, output, **known)
+    terminal.tell(f"The report is in {output}.")

@@ -1,0 +1,207 @@
+"""The figures of what the tools find: rankings, responses, races, sizes and tours."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netwright.base.errors import NetwrightError
+from netwright.data.windows import Window
+from netwright.explain.curves import ResponseCurve, response_curves
+from netwright.explain.ranking import Sensitivity
+from netwright.kernels.columns import Doubles
+from netwright.models.racing import Lap
+from netwright.views import marks, theme
+from netwright.views.chart import Chart
+
+MOST_TARGETS = 4  # That get figures of their own.
+_MOST_CURVES, _MOST_ASKED = 6, 30
+_MOST_BARS, _MOST_CATEGORIES, _MOST_NAMED_PLACES = 20, 12, 40
+
+
+def importance(ranking: Sensitivity, model: Any = None) -> Chart:
+    """The strongest inputs as bars. Given a convolutional `model`, a map of its examples."""
+    if hasattr(model, "shape_"):
+        return _importance_map(ranking, model)
+    order = np.argsort(-ranking.importance, kind="stable")
+    order = order[np.array(ranking.kinds)[order] != "unused"]
+    shown, caption = (
+        order[:_MOST_BARS],
+        "How far the output moves when an input moves by its own spread",
+    )
+    sizes, spreads, places = ranking.importance[shown], ranking.spread[shown], np.arange(len(shown))
+    whiskers = []
+    if len(ranking.member_importance) > 1:
+        low = (sizes - spreads).clip(min=0)
+        whiskers = [marks.segments(low, places, sizes + spreads, places, color=theme.INK)]
+        caption += ". Lines show how the committee's members differ"
+    if len(order) > len(shown):
+        caption += f". The strongest {len(shown)} of {len(order):,}"
+    names = [ranking.inputs[at] for at in shown]
+    return marks.bars("Importance", "Sensitivity", names, sizes, *whiskers, caption=caption)
+
+
+def image(title: str, values: Doubles, label: str, caption: str = "") -> Chart:
+    shape = float(np.clip(1.25 * values.shape[1] / values.shape[0], 1, 3))
+    cells = marks.cells(values, label)
+    return marks.plot(title, "Column", "Line", cells, caption=caption, aspect_ratio=shape)
+
+
+def _importance_map(ranking: Sensitivity, model: Any) -> Chart:
+    n_channels, height, width = model.shape_
+    sizes = ranking.importance[np.array(ranking.kinds) != "unused"].reshape(height, width, -1)
+    caption = "How strongly the class probabilities respond to each value"
+    if height > 1:
+        return image("Importance", sizes.sum(axis=2), "Sensitivity", caption)
+    window = Window.of(model.schema_)
+    names = [f"Channel {at + 1}" for at in range(n_channels)]
+    names = [channel.name for channel in window.channels] if window else names
+    strongest = np.argsort(-sizes[0].sum(axis=0), kind="stable")[: len(theme.SERIES)]
+    lines = (marks.line(range(width), sizes[0, :, at], names[at]) for at in strongest)
+    return marks.plot("Importance", "Sample", "Sensitivity", *lines, caption=caption)
+
+
+def response(curve: ResponseCurve, output: int | None = None, **options: Any) -> Chart:
+    """One output, with the band that holds 80% of the rows; or by default all classes' chances."""
+    if output is None and len(curve.outputs) <= 2:
+        output = len(curve.outputs) - 1
+    movers = np.argsort(-np.ptp(curve.mean, axis=0), kind="stable")[: len(theme.SERIES)]
+    outputs = sorted(movers) if output is None else [output]
+    label = "Probability" if output is None else curve.outputs[output]
+    parts, title = [], theme.shortened(curve.input, 60)
+    keys = {at: theme.shortened(curve.outputs[at], 24) * (output is None) for at in outputs}
+    if curve.kind == "category":
+        shown = slice(_MOST_CATEGORIES)
+        names, places = curve.points[shown], np.arange(len(curve.points))[shown]
+        for at in outputs:
+            if output is not None:
+                ends = curve.low[shown, at], places, curve.high[shown, at], places
+                parts.append(marks.segments(*ends, line_width=9, alpha=0.18))
+            parts.append(marks.points(curve.mean[shown, at], places, keys[at], size=8))
+        cut = f"{len(names)} of {len(curve.points):,} categories" * (len(names) < len(curve.points))
+        ranges = {"x_range": options["y_range"]} if "y_range" in options else {}
+        options = {"height": 290} | {k: v for k, v in options.items() if k != "y_range"} | ranges
+        return marks.plot(title, label, "", *parts, names=names, caption=cut, **options)
+    x = np.array(curve.points, "datetime64[ms]" if curve.kind == "date" else float)
+    for at in outputs:
+        if output is not None:
+            parts.append(marks.band(x, curve.low[:, at], curve.high[:, at]))
+        parts.append(marks.line(x, curve.mean[:, at], keys[at]))
+    return marks.plot(title, curve.input, label, *parts, **options)
+
+
+def responses(curves: Sequence[ResponseCurve], output: int | None = None) -> list[Chart]:
+    """Several inputs' curves on one scale, so that their slopes can be compared."""
+    at = slice(None) if output is None else output
+    if output is None and curves and len(curves[0].outputs) <= 2:
+        at = -1
+    low = min((curve.low[:, at].min() for curve in curves), default=0)
+    high = max((curve.high[:, at].max() for curve in curves), default=0)
+    room = 0.05 * (high - low) or 0.5
+    return [
+        response(curve, output, y_range=(low - room, high + room), height=260, key_width=40)
+        for curve in curves
+    ]
+
+
+def response_rows(
+    model: Any, X: Any, ranking: Sensitivity, curves: Sequence[ResponseCurve] = ()
+) -> Iterator[list[Chart]]:
+    """A row of curves for each of the first targets, or one for all classes."""
+    if not curves and hasattr(model, "shape_"):  # One pixel's curve says little.
+        return
+    targets = range(min(len(model.target_names_), MOST_TARGETS))
+    effects = np.where(np.array(ranking.kinds) == "unused", -1, ranking.effects)
+    most = min(_MOST_CURVES if len(targets) == 1 else 3, len(model.schema_.columns))
+    for at in [None] if hasattr(model, "classes_") else targets:
+        shown = curves[:_MOST_ASKED]
+        if not shown:
+            strongest = np.argsort(-(effects.sum(axis=0) if at is None else effects[at]))[:most]
+            made = response_curves(model, X, strongest.tolist())
+            shown = [made[ranking.inputs[place]] for place in strongest]
+        yield responses(shown, at)
+
+
+def race(results: Mapping[str, Sequence[Lap]], label: str = "Error") -> list[Chart]:
+    """The errors and the times of `compare`'s entrants, with the best at the top."""
+    laps = [lap for each in results.values() for lap in each]
+    is_held_out = any(lap.held_out_error is not None for lap in laps)
+    measure = "held_out_error" if is_held_out else "all_rows_error"
+
+    def values(name: str, measure: str) -> list[float]:
+        return [getattr(lap, measure) for lap in results[name] if lap.all_rows_error is not None]
+
+    def rank(name: str) -> tuple[int, float]:
+        errors = values(name, measure)
+        return len(results[name]) - len(errors), float(np.median(errors or [0]))
+
+    order = sorted(results, key=rank)
+    names = [f"{name} ({n} diverged)" if (n := rank(name)[0]) else name for name in order]
+
+    def chart(title: str, label: str, measure: str) -> Chart:
+        runs = [values(name, measure) for name in order]
+        medians = [np.median(each or [np.nan]) for each in runs]
+        places = np.repeat(range(len(runs)), [len(each) for each in runs])
+        seeds = marks.points(np.concatenate(runs), places, color=theme.INK, line_color="white")
+        caption = "Bars are medians, and points are seeds"
+        return marks.bars(title, label, names, medians, seeds, caption=caption)
+
+    title = "Error on held-out rows" if is_held_out else "Error on the training rows"
+    return [chart(title, label, measure), chart("Training time", "Seconds", "seconds")]
+
+
+def sizes(model: Any) -> Chart:
+    """The held-out score of each size that a `design` function tried."""
+    history = getattr(model, "size_history_", None)
+    if not history:
+        raise NetwrightError("sizes needs a model that came from a function of nw.design.")
+    weights, scores, is_chosen = (
+        history["n_weights"],
+        history["validation_score"],
+        history["chosen"] > 0,
+    )
+    label = "Held-out accuracy" if hasattr(model, "classes_") else "Held-out R²"
+    if not np.isfinite(scores).any():
+        scores, label = history["training_error"], "Training error"
+    ring: dict[str, Any] = {"size": 15, "fill_alpha": 0, "line_width": 2.5, "color": theme.ORANGE}
+    return marks.plot(
+        *("Score against size", "Weights", label),
+        marks.line(weights, scores, alpha=0.4),
+        marks.points(weights, scores, size=7),
+        marks.points(weights[:1], scores[:1], "First", size=10, marker="square", color=theme.INK),
+        marks.points(weights[is_chosen], scores[is_chosen], "Chosen", **ring),
+        log="x" * bool(weights.min() > 0 and weights.max() > 10 * weights.min()),
+        height=340,
+    )
+
+
+def route(
+    coordinates: ArrayLike,
+    stops: ArrayLike,
+    labels: Sequence[str] = (),
+    axes: Sequence[str] = ("x", "y"),
+    title: str = "Route",
+    **options: Any,
+) -> Chart:
+    """A map of the places, joined in the order of `stops`. A closed tour ends on its first stop."""
+    (x, y), stops = np.transpose(coordinates)[:2], np.asarray(stops)
+    parts = [
+        marks.line(x[stops], y[stops], line_width=1.7),
+        marks.points(x, y, tips=labels, color=theme.INK, size=6 if len(x) < 300 else 3),
+        marks.points(x[stops[0]], y[stops[0]], "Start", size=12, color=theme.ORANGE),
+    ]
+    if 0 < len(labels) <= _MOST_NAMED_PLACES:
+        parts.append(marks.labels(x, y, labels))
+    usual: dict[str, Any] = {"match_aspect": True, "height": 520}
+    return marks.plot(title, axes[0], axes[1], *parts, **usual | options)
+
+
+def legs(costs: Sequence[float], labels: Sequence[str]) -> Chart:
+    """The cost of each step of a tour. `labels` names its stops, so it has one more entry."""
+    if len(costs) > _MOST_NAMED_PLACES:
+        stops = np.arange(len(costs)) + 1
+        return marks.plot("Legs", "Leg", "Cost", marks.boxes(stops - 0.5, stops + 0.5, 0, costs))
+    ends = [theme.shortened(label, 13) for label in labels]
+    names = [f"{ends[at]} → {ends[at + 1]}" for at in range(len(costs))]
+    return marks.bars("Legs", "Cost", names, costs, caption="In order, from the top")

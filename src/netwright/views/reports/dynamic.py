@@ -1,0 +1,256 @@
+"""The report on a dynamic model: its free run, and what the residuals say."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netwright.base.errors import DataError
+from netwright.base.results import figure
+from netwright.data.messages import counted
+from netwright.dynamics.recordings import Recordings, Span
+from netwright.evaluate import class_scores, regression_scores
+from netwright.evaluate.scores import shown, title
+from netwright.models.signals import labels_in, paired
+from netwright.views import agreement, marks, misses, page, recurrence, runs, theme
+from netwright.views.findings import MOST_TARGETS
+from netwright.views.reports import parts
+from netwright.views.reports.parts import MOST_LINES, Headline, Origin, heading
+
+_FEWEST_SCORED = 8
+_MOST_PREDICTED = 20_000  # Samples that are also predicted one step ahead.
+_CLOSE_UP, _DIAGRAM_STEPS, _MOST_MARKED = 200, 800, 30
+
+
+class DynamicReport:
+    """Several recordings are run one by one, and shown end to end."""
+
+    def __init__(self, model: Any, u: Any, y: Any, origin: Origin, warmup: int | None) -> None:
+        self.model, self.origin, self.system = model, origin, model._system
+        self.classifies = model.classes_ is not None
+        self.metric = "accuracy" if self.classifies else "r2"
+        pairs = paired(u, y)
+        self.ys = [
+            labels_in(y)[0] if self.classifies else model._measured(y, gaps=True) for _, y in pairs
+        ]
+        self.us = [model._inputs.read(u, len(y)) for (u, _), y in zip(pairs, self.ys, strict=True)]
+        free = [model.free_run(u, y, warmup) for u, y in zip(self.us, self.ys, strict=True)]
+        self.warmups = [run.warmup for run in free]
+        self.inputs, self.measured = np.concatenate(self.us), np.concatenate(self.ys)
+        self.simulated = np.concatenate([run.outputs for run in free]).reshape(self.measured.shape)
+        if self.classifies:
+            self.is_scored = np.concatenate([labels_in(y)[1] for _, y in pairs])
+        else:
+            is_free = np.concatenate([np.arange(len(run.outputs)) >= run.warmup for run in free])
+            self.is_scored = is_free & np.isfinite(self.measured).all(axis=1)
+        if self.is_scored.sum() < _FEWEST_SCORED:
+            raise DataError(
+                f"a report needs {_FEWEST_SCORED} samples with every output measured, after any "
+                f"warm-up, and there are {self.is_scored.sum()}"
+            )
+        truth, answers = self.measured[self.is_scored], self.simulated[self.is_scored]
+        self.scores: Any = (class_scores if self.classifies else regression_scores)(truth, answers)
+        self.is_trained_on = origin.trained_on or self._matches_training()
+        self.times = np.arange(len(self.measured)) * (model.sample_time_ or 1.0)
+        self.clock = "Time" if model.sample_time_ else "Sample"
+
+    def _matches_training(self) -> bool:
+        """A model keeps the means and spreads of its recordings, which no others share."""
+        system = self.system
+        known = [(self.inputs, system.input_centres, system.input_scales)]
+        known += [(self.measured, system.output_centres, system.output_scales)] * (
+            not self.classifies
+        )
+        return any(
+            values.size
+            and np.allclose(
+                [(values.mean(0) - centres) / scales + 1, values.std(0) / scales], 1, 1e-9, 0
+            )
+            for values, centres, scales in known
+        )
+
+    @property
+    def _samples(self) -> str:
+        return "training samples" if self.is_trained_on else "these samples"
+
+    def page(self) -> page.Page:
+        model, origin = self.model, self.origin
+        driven = (
+            f"driven by {parts.named(model.input_names_)}"
+            if model.input_names_
+            else "with no input"
+        )
+        where = f" of {origin.source}" * bool(origin.source)
+        where += f", in {len(self.ys):,} recordings" * (len(self.ys) > 1)
+        warmup = max(self.warmups)
+        start = f"it was given {counted(warmup, 'measured sample')}, and then" * bool(warmup)
+        here = [
+            f"On {self._samples}: {start or 'it'} ran freely, with no further look at the outputs."
+        ]
+        if not self.is_trained_on:
+            here.append("That is a fair test if they played no part in fitting or choosing it.")
+        return page.Page(
+            f"Simulating {parts.named(model.target_names_)}",
+            parts.headlines(self._headlines()),
+            *parts.cautions(model, self._warnings(), origin),
+            heading("How good it is"),
+            [parts.evidence(model, here, origin), self._score_table()],
+            *(self._labels() if self.classifies else self._runs()),
+            *self._inputs(),
+            *parts.network(model, origin, self._diagram()),
+            parts.footer("the recording, as far as its figures show it"),
+            lead=f"A dynamic model {driven}, shown on {counted(len(self.times), 'sample')}{where}.",
+            kind="netwright report",
+        )
+
+    def _headlines(self) -> Iterator[Headline]:
+        metric, model = self.metric, self.model
+        yield parts.own_score(model, metric)
+        value, remark = shown(metric, getattr(self.scores, metric)), "In free run"
+        yield Headline(value, f"{title(metric)} on {self._samples}", remark)
+        if not self.classifies and len(model.target_names_) == 1:
+            unit = f"In free run, in units of {parts.named(model.target_names_)}"
+            yield Headline(figure(self.scores.rmse), f"RMSE on {self._samples}", unit)
+
+    def _warnings(self) -> Iterator[str]:
+        model = self.model
+        if self.is_trained_on:
+            yield "The model was trained on these samples, so expect larger errors on new ones."
+        if not model.input_names_:
+            yield "With no input to drive it, a long free run drifts away from any noisy series."
+        elif not self.is_trained_on:
+            yield from parts.shortfall(
+                model, self.metric, getattr(self.scores, self.metric), len(self.times)
+            )
+        if (outside := model.outside_range(self.inputs)).any():
+            yield (
+                f"Inputs leave the training range in {counted(int(outside.sum()), 'sample')}, "
+                f"first at {self.clock.lower()} {self.times[outside.argmax()]:.10g}."
+            )
+
+    def _score_table(self) -> Any:
+        if self.classifies:
+            return parts.class_table(self.scores)
+        model, unknown = self.model, [None] * len(self.model.target_names_)
+        own, linear = (
+            unknown if x is None else x for x in (model.validation_rmse_, model.linear_rmse_)
+        )
+        columns = zip(model.target_names_, self.scores.by_target, own, linear, strict=True)
+        rows = [
+            [name, shown("r2", here.r2), *map(figure, (here.rmse, *held))]
+            for name, here, *held in columns
+        ]
+        header = ["Output", "R² here", "RMSE here", "RMSE held out", "Linear, held out"]
+        return page.table("Free-run scores", header, rows[:MOST_LINES])
+
+    def _labels(self) -> Iterator[Any]:
+        yield heading(f"Mistakes on {self._samples}")
+        yield agreement.confusion_matrix(self.scores.confusion, self.scores.classes, "samples")
+
+    def _traces(
+        self, title: str, label: str, signals: Any, part: slice = slice(None), **options: Any
+    ) -> Any:
+        joints = self.times[np.cumsum([len(y) for y in self.ys[:-1]], dtype=int)]
+        rules = [
+            marks.rule(x=at, name="New recording") for at in joints if len(joints) <= _MOST_MARKED
+        ]
+        signals = {name: values[part] for name, values in signals.items()}
+        return runs.traces(title, self.clock, label, self.times[part], signals, *rules, **options)
+
+    def _runs(self) -> Iterator[Any]:
+        model, longest = self.model, int(np.argmax([len(y) for y in self.ys]))
+        u, y = (
+            each[longest][: self.warmups[longest] + _MOST_PREDICTED] for each in (self.us, self.ys)
+        )
+        settled = slice(self.warmups[longest], None)
+        surprises = (y - model.predict(u, y).reshape(y.shape))[settled]
+        for at, name in enumerate(model.target_names_[:MOST_TARGETS]):
+            both = {"Measured": self.measured[:, at], "Simulated": self.simulated[:, at]}
+            errors = np.where(self.is_scored, both["Measured"] - both["Simulated"], np.nan)
+            yield heading(f"Free run of {name}")
+            yield self._traces("Measured and simulated", name, both)
+            yield self._traces("Residuals", "Measured − simulated", {"": errors}, height=200)
+            first = min(
+                max(int(np.nanargmax(abs(errors))) - _CLOSE_UP // 2, 0),
+                max(len(errors) - _CLOSE_UP, 0),
+            )
+            own = runs.correlations(surprises[:, at], surprises[:, at])
+            own[0] = np.nan  # It is 1 by definition.
+            driven = {
+                source: runs.correlations(surprises[:, at], u[settled, place])
+                for place, source in enumerate(model.input_names_[: len(theme.SERIES)])
+            }
+            tests = [
+                (
+                    "One-step errors against their own past",
+                    {"": own},
+                    "Outside the band, the noise has a pattern",
+                )
+            ]
+            tests += [
+                (
+                    "One-step errors against past inputs",
+                    driven,
+                    "Outside the band, some of an input's effect is missed",
+                )
+            ] * bool(driven)
+            yield [
+                self._traces(
+                    "Around the largest miss", name, both, slice(first, first + _CLOSE_UP)
+                ),
+                misses.histogram(errors[self.is_scored], "Samples"),
+                *(
+                    runs.correlogram(title, series, len(surprises), caption)
+                    for title, series, caption in tests
+                ),
+            ]
+
+    def _inputs(self) -> Iterator[Any]:
+        names = self.model.input_names_[:MOST_TARGETS]
+        if not names:
+            return
+        yield heading("The inputs, and the response to them")
+        for at, name in enumerate(names):
+            yield self._traces(
+                theme.shortened(name, 60), name, {"": self.inputs[:, at]}, height=180
+            )
+        if not self.classifies:
+            yield [chart for at in range(len(names)) for chart in self._step_responses(at)]
+
+    def _step_responses(self, at: int) -> Iterator[Any]:
+        """The difference that a step makes, to a run with every input at its mean."""
+        model, system = self.model, self.system
+        whole = Recordings(self.inputs, self.measured, (Span(0, 0, len(self.measured)),))
+        count, size = min(max(6 * whole.memory, 30), 2000), system.input_scales[at]
+        steady, outputs = np.tile(system.input_centres, (3 * count, 1)), []
+        for change in 0, size, -size:
+            stepped = steady.copy()
+            stepped[-count:, at] += change
+            outputs.append(system.run(system.rest, stepped)[-count - 1 :])
+        times = np.arange(-1, count) * (model.sample_time_ or 1.0)
+        for place, name in enumerate(model.target_names_[:MOST_TARGETS]):
+            level, up, down = (each[:, place] for each in outputs)
+            yield marks.plot(
+                f"A step in {theme.shortened(model.input_names_[at], 40)}",
+                f"{self.clock} after the step" if model.sample_time_ else "Samples after the step",
+                f"Change in {theme.plain(name, 22)}",
+                marks.rule(y=0),
+                marks.line(times, up - level, f"Up by {size:.3g}"),
+                marks.line(times, down - level, f"Down by {size:.3g}"),
+                caption="From the mean. A linear plant's two curves mirror each other",
+            )
+
+    def _diagram(self) -> Any:
+        model, system = self.model, self.system
+        member = max(system.members, key=lambda each: len(each.cell.weights))
+        inputs = (self.us[0][:_DIAGRAM_STEPS] - system.input_centres) / system.input_scales
+        whole = Recordings(inputs, inputs, (Span(0, 0, len(inputs)),)).segments(len(inputs))
+        steps = recurrence.played(member.cell, inputs, whole, member.rest[None])
+        outputs = [
+            str(each) for each in (model.classes_ if self.classifies else model.target_names_)
+        ]
+        signals = np.nan_to_num(steps.T).clip(-1e15, 1e15)
+        chart = recurrence.cell_diagram(member.cell, signals, model.input_names_, outputs)
+        count = len(system.members)
+        return replace(chart, title=f"The largest of {count} networks") if count > 1 else chart

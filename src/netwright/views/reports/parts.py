@@ -1,0 +1,143 @@
+"""What every report has."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+import netwright
+from netwright.base.results import figure
+from netwright.data.messages import counted, listed
+from netwright.evaluate.scores import ClassScores, shown, title
+from netwright.kernels.matrices import Indices
+from netwright.views import fitted, page, theme
+from netwright.views.chart import Chart
+from netwright.views.page import element
+
+MOST_LINES = 40  # Of a table or a list.
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the caller knows of the data."""
+
+    source: str = ""  # The name of its file.
+    trained_on: bool = False  # Whether the model is known to have been fitted on it.
+    row_numbers: Indices | None = (
+        None  # By which the reader knows the rows, unless they count from 0.
+    )
+    notes: Sequence[str] = ()  # From reading it.
+    reword: Callable[[str], str] = str  # Turns the library's hints into the reader's terms.
+
+
+class Headline(NamedTuple):
+    value: str
+    name: str
+    remark: str
+
+
+def heading(text: str) -> Markup:
+    return element("h2", theme.shortened(text, 90))
+
+
+def named(names: Sequence[str]) -> str:
+    return listed([theme.shortened(name, 50) for name in names], 4, str)
+
+
+def headlines(figures: Iterable[Headline]) -> Markup:
+    cards = (
+        element(
+            "div", element("span", name), element("b", value), element("small", remark), css="card"
+        )
+        for value, name, remark in figures
+    )
+    return element("div", *cards, css="figures")
+
+
+def own_score(model: Any, metric: str) -> Headline:
+    """The score that the fit found, on data that did not train it."""
+    if model.validation_score_ is None:
+        return Headline("none", f"{title(metric)} out of sample", "The fit held nothing out")
+    linear = model.linear_score_
+    remark = (
+        "Found while fitting"
+        if linear is None
+        else f"A linear model scores {shown(metric, linear)}"
+    )
+    return Headline(
+        shown(metric, model.validation_score_), f"{title(metric)} out of sample", remark
+    )
+
+
+def shortfall(model: Any, metric: str, score: float | None, count: int) -> Iterator[str]:
+    """A warning if the error is half as large again as the fit expected, beyond chance."""
+    if (expected := model.validation_score_) is not None and score is not None:
+        miss = min(max(1 - expected, 0), 1)
+        if expected - score > max(0.5 * miss, 0.02, 3 * np.sqrt(miss * (1 - miss) / count)):
+            yield (
+                f"{title(metric)} is {shown(metric, score)} here, well under the "
+                f"{shown(metric, expected)} that the fit expected."
+            )
+
+
+def bullets(name: str, texts: Iterable[str], origin: Origin) -> Markup:
+    texts = [theme.shortened(origin.reword(text), 600) for text in dict.fromkeys(texts)]
+    if len(texts) > MOST_LINES:
+        texts[MOST_LINES:] = [f"And {len(texts) - MOST_LINES:,} more."]
+    return page.card(name, element("ul", *(element("li", text) for text in texts)))
+
+
+def cautions(model: Any, warnings: Iterable[str], origin: Origin) -> Iterator[Markup]:
+    if warnings := list(warnings):
+        yield element("div", bullets("Warnings", warnings, origin), css="warnings")
+    notes = {"Notes from the fit": model.notes_, "Notes on this data": origin.notes}
+    if origin.trained_on:
+        notes = {"Notes from the fit": [*model.notes_, *origin.notes]}
+    if cards := [bullets(name, texts, origin) for name, texts in notes.items() if texts]:
+        yield page.row(*cards)
+
+
+def evidence(model: Any, here: Iterable[str], origin: Origin) -> Markup:
+    method = f"When it was fitted: {model.validation_method_}."
+    paragraphs = (element("p", origin.reword(text)) for text in (method, *here))
+    return page.card("How we know", *paragraphs)
+
+
+def class_table(scores: ClassScores) -> Markup:
+    classes = [each for each in scores.by_class if each.n_rows or each.false_alarms]
+    caption = "Each against all the others"
+    if len(classes) > MOST_LINES:
+        caption += f". The {MOST_LINES} of {len(classes):,} with most misses"
+        classes = sorted(classes, key=lambda each: -each.misses)[:MOST_LINES]
+    rows = (
+        [
+            each.label,
+            *(f"{count:,.0f}" for count in (each.n_rows, each.misses, each.false_alarms)),
+            *(shown(name, getattr(each, name)) for name in ("precision", "recall", "f_measure")),
+        ]
+        for each in classes
+    )
+    header = ["Class", "Count", "Misses", "False alarms", "Precision", "Recall", "F-measure"]
+    return page.table("Classes", header, rows, caption)
+
+
+def number(value: float, error: float) -> str:
+    """With enough digits to show an error of that size."""
+    if not (0 < error < abs(value) / 100 and abs(value) < 1e15):
+        return figure(value)
+    return f"{value:,.{min(max(1 - int(np.floor(np.log10(error))), 0), 15)}f}"
+
+
+def network(model: Any, origin: Origin, *diagrams: Chart) -> Iterator[Any]:
+    yield heading("The network")
+    recipe = theme.shortened(origin.reword(model.recipe_), 900)
+    yield f"{recipe}. It has {counted(model.n_weights_, 'weight')} in all."
+    yield from diagrams
+    if len(model.history_.get("epoch", ())):
+        yield replace(fitted.errors(model), title="Error during training")
+
+
+def footer(holds: str) -> Markup:
+    return element("footer", f"Made by netwright {netwright.__version__}. This page holds {holds}.")

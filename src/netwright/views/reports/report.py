@@ -1,0 +1,70 @@
+"""The report on any model that predicts."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netwright.base.errors import NetwrightError
+from netwright.base.files import FilePath, check_writable
+from netwright.models.dynamic import DynamicEstimator
+from netwright.models.estimator import NetEstimator
+from netwright.views.page import Page
+from netwright.views.reports.dynamic import DynamicReport
+from netwright.views.reports.parts import Origin
+from netwright.views.reports.tables import TableReport
+
+
+def is_dynamic(model: Any) -> bool:
+    """Which of the two kinds of report the model gets. One that gets neither is refused."""
+    if not isinstance(model, DynamicEstimator | NetEstimator):
+        raise NetwrightError(
+            "A report needs a regressor, a classifier or a dynamic model, and this is a "
+            f"{type(model).__name__}."
+        )
+    return isinstance(model, DynamicEstimator)
+
+
+def report(
+    model: Any,
+    X: Any,
+    y: Any,
+    path: FilePath | None = None,
+    *,
+    X_train: Any = None,
+    y_train: Any = None,
+    warmup: int | None = None,
+    row_numbers: ArrayLike | None = None,
+    **origin: Any,
+) -> Page:
+    """One page on a fitted model and this data. It is saved at `path`, if that is given.
+
+    For a dynamic model, X and y are the inputs and outputs of a recording, or lists of several.
+
+    Parameters
+    ----------
+    X_train, y_train : the training table, for an overfitting verdict and a closer comparison.
+    warmup : the measured samples that start a dynamic model's free run. As for `free_run`.
+    row_numbers : by which the reader knows the rows. By default they count from 0.
+    source : a name for the data, such as its file's.
+    trained_on : True if the model was fitted on this data. Otherwise its summaries decide.
+    notes : more lines for the page's notes.
+    """
+    known = Origin(row_numbers=None if row_numbers is None else np.asarray(row_numbers), **origin)
+    if path is not None:
+        check_writable(path)
+    if is_dynamic(model):
+        if X_train is not None or y_train is not None:
+            raise NetwrightError(
+                "Training data can be compared only for a model of a table's rows."
+            )
+        page = DynamicReport(model, X, y, known, warmup).page()
+    else:
+        if warmup is not None:
+            raise NetwrightError(
+                "`warmup=` is for dynamic models, and this one is of a table's rows."
+            )
+        page = TableReport(model, X, y, known, X_train=X_train, y_train=y_train).page()
+    if path is not None:
+        page.save(path)
+    return page

@@ -1,0 +1,291 @@
+"""The report on a model of rows: a regressor, a classifier or a convolutional network."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netwright import explain
+from netwright.base.errors import NetwrightError
+from netwright.base.results import figure
+from netwright.data.messages import counted, listed
+from netwright.evaluate import score
+from netwright.evaluate.cases import take
+from netwright.evaluate.scores import shown, title
+from netwright.network.images import Convolution
+from netwright.views import agreement, findings, fitted, gallery, misses, page, theme
+from netwright.views.chart import Chart
+from netwright.views.findings import MOST_TARGETS
+from netwright.views.reports import parts
+from netwright.views.reports.parts import MOST_LINES, Headline, Origin, heading
+
+_MOST_ROWS = 20_000  # For rankings, curves and the coverage of each target. Scores use all rows.
+_MOST_CELLS = 2_000_000  # Wide rows get a smaller sample.
+_MOST_MISSES = 8
+_LEVELS = np.array([0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+_FLATTERING = (
+    "The model was trained on these rows, so their errors are smaller than new rows will have. "
+    "Go by the out-of-sample score."
+)
+
+
+class TableReport:
+    def __init__(self, model: Any, X: Any, y: Any, origin: Origin, **training: Any) -> None:
+        self.model, self.origin = model, origin
+        self.result: Any = score(model, X, y, **training)
+        self.classifies, n_rows = self.result.task == "classification", self.result.n_rows
+        self.metric = "accuracy" if self.classifies else "r2"
+        self.is_trained_on = origin.trained_on or self.result.learnt is None
+        self.numbers = np.arange(n_rows) if origin.row_numbers is None else origin.row_numbers
+        if len(self.numbers) != n_rows:
+            raise NetwrightError(
+                f"row_numbers has {len(self.numbers):,} entries for {n_rows:,} rows."
+            )
+        most = max(min(_MOST_ROWS, _MOST_CELLS // len(model.schema_.columns)), 200)
+        self.X, self.sampled = X, agreement.sample(n_rows, most)
+        self.some = take(X, self.sampled) if n_rows > most else X
+
+    def page(self) -> page.Page:
+        model, origin = self.model, self.origin
+        targets = parts.named(model.target_names_)
+        inputs = counted(len(model.schema_.columns), "input")
+        where = f" of {origin.source}" * bool(origin.source)
+        lead = f"A model of {inputs}, shown on {counted(self.result.n_rows, 'row')}{where}."
+        diagram = fitted.network(model, self.some, member=int(model.graph_.shares.argmax()))
+        return page.Page(
+            f"{'Classifying' if self.classifies else 'Predicting'} {targets}",
+            parts.headlines(self._headlines()),
+            *parts.cautions(model, self._warnings(), origin),
+            *self._scores(),
+            *(self._mistakes() if self.classifies else self._errors()),
+            *self._intervals(),
+            *self._inputs(),
+            *parts.network(model, origin, *self._kernels(), diagram),
+            parts.footer("values from some of the rows, as far as its figures show them"),
+            lead=lead,
+            kind="netwright report",
+        )
+
+    @property
+    def _rows(self) -> str:
+        return "training rows" if self.is_trained_on else "these rows"
+
+    def _headlines(self) -> Iterator[Headline]:
+        result, metric = self.result, self.metric
+        yield parts.own_score(self.model, metric)
+        constant = f"A constant scores {shown(metric, getattr(result.baseline, metric))}"
+        value = shown(metric, getattr(result.scores, metric))
+        yield Headline(value, f"{title(metric)} on {self._rows}", constant)
+        if self.classifies:
+            wrong = np.count_nonzero(result.truth != result.predictions)
+            yield Headline(f"{wrong:,}", f"Mistakes on {self._rows}", f"Out of {result.n_rows:,}")
+        elif len(result.scores.by_target) == 1:
+            unit = f"Mean absolute, in units of {parts.named(self.model.target_names_)}"
+            yield Headline(figure(result.scores.mae), f"Error on {self._rows}", unit)
+        if result.coverage is not None and not self.is_trained_on:
+            yield Headline(f"{result.coverage:.1%}", "Inside their intervals", "90% should be")
+
+    def _warnings(self) -> Iterator[str]:
+        model, result, count = self.model, self.result, self.result.n_rows
+        if self.is_trained_on:
+            is_scored = model.validation_score_ is not None
+            yield (
+                _FLATTERING
+                if is_scored
+                else f"{_FLATTERING.partition('. ')[0]}. Test it on new rows."
+            )
+        else:
+            yield from [result.verdict] * (not result.learnt)
+            yield from parts.shortfall(
+                model, self.metric, getattr(result.scores, self.metric), count
+            )
+            if result.coverage is not None and 0.9 - result.coverage > max(0.03, 0.9 / count**0.5):
+                yield f"The 90% intervals hold only {result.coverage:.0%} of these rows."
+            if result.overfitting and result.overfitting.overfits:
+                yield result.overfitting.verdict
+            for text in result.resemblance.differences:
+                yield f"Unlike the training data: {text}"
+        if result.wild_rows:
+            rows = listed(self.numbers[result.wild_rows].tolist(), 10, str)
+            yield f"Missed by far more than any other, so worth checking: row {rows}."
+
+    def _scores(self) -> Iterator[Any]:
+        result, scores = self.result, self.result.scores
+        here = [f"On {self._rows}: all {result.n_rows:,} were scored."]
+        if not self.is_trained_on:
+            here = [f"On these rows: {result.verdict}", *[next(iter(result.resemblance.lines()))]]
+            here += [result.overfitting.verdict] if result.overfitting else []
+            here.append("They are a fair test if they played no part in making the model.")
+        measures = [name for name in scores.measures() if name != "mse"]
+        rows = [
+            [
+                title(name),
+                *(shown(name, each.measures().get(name)) for each in (scores, result.baseline)),
+            ]
+            for name in measures
+        ]
+        caption = "Beside the best answer that ignores the inputs"
+        if self.classifies:
+            caption = next(iter(scores.details())).rstrip(".")
+        yield heading("How good it is")
+        yield [
+            parts.evidence(self.model, here, self.origin),
+            page.table(f"Scores on {self._rows}", ["", "Model", "A constant"], rows, caption),
+        ]
+        if not self.classifies and len(scores.by_target) > 1:
+            rows = [
+                [each.name, shown("r2", each.r2), *map(figure, (each.rmse, each.mae, each.bias))]
+                for each in scores.by_target[:MOST_LINES]
+            ]
+            count = len(scores.by_target)
+            caption = f"Of {count:,} targets, the first {MOST_TARGETS} have figures below"
+            header = ["Target", "R²", "RMSE", "MAE", "Bias"]
+            yield page.table("Targets", header, rows, caption * (count > MOST_TARGETS))
+
+    @functools.cached_property
+    def _targets(self) -> list[tuple[int, str]]:
+        return list(enumerate(self.model.target_names_[:MOST_TARGETS]))
+
+    def _errors(self) -> Iterator[Any]:
+        yield heading(f"Errors on {self._rows}")
+        for at, name in self._targets:
+            measured, predicted = self.result.truth[:, at], self.result.predictions[:, at]
+            errors = measured - predicted
+            worst = _largest(abs(errors))
+            rows = (
+                [
+                    self.numbers[row],
+                    *(
+                        parts.number(x[row], abs(errors[row]))
+                        for x in (measured, predicted, errors)
+                    ),
+                ]
+                for row in worst
+            )
+            yield [
+                agreement.predicted_against_measured(measured, predicted, name, rows=self.numbers),
+                misses.residuals(measured, predicted, name),
+                misses.histogram(errors),
+                page.table(
+                    "Largest misses",
+                    ["Row", "Measured", "Predicted", "Difference"],
+                    rows,
+                    theme.shortened(name, 60),
+                ),
+            ]
+
+    def _mistakes(self) -> Iterator[Any]:
+        result, model = self.result, self.model
+        given = np.searchsorted(model.classes_, result.predictions)
+        confidence = result.probabilities[np.arange(len(given)), given]
+        is_right = result.truth == result.predictions
+        yield heading(f"Mistakes on {self._rows}")
+        yield [
+            agreement.confusion_matrix(result.scores.confusion, result.scores.classes),
+            misses.calibration(confidence, is_right),
+        ]
+        classes = parts.class_table(result.scores)
+        if not len(wrong := np.flatnonzero(~is_right)):
+            yield classes
+            return
+        worst = wrong[_largest(confidence[wrong])]
+        caption = "The model was most sure of these, so their labels are worth checking"
+        rows = (
+            [
+                self.numbers[row],
+                result.truth[row],
+                result.predictions[row],
+                f"{confidence[row]:.1%}",
+            ]
+            for row in worst
+        )
+        header = ["Row", "True", "Predicted", "Probability"]
+        yield [classes, page.table("Surest mistakes", header, rows, caption)]
+        if getattr(model, "shape_", (1, 1))[1] > 1:
+            values = self._images(take(self.X, worst))
+            pairs = zip(result.truth[worst], result.predictions[worst], strict=True)
+            notes = ["→".join(theme.shortened(label, 6) for label in pair) for pair in pairs]
+            caption = "The true class, and then the predicted one"
+            yield gallery.pictures(
+                "The images of those mistakes", {"": values}, notes, caption=caption
+            )
+
+    def _images(self, X: Any) -> Any:
+        """In grey."""
+        values = self.model._values(X)
+        return values.reshape(len(values), *self.model.shape_[1:], -1).mean(axis=3)
+
+    def _kernels(self) -> list[Chart]:
+        layers = self.model.graph_.members[0].layers
+        return (
+            [fitted.kernels(self.model)] if any(isinstance(x, Convolution) for x in layers) else []
+        )
+
+    def _intervals(self) -> Iterator[Any]:
+        if self.classifies:
+            return
+        yield heading("Intervals")
+        if self.model._intervals is None:
+            yield "This model has none, because they need errors on enough held-out rows."
+            return
+        truth, bounds = self.result.truth[self.sampled], {}
+        for level in _LEVELS:
+            try:
+                ends = self.model.predict_interval(self.some, level)
+            except NetwrightError:  # Few held-out rows cannot vouch for a high level.
+                break
+            bounds[level] = [end.reshape(truth.shape) for end in ends]
+        if 0.9 not in bounds:
+            yield "This model held out too few rows for 90% intervals."
+            return
+        yield "They come from the errors on held-out rows, and are wider where those were larger."
+        for at, name in self._targets:
+            low, high = np.array([*bounds.values()])[..., at].swapaxes(0, 1)
+            floor, ceiling = (end[:, at] for end in bounds[0.9])
+            chart = misses.intervals(truth[:, at], floor, ceiling, name)
+            kept = ((low <= truth[:, at]) & (truth[:, at] <= high)).mean(axis=1)
+            labels, counts = ("Promised, %", "Rows inside, %"), np.full(len(kept), len(truth))
+            coverage = misses.promises(
+                *("Do they hold?", labels, _LEVELS[: len(kept)], kept, counts),
+                "Under the line, they are too narrow",
+            )
+            # Training rows would fall inside too often, which says nothing of the intervals.
+            yield [chart] if self.is_trained_on else [chart, coverage]
+
+    def _inputs(self) -> Iterator[Any]:
+        model = self.model
+        ranking = explain.sensitivity(model, self.some)
+        yield heading("The inputs that matter")
+        yield " ".join(
+            [
+                "This describes the model: a stand-in for a cause ranks as the cause would.",
+                *ranking.notes,
+            ]
+        )
+        chart = findings.importance(ranking, model)
+        if hasattr(model, "shape_"):
+            if model.shape_[1] == 1:
+                yield chart
+            else:
+                mean = np.ma.masked_invalid(self._images(self.some)).mean(axis=0).filled(0)
+                yield [chart, findings.image("The mean image", mean, "Value", "For comparison")]
+            return
+        truth = self.result.truth[self.sampled]
+        scene = fitted.scene_of("report", model, self.some, truth)
+        scene = replace(scene, rows=self.numbers[self.sampled])
+        yield [chart, scene.map(model.graph_)] if scene.has_map else chart
+
+        yield heading("Response curves")
+        yield (
+            "One input runs through its values while the others stay as they are. A line is the "
+            "mean prediction, and a band holds 80% of the rows. The strongest inputs come first."
+        )
+        yield from findings.response_rows(model, self.some, ranking)
+
+
+def _largest(values: np.ndarray) -> np.ndarray:
+    count = min(_MOST_MISSES, len(values))
+    places = np.argpartition(-values, count - 1)[:count]
+    return places[np.argsort(-values[places], kind="stable")]
