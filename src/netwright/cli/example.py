@@ -15,17 +15,26 @@ def example(
         Path | None, typer.Argument(metavar="FILE", help="By default, standard output.")
     ] = None,
     rows: Annotated[int, typer.Option(metavar="N", min=1, help="How many rows.")] = 400,
+    recording: Annotated[
+        bool, typer.Option("--recording", help="A water tank's log, for identify.")
+    ] = False,
     seed: options.Seed = 0,
 ) -> None:
     """Write a made-up table to try the other commands on."""
-    from netwright.cli.output import csv_writer
-    from netwright.data import example_table
+    import polars as pl
 
-    table = example_table(rows, seed)
+    from netwright.cli.output import csv_writer
+    from netwright.data import example_table, tank
+
+    table, command = example_table(rows, seed), "fit {} --target strength"
+    if recording:
+        pump, level = (each.round(3) for each in tank(rows, rng=seed))
+        table = pl.DataFrame({"time": range(0, 2 * rows, 2), "pump": pump, "level": level})
+        command = "identify {} --input pump --output level"
     if path is not None and path.is_file() and path.read_bytes() != table.write_csv().encode():
         raise NetwrightError(f"{path} exists already. Remove it, or give another name.")
     with csv_writer(path) as write:
         write(table)
     if path is not None:
-        next_step = f"netwright fit {shlex.quote(str(path))} --target strength -o model.nw"
+        next_step = f"netwright {command.format(shlex.quote(str(path)))} -o model.nw"
         terminal.tell(f"Wrote {rows:,} rows to {path}. Try: {next_step}")
