@@ -1,0 +1,81 @@
+"""Each feature through Python and the command line, at a usual size and at ten times that.
+
+python benchmarks/doors.py [WORD ...]      (Linux; words pick the features)
+
+Everything is compiled first, and may use all cores. Python's time is the call on a frame in memory,
+and its memory is the peak beyond what the process held. A command's are those of its whole process.
+With NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma it times the AVX2 path.
+"""
+
+import contextlib
+import ctypes
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from common import print_machine, print_table
+from door_cases import DOORS, Door, fitted, table
+
+COMMAND = """
+import atexit, sys
+from netwright.cli.main import run
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+run()
+"""
+
+
+def megabytes(status: str, name: str) -> float:
+    return int(re.findall(name + r":\s*(\d+) kB", status)[-1]) / 1024
+
+
+def in_python(work: Callable[[], Any]) -> tuple[float, float]:
+    status = Path("/proc/self/status")
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory that was freed earlier would hide the peak.
+    Path("/proc/self/clear_refs").write_text("5")
+    before, start = megabytes(status.read_text(), "VmRSS"), time.perf_counter()
+    work()
+    return time.perf_counter() - start, megabytes(status.read_text(), "VmHWM") - before
+
+
+def as_command(line: str) -> tuple[float, float]:
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", COMMAND, *line.split()], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise SystemExit(f"{line}: {done.stderr[:1000]}")
+    return time.perf_counter() - start, megabytes(done.stderr, "VmHWM")
+
+
+def rows(door: Door) -> Iterator[list[str]]:
+    for size in door.size, 10 * door.size:
+        data = door.make(size)
+        data = data[list(door.columns)] if door.make is table else data
+        data.write_csv("data.csv")
+        ours = in_python(partial(door.python, data))
+        if size == door.size:  # The first call may have compiled.
+            ours = in_python(partial(door.python, data))
+        command, beside = as_command(door.command), ""
+        if door.rival:
+            seconds = in_python(partial(door.rival[1], data))[0]
+            beside = f"{seconds:.3g} ({seconds / ours[0]:.1f}x), {door.rival[0]}"
+        cells = (text for s, peak in (ours, command) for text in (f"{s:.3g}", f"{peak:.0f}"))
+        yield [door.name, f"{size:,}", *cells, beside]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print_machine()
+    chosen = [door for door in DOORS if any(word in door.name for word in sys.argv[1:] or [""])]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name in "default", "plain", "plant", "peer":
+            fitted(name)
+        header = ["Feature", "Rows", "Python, s", "MB", "Command, s", "MB", "Peer, s"]
+        print_table(header, (row for door in chosen for row in rows(door)))
