@@ -48,6 +48,11 @@ def test_it_finds_the_peak_with_its_category_and_whole_number(model):
     assert table.equals(nw.design.suggest(model, X, maximize="gain"))
 
 
+def test_settings_have_no_more_digits_than_matter(model):
+    best = nw.design.suggest(model, X, maximize="gain", constraints="a <= 4.5").row(0, named=True)
+    assert best["a"] == 4.5 and best["flow rate"] == round(best["flow rate"], 1)
+
+
 def test_fixed_inputs_bounds_and_constraints_all_hold_at_the_true_optimum(model):
     table = nw.design.suggest(
         model,

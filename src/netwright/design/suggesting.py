@@ -23,6 +23,8 @@ _LOOSE, _NEAR, _FIRM = 30.0, 1e3, 1e8  # Stiffnesses. Nearness gives way to the 
 _MARGIN = 1e-5  # Inside an inequality, so that it holds despite rounding. Equalities get as much.
 _SLACK = 0.1  # On nearness, for what rounding to whole numbers takes.
 _MOST_ROUNDINGS, _MOST_HOPS = 12, 4
+_DIGITS = range(2, 7)  # After the first of a column's standard deviation.
+_ROUNDING_COST = 1e-3  # In standard deviations of an aim.
 
 
 class _Search:
@@ -122,8 +124,8 @@ class _Search:
         points = self._descend(self._descend(points, free, 1e5, 10), free, _FIRM, 10)
         return np.vstack([points, starts])
 
-    def ranked(self, points: Doubles) -> Doubles:
-        """Those that meet the constraints and are near the data, best first."""
+    def _judged(self, points: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+        """Each one's cost, infinite if it is not allowed; its miss of targets; and its distance."""
         quantities, (lows, highs) = self._quantities(points), self._limits
         n_wishes = len(self._wishes.is_firm)
         with np.errstate(invalid="ignore"):
@@ -132,8 +134,28 @@ class _Search:
         allowed[n_wishes:] = _SLACK
         misses = np.linalg.norm(excess[:, :n_wishes][:, ~self._wishes.is_firm], axis=1)
         costs = quantities[:, 0] + misses.round(4)
-        order = np.lexsort((quantities[:, 1 + n_wishes], costs))
-        return points[order[((excess <= allowed).all(axis=1) & np.isfinite(costs))[order]]]
+        is_allowed = (excess <= allowed).all(axis=1) & np.isfinite(costs)
+        return np.where(is_allowed, costs, np.inf), misses, quantities[:, 1 + n_wishes]
+
+    def rounded(self, points: Doubles) -> Doubles:
+        """Each with as few digits as leave it allowed and as good: nobody weighs out 17."""
+        region, result = self._region, points.copy()
+        is_exact = region.is_category | region.is_whole
+        costs, misses, _ = self._judged(points)
+        for digits in _DIGITS[::-1]:
+            places = digits - np.floor(np.log10(region.scales)).astype(int)
+            trials = np.column_stack([*map(np.round, points.T, places.clip(-300, 300))])
+            trials = np.where(is_exact, points, trials.clip(*region.box))
+            new_costs, new_misses, _ = self._judged(trials)
+            is_as_good = (new_costs < costs + _ROUNDING_COST) & (new_misses < misses + _MARGIN)
+            result[is_as_good] = trials[is_as_good]
+        return result
+
+    def ranked(self, points: Doubles) -> Doubles:
+        """Those that meet the constraints and are near the data, best first."""
+        costs, _, distances = self._judged(points)
+        order = np.lexsort((distances, costs))
+        return points[order[np.isfinite(costs[order])]]
 
 
 def _predictions(
@@ -216,7 +238,7 @@ def suggest(
         region.restrict(fixed or {}, bounds or {})
         wishes.calibrate(region.rows[:: len(region.rows) // 500 + 1], region.scales)
         search = _Search(wishes, region, reach, rng)
-        points = search.ranked(search.improved(max(_LEAST_STARTS, 4 * n), apart))
+        points = search.ranked(search.rounded(search.improved(max(_LEAST_STARTS, 4 * n), apart)))
         if not len(points := points[region.spread_out(points, n, apart)]):
             raise NetwrightError(
                 "No setting near the data was found that meets every condition. Loosen one, or let "
