@@ -42,3 +42,18 @@ def test_suggest_names_mistakes(fitted, options, message):
     result = fitted(f"suggest regressor.nw example.csv {options}")
     assert result.status == 1 and message in result.err and not result.out
     assert Path("example.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "suggest regressor.nw typo.csv --maximize strength",
+        "export regressor.nw --data typo.csv --to c-fixed -o out",
+        "shrink regressor.nw typo.csv -o small.nw",
+    ],
+)
+def test_a_misspelt_category_is_reported(fitted, line):
+    Path("typo.csv").write_text(Path("example.csv").read_text().replace("glass", "glas", 2))
+    result = fitted(line)
+    assert result.status == 0
+    assert "unseen in training: 2 of 120 rows, such as 'glas'" in result.out + result.err

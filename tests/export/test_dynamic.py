@@ -145,6 +145,9 @@ def test_the_command_scores_a_recording_in_free_run_and_refuses_onnx(tmp_path, m
     assert main(["export", "m.nw", "--to", "c-fixed", "-o", "out", "--data", "log.csv"]) == 0
     error = np.sqrt(np.mean(((model.simulate(u, y[:50]) - y) / y.std(ddof=0))[50:].to_numpy() ** 2))
     assert f"{error:.4g} of the target's spread, now" in capsys.readouterr().out
+    y.join(u.drop(7)).to_csv("gap.csv", index=False)
+    assert main(["export", "m.nw", "--to", "c-fixed", "-o", "out", "--data", "gap.csv"]) == 1
+    assert "gap.csv, row 9, column 'pump'" in capsys.readouterr().err
     assert main(["export", "m.nw", "--to", "onnx", "-o", "out"]) == 1
     assert "dynamic model cannot be written as ONNX" in capsys.readouterr().err
     fitted("series")[0].save("m.nw")

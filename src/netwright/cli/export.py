@@ -93,6 +93,8 @@ def _recording(model: Any, path: str, file_options: Any, time: str) -> tuple[Any
     from netwright.data import read_recording_for
 
     found = read_recording_for(model, path, time=options.time_column(time), options=file_options)
+    with found.table.located():  # Only here can a gap be traced to its row.
+        model.outside_range(found.u)
     return found.table, found.table.frame.height if found.u is None else found.u, found.y
 
 
@@ -100,15 +102,15 @@ def _rows(model: Any, path: str, file_options: Any) -> tuple[Any, Any, Any]:
     """The same for a table model. Rows with no target are left out, unless all are so."""
     import polars as pl
 
+    from netwright.cli.predictions import unseen_categories
     from netwright.data import load_table, names, targets
-    from netwright.data.columns import extract
 
     schema, wanted = model.schema_, model.target_names_
     expected = [*(column.name for column in schema.columns), *wanted]
     table = load_table(path, file_options, expected, lambda first: first.not_numbers(schema))
     inputs = table.for_model(schema, wanted)
-    with table.located():  # Only here can a faulty cell be traced to its row.
-        extract(schema, X := inputs.frame)
+    inputs, X = inputs.noting(*unseen_categories(model, inputs)), inputs.frame
+    with table.located():
         if any(names.find(name, table.frame.columns) is None for name in wanted):
             return inputs, X, None
         classes = getattr(model, "classes_", None)

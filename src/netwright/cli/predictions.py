@@ -82,20 +82,31 @@ class Doubts:
             if column.kind == "category" and (unseen := codes == UNSEEN).any():
                 self._unseen[column.name].add(unseen, inputs.frame[column.name])
 
-    def notes(self) -> list[str]:
-        def share(tally: _Tally) -> str:
-            return f"{tally.n_rows:,} of {counted(self._n_rows, 'row')}"
+    def _share(self, tally: _Tally) -> str:
+        return f"{tally.n_rows:,} of {counted(self._n_rows, 'row')}"
 
+    def notes(self) -> list[str]:
         faults = {
             "Outside the training range": self._outside,
             "With missing inputs": self._incomplete,
         }
         return [
-            f"{fault}: {share(tally)}, such as row {listed(tally.examples, show=str)}."
+            f"{fault}: {self._share(tally)}, such as row {listed(tally.examples, show=str)}."
             for fault, tally in faults.items()
             if tally.n_rows
-        ] + [
-            f"With a category of {quoted(name)} unseen in training: {share(tally)}, such as "
+        ] + self.notes_on_categories()
+
+    def notes_on_categories(self) -> list[str]:
+        return [
+            f"With a category of {quoted(name)} unseen in training: {self._share(tally)}, such as "
             f"{listed(tally.examples)}."
             for name, tally in self._unseen.items()
         ]
+
+
+def unseen_categories(model: Any, inputs: Table) -> list[str]:
+    """Notes on a whole table's unknown categories. A faulty cell is an error that names its row."""
+    doubts = Doubts(model)
+    with inputs.located():
+        doubts.count(inputs)
+    return doubts.notes_on_categories()

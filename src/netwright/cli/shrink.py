@@ -46,6 +46,7 @@ def shrink(
     started = time.perf_counter()
     from netwright.cli import summary
     from netwright.cli.output import check_destination, check_page
+    from netwright.cli.predictions import unseen_categories
     from netwright.data import FileOptions, training
     from netwright.export import flash_bytes
     from netwright.models.table_models import require_table_model
@@ -57,7 +58,7 @@ def shrink(
     like, targets = training.Template.of(teacher), target or teacher.target_names_
     reading = FileOptions(sheet, encoding, decimal, header_row)
     rows = training.read_training_data(data, targets, group=group or (), options=reading, like=like)
-    notes = list(rows.inputs.notes)
+    notes = [*rows.inputs.notes, *unseen_categories(teacher, rows.inputs)]
     given: dict[str, Any] = {"groups": rows.groups, "max_bytes": max_bytes, "effort": effort}
     if validation_data is not None:
         reading = FileOptions(encoding=encoding, decimal=decimal)

@@ -76,6 +76,7 @@ def suggest(
     import polars as pl
 
     from netwright.cli.output import csv_writer
+    from netwright.cli.predictions import unseen_categories
     from netwright.data import FileOptions, load_table
     from netwright.data.columns import extract
     from netwright.models.table_models import require_table_model
@@ -102,8 +103,7 @@ def suggest(
     ).for_model(schema, fitted.target_names_)
     writer = nullcontext(None) if as_json and output is None else csv_writer(output, [model, data])
     with terminal.compile_notice(), writer as write:
-        with rows.located():
-            fitted.outside_range(rows.frame)  # So that a bad cell is named by its row.
+        rows = rows.noting(*unseen_categories(fitted, rows))
         table = nw.design.suggest(
             fitted,
             rows.frame,
