@@ -243,3 +243,9 @@ def test_each_route_in_the_example_brings_its_invariance():
     assert plain["upright"] > 0.93 and plain["shifted"] < 0.4
     assert all(each["shifted"] > 0.75 for each in accuracies.values())
     assert accuracies["augmentation"]["rotated"] > plain["rotated"] + 0.1
+
+
+def test_images_with_their_channels_first_are_not_misread():
+    images, labels = np.random.default_rng(0).random((30, 3, 12, 12)), np.arange(30) % 2
+    with pytest.raises(nw.NetwrightError, match="Channels come last"):
+        nw.ConvClassifier().fit(images, labels)

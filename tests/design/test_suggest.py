@@ -196,3 +196,8 @@ def test_formulas_have_exact_derivatives_and_take_awkward_names():
 def test_mistakes_are_named(model, arguments, message):
     with pytest.raises(nw.NetwrightError, match=message):
         nw.design.suggest(model, X, **{"maximize": "gain", **arguments})
+
+
+def test_an_empty_table_is_refused(model):
+    with pytest.raises(nw.NetwrightError, match="no rows"):
+        nw.design.suggest(model, X.clear(), maximize="gain")

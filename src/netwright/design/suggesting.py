@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.base.errors import NetwrightError
+from netwright.base.errors import DataError, NetwrightError
 from netwright.base.options import Seed, generator, require_count, require_number
 from netwright.base.parallel import serial_blas
 from netwright.data import names
@@ -228,6 +228,8 @@ def suggest(
             raise NetwrightError(f"{name} must map the names of inputs to values, not {wish!r}.")
     rng, schema = generator(rng), model.schema_
     wishes, values = Wishes(model, maximize, minimize, target, constraints), finite_values(model, X)
+    if not len(values):
+        raise DataError("X has no rows, and suggestions must stay near some.")
     if len(values) > _MOST_ROWS:
         values = values[rng.choice(len(values), _MOST_ROWS, replace=False)]
     with serial_blas():

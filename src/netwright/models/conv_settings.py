@@ -17,6 +17,7 @@ from netwright.models.heuristics import is_auto
 from netwright.network.images import Jitter, Shape
 from netwright.trainers.minibatch import MiniBatchTrainer
 
+_MOST_COLOURS = 4
 _NORMALISATIONS = ("centre", "rescale", "deskew")
 _FIXED_BY_LECUN: dict[str, Any] = {
     **dict.fromkeys(["maps", "kernel_size", "pooling", "hidden", "activation"], "auto"),
@@ -78,6 +79,11 @@ def flattened(X: Any, shape: Shape | None) -> tuple[Any, Shape | None]:
         raise DataError(
             f"The model reads {shape_text(shape)}, and each example in X has the shape "
             f"{X.shape[1:]}." + " Channels come last." * (shape[0] > 1)
+        )
+    if not shape and X.ndim == 4 and X.shape[1] <= _MOST_COLOURS < X.shape[3]:
+        raise DataError(
+            f"Channels come last, and X has the shape {X.shape}. Pass np.moveaxis(X, 1, -1) or, if "
+            f"there really are {X.shape[3]} channels, give `image_shape=`."
         )
     return X.reshape(len(X), -1), shape or _planes(X.shape[1:], is_signal=False)
 

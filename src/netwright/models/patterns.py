@@ -74,9 +74,12 @@ class PatternModel(Storable):
         if not is_right.all():
             row, unit = np.argwhere(~is_right)[0]
             name = repr(self.schema_.names[unit]) if self.schema_.named else unit
+            way_out = "Threshold grey levels first, as in X > 0.5."
+            if values[row, unit] in (0, -1):
+                way_out = "Write every unit that is off in the same way."
             raise DataError(
                 f"Patterns must be binary, {wanted}, but pattern {row} has {values[row, unit]:g} "
-                f"at unit {name} (counting from 0). Threshold grey levels first, as in X > 0.5."
+                f"at unit {name} (counting from 0). {way_out}"
             )
 
     def _read(self, X: Any, *, partial: bool) -> tuple[Signs, tuple[int, ...]]:
