@@ -1,4 +1,4 @@
-"""Acoustic emission: classify simulated cracks, rank the features, and drop the needless ones.
+"""Classifying cracks by their sound, and dropping the needless features.
 
 A crack sends out a pulse, and the material's Green function turns that into the ringing that a
 sensor hears. The task is to tell from the ringing which of three pulse shapes was strongest.
@@ -9,6 +9,7 @@ import polars as pl
 from scipy.signal import fftconvolve
 
 import netwright as nw
+from netwright import views
 
 rng = np.random.default_rng(0)
 n_events, shapes = 600, np.array(["sharp", "medium", "slow"])
@@ -57,3 +58,18 @@ reduced = nw.design.select_inputs(model, X, y)
 kept = [name for name in X.columns if name not in reduced.ignore]
 reduced_accuracy = reduced.score(X_new, y_new)
 print(f"From {', '.join(kept)} alone, the accuracy on new events is {reduced_accuracy:.1%}.")
+
+firsts = {shape: np.argmax(labels == shape) for shape in shapes}
+sent = [views.line(range(32), pulse, shape) for shape, pulse in zip(shapes, pulses, strict=True)]
+heard = [views.line(range(120), signals[event, :120], shape) for shape, event in firsts.items()]
+page = views.Page.about(
+    __doc__,
+    [
+        views.plot("The pulses", "Sample", "Strength", *sent),
+        views.plot("What the sensor hears", "Sample", "Displacement", *heard),
+    ],
+    [views.predictions(model, X_new, y_new), views.importance(sensitivity)],
+    f"From {', '.join(kept)} alone, the accuracy on new events is {reduced_accuracy:.1%}.",
+)
+if __name__ == "__main__":
+    page.show("acoustic-emission-demo.html")

@@ -7,6 +7,7 @@ An expert network learns that miss, and then teaches a second network which angl
 import numpy as np
 
 import netwright as nw
+from netwright import views
 
 rng = np.random.default_rng(0)
 arm, reach = nw.data.TwoLinkArm(upper=1.0, lower=1.0), 2.0
@@ -33,3 +34,25 @@ print(f"The expert predicts held-out misses with an R² of {expert.validation_sc
 print(f"The controller: {controller.recipe_}.")
 print(f"On new targets it misses by {mean_miss:.2%} on average.")
 print(f"Its median is {np.median(new_misses) / reach:.2%}: the worst lie where the shoulder wraps.")
+
+
+def reaching(title: str, chosen: np.ndarray) -> views.Chart:
+    (x, y), (tip_x, tip_y) = new_targets[:60].T, arm.tip(chosen[:60]).T
+    return views.plot(
+        *(title, "x", "y"),
+        views.segments(x, y, tip_x, tip_y, color="silver"),
+        views.points(x, y, "Target", size=11, fill_alpha=0),
+        views.points(tip_x, tip_y, "Tip", size=5),
+        x_range=(-2.2, 2.2),
+        y_range=(-2.2, 2.2),
+        aspect_ratio=1,
+    )
+
+
+page = views.Page.about(
+    __doc__,
+    [reaching("Random attempts", attempts), reaching("After teaching", angles)],
+    f"On new targets the taught arm misses by {mean_miss:.2%} of its reach, on average.",
+)
+if __name__ == "__main__":
+    page.show("arm-by-misses-demo.html")

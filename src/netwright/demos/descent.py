@@ -11,10 +11,10 @@ import netwright as nw
 from netwright import views
 
 rng = np.random.default_rng(0)
-inputs = rng.multivariate_normal([0, 0], [[0.2, 0.16], [0.16, 0.2]], 200)
-best = np.array([0.5, -0.4])
+inputs = rng.multivariate_normal([0, 0], [[0.06, 0.1], [0.1, 0.34]], 200)
+best = np.array([0.9, -0.3])
 targets = np.tanh(inputs @ best)
-unit = nw.Network.from_weights([[[-1.4, 0.6]]], None, "tanh")
+unit = nw.Network.from_weights([[[-1.6, -0.3]]], None, "tanh")
 
 
 def error(weights: np.ndarray) -> np.ndarray:
@@ -34,7 +34,7 @@ for name, trainer in trainers.items():
     paths[name] = np.array([run.network.matrices()[0][:2, 0] for run in runs])
     print(f"{name:20} error after {n_steps} steps: {error(paths[name][-1]):.1e}")
 
-w1, w2 = np.linspace(-1.7, 1.5, 90), np.linspace(-1, 1.5, 70)
+w1, w2 = np.linspace(-1.9, 1.9, 100), np.linspace(-0.8, 0.7, 50)
 ground = views.relief(w1, w2, np.sqrt(error(np.stack(np.meshgrid(w1, w2), axis=-1))))
 goal = views.points(*best, marker="star", size=14, color="white", line_color="black")
 reels = [
@@ -43,7 +43,7 @@ reels = [
             *(name, "First weight", "Second weight", ground, goal),
             views.line(*path[: step + 1].T, color=colour),
             views.points(*path[: step + 1].T, color=colour, line_color="white"),
-            aspect_ratio=1.36,
+            aspect_ratio=2.15,
         )
         for step in range(n_steps + 1)
     ]

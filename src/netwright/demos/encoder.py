@@ -7,6 +7,7 @@ hidden units, which must therefore invent a binary code.
 import numpy as np
 
 import netwright as nw
+from netwright import views
 
 patterns = np.hstack([np.eye(4), np.eye(4)])
 connections = np.ones((10, 10), bool)
@@ -22,3 +23,34 @@ frequencies = (samples[:, None] == patterns).all(axis=2).mean(axis=0)
 print("Given      Code   Completed  Exact  Sampled")
 for row, code, chance, frequency in zip(completed, codes, exact, frequencies, strict=True):
     print(f"{row[:4]}  {code}  {row[4:]}  {chance:.3f}  {frequency:.3f}")
+
+shown = {
+    "Given": completed[:, None, :4],
+    "Hidden code": codes[:, None],
+    "Completed": completed[:, None, 4:],
+}
+names = [f"Pattern {number + 1}" for number in range(4)]
+chances = {"Exact": exact, "Sampled": frequencies}
+page = views.Page.about(
+    __doc__,
+    views.pictures("From one group to the other", shown, names, caption="Dark units are on"),
+    [
+        views.plot(
+            "Weights",
+            "Unit",
+            "Unit",
+            views.cells(machine.weights_, "Weight"),
+            caption="Units 8 and 9 are the hidden ones",
+        ),
+        views.bars(
+            "What it dreams",
+            "Probability",
+            names,
+            chances,
+            height=290,
+            caption="How often the free-running machine shows each",
+        ),
+    ],
+)
+if __name__ == "__main__":
+    page.show("encoder-demo.html")

@@ -7,6 +7,7 @@ errors. It then teaches a 2-8-1 network, beside one that is trained on the true 
 import numpy as np
 
 import netwright as nw
+from netwright import views
 
 rng = np.random.default_rng(0)
 
@@ -60,3 +61,41 @@ print(
     f"\nImproving the patterns along x1 = 0.25 takes the expert's summed error from "
     f"{errors_before.sum():.2g} to {errors_after.sum():.2g}."
 )
+
+fine = np.linspace(0, 1, 41)
+plane = np.stack(np.meshgrid(fine, fine), axis=-1).reshape(-1, 2)
+
+
+def surface(title: str, heights: np.ndarray) -> views.Chart:
+    relief = views.relief(fine, fine, heights.reshape(41, 41), "Height", np.linspace(0, 1, 21))
+    return views.plot(title, "x0", "x1", relief, views.rule(y=0.25), height=270)
+
+
+def with_error_bars(title: str, x: np.ndarray, errors: np.ndarray) -> views.Chart:
+    reach = np.sqrt(errors.clip(min=0))  # The expert's error is a square.
+    return views.plot(
+        *(title, "x0", "Height"),
+        views.line(fine, height(np.column_stack([fine, np.full(41, 0.25)])), "Truth on the cut"),
+        views.segments(x, outputs - reach, x, outputs + reach, color=views.COLOURS[1]),
+        views.points(x, outputs, "Network"),
+        y_range=(0.4, 0.9),
+        caption="Along x1 = 0.25. Each bar is the root of the error that the expert expects",
+    )
+
+
+curves = [views.line(cycles[1:], sums[1:], way) for way, sums in sse.items()]
+page = views.Page.about(
+    __doc__,
+    [
+        surface("The truth", height(plane)),
+        surface("Taught by the expert", models["quadratic"].predict(plane)),
+        surface("Trained on the heights", models["targets"].predict(plane)),
+    ],
+    [
+        with_error_bars("Before improving the patterns", axis, errors_before),
+        with_error_bars("After", improved["x0"].to_numpy(), errors_after),
+    ],
+    views.plot("Error on the grid", "Cycle", "SSE", *curves, log="xy"),
+)
+if __name__ == "__main__":
+    page.show("gren-surface-demo.html")

@@ -8,6 +8,7 @@ from scipy import ndimage
 from sklearn.datasets import load_digits
 
 import netwright as nw
+from netwright import views
 
 rng = np.random.default_rng(0)
 digits = load_digits()
@@ -37,3 +38,12 @@ for route, arguments in routes.items():
     model.set_params(**arguments).fit(train, train_labels)
     accuracies[route] = {trial: model.score(X, test_labels) for trial, X in trials.items()}
     print(f"{route:18}", *(f"{accuracy:8.1%}" for accuracy in accuracies[route].values()))
+
+percent = {trial: [100 * each[trial] for each in accuracies.values()] for trial in trials}
+page = views.Page.about(
+    __doc__,
+    views.pictures("The test digits", {trial: np.array(X)[:14] for trial, X in trials.items()}),
+    views.bars("Accuracy by route", "Accuracy, %", list(routes), percent),
+)
+if __name__ == "__main__":
+    page.show("invariance-demo.html")

@@ -7,6 +7,7 @@ city or position that is not used just once.
 import numpy as np
 
 import netwright as nw
+from netwright import views
 
 cities = np.random.default_rng(0).random((10, 2))
 distances = np.linalg.norm(cities[:, None] - cities, axis=2)
@@ -19,3 +20,21 @@ print(
 )
 print(f"Best run:   {network.x} {network.fun:.3f}")
 print(f"Ant colony: {ants.x} {ants.fun:.3f}")
+
+units = views.cells(np.eye(10)[network.x].T, "Activity")
+maps = [
+    views.route(
+        cities,
+        [*found.x, found.x[0]],
+        list("0123456789"),
+        title=f"{name}: {found.fun:.3f}",
+        height=340,
+    )
+    for name, found in (("Best of 20 runs", network), ("Ant colony", ants))
+]
+state = views.plot(
+    "The units, read as on or off", "Position in the tour", "City", units, height=340
+)
+page = views.Page.about(__doc__, [state, *maps])
+if __name__ == "__main__":
+    page.show("salesman-demo.html")

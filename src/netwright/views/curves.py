@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from bokeh.models import DataRange1d, LegendItem, NoOverlap, NumeralTickFormatter, Plot
+from bokeh.models import DataRange1d, LegendItem, NumeralTickFormatter, Plot
 
 from netwright.kernels.columns import Doubles
 from netwright.views import theme
@@ -51,7 +51,9 @@ def _extent(lines: Sequence[Columns], first: int, *, grows: bool = True) -> Colu
     low = np.ceil(powers[0] - 1.01)
     high = max(np.ceil(powers[1] - 0.3) + 0.3, low + 2.01)
     if not grows:
-        low, high = powers[0], max(powers[1], powers[0] + 0.1)
+        # Under two decades, only one power of ten might be labelled.
+        is_narrow = np.floor(powers[1]) <= np.ceil(powers[0])
+        low, high = (np.floor(powers[0]), np.floor(powers[1]) + 1) if is_narrow else powers
     return {"x": np.array([first, epochs.max(initial=10)]), "y": 10 ** np.array([low, high])}
 
 
@@ -61,7 +63,7 @@ def _plot(sources: Sources, label: str, log_epochs: bool) -> Plot:
     plot = theme.new_plot("Epoch", label, **ranges, **kinds)
     plot.xaxis.formatter = NumeralTickFormatter(format="0.[00]a")
     plot.xaxis.ticker.desired_num_ticks = plot.yaxis.ticker.desired_num_ticks = 4
-    plot.xaxis.update(major_label_policy=NoOverlap(min_distance=12), axis_label_standoff=0)
+    plot.xaxis.axis_label_standoff = 0
     corners = plot.scatter("x", "y", source=sources["extent"], alpha=0)
     plot.x_range.renderers = plot.y_range.renderers = [corners]
     return plot

@@ -1,6 +1,6 @@
 """Figures in motion, on a saved page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bokeh.models import CustomJS
 from markupsafe import Markup
@@ -12,8 +12,8 @@ from netwright.views.chart import Chart
 _TURN = "sources.forEach((source, at) => { source.data = steps[cb_obj.tags[0]][at] })"
 _CONTROLS = Markup(
     '<div class="controls"><button type="button">Play</button>'
-    '<input type="range" aria-label="{step}" max="{last}" value="{start}" data-pace="{pace}">'
-    "<span>{step} <output>{start}</output> of {last}</span></div>"
+    '<input type="range" aria-label="{step}" max="{last}" value="{start}" data-pace="{pace}"'
+    ' data-counts="{counts}"><span>{step} <output>{now}</output> of {end}</span></div>'
 )
 
 
@@ -27,16 +27,24 @@ def _projected(reel: Sequence[Chart], start: int) -> Markup:
     return page.card(shown.title, plot, caption=shown.caption)
 
 
-def film(*reels: Sequence[Chart], step: str = "Step", start: int = 0, seconds: float = 8) -> Markup:
+def film(
+    *reels: Sequence[Chart],
+    step: str = "Step",
+    counts: Iterable[int] = (),
+    start: int = 0,
+    seconds: float = 8,
+) -> Markup:
     """Figures side by side, with one Play button and one slider, which begins at `start`.
 
     Each reel has a chart for each step, and those differ in their data alone. A mark that never
-    moves is stored once if every chart is given the same object.
+    moves is stored once if every chart is given the same object. `counts` numbers uneven steps.
     """
     if len({len(reel) for reel in reels}) != 1 or not 0 <= start < len(reels[0]):
         raise NetwrightError("A film needs reels of one length, and a start within them.")
-    count = len(reels[0])
-    pace = round(1000 * seconds / count)
-    controls = _CONTROLS.format(step=step, start=start, last=count - 1, pace=pace)
+    length = len(reels[0])
+    numbers = [*map(str, counts)] or [*map(str, range(length))]
+    words = {"step": step, "counts": " ".join(numbers), "now": numbers[start], "end": numbers[-1]}
+    pace = round(1000 * seconds / length)
+    controls = _CONTROLS.format(start=start, last=length - 1, pace=pace, **words)
     cards = (_projected(reel, start) for reel in reels)
     return page.element("div", controls, page.row(*cards), css="film")

@@ -112,12 +112,12 @@ def response_rows(
     if not curves and hasattr(model, "shape_"):  # One pixel's curve says little.
         return
     targets = range(min(len(model.target_names_), MOST_TARGETS))
-    effects = np.where(np.array(ranking.kinds) == "unused", -1, ranking.effects)
-    most = min(_MOST_CURVES if len(targets) == 1 else 3, len(model.schema_.columns))
+    most = _MOST_CURVES if len(targets) == 1 else 3
     for at in [None] if hasattr(model, "classes_") else targets:
         shown = curves[:_MOST_ASKED]
         if not shown:
-            strongest = np.argsort(-(effects.sum(axis=0) if at is None else effects[at]))[:most]
+            sizes = ranking.effects.sum(axis=0) if at is None else ranking.effects[at]
+            strongest = np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))]
             made = response_curves(model, X, strongest.tolist())
             shown = [made[ranking.inputs[place]] for place in strongest]
         yield responses(shown, at)

@@ -1,6 +1,6 @@
 """Small images, side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ def _draw(sources: Sources, n_across: int, n_down: float, margin: int, signed: b
 def pictures(
     title: str,
     rows: Mapping[str, ArrayLike],
-    notes: Sequence[Any] = (),
+    notes: Collection[Any] = (),
     *,
     signed: bool = False,
     caption: str = "",
@@ -54,7 +54,7 @@ def pictures(
         height, width = _SIDE * np.divide(stack.shape[1:], max(stack.shape[1:]))
         corner = (1 - width) / 2, down + (1 - height) / 2
         places += [(at + corner[0], corner[1], width, height) for at in range(len(stack))]
-    columns = dict(zip(("x", "y", "dw", "dh"), np.transpose(places), strict=True))
+    columns = dict(zip(("x", "y", "dw", "dh"), np.reshape(places, (-1, 4)).T, strict=True))
     names = [theme.plain(name, 24) for name in rows]
     data = {
         "images": columns | {"image": images},
@@ -65,7 +65,7 @@ def pictures(
             "text": [theme.plain(note, 14) for note in notes],
         },
     }
-    n_across = max(int(columns["x"].max()) + 1, 10)
+    n_across = max(int(columns["x"].max(initial=0)) + 1, 10)
     margin = 10 + 7 * longest if (longest := max(map(len, names))) else 0
     shape = (n_across, len(rows) + 0.025 * n_across * bool(len(notes)), margin, signed)
     return Chart(title, _draw, shape, data, caption)

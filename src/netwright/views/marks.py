@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, FixedTicker, LinearColorMapper, NoOverlap, Range1d
+from bokeh.models import ColumnDataSource, FixedTicker, LinearColorMapper, Range1d
 from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 from bokeh.transform import linear_cmap
@@ -163,7 +163,6 @@ def _draw(
     plot = theme.new_plot(**options)
     for axis in plot.axis:
         axis.ticker.desired_num_ticks = 5
-    plot.xaxis.major_label_policy = NoOverlap(min_distance=10)
     if names:
         plot.yaxis.ticker = FixedTicker(ticks=list(range(len(names))))
         plot.yaxis.major_label_overrides = {at: theme.plain(n, 30) for at, n in enumerate(names)}

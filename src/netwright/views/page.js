@@ -13,7 +13,7 @@ for (const film of document.querySelectorAll(".film")) {
   const [button, slider, count] = film.querySelectorAll("button, input, output")
   let timer = null
   const show = async () => {
-    count.value = slider.value
+    count.value = slider.dataset.counts.split(" ")[slider.value]
     for (const place of film.querySelectorAll(".plot"))
       for (const view of (await plots.get(place)).roots) view.model.tags = [slider.valueAsNumber]
   }

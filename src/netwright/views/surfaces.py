@@ -51,7 +51,11 @@ def _plot(sources: Sources, plane: Plane, mapper: LinearColorMapper, **style: An
 
 
 def _data(cells: Floats, points: Columns, picked: Doubles) -> dict[str, Columns]:
-    image = cells.reshape(round(len(cells) ** 0.5), -1).astype(np.float32)
+    # Single precision would flatten a surface that lies far from zero.
+    is_offset = abs(cells).max() > 1e3 * np.ptp(cells)
+    image = cells.reshape(round(len(cells) ** 0.5), -1).astype(
+        np.float64 if is_offset else np.float32
+    )
     return {
         "map": {"image": [image]},
         "points": points,

@@ -11,6 +11,7 @@ from bokeh.models import (
     Legend,
     LegendItem,
     LogTickFormatter,
+    NoOverlap,
     Title,
 )
 from bokeh.palettes import Viridis256, interp_palette
@@ -56,6 +57,7 @@ def new_plot(x_label: str = "", y_label: str = "", **options: Any) -> figure:
     usual |= {"outline_line_color": None, "min_border_right": 18, "min_border_left": 62}
     plot = figure(**usual | options)
     plot.grid.grid_line_color = GRID
+    plot.xaxis.major_label_policy = NoOverlap(min_distance=12)
     for axes, label in (plot.xaxis, x_label), (plot.yaxis, y_label):
         for axis in axes:
             axis.update(axis_label=plain(label, 48) or None, axis_label_standoff=6)

@@ -17,6 +17,7 @@ from netwright.views.chart import Chart
 from netwright.views.page import element
 
 MOST_LINES = 40  # Of a table or a list.
+_LEAST_GAP = 0.02  # Between two scores, to be worth a warning.
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,17 @@ def shortfall(model: Any, metric: str, score: float | None, count: int) -> Itera
     """A warning if the error is half as large again as the fit expected, beyond chance."""
     if (expected := model.validation_score_) is not None and score is not None:
         miss = min(max(1 - expected, 0), 1)
-        if expected - score > max(0.5 * miss, 0.02, 3 * np.sqrt(miss * (1 - miss) / count)):
+        if expected - score > max(0.5 * miss, _LEAST_GAP, 3 * np.sqrt(miss * (1 - miss) / count)):
             yield (
                 f"{title(metric)} is {shown(metric, score)} here, well under the "
                 f"{shown(metric, expected)} that the fit expected."
             )
+
+
+def linear_rival(model: Any) -> Iterator[str]:
+    own, linear = model.validation_score_, model.linear_score_
+    if own is not None and linear is not None and linear > own + _LEAST_GAP:
+        yield "A linear model scores higher out of sample."
 
 
 def bullets(name: str, texts: Iterable[str], origin: Origin) -> Markup:

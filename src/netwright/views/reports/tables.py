@@ -107,13 +107,14 @@ class TableReport:
                 yield result.overfitting.verdict
             for text in result.resemblance.differences:
                 yield f"Unlike the training data: {text}"
+        yield from parts.linear_rival(model)
         if result.wild_rows:
             rows = listed(self.numbers[result.wild_rows].tolist(), 10, str)
             yield f"Missed by far more than any other, so worth checking: row {rows}."
 
     def _scores(self) -> Iterator[Any]:
         result, scores = self.result, self.result.scores
-        here = [f"On {self._rows}: all {result.n_rows:,} were scored."]
+        here = [f"On {self._rows}: all {result.n_rows:,} were scored, by a model that learnt them."]
         if not self.is_trained_on:
             here = [f"On these rows: {result.verdict}", *[next(iter(result.resemblance.lines()))]]
             here += [result.overfitting.verdict] if result.overfitting else []
