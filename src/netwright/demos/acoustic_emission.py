@@ -1,7 +1,8 @@
-"""Classifying cracks by their sound, and dropping the needless features.
+"""Telling simulated cracks apart by their sound.
 
 A crack sends out a pulse, and the material's Green function turns that into the ringing that a
-sensor hears. The task is to tell from the ringing which of three pulse shapes was strongest.
+sensor hears. The task is to tell from the ringing which of three pulse shapes was strongest, and
+then to rank the features and drop the needless ones.
 """
 
 import numpy as np

@@ -36,12 +36,13 @@ print(f"The first ants' best tour: {lengths[0]:.3f}")
 print(f"After {plain.nit} rounds:           {plain.fun:.3f}")
 print(f"MAX-MIN with local search: {polished.fun:.3f}")
 
+rounds = range(1, len(lengths) + 1)
 page = views.Page.about(
     __doc__,
-    views.film(trails, tours, step="Round", start=len(tours) - 1),
+    views.film(trails, tours, step="Round", counts=rounds, start=len(tours) - 1),
     views.plot(
         *("Length of the best tour", "Round", "Length"),
-        views.line(range(len(lengths)), lengths, "Ant System"),
+        views.line(rounds, lengths, "Ant System"),
         views.rule(y=polished.fun, name="MAX-MIN with local search"),
     ),
 )

@@ -23,6 +23,15 @@ for name, layer in zip(("Hidden layer", "Output layer"), step.layers, strict=Tru
         views.table(name, ["Unit", "Potential", "Output", "Slope", "Error", "Delta"], rows)
     )
 
+changes = []
+for number, layer in enumerate(step.layers, 1):
+    for (unit, source), old in np.ndenumerate(layer.weights):
+        new = layer.new_weights[unit, source]
+        numbers = layer.deltas[unit], layer.inputs[source], old, new
+        changes.append(
+            [f"Layer {number}: w[{unit + 1},{source + 1}]", *(f"{x:.4f}" for x in numbers)]
+        )
+
 answers = []
 for _ in range(101):
     answers.append(network.outputs([x])[0, 0])
@@ -31,6 +40,9 @@ for _ in range(101):
 page = views.Page.about(
     __doc__,
     tables,
+    views.table(
+        "Weights", ["", "Delta", "Input", "Before", "After"], changes, "A bias changes by its delta"
+    ),
     views.plot(
         *("The same step, again and again", "Step", "Output", views.line(range(101), answers)),
         views.rule(y=1, name="Target"),

@@ -24,16 +24,16 @@ print("Given      Code   Completed  Exact  Sampled")
 for row, code, chance, frequency in zip(completed, codes, exact, frequencies, strict=True):
     print(f"{row[:4]}  {code}  {row[4:]}  {chance:.3f}  {frequency:.3f}")
 
-shown = {
-    "Given": completed[:, None, :4],
-    "Hidden code": codes[:, None],
-    "Completed": completed[:, None, 4:],
-}
 names = [f"Pattern {number + 1}" for number in range(4)]
+lights = np.array(["○", "●"])
+rows = [
+    [name, *(" ".join(lights[units]) for units in (row[:4], code, row[4:]))]
+    for name, row, code in zip(names, completed.astype(int), codes, strict=True)
+]
 chances = {"Exact": exact, "Sampled": frequencies}
 page = views.Page.about(
     __doc__,
-    views.pictures("From one group to the other", shown, names, caption="Dark units are on"),
+    views.table("From one group to the other", ["", "Given", "Hidden code", "Completed"], rows),
     [
         views.plot(
             "Weights",

@@ -1,7 +1,8 @@
-"""Learning a surface through an expert: linear against quadratic error.
+"""Learning a surface through an expert.
 
 The protocol is Mrázová's, on a surface of our own. An expert sees only guesses and their squared
-errors. It then teaches a 2-8-1 network, beside one that is trained on the true heights.
+errors. It then teaches a 2-8-1 network, by linear and by quadratic error, beside one that is
+trained on the true heights.
 """
 
 import numpy as np
@@ -79,7 +80,7 @@ def with_error_bars(title: str, x: np.ndarray, errors: np.ndarray) -> views.Char
         views.segments(x, outputs - reach, x, outputs + reach, color=views.COLOURS[1]),
         views.points(x, outputs, "Network"),
         y_range=(0.4, 0.9),
-        caption="Along x1 = 0.25. Each bar is the root of the error that the expert expects",
+        caption="Each bar is the root of the error that the expert expects",
     )
 
 
@@ -92,8 +93,10 @@ page = views.Page.about(
         surface("Trained on the heights", models["targets"].predict(plane)),
     ],
     [
-        with_error_bars("Before improving the patterns", axis, errors_before),
-        with_error_bars("After", improved["x0"].to_numpy(), errors_after),
+        with_error_bars("Patterns on the cut x1 = 0.25", axis, errors_before),
+        with_error_bars(
+            "After moving their inputs, also off the cut", improved["x0"].to_numpy(), errors_after
+        ),
     ],
     views.plot("Error on the grid", "Cycle", "SSE", *curves, log="xy"),
 )

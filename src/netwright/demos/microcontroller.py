@@ -9,6 +9,7 @@ import tempfile
 import numpy as np
 
 import netwright as nw
+from netwright import views
 
 table, unseen = nw.data.example_table(600, rng=0), nw.data.example_table(1000, rng=1)
 X, y = table.drop("strength"), table["strength"]
@@ -28,3 +29,12 @@ print(f"{committee.n_weights_:,} weights became {small.n_weights_}.")
 for name, error in errors.items():
     print(f"{name + ':':<13}{error:.3f} MPa of error on new rows")
 print(f"It takes about {report.flash_bytes:,} bytes of flash and {report.ram_bytes} of RAM.")
+
+page = views.Page.about(
+    __doc__,
+    views.bars("Error on new rows", "RMSE, MPa", list(errors), list(errors.values())),
+    [views.sizes(small), views.network(small, X)],
+    f"It takes about {report.flash_bytes:,} bytes of flash and {report.ram_bytes} of RAM.",
+)
+if __name__ == "__main__":
+    page.show("microcontroller-demo.html")

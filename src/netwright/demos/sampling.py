@@ -37,15 +37,17 @@ print("Random points leave holes, and a grid repeats a few values. Semi-random o
 
 edges = np.linspace(*workspace[0], 7)
 walls = [
-    views.segments(edges, edges[0], edges, edges[-1], color="darkgrey", line_width=1),
-    views.segments(edges[0], edges, edges[-1], edges, color="darkgrey", line_width=1),
+    views.segments(edges, edges[0], edges, edges[-1], color="silver", line_width=1),
+    views.segments(edges[0], edges, edges[-1], edges, color="silver", line_width=1),
 ]
 layouts = []
 for method, colour in zip(methods, views.COLOURS, strict=False):
     dots = views.points(
         *nw.data.sample_workspace(workspace, 6, method, rng=1).T, color=colour, size=8
     )
-    layouts.append(views.plot(method.capitalize(), "x", "y", *walls, dots, aspect_ratio=1.08))
+    layouts.append(
+        views.plot(method.capitalize(), "x", "y", *walls, dots, aspect_ratio=1.08, grid=False)
+    )
 counts = np.square(sizes)
 curves = [
     mark(counts, misses[each], each) for each in methods for mark in (views.line, views.points)

@@ -21,8 +21,8 @@ x, y = np.linspace(*bounds[0], 110), np.linspace(*bounds[1], 50)
 ground = views.relief(x, y, hills(np.stack(np.meshgrid(x, y), axis=-1)), levels=range(0, 16, 1))
 
 reels, curves, spreads, found = [], [], [], {}
-for number, topology in enumerate(("star", "ring", "wheel", "random")):
-    colour = views.COLOURS[number]
+topologies: list = ["star", "ring", "wheel", "random"]
+for topology, colour in zip(topologies, views.COLOURS, strict=False):
     search = nw.optimize.ParticleSwarm(topology=topology, n_particles=24, n_scouts=0).start(
         bounds, rng=0
     )

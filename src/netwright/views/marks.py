@@ -158,9 +158,11 @@ def _draw(
     marks: Sequence[Mark],
     names: Sequence[str],
     key_width: int,
+    grid: bool,
     options: Mapping[str, Any],
 ) -> figure:
     plot = theme.new_plot(**options)
+    plot.grid.visible = grid
     for axis in plot.axis:
         axis.ticker.desired_num_ticks = 5
     if names:
@@ -193,6 +195,7 @@ def plot(
     log: str = "",
     names: Sequence[str] = (),
     key_width: int = 72,
+    grid: bool = True,
     **options: Any,
 ) -> Chart:
     """The marks, each over those before it.
@@ -209,7 +212,9 @@ def plot(
     if "aspect_ratio" in options:
         usual |= {"sizing_mode": "scale_width", "height": None}
     data = {str(at): mark.columns for at, mark in enumerate(marks)}
-    return Chart(title, _draw, (marks, tuple(names), key_width, usual | options), data, caption)
+    return Chart(
+        title, _draw, (marks, tuple(names), key_width, grid, usual | options), data, caption
+    )
 
 
 def bars(

@@ -67,7 +67,7 @@ def new_plot(x_label: str = "", y_label: str = "", **options: Any) -> figure:
             if isinstance(axis.formatter, BasicTickFormatter):
                 axis.formatter.update(**_IN_FULL)
             elif isinstance(axis.formatter, LogTickFormatter):
-                axis.formatter.min_exponent = 3
+                axis.formatter.min_exponent = 4
     return plot
 
 
