@@ -31,6 +31,8 @@ def fitted(kind):
     u, y = plant()
     if kind == "narx":
         return nw.NARX((4,), 2, 2, 0, increments=False, n_members=2, **QUICK).fit(u, y), u, y
+    if kind == "increments":
+        return nw.NARX((3,), 2, 2, 0, increments=True, n_members=1, **QUICK).fit(u, y), u, y
     if kind == "series":
         model = nw.NARX((3,), 3, increments=False, n_members=1, activation="relu", **QUICK)
         return model.fit(None, y[["h"]]), u[[]], y[["h"]]
@@ -43,7 +45,8 @@ def fitted(kind):
     )
 
 
-KINDS = ["narx", "series", "state-space", "elman", "jordan", "rmlp", "full", "continuous"]
+KINDS = ["narx", "increments", "series", "state-space"]
+KINDS += ["elman", "jordan", "rmlp", "full", "continuous"]
 
 
 def offsets(program, y):

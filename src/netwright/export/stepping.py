@@ -83,9 +83,10 @@ class DynamicSubject(Subject):
         return np.minimum(sizes.max(axis=0), _MOST_CREEP * sudden)
 
     def probes(self, seed: int) -> list[Trial]:
-        """Runs from rest on slow and fast noise, each until it leaves the range of training."""
+        """Runs from rest on slow and fast noise, each until a member leaves its range."""
         rng, n_in, trials = np.random.default_rng(seed), len(self.inputs), []
         lows, highs = self.encoding.lows, self.encoding.highs
+        reach = (highs - lows)[n_in:] / 2 / self.spreads
         for memory in _MEMORIES:
             kept, noise = memory / (memory + 1), rng.standard_normal((_PROBE_STEPS, n_in))
             noise = lfilter([np.sqrt(1 - kept**2)], [1, -kept], noise, axis=0) if n_in else noise
@@ -93,8 +94,9 @@ class DynamicSubject(Subject):
                 lows[:n_in], highs[:n_in]
             )
             trial = Trial(values.astype(np.float32).astype(np.float64), None, self.rest)
-            outputs = self.expected(trial)
-            inside = ((lows[n_in:] <= outputs) & (outputs <= highs[n_in:])).all(axis=1)
+            inputs = self.system.scaled_inputs(trial.values)
+            outputs = np.array([each.run(inputs, each.rest) for each in self.system.members])
+            inside = (abs(outputs) <= reach).all(axis=(0, 2))
             trials.append(
                 trial._replace(values=trial.values[: max(np.r_[inside, False].argmin(), 8)])
             )
