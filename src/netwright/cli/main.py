@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -32,8 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for name in _COMMANDS:
-    if find_spec(f"netwright.cli.{name}"):
-        app.command()(getattr(import_module(f"netwright.cli.{name}"), name))
+    app.command()(getattr(import_module(f"netwright.cli.{name}"), name))
 
 
 @app.callback(invoke_without_command=True)

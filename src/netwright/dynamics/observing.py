@@ -92,7 +92,7 @@ def _prior(member: Member, states: Doubles, design: Design) -> Member:
 def fit_filter(member: Member, data: Recordings, design: Design) -> Member:
     """The member with the spread of its states, and as much trust in itself as works best."""
     states, errors = [], []
-    effort = np.clip(round(12 * (_FEW_STATES / (len(member.cell.tracked) + 1)) ** 2), 1, 12)
+    effort = np.clip(round(8 * (_FEW_STATES / (len(member.cell.tracked) + 1)) ** 2), 1, 8)
     for _, first, end in data.thinned(256 + 64 * effort, 2 + effort // 2).spans:
         settled = np.arange(min(WARM_UP, (end - first) // 4), end - first)
         followed = member.follow(data.inputs[first:end], data.outputs[first:end], None, settled)

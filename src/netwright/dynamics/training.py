@@ -176,7 +176,11 @@ class Teacher:
         if not np.isfinite(value := objective.value(objective.parameters)):
             return replace(trained, stopped=True)
         damping = min(max(value, 1e-12), 1.0)
-        trainer = trainer or LevenbergMarquardt(epochs=n_steps, damping=damping, tolerance=1e-5)
+        # A smaller fall in the loss would add less than a fortieth to the log-likelihood.
+        tolerance = min(max(0.05 / objective.n_scored, 1e-5), 1e-3)
+        trainer = trainer or LevenbergMarquardt(
+            epochs=n_steps, damping=damping, tolerance=tolerance
+        )
         run = self._begin(trainer, objective)
         asks_to_stop = self._listener(trainer, objective, run) if self._listener else bool
         stopped = False
