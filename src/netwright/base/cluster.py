@@ -49,16 +49,31 @@ def connected(address: str | None) -> Iterator[None]:
         yield
 
 
+def _is_on_worker() -> bool:
+    """There, work stays put: tasks that wait for tasks of their own could fill every slot."""
+    import distributed
+
+    with contextlib.suppress(ValueError):
+        return bool(distributed.get_worker())
+    return False
+
+
+def default_client() -> Any:
+    """The client that Dask's own collections would use, if there is one."""
+    import distributed
+
+    with contextlib.suppress(ValueError):
+        return None if _is_on_worker() else distributed.default_client()
+    return None
+
+
 def active_client() -> Any:
     """The client of joblib's Dask backend, or None if work should stay in this process."""
     backend, _ = joblib.parallel.get_active_backend()
     if not hasattr(backend, "client"):
         return None
-    import distributed
-
-    with contextlib.suppress(ValueError):
-        distributed.get_worker()
-        return None  # Tasks that wait for tasks of their own could fill every slot.
+    if _is_on_worker():
+        return None
     try:
         with relying_on(backend.client):
             backend.effective_n_jobs(-1)  # Waits a while for a first worker.

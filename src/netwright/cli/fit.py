@@ -90,6 +90,10 @@ def fit(
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Also write a report on the model.")
     ] = None,
+    stream: Annotated[
+        Literal["auto", "yes", "no"],
+        typer.Option(help="Read Parquet in blocks: a folder, a pattern or a large file, if auto."),
+    ] = "auto",
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -102,7 +106,7 @@ def fit(
     """Train a model on a table, score it out of sample, and save it."""
     started = time.perf_counter()
     from netwright.base.cluster import connected
-    from netwright.cli import signals, summary
+    from netwright.cli import signals, streaming, summary
     from netwright.cli.output import check_destination, check_page
     from netwright.data import FileOptions, training
     from netwright.models.table_models import require_table_model
@@ -144,6 +148,21 @@ def fit(
         require_table_model(earlier, "--from")
     like = None if earlier is None else training.Template.of(earlier)
     convolves = signals.are_asked_for(image, window, task, like)
+    reading = FileOptions(sheet, encoding, decimal, header_row)
+
+    def show(facts: dict[str, Any]) -> None:
+        facts |= {"model": str(output), "seconds": round(time.perf_counter() - started, 2)}
+        summary.show(facts, as_json=as_json)
+
+    needs_memory = convolves or any((start, report, penalty, modular))
+    if stream == "yes" and (convolves or start or report):
+        raise NetwrightError("--image, --window, --from and --report cannot go with --stream yes")
+    if stream == "yes" or (stream == "auto" and not needs_memory and streaming.is_advised(data)):
+        with connected(scheduler):
+            job = streaming.Job(data, target, task, categorical or [])
+            model = _configured(None, job.task, settings, convolves=False)
+            show(job.fit(model, output, ignore or [], group, validation_data, reading))
+        return
     like, window = signals.as_log(like, window)
     rows = training.read_training_data(
         data,
@@ -152,7 +171,7 @@ def fit(
         categorical=categorical or (),
         ignore=ignore or (),
         group=group or (),
-        options=FileOptions(sheet, encoding, decimal, header_row),
+        options=reading,
         like=like,
     )
     n_rows = rows.X.height
@@ -180,8 +199,7 @@ def fit(
     model.notes_ = _notes(model, rows, held_out, wild_rows)
     model.save(output)
     facts = {"data": rows.inputs.source, "n_rows": n_rows, **summary.of(model)}
-    facts |= {"wild_rows": wild_rows, "model": str(output)}
-    summary.show(facts | {"seconds": round(time.perf_counter() - started, 2)}, as_json=as_json)
+    show(facts | {"wild_rows": wild_rows})
     if report:
         from netwright.cli.report import write
 

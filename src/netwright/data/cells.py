@@ -22,10 +22,12 @@ def as_text(name: str, cells: Any) -> pl.Series:
     return categories.as_labels(pl.Series(name, cells))
 
 
-def learn(text: pl.Series, *, is_category: bool) -> tuple[Column | None, pl.Series, list[str]]:
+def learn(
+    text: pl.Series, tally: pl.DataFrame | None = None, *, is_category: bool
+) -> tuple[Column | None, pl.Series, list[str]]:
     """What a column is, its values, and notes. A column that is left out is None."""
     name = text.name
-    counts = categories.tally(text)
+    counts = categories.tally(text) if tally is None else tally
     distinct = counts[:, 0].alias(name)
     if not is_category and numbers.may_hold_numbers(distinct):
         values, unit = numbers.parse(text, numbers.Notation())

@@ -4,7 +4,7 @@ Every estimator and command comes through here. Text needs Polars, which is slow
 `cells` is imported only once a column turns out to hold some.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,11 @@ _CACHED_CELLS = 2**16
 
 
 def describe(
-    X: Any, *, categorical: names.Selection = (), ignore: names.Selection = ()
+    X: Any,
+    *,
+    categorical: names.Selection = (),
+    ignore: names.Selection = (),
+    tallies: Mapping[str, Any] | None = None,
 ) -> tuple[Schema, Matrix, list[str]]:
     """Decide what the columns of a training table mean.
 
@@ -32,6 +36,7 @@ def describe(
     X : 2-D array-like or data frame
     categorical, ignore : column names or positions
         Columns to read as categories whatever they hold, and columns to leave out.
+    tallies : by name, the counts of a column's labels in a table of which X is only a part.
 
     Returns
     -------
@@ -54,7 +59,8 @@ def describe(
     for position, name in enumerate(source.names):
         if position in ignored:
             continue
-        column, numbers, remarks = _learn(name, source.cells(position), position in forced)
+        tally = (tallies or {}).get(name)
+        column, numbers, remarks = _learn(name, source.cells(position), position in forced, tally)
         notes += remarks
         if column is None:
             continue
@@ -100,13 +106,15 @@ def extract(schema: Schema, X: Any) -> Matrix:
     return _side_by_side(schema.columns, values)
 
 
-def _learn(name: str, given: Cells, is_category: bool) -> tuple[Column | None, Any, list[str]]:
+def _learn(
+    name: str, given: Cells, is_category: bool, tally: Any
+) -> tuple[Column | None, Any, list[str]]:
     if not is_category and (given.sort == "number" or given.sort == "date"):
         return Column(name, given.sort), given.values, []
     from netwright.data import cells
 
     is_category = is_category or given.sort == "category"
-    return cells.learn(cells.as_text(name, given.values), is_category=is_category)
+    return cells.learn(cells.as_text(name, given.values), tally, is_category=is_category)
 
 
 def _read(column: Column, given: Cells) -> Any:

@@ -69,7 +69,7 @@ class Study:
         classes, rules = labels if is_classifier(model) else [], scoring.rules(model, labels)
         if len(classes) == 1:
             raise DataError(f"y has only one class, {listed(classes)}: there is nothing to learn.")
-        columns = {name: getattr(model, name, ()) for name in ("categorical", "ignore")}
+        columns: Any = {name: getattr(model, name, ()) for name in ("categorical", "ignore")}
         is_images = isinstance(X, np.ndarray) and X.ndim > 2
         schema, values, _ = describe(X.reshape(len(X), -1) if is_images else X, **columns)
         inputs.require_length("y", truth, len(values))

@@ -21,6 +21,7 @@ from netwright.kernels.columns import Doubles
 from netwright.network.layers import Dense
 from netwright.network.network import Network
 from netwright.objectives.rows import Table
+from netwright.trainers.minibatch import MiniBatchTrainer
 
 Job = tuple[Family, Split]
 TrainJobs = Callable[[list[Job]], list[Trained | None]]
@@ -59,7 +60,11 @@ def train_all(
         family.start(child) for (family, _), child in zip(jobs, rng.spawn(len(jobs)), strict=True)
     ]
     works = [
-        family.trainer.work(start.n_products, len(split.train), start.n_outputs)
+        family.trainer.work(
+            start.n_products,
+            family.blocks.n_rows if family.blocks else len(split.train),
+            start.n_outputs,
+        )
         for (family, split), start in zip(jobs, starts, strict=True)
     ]
     streams = rng.spawn(len(jobs))
@@ -78,7 +83,10 @@ def train_all(
         if order[place] in watched:
             reporter.finish(watched[order[place]])
 
-    may_leave = not stays_here and all(isinstance(each, Meter) for each in callbacks)
+    streamed = [family.trainer for family, _ in jobs if family.blocks]
+    if not all(isinstance(trainer, MiniBatchTrainer) for trainer in streamed):
+        n_jobs = 1  # Sums over blocks use the threads themselves.
+    may_leave = not (stays_here or streamed) and all(isinstance(each, Meter) for each in callbacks)
     if may_leave and len(jobs) > 1 and active_client():
         bare = replace(table, origin=None)
         tasks = [

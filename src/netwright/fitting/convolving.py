@@ -19,7 +19,7 @@ from netwright.fitting.preparing import Units
 from netwright.fitting.problem import Outcome, Problem, Settings
 from netwright.fitting.record import history_of
 from netwright.fitting.resuming import widened as widened
-from netwright.fitting.scaling import Extent, census_of, reciprocal
+from netwright.fitting.scaling import Extent, Whole, census_of, reciprocal
 from netwright.fitting.scoring import with_scores
 from netwright.fitting.trial import Trial
 from netwright.fitting.validated import textbook_model
@@ -74,7 +74,7 @@ def encoding_for(values: Floats, rows: Indices, shape: Shape) -> Encoding:
         lows,
         highs,
         np.empty(0),
-        census_of(values, rows, extent),
+        census_of(values, rows, Whole(extent, len(rows), [])),
     )
 
 

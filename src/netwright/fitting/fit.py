@@ -12,6 +12,7 @@ from netwright.fitting.candidates import settle_unjudged
 from netwright.fitting.committee import train_all, train_families
 from netwright.fitting.distinct import Distinct, exhausts_design
 from netwright.fitting.folds import LEAST_OF_CLASS, LEAST_UNITS, Split
+from netwright.fitting.members import Family
 from netwright.fitting.preparing import Units
 from netwright.fitting.problem import Outcome, Problem, Settings
 from netwright.fitting.record import history_of
@@ -19,6 +20,7 @@ from netwright.fitting.screening import screen
 from netwright.fitting.validated import fit_validated
 from netwright.kernels.columns import Doubles
 from netwright.kernels.matrices import Indices
+from netwright.objectives.rows import Table
 
 _UNVALIDATED_MEMBERS = 4
 _WHOLE_DESIGN = (
@@ -33,15 +35,27 @@ def _fit_every_row(
     units = Units.suited(problem, rows, settings)
     size = units.size(len(rows))
     if settings.is_automatic:
-        families = [replace(recipe.smooth(size, settings), checkpoints=(), optional=False)]
+        families = [recipe.unjudged(size, settings)]
     else:
         families = textbook.families(size, settings)
     n_members = settings.n_members or (_UNVALIDATED_MEMBERS if settings.hidden is None else 1)
     table = units.table(problem, rows, weights, families[0].trainer.precision)
+    return train_unjudged(families, n_members, table, units, settings, rng)
+
+
+def train_unjudged(
+    families: list[Family],
+    n_members: int,
+    table: Table,
+    units: Units,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Outcome:
     train_jobs = functools.partial(
         train_all, table=table, rng=rng, n_jobs=settings.n_jobs, callbacks=settings.callbacks
     )
-    trained = train_families(families, [Split(np.arange(len(rows)))] * n_members, train_jobs)
+    everything = Split(np.arange(len(table.shares)))
+    trained = train_families(families, [everything] * n_members, train_jobs)
     candidate = textbook.joined([settle_unjudged(*each) for each in trained])
     graph = units.graph(tuple(candidate.networks))
     if settings.votes:  # Laplace's rule: with all in favour, the odds are n_members + 1 to one.

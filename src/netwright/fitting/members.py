@@ -16,6 +16,7 @@ from netwright.kernels.machine import Floats
 from netwright.kernels.matrices import Indices
 from netwright.network.layers import Winner
 from netwright.network.network import Network
+from netwright.objectives.blocks import BlockObjective, Blocks
 from netwright.objectives.losses import Loss
 from netwright.objectives.rows import RowObjective, Table
 from netwright.penalties import Penalty
@@ -48,6 +49,7 @@ class Family:
     module: int | None = None  # The one output that it learns, in a modular net.
     votes: bool = False
     penalties: tuple[Penalty, ...] = ()  # Their inputs are positions among the network's.
+    blocks: Blocks | None = None  # The rows to train on, if the table holds only a sample of them.
 
     @property
     def keeps_last(self) -> bool:
@@ -56,6 +58,8 @@ class Family:
 
     def objective(self, network: Network, table: Table, rows: Indices | None) -> RowObjective:
         parts = (network, table, self.loss, rows, self.weight_decay)
+        if self.blocks:
+            return BlockObjective(*parts, blocks=self.blocks)
         if not self.penalties:
             return RowObjective(*parts)
         steering.require_pairing(self.trainer, self.penalties)

@@ -56,7 +56,7 @@ def _affordable(trainer: Trainer, layers: tuple[Layer, ...], size: Size, most: f
 def adam_for(n_rows: int) -> Adam:
     """A cosine schedule of enough steps for a small table, and enough epochs for a large one."""
     per_epoch = -(-n_rows // (64 if n_rows < 6000 else 128 if n_rows < 100_000 else 256))
-    least = np.clip(48 * (15_000 / n_rows) ** 0.5, 10, 48)
+    least = np.clip(48 * (15_000 / n_rows) ** 0.5, np.clip(4e7 / n_rows, 2, 10), 48)
     return Adam(
         learning_rate=6e-3,
         batch_size=-(-n_rows // per_epoch),
@@ -126,6 +126,11 @@ def smooth(size: Size, settings: Settings) -> Family:
     """For inputs that act together. Beyond the data it goes on in straight lines."""
     trainer = replace(adam_for(size.n_rows), learning_rate=0.01, decay=0.05)
     return _deep_family("smooth", (Slope(),), trainer, 0.1, size, settings)
+
+
+def unjudged(size: Size, settings: Settings) -> Family:
+    """The automatic choice when no held-out rows can choose."""
+    return replace(smooth(size, settings), checkpoints=(), optional=False)
 
 
 def _detailed(size: Size, settings: Settings) -> Family:

@@ -30,7 +30,7 @@ from netwright.penalties import SoftSharing
 from netwright.penalties.objective import PenalisedObjective
 from netwright.trainers import Adam, Trainer
 from netwright.trainers.base import require_sound
-from netwright.trainers.minibatch import MiniBatchTrainer, RuleMemory
+from netwright.trainers.minibatch import MiniBatchRun, MiniBatchTrainer, RuleMemory
 from netwright.trainers.stopping import StopRules
 
 _UNSCORED = (
@@ -200,7 +200,7 @@ def one_epoch(
     for number, member in enumerate(graph.members):
         objective = _resumed(member, trainer, size, settings).objective(member, table, None)
         trainer.check_depth(member.sizes[1:-1])
-        run = trainer.begin(objective, member.parameters, rng)
+        run = MiniBatchRun(trainer, trainer.adapted(objective), member.parameters, rng)
         if memories:
             run.resume(memories[number])
         show_inside(settings.callbacks, Inside(trainer, objective, run))

@@ -57,6 +57,31 @@ class Extent:
         return self.highs / 2 - self.lows / 2
 
 
+@dataclass(frozen=True)
+class Whole:
+    """What an encoding must know of every row, and not only of a sample. Parts of it add up."""
+
+    extent: Extent
+    n_rows: int
+    code_counts: list[Indices]  # For each column of categories.
+
+    @classmethod
+    def of(cls, values: Floats, n_codes: Indices, rows: Indices) -> Self:
+        counts = []
+        for column in np.flatnonzero(n_codes):
+            codes = values[rows, column]
+            counts.append(np.bincount(codes[codes >= 0].astype(np.intp), minlength=n_codes[column]))
+        return cls(Extent.of(values, rows), len(rows), counts)
+
+    def __add__(self, other: Self) -> Self:
+        a, b = self.extent, other.extent
+        ends = [np.where(each.n_present, [each.lows, each.highs], np.nan) for each in (a, b)]
+        lows, highs = np.nan_to_num([np.fmin(*ends)[0], np.fmax(*ends)[1]])
+        counts = list(map(np.add, self.code_counts, other.code_counts))
+        extent = Extent(lows, highs, a.n_present + b.n_present)
+        return type(self)(extent, self.n_rows + other.n_rows, counts)
+
+
 def moments(values: Floats, rows: Indices, extent: Extent) -> tuple[Doubles, Doubles]:
     """Each column's mean and standard deviation, whatever its scale or offset."""
     middles, radii = extent.middles, extent.radii
@@ -68,10 +93,10 @@ def moments(values: Floats, rows: Indices, extent: Extent) -> tuple[Doubles, Dou
     return middles + radii * means, radii * np.sqrt(variances)
 
 
-def census_of(values: Floats, rows: Indices, extent: Extent | None = None) -> Doubles:
+def census_of(values: Floats, rows: Indices, whole: Whole | None = None) -> Doubles:
     """Four rows: each column's mean, standard deviation, number present and number missing."""
-    extent = extent or Extent.of(values, rows)
-    n_missing = len(rows) - extent.n_present
+    extent = whole.extent if whole else Extent.of(values, rows)
+    n_missing = (whole.n_rows if whole else len(rows)) - extent.n_present
     return np.array([*moments(values, rows, extent), extent.n_present, n_missing])
 
 
@@ -83,10 +108,15 @@ def quartiles(values: Floats, rows: Indices) -> Doubles:
     return np.nan_to_num(ordered[np.arange(len(ordered)), places])
 
 
-def learn_encoding(values: Floats, n_codes: Indices, rows: Indices, scaling: str) -> Encoding:
-    """`scaling` is one of `choices.SCALINGS`. Those that rotate the features standardise first."""
-    extent = Extent.of(values, rows)
-    census = census_of(values, rows, extent)
+def learn_encoding(
+    values: Floats, n_codes: Indices, rows: Indices, scaling: str, whole: Whole | None = None
+) -> Encoding:
+    """`scaling` is one of `choices.SCALINGS`. Those that rotate the features standardise first.
+
+    With `whole`, the rows are only a sample of those that it describes.
+    """
+    whole = whole or Whole.of(values, n_codes, rows)
+    extent, census = whole.extent, census_of(values, rows, whole)
     centres, scales = census[:2].copy()
     match scaling:
         case "robust":  # Centre on the median, and let no heavy tail set the scale.
@@ -98,16 +128,12 @@ def learn_encoding(values: Floats, n_codes: Indices, rows: Indices, scaling: str
             scales = np.sign(scales)
         case "none":
             centres, scales = np.zeros_like(centres), np.sign(scales)
-    frequencies = [np.empty(0)]
-    for column in np.flatnonzero(n_codes):
-        codes = values[rows, column]
-        counts = np.bincount(codes[codes >= 0].astype(np.intp), minlength=n_codes[column])
-        frequencies.append(counts / max(counts.sum(), 1))
+    frequencies = [np.empty(0), *(counts / max(counts.sum(), 1) for counts in whole.code_counts)]
     return Encoding(
         n_codes=n_codes,
         centres=centres,
         gains=reciprocal(scales),
-        flagged=(extent.n_present > 0) & (extent.n_present < len(rows)),
+        flagged=(extent.n_present > 0) & (extent.n_present < whole.n_rows),
         lows=extent.lows,
         highs=extent.highs,
         frequencies=np.concatenate(frequencies),

@@ -11,6 +11,7 @@ from netwright.fitting.blending import Ballot, choose_shares
 from netwright.fitting.committee import Contest, train_all
 from netwright.fitting.distinct import Distinct
 from netwright.fitting.drift import is_spurious
+from netwright.fitting.members import Family
 from netwright.fitting.preparing import Units
 from netwright.fitting.problem import Outcome, Problem, Settings
 from netwright.fitting.record import describe_blend, history_of
@@ -79,8 +80,22 @@ def fit_validated(
 ) -> Outcome:
     trial = Trial.design(problem, distinct, settings, rng)
     units = Units.suited(problem, distinct.rows, settings)
-    plan, size = trial.plan, units.size(len(trial.plan.splits[0].train))
+    size = units.size(len(trial.plan.splits[0].train))
     rivals = (recipe.automatic if settings.is_automatic else textbook.families)(size, settings)
+    return train_judged(problem, distinct, trial, units, rivals, settings, rng)
+
+
+def train_judged(
+    problem: Problem,
+    distinct: Distinct,
+    trial: Trial,
+    units: Units,
+    rivals: list[Family],
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Outcome:
+    """Train the rivals beside a linear model, and let the trial's held-out rows decide."""
+    plan, size = trial.plan, units.size(len(trial.plan.splits[0].train))
     table = units.table(problem, trial.rows.rows, trial.rows.weights, rivals[0].trainer.precision)
     train_jobs = functools.partial(
         train_all, table=table, rng=rng, n_jobs=settings.n_jobs, callbacks=settings.callbacks

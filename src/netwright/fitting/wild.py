@@ -37,15 +37,24 @@ def far_values(distances: Doubles, most: int, caution: float = 1.0) -> Indices:
     return np.flatnonzero(distances >= top[wild[-1]]) if len(wild) else _NONE
 
 
+def far_inputs(distances: Doubles) -> Indices:
+    """Losing a row for its input biases nothing, so the bar is lower than for a target."""
+    return far_values(distances, most=5, caution=0.6)
+
+
+def far_targets(distances: Doubles) -> Indices:
+    return far_values(distances, most=2)
+
+
 def wild_inputs(problem: Problem, distinct: Distinct) -> Indices:
-    """Places in `distinct`. Losing a row for its input biases nothing, so the bar is lower."""
+    """Places in `distinct`."""
     extent = Extent.of(problem.values, distinct.rows)
     lower, medians, upper = quartiles(problem.values, distinct.rows)
     suspect = (extent.radii > upper - lower) & (problem.n_codes == 0)
     found = [_NONE]
     for column in np.flatnonzero(suspect):
         halves = problem.values[distinct.rows, column] / np.float64(2)  # Halves cannot overflow.
-        found.append(far_values(np.abs(halves - medians[column] / 2), most=5, caution=0.6))
+        found.append(far_inputs(np.abs(halves - medians[column] / 2)))
     places = np.unique(np.concatenate(found))
     if problem.classifies:  # Being far out may be just what marks a rare class.
         labels = problem.labels(distinct.rows)
@@ -56,7 +65,7 @@ def wild_inputs(problem: Problem, distinct: Distinct) -> Indices:
 
 def wild_targets(targets: Doubles) -> Indices:
     distances = np.abs(targets / 2 - np.median(targets / 2, axis=0))
-    return np.unique(np.concatenate([far_values(column, most=2) for column in distances.T]))
+    return np.unique(np.concatenate([far_targets(column) for column in distances.T]))
 
 
 def wild_errors(errors: Doubles, targets: Doubles) -> Indices:

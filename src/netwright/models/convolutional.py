@@ -51,6 +51,7 @@ class ConvClassifier(NetClassifier):
     """
 
     _kind = "conv"
+    _takes_streams = False
     categorical = ()
     shape_: Shape
 

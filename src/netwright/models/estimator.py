@@ -1,6 +1,8 @@
 """What the regressor and the classifier share."""
 
+import contextlib
 import copy
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -87,6 +89,7 @@ class NetEstimator(Storable, ABC):
     """
 
     _classifies: ClassVar[bool]
+    _takes_streams: ClassVar[bool] = True
     _stream: tuple[np.random.Generator, list[RuleMemory]] | None  # Between calls of partial_fit.
 
     def __init__(
@@ -172,6 +175,8 @@ class NetEstimator(Storable, ABC):
         Parameters
         ----------
         X : 2-D array, or pandas or Polars frame
+            Or a table to stream: a Dask data frame, or Parquet files by path, folder or pattern.
+            y, sample_weight and groups then name its columns, or are Dask columns.
         y : targets
         sample_weight : a weight of 2 counts as the row given twice.
         groups : a label for each row. Rows of one group are always held out together.
@@ -184,18 +189,34 @@ class NetEstimator(Storable, ABC):
             raise NetwrightError('X_val takes the place of held-out rows: leave validation="auto".')
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         draft = copy.copy(self)  # A fit that fails leaves the old model whole.
-        problem, notes = draft._read_problem(X, y, sample_weight, first=not resumes)
-        problem = replace(problem, groups=inputs.read_groups(groups, len(problem.values)))
-        if X_val is not None:
-            problem = problem.with_own_validation(draft._read_problem(X_val, y_val, None)[0])
-        try:
-            with watched(settings.callbacks, draft):
-                outcome = draft._train(problem, located(settings, draft.schema_), rng, resumes)
-            outcome = replace(outcome, graph=outcome.graph.measured(problem.values))
-            # Compile now whatever `predict` needs, so that no later process has to.
-            outcome.graph.outputs(problem.values[:1])
-        except InfiniteValueError:
-            raise inputs.locate_infinity(draft.schema_, problem.values) from None
+        with contextlib.ExitStack() as stack:
+            if inputs.is_streamed(X, y):
+                from netwright.models import streamed
+
+                if resumes or not self._takes_streams:
+                    what = "`warm_start=`" if resumes else f"A {type(self).__name__}"
+                    raise NetwrightError(f"{what} needs the table in memory, and not streamed.")
+                given = {"y": y, "sample_weight": sample_weight, "groups": groups}
+                own = None if X_val is None else (X_val, y_val)
+                table = streamed.opened(draft, X, given, own, settings, rng)
+                problem, notes, train = stack.enter_context(table)
+            else:
+                problem, notes = draft._read_problem(X, y, sample_weight, first=not resumes)
+                problem = replace(problem, groups=inputs.read_groups(groups, len(problem.values)))
+                if X_val is not None:
+                    problem = problem.with_own_validation(
+                        draft._read_problem(X_val, y_val, None)[0]
+                    )
+                settings = located(settings, draft.schema_)
+                train = functools.partial(draft._train, problem, settings, rng, resumes)
+            try:
+                with watched(settings.callbacks, draft):
+                    outcome = train()
+                outcome = replace(outcome, graph=outcome.graph.measured(problem.values))
+                # Compile now whatever `predict` needs, so that no later process has to.
+                outcome.graph.outputs(problem.values[:1])
+            except InfiniteValueError:
+                raise inputs.locate_infinity(draft.schema_, problem.values) from None
         draft._adopt(outcome, notes)
         self.__dict__ = draft.__dict__
         return self

@@ -1,5 +1,6 @@
 """What `fit` is given beside X: targets, weights and groups."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,18 @@ from netwright.data.messages import CellError
 from netwright.kernels.columns import Doubles
 from netwright.kernels.machine import Floats
 from netwright.kernels.matrices import Indices
+
+
+def is_streamed(X: Any, y: Any) -> bool:
+    """Whether X is Parquet files, or a Dask frame whose targets are not in memory either."""
+    if isinstance(X, list | tuple):
+        return bool(X) and all(isinstance(each, str | os.PathLike) for each in X)
+    if hasattr(X, "to_delayed") and hasattr(X, "columns"):
+        is_names = isinstance(y, list | tuple) and all(
+            isinstance(name, str) and name in X.columns for name in y
+        )
+        return is_names or isinstance(y, str) or (hasattr(y, "to_delayed") and hasattr(y, "loc"))
+    return isinstance(X, str | os.PathLike)
 
 
 def require_target(y: Any) -> None:

@@ -117,6 +117,10 @@ class RowObjective:
         return self.network.n_products + self._program.n_weights - len(self.network.weights)
 
     @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    @property
     def is_noisy(self) -> bool:
         """Whether training passes are random, so that only mini-batch trainers can use them."""
         return any(

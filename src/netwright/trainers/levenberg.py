@@ -117,13 +117,13 @@ class _Evidence(_Prior):
     def __init__(self, objective: RowObjective, groups: Indices) -> None:
         self._objective, self._groups, self._steps = objective, groups, 0
         # Any stronger at first, and a handful of rows could never pull the weights from zero.
-        self.strengths = np.full(objective.size, 0.3 / max(len(objective.rows), 100))
+        self.strengths = np.full(objective.size, 0.3 / max(objective.n_rows, 100))
 
     def revise(self, parameters: Vector, value: float, matrix: Vector, stalled: bool) -> bool:
         self._steps += 1
         if not stalled and (self._steps <= self._WAIT or self._steps % self._EVERY):
             return False
-        objective, groups, n_rows = self._objective, self._groups, len(self._objective.rows)
+        objective, groups, n_rows = self._objective, self._groups, self._objective.n_rows
         # Rounding can leave the matrix with eigenvalues a little below zero.
         strengths = self.strengths + 2 * np.finfo(objective.dtype).eps * matrix.diagonal()
         if (variances := self._solver.inverse_diagonal(matrix, strengths)) is None:

@@ -1,6 +1,6 @@
 """What all mini-batch rules share: batches, shuffling, schedules and the compiled loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -13,7 +13,8 @@ from netwright.kernels.machine import Floats
 from netwright.kernels.random import new_state
 from netwright.network.layers import Dense
 from netwright.network.network import Network
-from netwright.objectives.rows import SLICE_WORK, RowObjective, Vector
+from netwright.objectives.blocks import BlockObjective
+from netwright.objectives.rows import SLICE_WORK, RowObjective, Table, Vector
 from netwright.trainers.base import Trainer
 from netwright.trainers.lessons import Lessons, Teaching
 from netwright.trainers.runs import Run
@@ -122,10 +123,11 @@ class MiniBatchTrainer(Trainer, Teaching):
             rates /= 1 + done * self.epochs / self.anneal
         return rates * np.minimum(done / self.warmup, 1) if self.warmup else rates
 
-    def begin(
-        self, objective: RowObjective, parameters: Floats, rng: np.random.Generator
-    ) -> "MiniBatchRun":
-        return MiniBatchRun(self, self.adapted(objective), parameters, rng)
+    def begin(self, objective: RowObjective, parameters: Floats, rng: np.random.Generator) -> Run:
+        objective = self.adapted(objective)
+        if isinstance(objective, BlockObjective):
+            return _WindowedRun(self, objective, parameters, rng)
+        return MiniBatchRun(self, objective, parameters, rng)
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,9 @@ class MiniBatchRun(Run):
         objective: RowObjective,
         parameters: Floats,
         rng: np.random.Generator,
+        span: tuple[float, float] = (0.0, 1.0),  # Where it starts, and how long an epoch is.
     ) -> None:
+        self._span = span
         self._trainer, self._objective, self._random = trainer, objective, new_state(rng)
         self._top_rate, paces = trainer.rate_and_paces(objective.network)
         settings = np.array(trainer.rule_settings(self._top_rate), np.float64)
@@ -189,6 +193,7 @@ class MiniBatchRun(Run):
         start = self.epoch * per_epoch + self._place
         end = min(until_epoch * per_epoch, start + SLICE_WORK // step_work + 1)
         done = (np.arange(start, end) + 0.5) / (max(trainer.epochs, 1) * per_epoch)
+        done = self._span[0] / max(trainer.epochs, 1) + self._span[1] * done
         sums = np.zeros(end // per_epoch - self.epoch + 1)
         sums[0] = self._unfinished_loss
         steps = Steps(
@@ -205,3 +210,46 @@ class MiniBatchRun(Run):
         self._n_steps, self._place = self._n_steps + end - start, end % per_epoch
         self._unfinished_loss = sums[-1]
         return (sums[:-1] / len(self._order)).tolist()
+
+
+class _WindowedRun(Run):
+    """Epochs over blocks: a run on each window of rows, with the memory of the one before."""
+
+    def __init__(
+        self,
+        trainer: MiniBatchTrainer,
+        objective: BlockObjective,
+        parameters: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(parameters.astype(objective.dtype))
+        self._trainer, self._objective, self._rng = trainer, objective, rng
+        self._windows: Iterator[Table] = iter(())
+        self._run: MiniBatchRun | None = None
+        self._n_seen, self._n_showing, self._loss = 0, 0, 0.0
+
+    @property
+    def position(self) -> float:
+        return self.epoch + self._n_seen / self._objective.n_rows
+
+    def _next_run(self) -> MiniBatchRun:
+        if not self._n_seen:
+            self._windows = self._objective.blocks.windows(self._rng)
+        window = self._objective.over(next(self._windows))
+        self._n_showing = window.n_rows
+        span = self.position, window.n_rows / self._objective.n_rows
+        run = MiniBatchRun(self._trainer, window, self.parameters, self._rng, span)
+        if self._run:
+            run.resume(self._run.memory)
+        return run
+
+    def advance(self, until_epoch: int) -> None:
+        run = self._run = self._run if self._run and not self._run.epoch else self._next_run()
+        run.advance(1)
+        self.parameters = run.parameters
+        if run.epoch:
+            self._n_seen += self._n_showing
+            self._loss += run.losses[0] * self._n_showing
+        if self._n_seen == self._objective.n_rows:
+            self.losses.append(self._loss / self._n_seen)
+            self._n_seen, self._loss = 0, 0.0

@@ -49,7 +49,7 @@ class Hebb(FullBatchTrainer):
             if self.learning_rate == "auto":
                 length = line_minimum(objective, parameters, objective.value(parameters), direction)
             else:
-                length = self.learning_rate * len(objective.rows)
+                length = self.learning_rate * objective.n_rows
             parameters = parameters + length * direction
             yield parameters, objective.value(parameters)
 

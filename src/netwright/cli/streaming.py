@@ -1,0 +1,76 @@
+"""`netwright fit` on Parquet files that are never in memory whole."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from netwright.base.events import Meter
+from netwright.cli import summary, terminal
+from netwright.cli.output import check_destination
+from netwright.data import FileOptions, names, numbers, read_table, targets
+from netwright.data.targets import Task
+
+_MOST_CELLS = 2**26  # Half a gigabyte, of which a fit in memory holds several copies.
+
+
+def is_advised(data: str) -> bool:
+    """Whether the data is a folder, a pattern such as *.parquet, or a large Parquet file."""
+    path = Path(data)
+    if not path.is_file():
+        return path.is_dir() or ("*" in data and not path.exists())
+    with path.open("rb") as file:
+        if file.read(4) != b"PAR1":
+            return False
+        try:
+            scan = pl.scan_parquet(path, glob=False)
+            return scan.select(pl.len()).collect().item() * len(scan.collect_schema()) > _MOST_CELLS
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            return False  # The usual reader says what is wrong.
+
+
+class Job:
+    """The files, and what is to be learnt from them."""
+
+    def __init__(self, data: str, target: list[str], task: Task | None, labels: list[str]) -> None:
+        from netwright.streaming.parquet import ParquetFrames
+        from netwright.streaming.survey import tally
+
+        self._data, self._frames = data, ParquetFrames([data])
+        columns = self._frames.empty.columns
+        self._targets = list(dict.fromkeys(columns[at] for at in names.select(target, columns)))
+        self._labels = [columns[at] for at in names.select(labels, columns)]
+        if task is None and set(self._targets) & set(self._labels):
+            task = "classification"
+        values = self._frames.head(self._targets)
+        if task is None and values.width == 1 and values.n_unique() < values.height / 2:
+            # The head of a sorted table shows too few of its values.
+            ((name, counts),) = tally(self._frames, self._targets, None).items()
+            values = counts.select(pl.col("label").sort().alias(name))
+        self.task = targets.read(values, numbers.Notation(), task)[1]
+
+    def fit(
+        self,
+        model: Any,
+        output: Path,
+        ignore: list[str],
+        group: list[str] | None,
+        validation_data: str | None,
+        reading: FileOptions,
+    ) -> dict[str, Any]:
+        """Train and save the model, and give the facts of its summary."""
+        check_destination(output, self._frames.files)
+        y, own = self._targets if self._targets[1:] else self._targets[0], {}
+        if validation_data is not None:
+            rows = read_table(validation_data, encoding=reading.encoding, decimal=reading.decimal)
+            names.select(self._targets, rows.columns)
+            own = {"X_val": rows, "y_val": rows[y]}
+        labels = [name for name in self._labels if name not in self._targets]
+        with terminal.compile_notice(), terminal.progress_bar("Training") as advance:
+            model.set_params(categorical=labels, ignore=ignore, callbacks=[Meter(advance)])
+            model.fit(self._data, y, groups=group, **own)
+        wild_rows = (model.wild_rows_ + 1).tolist()
+        model.notes_ = summary.with_file_rows(model.notes_, wild_rows)
+        model.set_params(callbacks=()).save(output)
+        facts = {"data": self._data, "n_rows": self._frames.n_rows, **summary.of(model)}
+        return facts | {"wild_rows": wild_rows}
