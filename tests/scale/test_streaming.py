@@ -17,7 +17,7 @@ from netwright.objectives.rows import RowObjective
 from netwright.streaming import fit, frames, parquet, source, stores
 
 LM = {"hidden": (5,), "trainer": "lm:epochs=4"}
-ADAM = {"hidden": (16,), "trainer": "adam:epochs=15,schedule=cosine"}
+ADAM = {"hidden": (16,), "trainer": "adam:epochs=15,schedule=cosine,learning_rate=0.05"}
 
 
 @pytest.fixture(autouse=True)
@@ -114,7 +114,8 @@ def test_a_sorted_raw_table_gives_an_ordinary_model_with_an_honest_score(setting
     model, new = regressor(**settings).fit(saved(table().sort("y")), "y"), table(seed=1)
     model.save("m.nw")
     model = nw.load("m.nw")
-    assert model.score(new, new["y"]) > 0.95
+    whole = regressor(**settings).fit(table().drop("y"), table()["y"])
+    assert model.score(new, new["y"]) > max(whole.score(new, new["y"]) - 0.005, 0.95)
     assert model.validation_score_ == pytest.approx(model.score(new, new["y"]), abs=0.01)
     low, high = model.predict_interval(new)
     assert 0.86 < new["y"].is_between(pl.Series(low), pl.Series(high)).mean() < 0.94
