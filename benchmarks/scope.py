@@ -18,25 +18,37 @@ import netwright as nw
 from netwright.views.live.server import Server
 from netwright.views.live.workbench import Workbench
 
-# Inputs, rows and arguments. Each fit takes about a second.
+# Inputs, rows and arguments. Each fit takes a second or two.
 FITS = {
-    "2-8-8-1, Adam, 500 rows": (2, 500, {"hidden": (8, 8), "trainer": "adam:epochs=100000"}),
+    "2-8-8-1, Adam, 500 rows": (2, 500, {"hidden": (8, 8), "trainer": "adam:epochs=35000"}),
     "the same, checked every epoch": (
         *(2, 500),
-        {"hidden": (8, 8), "trainer": "adam:epochs=25000,patience=none", "validation": "auto"},
+        {"hidden": (8, 8), "trainer": "adam:epochs=9000,patience=none", "validation": "auto"},
     ),
     "8-16-1, LM, 5,000 rows": (
         8,
         5000,
-        {"hidden": (16,), "trainer": "lm:epochs=600,tolerance=1e-14"},
+        {"hidden": (16,), "trainer": "lm:epochs=160,tolerance=1e-14"},
     ),
     "54-256-256-1, Adam, 50,000 rows": (
         *(54, 50_000),
-        {"hidden": (256, 256), "trainer": "adam:epochs=12,batch_size=256"},
+        {"hidden": (256, 256), "trainer": "adam:epochs=3,batch_size=256"},
     ),
-    "automatic, 10,000 rows": (8, 10_000, {"validation": "auto"}),
-    "automatic NARX, 2,000 samples": (1, 2000, {"dynamic": True}),
+    "automatic, 1,000 rows": (8, 1000, {"validation": "auto"}),
+    "NARX with 4 units, 1,000 samples": (1, 1000, {"dynamic": True, "hidden": (4,)}),
 }
+ROUNDS = 5
+# The page goes on asking for frames, and either draws them or not. A browser with no GPU keeps a
+# core busy, which a small machine takes from the fit.
+COUNTING = """(draws) => {
+    window.drawing ??= socket.onmessage
+    socket.onmessage = (event) => {
+        window.counted++
+        const period = unpack(event.data)[0].period
+        if (draws) window.drawing(event)
+        else setTimeout(ask, askedAt + 1000 * period - performance.now())
+    }
+}"""
 
 
 def seconds_to_fit(X: np.ndarray, **arguments: Any) -> float:
@@ -53,19 +65,22 @@ def seconds_to_fit(X: np.ndarray, **arguments: Any) -> float:
 
 def costs(tab: Page, n_inputs: int, n_rows: int, arguments: dict) -> list[str]:
     X = np.random.default_rng(0).normal(size=(n_rows, n_inputs))
+    alone, lost, rates = [], [], []
     with nw.views.Scope(browser=False) as scope:
         tab.goto(scope.url)
         seconds_to_fit(X, callbacks=[scope], **arguments)
-        alone, watched, rates = [], [], []
-        for _ in range(3):
-            tab.wait_for_timeout(500)
-            alone.append(seconds_to_fit(X, **arguments))
-            tab.evaluate("window.counted = 0; window.count ??= () => window.counted++")
-            tab.evaluate("socket.addEventListener('message', window.count)")
-            watched.append(seconds_to_fit(X, callbacks=[scope], **arguments))
-            rates.append(tab.evaluate("window.counted") / watched[-1])
-    cost = 1 - min(alone) / min(watched)
-    return [f"{min(alone):.2f}", f"{min(watched):.2f}", f"{cost:.0%}", f"{np.median(rates):.1f}"]
+        for draws in True, False:  # A page that has passed over frames cannot draw again.
+            tab.evaluate(COUNTING, draws)
+            ratios = []
+            for _ in range(ROUNDS):
+                tab.wait_for_timeout(300)
+                alone.append(seconds_to_fit(X, **arguments))
+                tab.evaluate("window.counted = 0")
+                watched = seconds_to_fit(X, callbacks=[scope], **arguments)
+                rates += [tab.evaluate("window.counted") / watched] * draws
+                ratios.append(alone[-1] / watched)
+            lost.insert(0, f"{1 - np.median(ratios):z.0%}")
+    return [f"{np.median(alone):.2f}", *lost, f"{np.median(rates):.1f}"]
 
 
 def memory(tab: Page, seconds: float) -> None:
@@ -91,9 +106,15 @@ def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         tab = browser.new_page(viewport={"width": 1366, "height": 768})
-        header = ["Fit", "Alone, s", "Watched, s", "Speed lost", "Frames a second"]
+        header = [
+            "Fit",
+            "Alone, s",
+            "Speed lost to the scope",
+            "With the drawing",
+            "Frames a second",
+        ]
         print_table(header, ([name, *costs(tab, *fit)] for name, fit in FITS.items()))
-        memory(tab, float(sys.argv[1]) if sys.argv[1:] else 20)
+        memory(tab, float(sys.argv[1]) if sys.argv[1:] else 120)
         browser.close()
 
 

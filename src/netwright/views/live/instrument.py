@@ -1,12 +1,17 @@
 """What a page of the scope shows and controls, whoever does the training."""
 
+import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from netwright.views.curves import MOST_EARLIER, Errors
 from netwright.views.live.recording import Recording
 from netwright.views.live.transport import SPEEDS, Transport
+
+_USUAL_FRAME = 0.01  # Seconds to make one, if no figure has to be drawn anew.
 
 
 class Control(NamedTuple):
@@ -29,6 +34,26 @@ class Instrument(ABC):
         self.earlier: Sequence[tuple[str, Errors]] = ()
         self.n_obeyed = 0  # When this changes, a page sets its controls right again.
         self._n_runs = 0
+        self._framed, self._frame_due = threading.Event(), 0.0
+
+    @contextmanager
+    def framing(self) -> Iterator[None]:
+        """Surrounds the making of a frame, on the server's thread."""
+        self._framed.clear()
+        self._frame_due = time.perf_counter() + _USUAL_FRAME
+        try:
+            yield
+        finally:
+            self._framed.set()
+
+    def give_way(self) -> None:
+        """Wait for a frame that is being made, unless it is a slow one.
+
+        Short epochs would trade the GIL with the frame's thread at every call into NumPy, which
+        costs several times more than the wait.
+        """
+        if (rest := self._frame_due - time.perf_counter()) > 0:
+            self._framed.wait(rest)
 
     def controls(self) -> dict[str, Control]:
         return {

@@ -23,6 +23,7 @@ from netwright.views.live.transport import Transport
 _MOST_NETWORKS = 100  # A fit may train any number.
 _TIME_SHARE = 0.04  # Of a fit's time. While watching has had more, new runs wait their turn.
 _ALLOWANCE = 0.02  # Seconds on top of that, so that a short fit is shown whole.
+_GLANCE = 0.001  # Seconds between checks on whether a frame is being made.
 
 
 class Scope(Instrument, Watcher):
@@ -133,8 +134,11 @@ class Scope(Instrument, Watcher):
         self._look()
 
     def __call__(self, progress: Progress) -> bool:
+        self.give_way()
         if hasattr(self._thread, "inside"):
-            self._look()
+            is_early = time.perf_counter() < self._thread.due and self.transport.is_free
+            if not is_early or self._thread.probe.is_over:
+                self._look()
         else:
             self.transport.count(self._note(progress))
             self._hold()
@@ -151,7 +155,9 @@ class Scope(Instrument, Watcher):
             probe.recording.is_finished = probe.is_over
             self._paid_until += min(time.thread_time() - start, _ALLOWANCE / 4) / _TIME_SHARE
         self._hold()
-        self.interval = probe.interval if probe and transport.is_free else 0.0
+        wait = probe.interval if probe and transport.is_free else 0.0
+        self._thread.due = wait and time.perf_counter() + wait
+        self.interval = min(wait, _GLANCE)
 
     def _new_probe(self, inside: Inside) -> Probe:
         objective = inside.objective

@@ -70,7 +70,9 @@ class _Socket(_Guarded, websocket.WebSocketHandler):
         except (ValueError, TypeError, RecursionError):
             return self.close(1003, "A message is a control's name and its value.")
         if name == "frame":
-            self._send(self._screen.frame())
+            with self._server.instrument.framing():
+                frame = self._screen.frame()
+            self._send(frame)
         elif file := self._screen.receive(name, value):
             self._send(packed({"file": base64.b64encode(file).decode()}))
         return None
