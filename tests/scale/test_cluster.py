@@ -44,6 +44,13 @@ def test_members_are_those_of_a_local_fit(model, on_cluster, finished):
     assert finished("data") == 1
 
 
+def test_the_manuals_example_runs_on_a_cluster(client, finished):
+    page, names = Path(__file__).parents[2] / "docs/scale.md", {}
+    exec(page.read_text("utf-8").split("```python")[1].split("```")[0], names)
+    assert names["fit_on"](client.scheduler.address).validation_score_ > 0.5
+    assert finished("fit") == 8
+
+
 def test_folds_are_those_of_a_local_run(on_cluster, finished):
     expected, shares = nw.evaluate.cross_validate(small(), X, y, folds=4), []
     with on_cluster():
@@ -99,6 +106,11 @@ def test_a_meter_follows_a_fit_on_the_cluster(on_cluster, finished):
 def test_an_error_on_a_worker_is_raised_at_home(on_cluster):
     with on_cluster(), pytest.raises(nw.DivergenceError, match="Lower learning_rate"):
         small(activation="linear", trainer="backprop:learning_rate=100").fit(X, y)
+
+
+def test_tasks_are_spread_over_the_workers(on_cluster):
+    with on_cluster():
+        assert len({os.getpid(), *cluster.run_anywhere([os.getpid] * 2, 1)}) == 3
 
 
 def test_a_failed_task_ends_its_siblings(on_cluster, client, tmp_path):

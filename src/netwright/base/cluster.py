@@ -10,7 +10,8 @@ import itertools
 import pickle
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
@@ -146,26 +147,39 @@ def _pickled(tasks: Sequence[Callable[[], Any]]) -> bytes | None:
         return None
 
 
+def _free_threads(client: Any, taken: Iterable[str | None]) -> list[str | None]:
+    """A worker's address for each thread without a task of ours, the workers taking turns."""
+    busy = Counter(taken)
+    places = [(n, at) for at, count in client.nthreads().items() for n in range(busy[at], count)]
+    free: list[str | None] = [address for _, address in sorted(places)]
+    return free if free or busy else [None]  # With no worker just now, a task waits for any.
+
+
 def _run_remotely(client: Any, pickled: bytes, count: int, on_done: Callable[[int], None]) -> Any:
+    """Tasks are dealt as threads fall free. Dask would heap them on the worker with the parcel."""
     import dask
     import distributed
 
-    name = uuid.uuid4().hex
+    name, waiting, results = uuid.uuid4().hex, iter(range(count)), dict[int, Any]()
+    running: dict[Any, str | None] = {}  # Each future, and where it was sent.
     with relying_on(client):
         # As part of a task, the data stays with the scheduler and outlives every worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
             parcel = client.submit(_Parcel, pickled, key=f"netwright_data-{name}")
-        futures = {
-            client.submit(_Parcel.run, parcel, n, key=(f"netwright_fit-{name}", n), priority=-n): n
-            for n in range(count)
-        }
-        results = {}
+        finished = distributed.as_completed(loop=client.loop)
         try:
-            for future in distributed.as_completed(futures, loop=client.loop):
-                results[futures[future]] = future.result()
-                on_done(futures[future])
+            while len(results) < count:
+                for at, n in zip(_free_threads(client, running.values()), waiting, strict=False):
+                    where = {"workers": [at], "allow_other_workers": True} if at else {}
+                    key = (f"netwright_fit-{name}", n)
+                    finished.add(future := client.submit(_Parcel.run, parcel, n, key=key, **where))
+                    running[future] = at
+                future = next(finished)
+                results[number := future.key[1]] = future.result()
+                del running[future]
+                on_done(number)
         finally:
-            for future in (*futures, parcel):
+            for future in (*running, parcel):
                 future.release()
     return [results[number] for number in range(count)]
 

@@ -8,6 +8,7 @@ import tempfile
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
@@ -52,9 +53,13 @@ class Scratch(Store):
         self._length = max(BLOCK_CELLS // sum(each.shape[1] for each in self._like), 64)
         with contextlib.ExitStack() as stack:
             self._files = [stack.enter_context(tempfile.TemporaryFile()) for _ in self._like]
-            for part in frames.parts(reader.columns, client):
-                for arrays in reader.blocks(part):
-                    self._append(arrays)
+            with ThreadPoolExecutor(1) as writer:  # Writing one block overlaps reading the next.
+                written = writer.submit(lambda: None)
+                for part in frames.parts(reader.columns, client):
+                    for arrays in reader.blocks(part):
+                        written.result()
+                        written = writer.submit(self._append, arrays)
+                written.result()
             self.close = stack.pop_all().close
 
     def _append(self, arrays: Arrays) -> None:
