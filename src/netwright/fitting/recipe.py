@@ -18,12 +18,14 @@ from netwright.network.network import Network, count_weights, dense_layers
 from netwright.objectives.losses import CrossEntropy
 from netwright.penalties import Penalty, SoftSharing
 from netwright.trainers import LBFGS, Adam, BayesianLM, Trainer
+from netwright.trainers.lasso import LassoPath
 from netwright.trainers.minibatch import MiniBatchTrainer
 from netwright.trainers.searches import SearchTrainer
 
 _SILU, _TANH, _SOFTCLIP = Activation("silu"), Activation("tanh"), Activation("softclip")
 _CHECKPOINTS = (0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8, 1.0)
 _MOST_LINEAR_ROWS = 100_000
+_LEAST_FOR_SPARSE = 40  # Features. Among fewer, the Bayesian networks find those that matter.
 
 
 @dataclass(frozen=True)
@@ -160,9 +162,24 @@ def _bayesian(size: Size, settings: Settings) -> list[Family]:
     return [Family("bayesian", start, trainer, settings.loss, decay, checkpoints, optional=True)]
 
 
+def _sparse(size: Size, settings: Settings) -> list[Family]:
+    """For so many inputs that a fit must first find the few that matter."""
+    if size.n_features < max(_LEAST_FOR_SPARSE, size.n_rows / 5):
+        return []
+    trainer, start = LassoPath(), linear(size, settings).start
+    if not _affordable(trainer, (Dense(size.n_outputs),), size, 2e10):
+        return []
+    checkpoints = tuple(range(1, trainer.epochs + 1))
+    decay = settings.weight_decay
+    return [Family("sparse", start, trainer, settings.loss, decay, checkpoints, optional=True)]
+
+
 def automatic(size: Size, settings: Settings) -> list[Family]:
     """The networks that compete with the linear model."""
-    return [_detailed(size, settings), smooth(size, settings), *_bayesian(size, settings)]
+    where_suited = [*_bayesian(size, settings), *_sparse(size, settings)]
+    # With more numbers than rows, detail in each cannot be learnt, and costs five times the rest.
+    detailed = [_detailed(size, settings)] if size.n_numbers <= max(size.n_rows, 100) else []
+    return [*detailed, smooth(size, settings), *where_suited]
 
 
 def trainer_for(layers: tuple[Layer, ...], size: Size, settings: Settings) -> Trainer:

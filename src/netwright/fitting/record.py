@@ -48,6 +48,8 @@ def extend_history(
 def describe_networks(family: Family, networks: Sequence[Network], epochs: Sequence[int]) -> str:
     if family.name == "linear":
         return "a linear model"
+    if family.name == "sparse":
+        return "a sparse linear model"
     network, layers = networks[0], networks[0].layers
     after_dense = [b for a, b in itertools.pairwise(layers) if isinstance(a, Dense)]
     kind = "linear"

@@ -66,10 +66,12 @@ def _trained_on_sample(family: Family, sample: Table, rng: np.random.Generator) 
     return trained.at(family.trainer.epochs)
 
 
+def _is_by_sums(family: Family) -> bool:
+    return not isinstance(family.trainer, MiniBatchTrainer)
+
+
 def _polished(family: Family, sample: Table) -> Family:
     """A pass over all rows buys only one step, so the first steps are taken on a sample."""
-    if not isinstance(family.trainer, MiniBatchTrainer):
-        return family
     return replace(
         family,
         start=functools.partial(_trained_on_sample, family, sample),
@@ -90,10 +92,14 @@ def families(size: recipe.Size, settings: Settings, sample: Table | None) -> lis
         if sample is None:
             return _automatic(size, settings)
         on_sample = _automatic(replace(size, n_rows=len(sample.shares)), settings)
-        return [_polished(family, sample) for family in on_sample]
+        # The other kinds are for small tables, and the sample's size is no reason for them.
+        return [
+            *(_polished(family, sample) for family in on_sample if not _is_by_sums(family)),
+            *filter(_is_by_sums, _automatic(size, settings)),
+        ]
     (family,) = textbook.families(size, settings)
     attempts = family.restarts or (family,)
-    if sample is None or not any(isinstance(each.trainer, MiniBatchTrainer) for each in attempts):
+    if sample is None or all(map(_is_by_sums, attempts)):
         return [family]
     n_weights = max(len(each.start(np.random.default_rng(0)).weights) for each in attempts)
     trainer = (LevenbergMarquardt if n_weights <= _MOST_FOR_LM else LBFGS)(precision="float32")

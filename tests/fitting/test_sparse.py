@@ -1,0 +1,34 @@
+"""Tables with far more columns than rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import MultiTaskLasso
+
+import netwright as nw
+from netwright.network.layers import Dense
+from netwright.objectives.losses import SQUARED
+from netwright.objectives.rows import RowObjective, Table
+from netwright.trainers.lasso import lasso
+
+
+def test_the_lasso_finds_what_scikit_learn_finds():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 60))
+    y = 3 + X[:, :3] @ rng.normal(size=(3, 2)) + 0.1 * rng.normal(size=(40, 2))
+    found, rate = np.zeros(122), 1.0
+    objective = RowObjective(nw.Network(60, (Dense(2),), found), Table(X, y, np.ones(40)), SQUARED)
+    for _ in range(10):
+        found, _, rate = lasso(objective, found, np.append(np.full(60, 0.1), 0), rate)
+    expected = MultiTaskLasso(alpha=0.1, tol=1e-10).fit(X, y)
+    assert_allclose(found, [*expected.coef_.T.ravel(), *expected.intercept_], atol=1e-3)
+
+
+@pytest.mark.parametrize(("n_used", "least", "most"), [(3, 0.8, 1), (0, -0.1, 0.1)])
+def test_a_few_columns_among_many_are_found_and_none_invented(n_used, least, most):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(1050, 200))
+    y = X[:, :n_used].sum(axis=1) + 0.5 * rng.normal(size=len(X))
+    model = nw.NetRegressor(n_members=4, random_state=0).fit(X[:50], y[:50])
+    assert least < model.score(X[50:], y[50:]) < most
+    assert model.validation_score_ < most
