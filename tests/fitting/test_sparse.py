@@ -1,7 +1,6 @@
 """Tables with far more columns than rows."""
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import MultiTaskLasso
 
@@ -24,11 +23,9 @@ def test_the_lasso_finds_what_scikit_learn_finds():
     assert_allclose(found, [*expected.coef_.T.ravel(), *expected.intercept_], atol=1e-3)
 
 
-@pytest.mark.parametrize(("n_used", "least", "most"), [(3, 0.8, 1), (0, -0.1, 0.1)])
-def test_a_few_columns_among_many_are_found_and_none_invented(n_used, least, most):
+def test_a_few_columns_among_many_are_found_and_none_invented():
     rng = np.random.default_rng(5)
-    X = rng.normal(size=(1050, 200))
-    y = X[:, :n_used].sum(axis=1) + 0.5 * rng.normal(size=len(X))
-    model = nw.NetRegressor(n_members=4, random_state=0).fit(X[:50], y[:50])
-    assert least < model.score(X[50:], y[50:]) < most
-    assert model.validation_score_ < most
+    X, noise = rng.normal(size=(1050, 200)), 0.5 * rng.normal(size=1050)
+    model, y = nw.NetRegressor(n_members=4, random_state=0), X[:, :3].sum(axis=1) + noise
+    assert model.fit(X[:50], y[:50]).score(X[50:], y[50:]) > 0.8
+    assert model.fit(X[:50], noise[:50]).recipe_ == "a constant"
