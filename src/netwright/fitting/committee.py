@@ -26,6 +26,17 @@ from netwright.trainers.minibatch import MiniBatchTrainer
 Job = tuple[Family, Split]
 TrainJobs = Callable[[list[Job]], list[Trained | None]]
 _THREAD_WORK = 1e9  # Multiply-adds below which starting threads costs more than it saves.
+_ROW_WORK = 1500  # What a row costs beside its multiply-adds, which is most in a tiny network.
+_SLICE_WORK = 5e6  # Between shorter slices, threads lose more in trading the GIL than they gain.
+
+
+def _gains_from_threads(jobs: Sequence[Job], works: Sequence[float]) -> bool:
+    work, n_slices = sum(works), 0
+    for family, split in jobs:
+        work += _ROW_WORK * len(split.train) * family.trainer.epochs
+        stops_early = split.halves and not family.checkpoints
+        n_slices += family.trainer.epochs if stops_early else 1
+    return work > max(_THREAD_WORK, _SLICE_WORK * n_slices)
 
 
 def _attempt(family: Family, *arguments: Any) -> Trained | None:
@@ -95,7 +106,7 @@ def train_all(
         members = run_anywhere(tasks, n_jobs, on_done)
     else:
         tasks = [functools.partial(task, number) for number in order]
-        members = run_all(tasks, n_jobs if sum(works) > _THREAD_WORK else 1)
+        members = run_all(tasks, n_jobs if _gains_from_threads(jobs, works) else 1)
     results = dict(zip(order, members, strict=True))
     # Those from a cluster hold copies, and a copy of a user's activation is not equal to it.
     return [
