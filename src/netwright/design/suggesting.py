@@ -144,7 +144,7 @@ class _Search:
         costs, misses, _ = self._judged(points)
         for digits in _DIGITS[::-1]:
             places = digits - np.floor(np.log10(region.scales)).astype(int)
-            trials = np.column_stack([*map(np.round, points.T, places.clip(-300, 300))])
+            trials: Doubles = np.column_stack([*map(np.round, points.T, places.clip(-300, 300))])
             trials = np.where(is_exact, points, trials.clip(*region.box))
             new_costs, new_misses, _ = self._judged(trials)
             is_as_good = (new_costs < costs + _ROUNDING_COST) & (new_misses < misses + _MARGIN)
