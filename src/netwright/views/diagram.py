@@ -21,6 +21,7 @@ _MOST_TILES = 20  # A wider layer is a heat map.
 _MOST_CELLS = 96  # Along a side of a heat map.
 _STRIPES = 24
 _TILE_PIXELS, _NAME_LETTERS = 30, 18
+WIDEST_MARGIN = 14 + 7 * _NAME_LETTERS  # For names with no values beside them.
 _COLUMNS = {
     "links": ("x0", "y0", "x1", "y1", "value", "width"),
     "maps": ("image", "x", "dw"),

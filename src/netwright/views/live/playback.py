@@ -10,6 +10,7 @@ import numpy as np
 from netwright.dynamics.objective import SequenceObjective
 from netwright.views import theme
 from netwright.views.agreement import predicted_against_measured, sample
+from netwright.views.diagram import WIDEST_MARGIN
 from netwright.views.live.backdrop import Picture
 from netwright.views.recurrence import cell_diagram, played
 
@@ -48,6 +49,8 @@ class Playback:
         is_scored = ~np.isnan(steps).all(axis=1)
         signals = np.nan_to_num(steps[is_scored].T).clip(-1e15, 1e15)
         diagram = cell_diagram(cell, signals, self._inputs, self._outputs)
+        # A search changes the inputs' names all the time, and a new margin means a new drawing.
+        diagram = replace(diagram, labels=(WIDEST_MARGIN, diagram.labels[1]))
         predicted = signals[cell.outputs[output] - cell.n_inputs]
         name = f"{theme.plain(self._outputs[output], 13)}, scaled"
         result = predicted_against_measured(self._data.outputs[is_scored, output], predicted, name)

@@ -125,8 +125,14 @@ class Scope(Instrument, Watcher):
         """Take a last look at this thread's run, which may have ended by diverging."""
         vars(self._thread).pop("inside", None)
         if probe := vars(self._thread).pop("probe", None):
+            start = time.thread_time()
             probe.read(in_full=True)
             probe.recording.is_finished = True
+            self._charge(start)
+
+    def _charge(self, start: float) -> None:
+        """Count this thread's time since `start`. A long spell was compiling, which is forgiven."""
+        self._paid_until += min(time.thread_time() - start, _ALLOWANCE / 4) / _TIME_SHARE
 
     def attach(self, inside: Inside) -> None:
         self._detach()
@@ -153,7 +159,7 @@ class Scope(Instrument, Watcher):
         if probe:
             transport.count(probe.read(in_full=probe.is_over or not transport.is_free))
             probe.recording.is_finished = probe.is_over
-            self._paid_until += min(time.thread_time() - start, _ALLOWANCE / 4) / _TIME_SHARE
+            self._charge(start)
         self._hold()
         wait = probe.interval if probe and transport.is_free else 0.0
         self._thread.due = wait and time.perf_counter() + wait

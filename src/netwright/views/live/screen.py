@@ -133,6 +133,7 @@ class Screen:
         instrument, curves = self._instrument, recording.curves
         is_log = self._choices["axis"] != "Linear"
         others = [each.errors for each in instrument.recordings if each is not recording][-8:]
+        # In the title, since a new label on the axis would mean a new drawing.
         rate = "Learning rate" if recording.sets_rate else "Step / gradient"
         charts = {
             "errors": error_curves(
@@ -144,7 +145,7 @@ class Screen:
                 caption=_error_caption(recording, bool(others)),
             )
         }
-        for name, labels in ("gradient", ("Gradient size", "Norm")), ("rate", ("Rate", rate)):
+        for name, labels in ("gradient", ("Gradient size", "Norm")), ("rate", (rate, "Rate")):
             latest = "".join(f"{value:.2g}" for value in curves[name][1, -1:])
             charts[name] = gauge(curves[name], *labels, log_epochs=is_log, caption=latest)
         if (backdrop := recording.backdrop) and recording.network:
