@@ -12,6 +12,7 @@ from netwright.kernels.matrices import Indices
 LEAST_UNITS = 4  # To hold anything out.
 LEAST_OF_CLASS = 5  # Rows, to hold any of a class out.
 _MOST_JUDGED = 100_000  # More would cost time and memory, and move no score's second digit.
+_MOST_JUDGED_CELLS, _FEWEST_JUDGED = 2**22, 20_000  # Blending holds ten copies of their outputs.
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,11 @@ class Plan:
         return int(self.panels.max()) // 2 + 1
 
 
-def _plan(panels: Indices, kept: NDArray[np.bool_], n_members: int) -> Plan:
+def _plan(panels: Indices, kept: NDArray[np.bool_], n_members: int, n_outputs: int = 1) -> Plan:
     judged = np.flatnonzero(panels >= 0)
-    if len(judged) > _MOST_JUDGED:
-        judged = judged[np.linspace(0, len(judged) - 1, _MOST_JUDGED).astype(np.intp)]
+    most = int(np.clip(_MOST_JUDGED_CELLS // n_outputs, _FEWEST_JUDGED, _MOST_JUDGED))
+    if len(judged) > most:
+        judged = judged[np.linspace(0, len(judged) - 1, most).astype(np.intp)]
     splits = [
         Split(
             np.flatnonzero((panels // 2 != fold) | kept),
@@ -110,4 +112,4 @@ def make_plan(
         counts = by_fold.sum(axis=1)
         rare = (counts < min(n_folds, LEAST_OF_CLASS)) | (by_fold[:, 1:].max(axis=1) == counts)
         kept = np.isin(distinct.units, distinct.units[rare[labels]])
-    return _plan(panels, kept, n_members)
+    return _plan(panels, kept, n_members, problem.n_outputs)
