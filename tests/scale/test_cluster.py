@@ -31,7 +31,11 @@ def small(**changes):
 
 @pytest.mark.parametrize(
     "model",
-    [nw.NetRegressor(random_state=0), small(restarts=2), small(validation=None, dropout=0.1)],
+    [
+        nw.NetRegressor(n_members=2, random_state=0),
+        small(restarts=2),
+        small(validation=None, dropout=0.1),
+    ],
     ids=["automatic", "restarts", "unvalidated"],
 )
 def test_members_are_those_of_a_local_fit(model, on_cluster, finished):

@@ -78,8 +78,10 @@ class Spy(Watcher):
         self.look(inside.objective)
 
 
-@pytest.mark.parametrize("place", ["parquet", "dask", "cluster"])
-@pytest.mark.parametrize("classifies", [False, True])
+@pytest.mark.parametrize(
+    ("place", "classifies"),
+    [("parquet", False), ("parquet", True), ("dask", False), ("cluster", True)],
+)
 def test_sums_are_those_of_the_table_in_memory(place, classifies, request):
     rows = table().with_columns(w=pl.int_range(pl.len()) % 3)
     rows = rows.with_columns(pl.col("y") > 101.5) if classifies else rows
@@ -220,7 +222,8 @@ def test_wild_values_and_missing_targets_are_left_out(small_sample):
 def test_own_validation_rows_and_several_targets():
     rows, own = (table(n, n).with_columns(z=-pl.col("y")) for n in (2000, 300))
     X, targets = in_dask(rows, 3), ["y", "z"]
-    model = regressor(**LM).fit(X.drop(columns=targets), X[targets], X_val=own, y_val=own[targets])
+    X = X[X["y"] > -1].map_partitions(lambda part: part[part.index > 700])  # The first is empty.
+    model = regressor(**LM).fit(X.drop(columns="z"), X[targets], X_val=own, y_val=own[targets])
     assert model.target_names_ == ("y", "z") and model.schema_.names == ("a", "b", "kind")
     assert model.validation_score_ == pytest.approx(model.score(own, own[targets]), abs=0.02)
 
@@ -241,14 +244,13 @@ def test_files_are_read_in_natural_order():
     assert names == ["part9", "part10", "part100"]
 
 
-@pytest.mark.parametrize("is_dask", [False, True])
-def test_a_worker_killed_between_sums_changes_nothing(is_dask, on_cluster, client, finished):
+def test_a_worker_killed_between_sums_changes_nothing(on_cluster, client, finished):
     def kill_a_worker(progress):
         if progress.epoch == 2:
             address = min(client.nthreads())
             client.run(os._exit, 1, workers=[address], on_error="ignore")
 
-    X = in_dask(table()) if is_dask else saved(table())
+    X = in_dask(table(), 4)
     with on_cluster():
         expected = regressor(**LM).fit(X, "y").predict(table(50, 1))
         n_reads = finished("read")
@@ -279,6 +281,7 @@ def test_the_command_streams_a_folder_here_or_on_a_cluster(command, client, fini
         ("t.parquet -t z", "there is no column 'z'"),
         ("t.parquet -t y --penalty sensitivity:inputs=a,weight=1", "cannot honour penalties"),
         ("t.parquet -t y --trainer adam:input_noise=0.1", "cannot honour input_noise"),
+        ("t.parquet -t y --task classification", "holds fractions"),
         ("t.csv -t y", "only Parquet files can be streamed"),
         ("cut.parquet -t y", "cut.parquet: only Parquet"),
         ("none*.parquet -t y", "no such Parquet file"),

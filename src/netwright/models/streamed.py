@@ -36,7 +36,8 @@ def _with_columns(X: Any, given: Any, role: str) -> tuple[Any, Any]:
     added: list[str] = []
     for column in [given[name] for name in given.columns] if given.ndim == 2 else [given]:
         name = column.name if isinstance(column.name, str) and column.name else role
-        while name in X.columns and X[name]._name != column._name:
+        # An input with the target's name would give it away, so the target takes its place.
+        while name in X.columns and not (role == "y" and name == column.name):
             name += "_"
         X, added = X.assign(**{name: column}), [*added, name]
     return X, added if given.ndim == 2 else added[0]
@@ -135,6 +136,11 @@ def _reader(
         ]
         model._learn_targets(like, np.ones(0))
     else:
+        if classes.is_empty() or (classes.dtype.is_float() and (classes % 1 != 0).any()):
+            raise DataError(
+                f"the target {quoted(label_column)} is empty or holds fractions. A streamed "
+                "table's classes must be text or whole numbers."
+            )
         model._learn_targets(classes, np.ones(len(classes)))
         classes = pl.Series(model.classes_.tolist(), dtype=classes.dtype)
     is_single = all(

@@ -78,9 +78,12 @@ def _listing(given: FilePath) -> dict[str, dict[str, Any]]:
         # A schema of its own keeps it from opening any file.
         files = dataset.dataset(path, format="parquet", schema=pa.schema([])).files
         found: dict[str, dict[str, Any]] = {name: {} for name in files}
-        for name in files:
-            with _opened(name):
-                pass
+        try:
+            for name in files:
+                with _opened(name):
+                    pass
+        except DataError as error:
+            raise DataError(f"{given} is a directory, so all its files are read. {error}") from None
         if files:
             for part in dataset.dataset(path, partitioning="hive").get_fragments():
                 found[part.path] = dataset.get_partition_keys(part.partition_expression)
@@ -88,7 +91,7 @@ def _listing(given: FilePath) -> dict[str, dict[str, Any]]:
         files = [path] if path.exists() else glob.glob(os.fspath(given), recursive=True)  # noqa: PTH207
         found = {str(Path(name).absolute()): {} for name in files}
     if not found:
-        raise DataError(f"{given}: there is no such Parquet file, or the folder holds none")
+        raise DataError(f"{given}: there is no such Parquet file, or the directory holds none")
     return {name: found[name] for name in sorted(found, key=_in_natural_order)}
 
 
