@@ -125,7 +125,7 @@ def test_continuous_units_decay_with_their_time_constant(solver, tolerance):
     design = Design("continuous", (1,), time_constant=100, solver=solver)
     cell = classical(design, 1, 1, np.random.default_rng(0)).cell
     parameters = np.zeros(len(cell.parameters))
-    parameters[0], parameters[-2] = cell.parameters[0], 1
+    parameters[-2] = 1
     outputs = Member.untrained(cell.with_parameters(parameters)).run(np.zeros((100, 1)), np.ones(1))
     assert_allclose(np.arctanh(outputs[:, 0]), np.exp(-np.arange(1, 101) / 100), rtol=tolerance)
 

@@ -75,12 +75,15 @@ def _full(builder: Builder, design: Design, n_outputs: int, rng: Rng) -> range |
 
 
 def _continuous(builder: Builder, design: Design, n_outputs: int, rng: Rng) -> range:
-    """τ·dv/dt = -v + W·φ(v) + Ux + b (Hopfield 1984), in one step a sample. Each τ is learnt."""
+    """τ·dv/dt = -v + W·φ(v) + Ux + b (Hopfield 1984), in one step a sample.
+
+    The τ are spread around the design's, and stay so: a learnt one may turn negative, and unstable.
+    """
     (width,), n_inputs, slopes = design.hidden, len(builder.inputs), SOLVERS[design.solver]
     same, rates = np.eye(width), np.geomspace(0.5, 2, width + 2)[1:-1] / design.time_constant
     before = lagged(builder.upcoming(width, (3 * len(slopes) - 1) * width), 1)
     matrix = np.vstack([-same, _start(n_inputs, width, width, rng)]) * rates
-    learns = np.vstack([same, np.ones((n_inputs + width + 1, width))]) > 0
+    learns = np.arange(len(matrix))[:, None] >= width
     found: list[Link] = []
     for ahead, _ in slopes:
         point = before

@@ -48,7 +48,7 @@ class RecurrentNet(DynamicEstimator):
         A list gives every pair of units a link at each of its delays.
     mask : for "full": a matrix of from-units by to-units, true where there is a link.
     output_units : for "full": the units that are the outputs, in place of a linear layer.
-    time_constant, solver : for "continuous": the first τ, in samples, and "euler" or "rk4".
+    time_constant, solver : for "continuous": the middle τ, in samples, and "euler" or "rk4".
     classify : whether y holds labels. "auto" is true of text and flags. None or NaN is no label.
     horizon : "auto" or the samples in a training run. With a mini-batch trainer, it is where
         back-propagation through time is truncated, while the state is carried on.
