@@ -90,6 +90,8 @@ def test_warnings_name_what_went_wrong(regressor):
     for words in "Unlike the training data: 'temperature'", "intervals hold only", "well under":
         assert words in text
     assert "worth checking: row 7." in text_of(nw.report(regressor, X, y.clone().scatter(7, 9999)))
+    misspelt = X.with_columns(X["filler"].cast(str).scatter([3, 4], "chalk."))
+    assert "unseen in training, in 2 rows" in text_of(nw.report(regressor, misspelt, y))
     assert "Nothing was learnt" in text_of(nw.report(regressor, X, y.shuffle(0)))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from netwright import explain
 from netwright.base.errors import NetwrightError
 from netwright.base.results import figure
-from netwright.data.messages import counted, listed
+from netwright.data.messages import counted, listed, quoted
 from netwright.evaluate import score
 from netwright.evaluate.cases import take
 from netwright.evaluate.scores import shown, title
@@ -107,6 +107,12 @@ class TableReport:
                 yield result.overfitting.verdict
             for text in result.resemblance.differences:
                 yield f"Unlike the training data: {text}"
+            for column, found in zip(
+                model.schema_.columns, result.resemblance.columns, strict=True
+            ):
+                if column.n_codes and found.outside:  # Even a few, which may be misspelt.
+                    rows = counted(round(found.outside * count), "row")
+                    yield f"{quoted(column.name)} has a category unseen in training, in {rows}."
         yield from parts.linear_rival(model)
         if result.wild_rows:
             rows = listed(self.numbers[result.wild_rows].tolist(), 10, str)
