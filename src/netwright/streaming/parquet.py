@@ -43,7 +43,7 @@ class _RowGroups:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         stored = [name for name in self.types if name not in self.constants]
-        length = max(BLOCK_CELLS // len(self.types), 1)
+        length = max(BLOCK_CELLS // 2 // len(self.types), 1)  # Reading makes several copies.
         with _opened(self.path) as file:
             # With no stored column wanted, any one will give the number of rows.
             wanted = stored or file.schema_arrow.names[:1]
@@ -53,6 +53,7 @@ class _RowGroups:
                     .select(self.types.names())
                     .cast(self.types)
                 )
+        pa.default_memory_pool().release_unused()
 
     def locate(self, error: CellError, offset: int) -> str:
         return error.at(f"{self.path}, row {self.first_row + offset + error.position + 1}")
