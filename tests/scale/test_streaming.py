@@ -244,20 +244,28 @@ def test_files_are_read_in_natural_order():
     assert names == ["part9", "part10", "part100"]
 
 
-def test_a_worker_killed_between_sums_changes_nothing(on_cluster, client, finished):
-    def kill_a_worker(progress):
+def test_workers_killed_between_sums_change_nothing(on_cluster, client, finished):
+    def kill_workers(progress):
         if progress.epoch == 2:
-            address = min(client.nthreads())
-            client.run(os._exit, 1, workers=[address], on_error="ignore")
+            client.run(os._exit, 1, on_error="ignore")  # All of them, so that no copy survives.
 
     X = in_dask(table(), 4)
     with on_cluster():
         expected = regressor(**LM).fit(X, "y").predict(table(50, 1))
         n_reads = finished("read")
-        survivor = regressor(**LM, callbacks=[kill_a_worker]).fit(X, "y")
+        survivor = regressor(**LM, callbacks=[kill_workers]).fit(X, "y")
     assert finished("read") > 2 * n_reads
     assert_array_equal(survivor.predict(table(50, 1)), expected)
     assert_allclose(regressor(**LM).fit(X, "y").predict(table(50, 1)), expected, rtol=1e-9)
+
+
+def test_parts_that_one_worker_read_are_shared_out(on_cluster, client):
+    first = min(client.nthreads())
+    parts = client.map(list, ["ab", "cd", "ef", "gh"], workers=[first])
+    client.gather(parts)
+    parts = stores._evened_out(parts, client)
+    assert client.gather(parts) == [["a", "b"], ["c", "d"], ["e", "f"], ["g", "h"]]
+    assert sum(first in holders for holders in client.who_has(parts).values()) == 2
 
 
 def test_the_command_streams_a_folder_here_or_on_a_cluster(command, client, finished):

@@ -7,6 +7,7 @@ with every task or scatter it, and scattered data is lost with the last worker t
 import contextlib
 import functools
 import itertools
+import logging
 import pickle
 import threading
 import uuid
@@ -46,7 +47,9 @@ def connected(address: str | None) -> Iterator[None]:
         ) from None
     except (ValueError, TypeError) as error:
         raise NetwrightError(f"cannot use the scheduler {address!r}: {error}. {example}") from None
-    with client, joblib.parallel_config(backend="dask", client=client):
+    # If the scheduler goes away, the client would log tracebacks ahead of our own error.
+    quietly = distributed.utils.silence_logging_cmgr(logging.CRITICAL)
+    with quietly, client, joblib.parallel_config(backend="dask", client=client):
         yield
 
 

@@ -7,6 +7,7 @@ import itertools
 import tempfile
 import threading
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
@@ -125,13 +126,29 @@ def _reduce_part(
     return on_worker(functools.reduce, merge, map(work, pieces))
 
 
+def _evened_out(parts: list[Any], client: Any) -> list[Any]:
+    """Move parts from workers with more than their share. Quick reads tend to land on a few."""
+    holders, threads = client.who_has(parts), client.nthreads()
+    turns = [at for _, at in sorted((n, at) for at in threads for n in range(threads[at]))]
+    room, homeless = Counter(itertools.islice(itertools.cycle(turns), len(parts))), []
+    for place, part in enumerate(parts):
+        if home := next((at for at in holders[part.key] if room[at] > 0), None):
+            room[home] -= 1
+        else:
+            homeless.append(place)
+    for place, at in zip(homeless, room.elements(), strict=False):
+        parts[place] = client.submit(list, parts[place], workers=[at], allow_other_workers=True)
+    return parts
+
+
 class Spread(Store):
     """Results of tasks, which the scheduler has made again from the source if a worker dies."""
 
     def __init__(self, frames: Frames, reader: Reader, client: Any) -> None:
         parts = frames.submit(functools.partial(_read_part, reader), reader.columns, client)
         sizes = client.gather(client.map(_count_rows, parts, pure=False))
-        self._client, self._parts = client, list(itertools.compress(parts, sizes))
+        self._client = client
+        self._parts = _evened_out(list(itertools.compress(parts, sizes)), client)
         *self._firsts, self.n_rows = itertools.accumulate(filter(None, sizes), initial=0)
 
     def close(self) -> None:
