@@ -40,9 +40,9 @@ def test_report_runs_a_dynamic_model_as_simulate_does(run):
         pump, level = nw.data.tank(200, rng=seed)
         pl.DataFrame({"level": level, "pump": pump}).write_csv(f"{seed}.csv")
     table = pl.read_csv("0.csv")
-    nw.NARX(hidden=(2,), n_members=1, random_state=0).fit(table["pump"], table["level"]).save(
-        "t.nw"
-    )
+    nw.NARX((2,), 1, 2, 0, increments=False, n_members=1, random_state=0).fit(
+        table["pump"], table["level"]
+    ).save("t.nw")
     rmse = re.search(r"RMSE (\S+)", run("simulate t.nw 1.csv --warmup 9").err)[1]
     assert run("report t.nw 1.csv --warmup 9 -o t.html").status == 0
     assert f"RMSE on these samples {rmse} " in words("t.html")

@@ -45,7 +45,9 @@ def regressor():
 
 @pytest.fixture(scope="module")
 def narx():
-    return nw.NARX(hidden=(3,), n_members=1, random_state=0).fit(*nw.data.tank(300))
+    return nw.NARX((3,), 1, 2, 0, increments=False, n_members=1, random_state=0).fit(
+        *nw.data.tank(300)
+    )
 
 
 def test_a_regressor_is_reported_with_the_true_numbers(regressor):
