@@ -8,6 +8,7 @@ import typer
 
 import netwright as nw
 from netwright.base.errors import DataError, NetwrightError
+from netwright.base.events import Meter
 from netwright.cli import options, terminal
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ def identify(
     ] = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -77,6 +79,7 @@ def identify(
 ) -> None:
     """Learn a dynamic model from recordings, and score it in free run."""
     started = timing.perf_counter()
+    from netwright.base.cluster import connected
     from netwright.cli import summary
     from netwright.cli.output import check_destination
     from netwright.data import FileOptions, read_recording
@@ -103,7 +106,8 @@ def identify(
         "options": FileOptions(sheet, encoding, decimal, header_row),
     }
     recordings = [read_recording(path, inputs, outputs, **reading) for path in data]
-    fitted = _fit(recordings, kind, seed, settings)
+    with connected(scheduler):
+        fitted = _fit(recordings, kind, seed, settings)
     fitted.time_name_ = next(filter(None, (each.time_name for each in recordings)), None)
     fitted.notes_ = list(dict.fromkeys([*_notes(recordings, inputs), *fitted.notes_]))
     fitted.save(model)
@@ -158,7 +162,7 @@ def _fit(recordings: list["Recording"], kind: str, seed: int, settings: dict[str
     labels = frames[0].dtypes[0] == pl.String
     model = _estimator(kind, settings, labels=labels)
     with terminal.compile_notice(), terminal.progress_bar("Identifying") as advance:
-        settings = settings | {"callbacks": [lambda progress: advance(progress.fraction)]}
+        settings = settings | {"callbacks": [Meter(advance)]}
         try:
             if model is None:
                 model = nw.identify(u, y, sample_time, rng=seed, **settings)

@@ -4,12 +4,12 @@ import functools
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from netwright.base.parallel import run_all
+from netwright.base.cluster import run_anywhere
 from netwright.dynamics.design import Design
 from netwright.dynamics.judging import Exam, Fold
 from netwright.dynamics.recordings import Recordings
@@ -63,6 +63,10 @@ class Contest:
         self._samples = {fold: fold.training.thinned(sample_size) for fold in exam.folds}
         self.n_independent = 4 * training.n_samples / training.memory
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A task on a cluster needs none of the earlier results."""
+        return vars(self) | {"_entries": {}}
+
     def _toll(self, candidate: Candidate) -> float:
         """A factor for size, like Akaike's, so that chance does not lead to large designs."""
         size = len(candidate.models[0].strengths)
@@ -108,7 +112,7 @@ class Contest:
         keys = list(dict.fromkeys((d, attempt) for d in designs for attempt in range(attempts)))
         new, folds = [key for key in keys if key not in self._entries], self.exam.folds
         tasks = [functools.partial(self._sit, *key, fold) for key in new for fold in folds]
-        results = iter(run_all(tasks, self._n_jobs))
+        results = iter(run_anywhere(tasks, self._n_jobs))
         for key in new:
             by_fold = [next(results) for _ in folds]
             stages = range(max(map(len, by_fold)))
@@ -140,7 +144,7 @@ class Contest:
     def finish(self, finalists: Sequence[Candidate]) -> None:
         by_size = sorted(finalists, key=lambda each: -len(each.models[0].strengths))
         tasks = [functools.partial(self._finish, each) for each in by_size]
-        for earlier, later in zip(by_size, run_all(tasks, self._n_jobs), strict=True):
+        for earlier, later in zip(by_size, run_anywhere(tasks, self._n_jobs), strict=True):
             next(entry for entry in self._entries.values() if earlier in entry).append(later)
 
     def decide(self, kinds: Collection[str], most: int, *, prefers_linear: bool) -> Verdict:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from netwright.base.cluster import active_client, run_anywhere
 from netwright.base.errors import DivergenceError
-from netwright.base.events import Callback
-from netwright.base.parallel import run_all, serial_blas
+from netwright.base.events import Callback, Meter
+from netwright.base.parallel import serial_blas
 from netwright.dynamics import search
 from netwright.dynamics.contest import MOST_RESTARTS, Contest, Verdict
 from netwright.dynamics.judging import Exam, is_stable
@@ -70,7 +71,7 @@ def _unjudged(data: Recordings, settings: Settings, listener: Listener | None) -
         raise _unstable()
 
     tasks = [functools.partial(train, number) for number in range(settings.n_members or 1)]
-    return Outcome(run_all(tasks, settings.n_jobs))
+    return Outcome(run_anywhere(tasks, settings.n_jobs))
 
 
 def _search(contest: Contest, settings: Settings) -> None:
@@ -120,12 +121,16 @@ def _judged(data: Recordings, settings: Settings, listener: Listener | None) -> 
     ]
     kept = enumerate(models[: 1 if team[0].is_linear else count])
     tasks = [functools.partial(_on_all, contest, data, *each) for each in kept]
-    return Outcome(run_all(tasks, settings.n_jobs), exam, verdict)
+    return Outcome(run_anywhere(tasks, settings.n_jobs), exam, verdict)
 
 
 def fit(data: Recordings, settings: Settings) -> Outcome:
     expected = _STAGES_IN_A_SEARCH * len(settings.briefs) if settings.validate else 4
-    listener = Announcer(settings.callbacks, expected) if settings.callbacks else None
+    # Callbacks keep the work on this machine, which a progress bar alone is not worth.
+    is_unheard = all(isinstance(each, Meter) for each in settings.callbacks) and active_client()
+    listener = (
+        Announcer(settings.callbacks, expected) if settings.callbacks and not is_unheard else None
+    )
     with serial_blas():
         outcome = (_judged if settings.validate else _unjudged)(data, settings, listener)
     models = [

@@ -114,8 +114,8 @@ class _Builder:
                 return v
             case "cos":
                 return self.in_single("Cos", v)
-            case "silu":
-                return node("Mul", v, node("Sigmoid", v))
+            case "silu":  # Runtimes fuse v·Sigmoid(v) into an op that may lack double precision.
+                return node("Div", v, node("Add", node("Exp", node("Neg", v)), 1))
             case "scaled-tanh":
                 return node("Mul", node("Tanh", node("Mul", v, 2 / 3)), 1.7159)
             case "softclip":

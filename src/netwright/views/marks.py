@@ -124,7 +124,7 @@ def boxes(
 
 def rule(*, x: float | None = None, y: float | None = None, name: str = "") -> Mark:
     """A dashed line right across the figure, at that x or that y."""
-    style = {"color": theme.MUTED, "line_dash": [4, 3]}
+    style = {"color": theme.MUTED, "line_dash": "4 3"}
     if x is None:
         return _Rule("hspan", _columns(y=y or 0), name, style)
     return _Rule("vspan", _columns(x=x), name, style)
