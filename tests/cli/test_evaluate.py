@@ -120,3 +120,10 @@ def test_overlapping_windows_of_a_log_share_a_fold(run):
     pl.DataFrame({"a": np.sin(np.arange(720) * 0.3), "gait": labels}).write_csv("log.csv")
     assert main(shlex.split(f"fit log.csv -t gait --window 8 -o w.nw {BRIEF}")) == 0
     assert "2 folds of groups" in run("evaluate w.nw log.csv --folds 2 --jobs 1").out
+
+
+@pytest.mark.parametrize("command", ["evaluate", "explain"])
+def test_a_few_misspelt_categories_are_pointed_out(command, fitted):
+    text = Path("example.csv").read_text()
+    Path("typos.csv").write_text(text.replace("glass", "glas", 2))
+    assert "unseen in training: 2 of 120 rows" in fitted(f"{command} regressor.nw typos.csv").err

@@ -83,6 +83,7 @@ def evaluate(
     """
     from netwright.base.cluster import connected
     from netwright.cli import reuse
+    from netwright.cli.predictions import unseen_categories
     from netwright.data import FileOptions
 
     if len(files) > 2 or (len(files) == 1 and not target):
@@ -132,6 +133,8 @@ def evaluate(
         model.validation_score_ = None  # It was for other decisions.
 
     if not by_folds:
+        for note in unseen_categories(model, rows.inputs):
+            terminal.note(note)
         if train is not None:
             known = reuse.read_for(model, train, FileOptions(encoding=encoding, decimal=decimal))
             scoring |= {"X_train": known.X, "y_train": known.y}

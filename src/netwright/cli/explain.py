@@ -60,6 +60,7 @@ def explain(
     """Rank a model's inputs on a table, and show how it responds to them."""
     from netwright.cli import reuse, signals, summary
     from netwright.cli.output import check_destination, check_page, csv_writer
+    from netwright.cli.predictions import unseen_categories
     from netwright.data import FileOptions
     from netwright.data.windows import Window
     from netwright.models.table_models import require_table_model
@@ -80,6 +81,8 @@ def explain(
     fitted.n_jobs = jobs or -1
     rows = reuse.read_for(fitted, data, reading, group or ()) if destination else None
     inputs = rows.inputs if rows else _read_inputs(fitted, data, reading)
+    for note in unseen_categories(fitted, inputs):
+        terminal.note(note)
 
     X, by, tools, parts = inputs.frame, patterns or "sensitivity", nw.explain, dict[str, Any]()
     with terminal.compile_notice(), inputs.located():

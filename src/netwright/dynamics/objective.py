@@ -79,9 +79,6 @@ class SequenceObjective:
         self._owners = owners[self._loop.order[: self._loop.n_learning]]
         self._is_plain = np.array_equal(self._owners, np.arange(len(self._owners)))
 
-    def cell_at(self, parameters: Floats) -> Cell:
-        return self.network.with_parameters(parameters[: self._n_weights].astype(np.float64))
-
     def _set(self, parameters: Floats) -> None:
         weights, owners = self._frame.weights[: len(self._owners)], self._owners
         if self._is_plain:
