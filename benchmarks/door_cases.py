@@ -94,7 +94,7 @@ def fitting(
     ours, theirs = (
         (nw.NetClassifier, MLPClassifier) if classifies else (nw.NetRegressor, MLPRegressor)
     )
-    rival = theirs(settings.get("hidden", (100,)), random_state=0)
+    rival = theirs(hidden_layer_sizes=settings.get("hidden", (100,)), random_state=0)
     y = targets if len(targets) > 1 else targets[0]
     return Door(
         name,
@@ -141,7 +141,9 @@ DOORS = [
         on_rows(nw.evaluate.cross_validate, "plain", folds=5),
         (
             "scikit-learn's",
-            lambda d: cross_val_score(peer(MLPRegressor((37, 11))), d[NUMBERS], d["y"]),
+            lambda d: cross_val_score(
+                peer(MLPRegressor(hidden_layer_sizes=(37, 11))), d[NUMBERS], d["y"]
+            ),
         ),
     ),
     Door(
@@ -170,7 +172,7 @@ DOORS = [
         "compare",
         1000,
         "compare data.csv --target y --hidden 16 --trainer lm,adam,rprop",
-        lambda d: nw.compare(nw.NetRegressor(), d[NUMBERS], d["y"], ["lm", "adam", "rprop"]),
+        lambda d: nw.compare(nw.NetRegressor((16,)), d[NUMBERS], d["y"], ["lm", "adam", "rprop"]),
     ),
     Door(
         "export c-fixed",

@@ -158,7 +158,11 @@ def _open(path: FilePath, stack: ExitStack) -> IO[bytes]:
     file.seek(0)
     is_packed = file.read(2) == b"\x1f\x8b"
     file.seek(0)
-    return cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file))) if is_packed else file
+    return (
+        cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb")))
+        if is_packed
+        else file
+    )
 
 
 def _checked(blocks: Iterator[Table]) -> Iterator[Table]:

@@ -253,6 +253,7 @@ class ClassRules:
             *divmod(filled, size),
             sample_weight=cells[filled],
             labels=np.arange(size),
+            average=None,
             beta=self.beta,
             zero_division=0.0,
         )
