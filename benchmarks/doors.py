@@ -1,14 +1,15 @@
 """Each feature through Python and the command line, at a usual size and at ten times that.
 
-python benchmarks/doors.py [WORD ...]      (Linux; words pick the features)
+python benchmarks/doors.py [--avx2] [WORD ...]      (Linux; words pick the features)
 
 Everything is compiled first, and may use all cores. Python's time is the call on a frame in memory,
 and its memory is the peak beyond what the process held. A command's are those of its whole process.
-With NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma it times the AVX2 path.
+--avx2 compiles our engine for 256-bit vectors, whatever the processor has.
 """
 
 import contextlib
 import ctypes
+import os
 import re
 import subprocess
 import sys
@@ -71,6 +72,10 @@ def rows(door: Door) -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
+    if "--avx2" in sys.argv:  # Numba has read its settings already, so start again.
+        sys.argv.remove("--avx2")
+        os.environ |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+        os.execv(sys.executable, [sys.executable, *sys.argv])
     warnings.simplefilter("ignore")
     print_machine()
     chosen = [door for door in DOORS if any(word in door.name for word in sys.argv[1:] or [""])]
