@@ -168,7 +168,7 @@ def _new_recipe(
     from netwright.data import names, read_training_data
 
     # A time that is no input still has to be read, so the model is the one to leave it out.
-    ignored = [part for text in columns["ignore"] for part in names.parts(text)]
+    ignored = names.typed(columns["ignore"])
     place = None if time is None else names.find(time, ignored)
     if place is not None:
         columns = columns | {"ignore": ignored[:place] + ignored[place + 1 :]}
@@ -186,7 +186,7 @@ def _saved(path: str, target: list[str] | None, names_columns: bool) -> Any:
 
     model = nw.load(path)
     require_table_model(model, "evaluate")
-    given = [part for text in target or () for part in names.parts(text)]
+    given = names.typed(target)
     if any(names.find(name, model.target_names_) is None for name in given):
         raise NetwrightError(f"{path} predicts {listed(model.target_names_)}: leave out --target")
     if names_columns:

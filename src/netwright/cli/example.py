@@ -26,11 +26,12 @@ def example(
     from netwright.cli.output import csv_writer
     from netwright.data import example_table, tank
 
-    table, command = example_table(rows, seed), "fit {} --target strength"
     if recording:
         pump, level = (each.round(3) for each in tank(rows, rng=seed))
         table = pl.DataFrame({"time": range(0, 2 * rows, 2), "pump": pump, "level": level})
         command = "identify {} --input pump --output level"
+    else:
+        table, command = example_table(rows, seed), "fit {} --target strength"
     if path is not None and path.is_file() and path.read_bytes() != table.write_csv().encode():
         raise NetwrightError(f"{path} exists already. Remove it, or give another name.")
     with csv_writer(path) as write:

@@ -40,6 +40,7 @@ def predicted(
 
 def with_kept(cells: pl.DataFrame, keep: Sequence[str], results: pl.DataFrame) -> pl.DataFrame:
     """The results after the kept columns. A kept target is renamed, to leave its name to them."""
+    results = results.clone()  # insert_column works in place.
     for position, name in enumerate(keep):
         results.insert_column(position, cells[name].alias(_unused(name, results.columns, "_given")))
     return results

@@ -64,7 +64,7 @@ def simulate(
             outputs, first_scored = _run(fitted, recording, warmup, steps, forecast)
         columns = outputs.reshape(len(outputs), -1).T
         results = pl.DataFrame(dict(zip(fitted.target_names_, columns, strict=True)))
-        write(with_kept(table.frame, table.select(keep), results.clone()))
+        write(with_kept(table.frame, table.select(keep), results))
     for note in table.notes:
         terminal.note(note)
     if (outside := fitted.outside_range(recording.u)).any():

@@ -28,8 +28,6 @@ def read_times(table: Table, name: str) -> Times:
     column = table.frame[name]
     if column.dtype == pl.Duration:
         return column.dt.total_nanoseconds().to_numpy() / 1e9
-    if column.dtype.is_temporal():
-        column = column.cast(pl.String)
     if column.dtype.is_numeric():
         return column.cast(pl.Float64).to_numpy()
     column = column.cast(pl.String)

@@ -89,6 +89,12 @@ def not_found(wanted: str, names: Sequence[str]) -> str:
     return f"there is no column {quoted(wanted)}. The columns are {listed(names, 12)}."
 
 
+def typed(selection: Selection) -> list[str]:
+    """The names in a selection, before there is a table to match them with."""
+    items = [selection] if isinstance(selection, str | int) else selection or ()
+    return [part for item in items if isinstance(item, str) for part in parts(item)]
+
+
 def select(selection: Selection, names: Sequence[str]) -> list[int]:
     """The positions of columns that are given by name or position, or listed as "a,b"."""
     if selection is None:

@@ -39,7 +39,7 @@ def read_recording(
     takes one with a name such as time or timestamp, if there is one. `labels` says whether the
     one output holds labels; by default, it does if it is text.
     """
-    expected = [name for each in (inputs, outputs) for name in _typed_names(each)]
+    expected = [*names.typed(inputs), *names.typed(outputs)]
     table = load_table(path, options, expected, lambda first: first.select(outputs))
     u_names, y_names = table.select(inputs), table.select(outputs)
     with table.located():
@@ -99,11 +99,6 @@ def read_recording_for(
             )
             raise DataError(f"{error} {way_out}") from None
     return recording
-
-
-def _typed_names(selection: names.Selection) -> list[str]:
-    items = [selection] if isinstance(selection, str | int) else selection or ()
-    return [part for item in items if isinstance(item, str) for part in names.parts(item)]
 
 
 def _holds_labels(column: pl.Series, notation: numbers.Notation) -> bool:

@@ -75,9 +75,10 @@ def _unjudged(data: Recordings, settings: Settings, listener: Listener | None) -
 
 
 def _search(contest: Contest, settings: Settings) -> None:
-    briefs, linear = list(settings.briefs), []
+    briefs: Sequence[Brief] = settings.briefs
+    linear = []
     if not settings.method.labels:
-        briefs = [search.with_dead_times(contest, brief) for brief in briefs]
+        briefs = search.with_dead_times(contest, briefs)
         linear = search.linear_models(contest, briefs[0])
     for brief in briefs:
         if brief.design.is_classical:

@@ -46,9 +46,7 @@ def narx(design: Design, data: Recordings, rng: np.random.Generator) -> Draft:
     measured.reverse()
     table, targets = lag_table(data, measured)
     whitening = _whitening(table, 1e-3)
-    if (
-        design.reads == "state" and n_fed_back
-    ):  # Its first axes must then hold nothing of the inputs.
+    if design.reads == "state" and n_fed_back:  # Its first axes must hold nothing of the inputs.
         whitening = block_diag(*(_whitening(part, 1e-3) for part in np.hsplit(table, [n_fed_back])))
     linear = np.linalg.lstsq(np.c_[table @ whitening, np.ones(len(table))], targets, rcond=1e-9)[0]
     # The shortest list of delays sets how often the network can read all of the inputs.

@@ -132,7 +132,9 @@ class Member:
         The result ends at the first piece whose true last state shows that it had not.
         """
         count = len(inputs) // length
-        segments = _segments(np.arange(count + 1) * length, heirs=count + 1 + np.arange(count))
+        segments = segments_between(
+            np.arange(count + 1) * length, heirs=count + 1 + np.arange(count)
+        )
         states = np.tile(state, (2 * count + 1, 1))
         self.play(inputs, segments, states)
         states[1 : count + 1] = states[count + 1 :]
@@ -146,7 +148,7 @@ class Member:
         """A free run, step after step: its outputs, and the state before each wanted sample."""
         edges = np.unique([*range(0, len(inputs), _BLOCK), *wanted, len(inputs)])
         states = np.tile(state, (len(edges), 1))
-        outputs = self.play(inputs, _segments(edges, heirs=np.arange(1, len(edges))), states)
+        outputs = self.play(inputs, segments_between(edges, heirs=np.arange(1, len(edges))), states)
         return outputs, states[edges.searchsorted(wanted)]
 
     def follow(
@@ -216,7 +218,7 @@ class Member:
         return np.transpose(after[:-1] - after[-1])
 
 
-def _segments(edges: Indices, heirs: Indices) -> NDArray[np.void]:
+def segments_between(edges: Indices, heirs: Indices) -> NDArray[np.void]:
     segments = np.empty(len(heirs), loop.SEGMENT)
     segments["first"] = segments["scored"] = edges[:-1]
     segments["end"], segments["heir"] = edges[1:], heirs

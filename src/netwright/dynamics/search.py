@@ -39,13 +39,13 @@ def _affordable(orders: Sequence[int], data: Recordings) -> list[int]:
     return [order for order in orders if order <= max(min(most, 80 // n_signals), 1)]
 
 
-def with_dead_times(contest: Contest, brief: Brief) -> Brief:
-    """The brief with the dead times that the recordings suggest, unless the user has set them."""
-    if "dead_times" in brief.fixed:
-        return brief
+def with_dead_times(contest: Contest, briefs: Sequence[Brief]) -> Sequence[Brief]:
+    """The briefs with the dead times that the recordings suggest, unless the user has set them."""
+    if "dead_times" in briefs[0].fixed:
+        return briefs
     training, held_out = contest.exam.folds[0]
     found = dead_times(training.only([*training.spans, *held_out.spans]))
-    return replace(brief, design=replace(brief.design, dead_times=found))
+    return [replace(each, design=replace(each.design, dead_times=found)) for each in briefs]
 
 
 def linear_models(contest: Contest, brief: Brief) -> list[Design]:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from netwright.base.errors import DivergenceError
 from netwright.base.memory import require_memory
 from netwright.dynamics.cell import Cell
-from netwright.dynamics.member import Member
+from netwright.dynamics.member import Member, segments_between
 from netwright.dynamics.objective import SequenceObjective
 from netwright.dynamics.recordings import Recordings, Span
 from netwright.kernels import loop
@@ -23,12 +23,7 @@ _MOST_ROUNDS, _ROWS_AT_A_TIME = 400, 256
 
 def _held(n_rows: int, n_steps: int) -> NDArray[np.void]:
     """A segment for each row, scored at its last step, whose last state becomes its next start."""
-    segments, rows = np.empty(n_rows, loop.SEGMENT), np.arange(n_rows)
-    segments["first"], segments["end"], segments["heir"] = (
-        rows * n_steps,
-        (rows + 1) * n_steps,
-        rows,
-    )
+    segments = segments_between(np.arange(n_rows + 1) * n_steps, heirs=np.arange(n_rows))
     segments["scored"] = segments["end"] - 1
     return segments
 

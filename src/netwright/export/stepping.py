@@ -12,6 +12,7 @@ from netwright.base.errors import DataError
 from netwright.base.schema import Column
 from netwright.dynamics.cell import Link
 from netwright.dynamics.member import Member
+from netwright.dynamics.observing import WARM_UP
 from netwright.dynamics.system import System
 from netwright.export.circuit import Circuit, Encode, Step
 from netwright.export.ops import Affine, affine, lower
@@ -22,7 +23,7 @@ from netwright.kernels.matrices import Indices
 from netwright.models.signals import labels_in
 from netwright.network.encoding import Encoding
 
-_PROBE_STEPS, _WARM_UP = 2000, 50
+_PROBE_STEPS = 2000
 _SUDDEN_STEPS, _MOST_CREEP = 100, 2
 _MEMORIES = (3, 0, 30, 300)  # In steps, of the noise that drives each probe.
 
@@ -117,7 +118,7 @@ class DynamicSubject(Subject):
         values = model._inputs.read(X, len(targets)) - offsets_of(self.inputs)
         if self.classifies:
             return Trial(values, targets, self.rest)
-        start = max(model.warmup_, min(len(values) // 4, _WARM_UP))
+        start = max(model.warmup_, min(len(values) // 4, WARM_UP))
         if np.isnan(targets[start:]).all():
             raise DataError(
                 f"The recording needs measured outputs after its first {start} samples."
