@@ -116,6 +116,8 @@ def _training(
     dropout: options.Dropout = None,
     class_weight: options.ClassWeight = None,
     outliers: options.Outliers = None,
+    monotone: options.Monotone = None,
+    effort: options.Effort = None,
 ) -> dict[str, Any]:
     return options.arguments(
         trainer=trainer,
@@ -123,6 +125,8 @@ def _training(
         dropout=dropout,
         class_weight=class_weight,
         outliers=outliers,
+        monotone=monotone or None,
+        effort=effort,
     )
 
 

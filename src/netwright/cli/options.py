@@ -68,6 +68,18 @@ Outliers = Annotated[
     Literal["auto", "keep"] | None,
     typer.Option(help="Leave out rows with a value far from all others, or keep every row."),
 ]
+Monotone = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COL=1|-1[,...]",
+        help="The prediction only rises (1) or only falls (-1) with these inputs.",
+        show_default=False,
+    ),
+]
+Effort = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="0.2 for a quick look, 10 for the best model; by default, 1."),
+]
 Hidden = Annotated[
     str | None, typer.Option(metavar="N[,N]", help="Widths of the hidden layers; 0 for none.")
 ]
@@ -147,6 +159,8 @@ def _setting(name: str, value: Any) -> Any:
             return nw.trainers.from_text(value)
         case "cost_matrix":
             return read_cost_matrix(value)
+        case "monotone":
+            return _directions(value)
         case "ordered" | "increments" | "augment":
             return value == "yes"
         case "hidden":
@@ -160,6 +174,21 @@ def _setting(name: str, value: Any) -> Any:
                 )
             return None if value == "none" else float(value)
     return value
+
+
+def _directions(texts: list[str]) -> dict[str, int]:
+    """The `monotone=` argument for options such as age=1,water=-1. A name may hold commas."""
+    directions: dict[str, int] = {}
+    for text in texts:
+        *pairs, rest = re.split(r"=\s*([-+]?1|0)\s*(?:,|$)", text.replace("\N{MINUS SIGN}", "-"))
+        if rest.strip() or not pairs:
+            raise NetwrightError(
+                f"--monotone takes columns with 1 or -1, such as age=1,water=-1, not {text!r}"
+            )
+        for name, sign in zip(pairs[::2], pairs[1::2], strict=True):
+            if directions.setdefault(name.strip().strip('"'), int(sign)) != int(sign):
+                raise NetwrightError(f"--monotone gives {name.strip()!r} two directions")
+    return directions
 
 
 def read_cost_matrix(text: str) -> Any:

@@ -67,6 +67,9 @@ class NetArguments:
         "auto" finds codes that are repeated and lie far from a column's other values.
     outliers : "auto" or "keep"
         "auto" leaves out the odd row with a value that cannot be real, such as a slipped point.
+    monotone : a direction for some numeric columns, such as {"age": 1, "water": -1}
+        With 1, no prediction ever falls as that input rises. With -1, none ever rises.
+    effort : how much work the automatic recipe spends: 0.2 for a quick look, 10 for its best.
     callbacks : functions that are given a `Progress`. Returning True stops that network.
     warm_start : whether `fit` goes on from the weights and encoding that it has.
     random_state : a seed. It gives the same model whatever `n_jobs` is.
@@ -95,6 +98,8 @@ class NetArguments:
     ignore: Sequence[str | int] = ()
     missing: Missing = "auto"
     outliers: str = "auto"
+    monotone: Mapping[Any, int] | None = None
+    effort: float = 1
     callbacks: Sequence[Callback] = ()
     warm_start: bool = False
 
@@ -211,6 +216,7 @@ def read_settings(arguments: TableArguments) -> Settings:
     require_choice("combine", combine, ("mean", "vote"))
     require_choice("outliers", given.outliers, ("auto", "keep"))
     require_flag("modular", given.modular)
+    require_number("effort", given.effort)
     hidden = None if is_auto(given.hidden) else options.read_hidden(given.hidden)
     trainer = None if is_auto(given.trainer) else options.read_trainer(given.trainer)
     output = options.read_output(given.output_activation)
@@ -231,6 +237,8 @@ def read_settings(arguments: TableArguments) -> Settings:
         n_jobs=options.read_jobs(given.n_jobs),
         chooses_loss=is_auto(given.loss),
         keeps_outliers=given.outliers == "keep",
+        monotone=options.read_monotone(given.monotone),
+        effort=float(given.effort),
         scaling=options.named(Scaling, "scaling", given.scaling),
         init=options.named(Init, "init", given.init),
         output=output,
@@ -272,6 +280,8 @@ def _require_consistent(settings: Settings) -> None:
 
 def located(settings: Settings, schema: Schema) -> Settings:
     """The settings with each penalty's inputs as positions among the schema's columns."""
+    if settings.monotone:
+        raise NetwrightError("No recipe can keep `monotone=`.")
     if not settings.penalties:
         return settings
     penalties = [

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -138,6 +138,23 @@ def read_penalties(value: Any) -> tuple[Penalty, ...]:
             f"penalties must be objects such as netwright.penalties.Sensitivity(), not {value!r}."
         )
     return penalties
+
+
+def read_monotone(value: Any) -> tuple[tuple[str | int, int], ...]:
+    """Each column with its direction. A direction of 0 leaves its column free."""
+    if value is None:
+        return ()
+    if not isinstance(value, Mapping):
+        raise NetwrightError(
+            f'monotone must give columns their directions, as {{"age": 1, "water": -1}} does, not '
+            f"{value!r}."
+        )
+    for column, sign in value.items():
+        if isinstance(sign, bool) or not isinstance(sign, Real) or sign not in (1, -1, 0):
+            raise NetwrightError(
+                f"In `monotone=`, give {column!r} 1 (rising) or -1 (falling), not {sign!r}."
+            )
+    return tuple((column, int(sign)) for column, sign in value.items() if sign)
 
 
 def read_activation(value: Any) -> Layer:
