@@ -151,9 +151,9 @@ def test_read_table_empties_the_codes_that_it_is_given(tmp_path):
     assert table.rows() == [(1.5, None), (None, 2), (None, 3)]
 
 
-def test_a_code_stops_identification():
+def test_a_code_in_an_input_stops_identification():
     u, y = nw.data.tank(200, rng=0)
-    y[50:60] = -999
+    u[50:60] = -999
     with pytest.raises(nw.DataError, match=r"row 50 .*-999 stands for a missing.*`missing=none`"):
         nw.identify(u, y)
 

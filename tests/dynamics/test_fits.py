@@ -160,3 +160,30 @@ def test_one_seed_gives_one_model_whatever_the_threads_and_callbacks():
     second = nw.NARX((3,), 1, 1, random_state=1, n_jobs=2, callbacks=seen.append).fit(u, y)
     assert_array_equal(first.simulate(u, y[:5]), second.simulate(u, y[:5]))
     assert seen and all(0 <= progress.fraction <= 1 for progress in seen)
+
+
+@pytest.mark.parametrize("estimator", [nw.NARX, nw.RecurrentNet])
+@pytest.mark.parametrize("gaps", ["scattered", "block", "two in three"])
+def test_dropouts_are_missing_measurements(estimator, gaps):
+    u, y = plants.linear(450, 0, noise=0.05)
+    at = np.arange(450)
+    is_lost = {
+        "scattered": np.random.default_rng(0).random(450) < 0.3,
+        "block": (at < 8) | ((at > 100) & (at < 240)),
+        "two in three": at % 3 > 0,
+    }[gaps]
+    model = estimator(hidden=(), random_state=0).fit(u, np.where(is_lost, np.nan, y))
+    assert f"missing in {is_lost.sum()} of 450" in model.notes_[0]
+    assert 0.04 < model.validation_rmse_[0] < 0.08
+    u, y = plants.linear(450, 1)
+    run = model.free_run(u, np.where(is_lost, np.nan, y))
+    assert run.rmse[0] < 0.03 > rmse(run.outputs[50:], y[50:])
+    assert np.isfinite(run.outputs).all()
+
+
+def test_a_code_in_an_output_is_a_dropout():
+    u, y = plants.linear(200, 0, noise=0.05)
+    is_lost = np.arange(200) % 17 == 5
+    coded, plain = (nw.NARX((), **LAGS).fit(u, np.where(is_lost, v, y)) for v in (-9999, np.nan))
+    assert_array_equal(coded.simulate(u, y[:5]), plain.simulate(u, y[:5]))
+    assert "-9999 is read as missing" in coded.notes_[0]

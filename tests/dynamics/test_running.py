@@ -98,7 +98,7 @@ def with_cell(values, at, value):
 @pytest.mark.parametrize(
     ("u", "y", "message"),
     [
-        (U, with_cell(Y, 7, np.nan), "row 7 .*'y': there is a gap"),
+        (U, np.full(len(Y), np.nan), "'y' has no measured value"),
         ([U, with_cell(U, 3, np.nan)], [Y, Y], "recording 1, row 3 .*gap"),
         (U, with_cell(Y, 9, 9999), "9999 is a spike"),
         (np.ones(300), Y, "input 'u' is constant"),

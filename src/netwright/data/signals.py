@@ -120,9 +120,10 @@ def read_sample(channels: Channels, sample: Any, *, gaps: bool = False) -> Doubl
 
 def refuse_spikes(channels: Channels, values: Doubles) -> None:
     """A logger's 9999 would set the scale of everything, and be learnt as a response."""
-    distances = np.abs(values - np.median(values, axis=0))
-    usual = np.quantile(distances, 0.98, axis=0)
-    around = np.pad(distances, ((1, 1), (0, 0)))
+    values = np.where(np.isnan(values).all(axis=0), 0.0, values)
+    distances = np.abs(values - np.nanmedian(values, axis=0))
+    usual = np.nanquantile(distances, 0.98, axis=0)
+    around = np.pad(np.nan_to_num(distances), ((1, 1), (0, 0)))
     is_lone = np.maximum(around[:-2], around[2:]) < distances / _SPIKE
     spikes = np.argwhere(is_lone & (distances > _SPIKE * usual) & (usual > 0))
     if len(spikes):
@@ -133,7 +134,7 @@ def refuse_spikes(channels: Channels, values: Doubles) -> None:
 
 
 def refuse_constants(channels: Channels, values: Doubles) -> None:
-    is_constant = np.ptp(values, axis=0) == 0
+    is_constant = np.nanmax(values, axis=0) == np.nanmin(values, axis=0)
     if is_constant.any():
         name = quoted(channels.names[is_constant.argmax()])
         if channels.role == "y":

@@ -209,17 +209,18 @@ class DynamicModel(Model):
 
     def _run(self, u: Any, y_init: Any, state: State | None) -> Doubles:
         system = self.system
-        inputs, measured = self.inputs.read(u), self.read_measured(y_init)
+        inputs, measured = self.inputs.read(u), self.read_measured(y_init, gaps=True)
         if len(measured) > len(inputs):
             raise DataError(
                 f"y_init has {len(measured):,} samples, and u only {len(inputs):,}. It holds the "
                 "outputs for the first samples of u."
             )
         if state is None:
-            self._require_warm_up(len(measured))
+            self._require_warm_up(np.isfinite(measured).sum(axis=0).min())
         state = system.rest if state is None else state
         if len(measured):
-            state = system.filter(state, inputs[: len(measured)], measured)[1]
+            expected, state = system.filter(state, inputs[: len(measured)], measured)
+            measured = np.where(np.isnan(measured), expected, measured)
         return np.concatenate([measured, system.run(state, inputs[len(measured) :])])
 
     def simulate(
@@ -233,16 +234,23 @@ class DynamicModel(Model):
         """The free run: outputs as long as `u`, which start with the measured `y_init`.
 
         With no input, `u` is the number of samples. `state` goes on from `initial_state` or `step`.
+        NaN in `y_init` is no measurement, and the result has what the model expected there.
         """
         outputs = self._run(u, y_init, state)
         self.check_sample_time(sample_time)
         return self._shaped(outputs)
 
+    def _usual_warm_up(self, measured: Doubles) -> int:
+        """It ends on a measurement, and is longer if dropouts leave the model too few."""
+        counts = np.append(0, np.isfinite(measured).cumsum(axis=0).min(axis=1))
+        usual = counts[min(WARM_UP, len(measured) // 5)]
+        return int(counts.searchsorted(min(max(usual, self.warmup), counts[-1])))
+
     def free_run(self, u: Any, y: Any = None, warmup: int | None = None) -> FreeRun:
         """`simulate` on a recording, of whose `y` it sees only the first `warmup` samples.
 
         By default those are 50, a fifth of a short recording, or as many as were measured.
-        Later samples of `y` give the error, and may be NaN.
+        Later samples of `y` give the error. NaN is no measurement.
         """
         if warmup is not None:
             require_count("warmup", warmup, 0)
@@ -255,8 +263,7 @@ class DynamicModel(Model):
             return FreeRun(self.simulate(u), warmup=0, rmse=None)
         measured = self.read_measured(y, gaps=True)
         if warmup is None:
-            n_leading = int(np.isfinite(measured).all(axis=1).cumprod().sum())
-            warmup = min(n_leading, max(min(WARM_UP, len(measured) // 5), self.warmup))
+            warmup = self._usual_warm_up(measured)
         if warmup >= len(measured):
             raise DataError(
                 f"a warm-up of {counted(warmup, 'sample')} leaves nothing to simulate: the "

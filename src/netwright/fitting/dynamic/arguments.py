@@ -60,6 +60,7 @@ class _SharedArguments:
     n_jobs: int | None = -1
     callbacks: Sequence[Callback] = ()
     missing: Missing = "auto"
+    seasons: Any = "auto"
 
 
 @dataclass(repr=False, eq=False)

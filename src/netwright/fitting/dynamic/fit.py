@@ -78,11 +78,11 @@ def fit_either(
         settings = replace(settings, spaces=(space, other))
     model, design = _fit(narx, data, settings, sample_time)
     if design.kind == "state-space":
-        return replace(model, estimator="recurrent", arguments=_stored(state_space))
+        return replace(model, estimator="recurrent", arguments=stored_arguments(state_space))
     return model
 
 
-def _stored(arguments: DynamicArguments) -> Json:
+def stored_arguments(arguments: DynamicArguments) -> Json:
     return encode_arguments({f.name: getattr(arguments, f.name) for f in fields(arguments)})
 
 
@@ -109,7 +109,7 @@ def _fit(
         members = tuple(with_peaks(each.member, scaled, each.design) for each in models)
     model = DynamicModel(
         estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
-        arguments=_stored(arguments),
+        arguments=stored_arguments(arguments),
         system=System(members, *data.scaling),
         inputs=data.inputs,
         outputs=data.outputs,
@@ -128,13 +128,15 @@ def _require_enough(data: Measurements, settings: IdentificationSettings) -> Non
     lags = [lag for each in design.input_lags for lag in each]
     needed = 0 if design.is_classical else max([design.least_warm_up(data.y.shape[1]), *lags])
     usable = sum(max(length - needed, 0) for length in data.lengths)
+    n_missing = 0 if data.classes is not None else int(np.isnan(data.y).sum(axis=0).max())
+    usable, n_measured = usable - n_missing, len(data.y) - n_missing
     longest = 1  # What the longest recording must reach.
     if needed:
         longest = 2 * needed + 8 if settings.validate else needed + 2
     if usable < (FEWEST_SAMPLES if settings.validate else 2) or max(data.lengths) < longest:
         way_out = ", or fit without a score by `validation=None`" if settings.validate else ""
         raise DataError(
-            f"too few samples: {len(data.y):,}, with at most {max(data.lengths):,} in one "
+            f"too few samples: {n_measured:,}, with at most {max(data.lengths):,} in one "
             f"recording, for a model that looks {needed} back. Record more{way_out}."
         )
 

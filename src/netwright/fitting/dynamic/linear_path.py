@@ -21,12 +21,10 @@ def _lag_table(data: Recordings, links: list[Link]) -> tuple[Doubles, Doubles]:
     samples = samples[:: len(samples) // _MOST_ROWS + 1]
     n_inputs = data.inputs.shape[1]
     columns = [
-        data.inputs[samples - d, s] if s < n_inputs else data.outputs[samples - d, s - n_inputs]
+        data.inputs[samples - d, s] if s < n_inputs else data.bridged[samples - d, s - n_inputs]
         for s, d in links
     ]
-    table = np.column_stack(columns)
-    known = np.isfinite(table).all(axis=1)
-    return table[known], data.outputs[samples[known]]
+    return np.column_stack(columns), data.bridged[samples]
 
 
 def _whitening(table: Doubles, floor: float) -> Doubles:
@@ -36,7 +34,7 @@ def _whitening(table: Doubles, floor: float) -> Doubles:
 
 
 def _step_sizes(series: Doubles) -> Doubles:
-    return np.maximum(np.nanstd(np.diff(series, axis=0), axis=0), 1e-3)
+    return np.maximum(np.std(np.diff(series, axis=0), axis=0), 1e-3)
 
 
 def _hidden_units(
@@ -98,7 +96,7 @@ def narx(design: Design, data: Recordings, rng: np.random.Generator) -> Untraine
         *builder.upcoming(n_outputs, len(measured) + n_copies * sum(design.hidden)),
     ]
     white = builder.fix([Link(sources[signal], delay) for signal, delay in measured], whitening)
-    step_sizes = _step_sizes(data.outputs[data.samples])
+    step_sizes = _step_sizes(data.bridged[data.samples])
     outputs = _add_nonlinear_path(
         builder, lagged(white, 0), n_fed_back, taps, linear.astype(float), step_sizes, design, rng
     )
@@ -157,7 +155,7 @@ def state_space(
     builder = Builder(data.inputs.shape[1])
     signals = builder.upcoming(n_outputs + n_states, sum(design.hidden))
     links = [*lagged(signals[n_outputs:], 1), *map(Link, builder.inputs, design.dead_times)]
-    step_sizes = np.append(_step_sizes(data.outputs[data.samples]), _step_sizes(states @ encode))
+    step_sizes = np.append(_step_sizes(data.bridged[data.samples]), _step_sizes(states @ encode))
     _add_nonlinear_path(
         builder, links, n_states, [links[n_states:]], system, step_sizes, design, rng
     )

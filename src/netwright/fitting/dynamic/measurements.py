@@ -14,9 +14,16 @@ from netwright.core.errors import DataError
 from netwright.core.models.dynamic import (
     Channels,
 )
-from netwright.core.text import CellError, counted
+from netwright.core.text import CellError, counted, quoted
 from netwright.data.labelled import require_same_order
-from netwright.data.parsing.missing import Missing, refuse_in_recording
+from netwright.data.parsing.missing import (
+    Missing,
+    Numbers,
+    find,
+    is_code,
+    refuse_in_recording,
+)
+from netwright.data.parsing.missing import notes as code_notes
 from netwright.data.signals import channels_of, labels_in, paired, refuse_constants, refuse_spikes
 from netwright.fitting.dynamic.recordings import Recordings, Span
 
@@ -56,6 +63,27 @@ def _one_per_class(ys: list[Any]) -> tuple[NDArray[Any], list[Doubles]]:
     return classes, np.split(columns, np.cumsum([len(known) for _, known in parts])[:-1])
 
 
+def _without_codes(
+    outputs: Channels, y: Doubles, missing: Missing, inputs: Channels
+) -> tuple[Doubles, list[str]]:
+    """The outputs with NaN for each code that stands for a missing value, and notes on those."""
+    columns = [Numbers(name, values) for name, values in zip(outputs.names, y.T, strict=True)]
+    codes = find(columns, missing, inputs.names)
+    is_missing = np.column_stack(list(map(is_code, y.T, codes)))
+    return np.where(is_missing, np.nan, y), code_notes(columns, codes, whole=False)
+
+
+def _dropout_notes(outputs: Channels, y: Doubles) -> Iterator[str]:
+    for name, count in zip(outputs.names, np.isnan(y).sum(axis=0).tolist(), strict=True):
+        if count == len(y):
+            raise DataError(f"the output {quoted(name)} has no measured value")
+        if count:
+            yield (
+                f"{quoted(name)} is missing in {count:,} of {len(y):,} samples. The model runs "
+                "through those, and is fitted and scored on the others."
+            )
+
+
 class SignalScaling(NamedTuple):
     input_centres: Doubles
     input_scales: Doubles
@@ -75,6 +103,7 @@ class Measurements:
     one_dimensional: bool
     classes: NDArray[Any] | None = None
     bounds: tuple[float, float] | None = None  # To scale the outputs into, for bounded units.
+    notes: tuple[str, ...] = ()
 
     @property
     def output_names(self) -> list[str]:
@@ -86,32 +115,34 @@ class Measurements:
         pairs = paired(u, y)
         inputs, outputs = channels_of("u", pairs[0][0]), channels_of("y", pairs[0][1])
         classes, ys = _one_per_class([y for _, y in pairs]) if labels else (None, [])
-        us = []
+        us, notes = [], []
         for number, (own_u, own_y) in enumerate(pairs):
             with _in_recording(number, len(pairs)):
                 require_same_order(own_u, y=own_y)
                 if not labels:
-                    ys.append(outputs.read(own_y))
+                    ys.append(outputs.read(own_y, gaps=True))
                 if not ys[number].size:
                     raise DataError("the recording has no samples")
                 us.append(inputs.read(own_u, len(ys[number])))
                 signals = dict(zip(inputs.names, us[-1].T, strict=True))
-                if not labels:
-                    signals |= zip(outputs.names, ys[-1].T, strict=True)
                 refuse_in_recording(signals, missing, outputs.names)
                 if not labels:
+                    ys[-1], found = _without_codes(outputs, ys[-1], missing, inputs)
+                    notes += found
                     refuse_spikes(inputs, us[-1])
                     refuse_spikes(outputs, ys[-1])
         all_u, all_y = np.concatenate(us), np.concatenate(ys)
         refuse_constants(inputs, all_u)
         if not labels:
+            notes += _dropout_notes(outputs, all_y)
             refuse_constants(outputs, all_y)
         is_flat = np.ndim(pairs[0][1]) == 1
-        return cls(inputs, outputs, all_u, all_y, tuple(map(len, us)), is_flat, classes)
+        lengths, distinct = tuple(map(len, us)), tuple(dict.fromkeys(notes))
+        return cls(inputs, outputs, all_u, all_y, lengths, is_flat, classes, notes=distinct)
 
     @functools.cached_property
     def scaling(self) -> SignalScaling:
-        centres, scales = self.y.mean(axis=0), self.y.std(axis=0)
+        centres, scales = np.nanmean(self.y, axis=0), np.nanstd(self.y, axis=0)
         if self.bounds or self.classes is not None:
             (low, high), least = self.bounds or (-1, 1), np.nanmin(self.y, axis=0)
             scales = (np.nanmax(self.y, axis=0) - least) / (high - low)

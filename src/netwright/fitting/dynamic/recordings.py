@@ -48,12 +48,27 @@ class Recordings:
     @functools.cached_property
     def memory(self) -> int:
         """About how many samples pass before an output has little to do with what it was."""
-        series, lag = np.nan_to_num(self.outputs[self.samples[:65_536]]), 1
+        series, lag = self.bridged[self.samples[:65_536]], 1
         series -= series.mean(axis=0)
         enough = 0.5 * np.mean(series**2, axis=0)
         while 4 * lag < len(series) and (np.mean(series[lag:] * series[:-lag], 0) > enough).any():
             lag *= 2
         return lag
+
+    @functools.cached_property
+    def bridged(self) -> Doubles:
+        """The outputs with straight lines across their gaps. They serve for starts only."""
+        is_gap = np.isnan(self.outputs)
+        if not is_gap.any():
+            return self.outputs
+        outputs = np.nan_to_num(self.outputs)
+        edges = [*sorted({span.origin for span in self.spans}), len(outputs)]
+        for first, end in itertools.pairwise(edges):
+            for values, gaps in zip(outputs[first:end].T, is_gap[first:end].T, strict=True):
+                if not gaps.all():
+                    known = np.flatnonzero(~gaps)
+                    values[gaps] = np.interp(np.flatnonzero(gaps), known, values[known])
+        return outputs
 
     def only(self, spans: Sequence[Span]) -> Self:
         """The same samples with other spans in use. Neighbours are joined."""
@@ -92,6 +107,6 @@ class Recordings:
 
     def differenced(self) -> Self:
         """With each output's change from the sample before in its place."""
-        changes = np.diff(self.outputs, axis=0, prepend=0)
+        changes = np.diff(self.bridged, axis=0, prepend=0)
         changes[[span.origin for span in self.spans]] = np.nan
         return replace(self, outputs=changes).after(1)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from netwright.core.arrays import Doubles
-from netwright.core.metrics import r2
 from netwright.core.models.dynamic import IdentificationReport
 from netwright.core.models.report import HISTORY, Description, Validation
 from netwright.core.networks.layers import Activation
@@ -98,9 +97,11 @@ def _scores(
         is_right = predictions.argmax(axis=1) == measured.argmax(axis=1)
         return float(is_right[np.isfinite(measured[:, 0])].mean()), None
     scales = data.scaling.output_scales
-    rmse = np.sqrt(np.mean((predictions - measured) ** 2, axis=0)) * scales
+    is_known = ~np.isnan(measured)
+    squares = np.where(is_known, predictions - measured, 0) ** 2
+    rmse = np.sqrt(squares.sum(axis=0) / np.maximum(is_known.sum(axis=0), 1)) * scales
     # The error to beat is the whole record's standard deviation: held-out spans may be quiet ones.
-    return r2(measured, predictions, baseline=measured + data.y.std(axis=0) / scales), rmse
+    return float(np.mean(1 - rmse**2 / np.nanvar(data.y, axis=0))), rmse
 
 
 def _findings(score: float, linear: float | None, design: Design, is_textbook: bool) -> list[str]:
@@ -118,6 +119,7 @@ def unscored_report(models: Sequence[TrainedCell], data: Measurements) -> Identi
         description=Description(_designs(models, data)),
         history=history(models),
         validation=Validation("not scored: trained on every sample"),
+        notes=data.notes,
     )
 
 
@@ -131,7 +133,7 @@ def scored_report(
 ) -> IdentificationReport:
     score, rmse = _scores(choice.predictions, splits.measured, data)
     linear_score, linear_rmse = _scores(choice.linear_predictions, splits.measured, data)
-    notes = []
+    notes = list(data.notes)
     if score is not None and data.classes is None:
         notes += _findings(score, linear_score, models[0].design, is_textbook)
     if splits.period:

@@ -52,8 +52,8 @@ def dead_times(data: Recordings) -> tuple[int, ...]:
     samples = (
         data.thinned(4000).after(longest + _DEAD_TIME_ORDER + _DEAD_TIME_TAPS).samples[:, None]
     )
-    past = data.outputs[samples - np.arange(1, _DEAD_TIME_ORDER + 1)].reshape(len(samples), -1)
-    targets, found = data.outputs[samples[:, 0]], [0] * data.inputs.shape[1]
+    past = data.bridged[samples - np.arange(1, _DEAD_TIME_ORDER + 1)].reshape(len(samples), -1)
+    targets, found = data.bridged[samples[:, 0]], [0] * data.inputs.shape[1]
 
     def taps(column: int, dead: int) -> np.ndarray:
         values = data.inputs[samples - dead - np.arange(_DEAD_TIME_TAPS), column]

@@ -247,7 +247,7 @@ class HorizonCurriculum:
         """One step ahead from measured outputs, which makes the samples rows of a table."""
         data, cell = self._training_data(trained.design)[0], trained.member.cell
         cell = with_outputs_measured(unsummed(cell) if trained.design.increments else cell)
-        data = replace(data, inputs=np.hstack([data.inputs, data.outputs]))
+        data = replace(data, inputs=np.hstack([data.inputs, data.bridged]))
         signals, delays = np.array(cell.state, np.intp).reshape(-1, 2).T
         margin = delays.max(initial=0) + trained.design.increments
         is_batched = trainer is not None and trainer.uses_batches

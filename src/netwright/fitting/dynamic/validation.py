@@ -119,9 +119,9 @@ def is_stable(member: FilteredCell, data: Recordings) -> bool:
     inputs, first = np.concatenate([inputs, 1.2 * inputs[_STRESS_STEPS::-1], held]), sample.spans[0]
     state = states_at(member, data, np.array([first.first + min(WARM_UP, first.length - 1)]))
     outputs = member.run(inputs, state[0])
-    size = np.nanmax(np.abs(data.outputs[sample.samples])) + 1
+    size = np.abs(data.bridged[sample.samples]).max() + 1
     # An integrator may run off for good, but not much faster than it was ever seen to move.
-    moves = np.abs(np.diff(data.outputs[first.first : first.end], axis=0))
+    moves = np.abs(np.diff(data.bridged[first.first : first.end], axis=0))
     allowance = np.nanmax(moves, initial=0) * len(inputs) if _integrates(member) else 0.0
     return bool(np.abs(outputs).max() < 30 * (size + allowance))
 
