@@ -33,13 +33,19 @@ print(f"{len(X):,};{seconds:.1f};{extra / 1024:.0f};{extra * 1024 / X.nbytes:.1f
 
 def threads() -> Iterator[list[str]]:
     X, y = make_friedman1(2000, noise=1, random_state=0)
-    for trainer in "auto", "adam", "lm", "bayesian-lm":
-        shape = {} if trainer == "auto" else {"hidden": (12, 12), "n_members": 8}
+    small = {"hidden": (12, 12), "n_members": 8}
+    wider = {"hidden": (32, 32), "n_members": 8}
+    cases = [("auto", {}), ("adam", small), ("adam", wider), ("lm", small), ("bayesian-lm", small)]
+    for trainer, shape in cases:
         models = [
             nw.NetRegressor(trainer=trainer, random_state=0, n_jobs=n, **shape) for n in (1, 2)
         ]
         one, two = (best_seconds(lambda model=model: model.fit(X, y), 2) for model in models)
-        yield [trainer, f"{one:.2f}", f"{two:.2f} ({one / two:.2f}x)"]
+        yield [
+            f"{trainer} {shape.get('hidden', '')}",
+            f"{one:.2f}",
+            f"{two:.2f} ({one / two:.2f}x)",
+        ]
 
 
 def growth() -> Iterator[list[str]]:

@@ -23,6 +23,8 @@ from netwright.engine.objectives.rows import EncodedData, RowObjective
 SQUARE = CustomActivation(lambda v: v**2, lambda v: 2 * v)
 CHAINS = {
     **{name: dense_layers((5, 4), 3, name) for name in ACTIVATIONS},
+    "one output": dense_layers((8, 5), 1, "relu"),
+    "a waist of one": dense_layers((4, 1), 3, "tanh"),
     "no hidden layer": (Dense(3),),
     "callback": dense_layers((4,), 2, SQUARE),
     "dropout, off": dense_layers((6,), 2, "tanh", dropout=0.5),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_WAIT_SECONDS = 0.1
 
 
 class _Cancelled(Exception):
@@ -17,7 +18,7 @@ _task = threading.local()
 
 
 def stop_if_cancelled() -> None:
-    """Long tasks call this between slices, since joblib leaves threads running after an error."""
+    """Long tasks call this between slices, since nothing can end a thread from outside."""
     if any(flag.is_set() for flag in getattr(_task, "flags", ())):
         raise _Cancelled
 
@@ -53,11 +54,12 @@ def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None) -> list[T]:
     workers = min(len(tasks), count_workers(n_jobs)) if len(tasks) > 1 else 1
     if workers <= 1:
         return [task() for task in tasks]
-    import joblib
+    # joblib's pool looks for results only every 10 ms, which is long beside a small fit.
+    from concurrent import futures
 
     cancelled, idle = threading.Event(), threading.Condition()
     inherited = getattr(_task, "flags", ())  # A task's own tasks end when it is cancelled.
-    running = 0
+    running = 0  # Counted here, since the pool loses a thread that Ctrl-C catches it starting.
 
     def run(task: Callable[[], T]) -> T:
         nonlocal running
@@ -72,11 +74,18 @@ def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None) -> list[T]:
                 running -= 1
                 idle.notify()
 
+    pool = futures.ThreadPoolExecutor(workers)
     try:
-        pool = joblib.Parallel(workers, require="sharedmem", batch_size=1, pre_dispatch="all")
-        return pool(joblib.delayed(run)(task) for task in tasks)
+        results = [pool.submit(run, task) for task in tasks]
+        waiting = set(results)
+        while waiting:  # Windows hears Ctrl-C only between waits.
+            done, waiting = futures.wait(waiting, _WAIT_SECONDS, futures.FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+        return [future.result() for future in results]
     finally:
         cancelled.set()
+        pool.shutdown(cancel_futures=True)
         with idle:
             idle.wait_for(lambda: running == 0)
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal
@@ -24,7 +25,7 @@ from netwright.fitting.splits import Fold
 from netwright.trainers import penalty_control
 from netwright.trainers.base import DivergenceCheck, Trainer, require_sound
 from netwright.trainers.loop import Monitor, ProgressMonitor, ProgressReporter, run_training
-from netwright.trainers.runs import LAST_EPOCH, Run
+from netwright.trainers.runs import LAST_EPOCH, Run, Tested
 
 Start = Callable[[np.random.Generator], Network]
 Subtask = Callable[[EncodedData], EncodedData]
@@ -33,6 +34,7 @@ Conversion = Callable[[Network], Network]
 _THREAD_WORK = 1e9  # Multiply-adds below which starting threads costs more than it saves.
 _ROW_WORK = 1500  # What a row costs beside its multiply-adds, which is most in a tiny network.
 _SLICE_WORK = 5e6  # Between shorter slices, threads lose more in trading the GIL than they gain.
+_EPOCHS_IN_SLICE = 20  # About, for a run that tests on its held-out rows without a pause.
 _PROBE_ROWS = 256  # Enough to tell whether training ended far worse than it began.
 
 
@@ -139,6 +141,7 @@ class FoldMonitor(Monitor):
         # For the first half, the second half, and both.
         self._lowest, self._best_epochs = np.full(3, np.inf), np.zeros(3, np.intp)
         self._pause: int | None = None
+        self._run_tests = False  # Whether the run tests each epoch inside its slices.
         self.curve: list[tuple[int, float]] = []  # Epochs with their mean test losses.
 
     @property
@@ -148,39 +151,57 @@ class FoldMonitor(Monitor):
     def latest_loss(self) -> float | None:
         return self.curve[-1][1] if self.curve else None
 
+    def begin(self, run: Run) -> None:
+        if self.stops_early:
+            self.test(run)
+            self._run_tests = run.test_each_epoch(*self._halves)
+
     def next_pause(self, run: Run) -> int | None:
+        patience = self._member.spec.trainer.patience
+        if self._run_tests:  # It cannot run out of patience any sooner.
+            return self.best_epoch + patience if patience else None
         later = (epoch for epoch in self._planned if epoch > run.epoch)
         self._pause = run.epoch + 1 if self.stops_early else next(later, None)
         return self._pause
 
     def after_slice(self, run: Run) -> None:
-        if run.epoch != self._pause or not self._member.n_test:
-            return
-        self.test(run)
+        if run.tested:
+            self._record(run.epoch, run.tested)
+        elif run.epoch == self._pause and self._member.n_test:
+            self.test(run)
         patience = self._member.spec.trainer.patience
         if self.stops_early and patience and run.epoch - self.best_epoch >= patience:
             run.stop_reason = f"no better on held-out rows for {patience} epochs"
 
     def test(self, run: Run) -> None:
-        member, loss_on = self._member, self._objective.held_out_loss
-        first, second = (len(half) * loss_on(run.parameters, half) for half in self._halves)
-        losses = np.array([first, second, first + second])
-        losses[np.isnan(losses)] = np.inf
-        always = not member.test_losses or member.spec.keeps_last
-        improved = (losses < self._lowest) | always
-        self._lowest, self._best_epochs[improved] = np.minimum(losses, self._lowest), run.epoch
-        member.test_losses[run.epoch] = losses[:2]
-        self.curve.append((run.epoch, float(losses[2]) / member.n_test))
-        if self._planned or improved.any():
-            self.keep(run)
-        if not self._planned:
-            kept = member.checkpoints.items()
-            member.checkpoints = {at: each for at, each in kept if at in self._best_epochs}
+        loss_on = self._objective.held_out_loss
+        losses = [len(half) * loss_on(run.parameters, half) for half in self._halves]
+        self._record(run.epoch, Tested(np.array([losses]), run.parameters[None]))
 
-    def keep(self, run: Run) -> None:
+    def _record(self, last_epoch: int, tested: Tested) -> None:
+        member, epochs = self._member, range(last_epoch + 1 - len(tested.losses), last_epoch + 1)
+        losses = np.column_stack([tested.losses, tested.losses.sum(axis=1)])
+        losses[np.isnan(losses)] = np.inf
+        lowest, best_epochs = losses.min(axis=0), epochs.start + losses.argmin(axis=0)
+        if not member.test_losses or member.spec.keeps_last:
+            self._best_epochs[:] = last_epoch
+        else:
+            self._best_epochs = np.where(lowest < self._lowest, best_epochs, self._best_epochs)
+        self._lowest = np.minimum(lowest, self._lowest)
+        member.test_losses.update(zip(epochs, losses[:, :2], strict=True))
+        self.curve += zip(epochs, (losses[:, 2] / member.n_test).tolist(), strict=True)
+        wanted = epochs if self._planned else sorted(set(self._best_epochs.tolist()))
+        if not self._planned:
+            member.checkpoints = {
+                at: each for at, each in member.checkpoints.items() if at in wanted
+            }
+        for epoch in filter(epochs.__contains__, wanted):
+            self.keep(epoch, tested.parameters[epoch - epochs.start])
+
+    def keep(self, epoch: int, parameters: Floats) -> None:
         # The parameters of any penalties come before the network's.
-        own = run.parameters[self._objective.size - len(self._member.start.parameters) :]
-        self._member.checkpoints[run.epoch] = own.astype(self._objective.dtype)
+        own = parameters[self._objective.size - len(self._member.start.parameters) :]
+        self._member.checkpoints[epoch] = own.astype(self._objective.dtype)
 
 
 def train_member(
@@ -203,8 +224,7 @@ def train_member(
 
     validation = FoldMonitor(objective, fold, member)
     monitors = [DivergenceCheck(trainer), validation]
-    if validation.stops_early:
-        validation.test(run)
+    validation.begin(run)
     if reporter:
         show_inside(reporter.callbacks, Inside(trainer, objective, run, validation.curve))
         progress = ProgressMonitor(
@@ -220,7 +240,7 @@ def train_member(
     if not validation.best_epoch:  # Otherwise sound weights were kept, whatever happened later.
         require_sound(trainer, run, max(first_loss, spec.loss.of_guessing(start.n_outputs)))
     if not member.n_test:
-        validation.keep(run)
+        validation.keep(run.epoch, run.parameters)
     elif run.epoch not in member.test_losses:
         validation.test(run)
     member.losses, member.stop_reason = run.losses, run.stop_reason or LAST_EPOCH
@@ -301,7 +321,9 @@ def _gains_from_threads(jobs: Sequence[Job], works: Sequence[float]) -> bool:
             return False  # Its sums over blocks use the threads themselves.
         work += _ROW_WORK * len(fold.train) * spec.trainer.epochs
         stops_early = len(fold.test) and not spec.checkpoints
-        n_slices += spec.trainer.epochs if stops_early else 1
+        epochs = spec.trainer.epochs if stops_early else 1
+        tests_itself = spec.trainer.tests_within_slices and not spec.penalties
+        n_slices += math.ceil(epochs / _EPOCHS_IN_SLICE) if tests_itself else epochs
     return work > max(_THREAD_WORK, _SLICE_WORK * n_slices)
 
 

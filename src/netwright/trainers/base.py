@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from netwright.engine.objectives.protocol import Capability, Limit, Need, Object
 from netwright.engine.objectives.rows import HIDDEN_UNITS, EncodedData, RowObjective
 from netwright.trainers.loop import Monitor, run_training
 from netwright.trainers.runs import LAST_EPOCH, ChainedRun, GeneratedRun, Iterates, Run
+from netwright.trainers.signs import UnsignedObjective, UnsignedRun, signs_of
 from netwright.trainers.stopping import STOP_RULES, StopRules
 
 FULL_BATCH = Capability.REPEATABLE_LOSS | Capability.KNOWN_LENGTH  # What all such methods need.
@@ -62,6 +63,7 @@ class Trainer(StopRules, ABC):
     uses_batches: ClassVar[bool] = False  # Whether it steps after each mini-batch.
     uses_gradient: ClassVar[bool] = True
     remembers_losses: ClassVar[bool] = True  # If so, it must restart when a penalty changes.
+    keeps_signs: ClassVar[bool] = False  # Whether it holds a monotone network's weights itself.
     usual_init: ClassVar[str] = "lecun"
     own_loss: ClassVar[Loss | None] = None  # For a rule that is defined by its error signal.
 
@@ -103,6 +105,11 @@ class Trainer(StopRules, ABC):
     @property
     def label(self) -> str:
         return "+".join(stage.name for stage in self.stages)
+
+    @property
+    def tests_within_slices(self) -> bool:
+        """Whether its runs can test each epoch on held-out rows with no pause for Python."""
+        return False
 
     @property
     def needs(self) -> list[Need]:
@@ -166,11 +173,21 @@ class Trainer(StopRules, ABC):
     def begin(self, objective: Objective, parameters: Floats, rng: np.random.Generator) -> Run:
         """The method alone, without `after` and the stop rules."""
 
+    def begin_keeping_signs(
+        self, objective: Objective, parameters: Floats, rng: np.random.Generator
+    ) -> Run:
+        """Like `begin`, and no weight of a monotone network ever changes its sign."""
+        if self.keeps_signs or (signs := signs_of(objective)) is None:
+            return self.begin(objective, parameters, rng)
+        unsigned = UnsignedObjective(objective, signs)
+        replace(self, after=None).require(unsigned.offers)
+        return UnsignedRun(self.begin(unsigned, unsigned.start(parameters), rng), unsigned)
+
     def start(self, objective: Objective, parameters: Floats, rng: Seed = None) -> Run:
         self.check()
         self.require(objective.offers)
         rng = generator(rng)
-        begin = functools.partial(self.begin, objective, rng=rng)
+        begin = functools.partial(self.begin_keeping_signs, objective, rng=rng)
         run = begin(parameters)  # Even if it comes second, so that a bad setting fails at once.
         if self.after:
             run = ChainedRun(self.after.start(objective, parameters, rng), self.after.epochs, begin)

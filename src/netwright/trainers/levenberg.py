@@ -15,6 +15,7 @@ from netwright.engine.objectives.protocol import Capability, Objective
 from netwright.engine.objectives.rows import RowObjective, as_rows
 from netwright.trainers.base import FullBatchTrainer
 from netwright.trainers.runs import Iterates
+from netwright.trainers.signs import cut_off, hold_blocked, signs_of
 
 _LEAST_DAMPING, _MOST_DAMPING = 1e-15, 1e8
 
@@ -56,6 +57,7 @@ class LevenbergMarquardt(FullBatchTrainer):
 
     name = "lm"
     remembers_losses = False
+    keeps_signs = True
 
     epochs: int = 200
     damping: float = 0.1
@@ -78,6 +80,7 @@ class LevenbergMarquardt(FullBatchTrainer):
         prior, damping, stalled = self._prior(objective), self.damping, False
         while True:
             value, gradient, matrix = objective.gauss_newton(parameters)
+            hold_blocked(signs_of(objective), parameters, gradient, matrix)
             if not prior.revise(parameters, value, matrix, stalled) and stalled:
                 return "no step lowers the loss"
             found = self._step(objective, prior, parameters, (value, gradient, matrix), damping)
@@ -99,12 +102,13 @@ class LevenbergMarquardt(FullBatchTrainer):
         growth = 2.0
         while damping < _MOST_DAMPING and np.isfinite(cost):
             if (step := prior.solve(matrix, damping, -gradient)) is not None:
-                value = objective.value(parameters + step)
-                fall = cost - value - prior.penalty(parameters + step)
+                trial = cut_off(signs_of(objective), parameters + step)
+                value = objective.value(trial)
+                fall = cost - value - prior.penalty(trial)
                 expected = 0.5 * float(step @ (damping * step - gradient))
                 if fall > self.tolerance * cost and expected > 0:
                     damping *= max(1 / 3, 1 - (2 * min(fall / expected, 1) - 1) ** 3)
-                    return parameters + step, value, max(damping, _LEAST_DAMPING)
+                    return trial, value, max(damping, _LEAST_DAMPING)
                 if expected <= self.tolerance * cost:
                     break
             damping, growth = damping * growth, 2 * growth

@@ -93,7 +93,9 @@ class ProgressMonitor(Monitor):
         validation_loss: Callable[[], float | None] = lambda: None,
     ) -> None:
         self._reporter, self._member, self._epochs = reporter, member, epochs
-        self._every_epoch = every_epoch and not interval(reporter.callbacks)
+        # A meter shows only the work done, and slices are short enough for that.
+        listeners = [each for each in reporter.callbacks if not isinstance(each, Meter)]
+        self._every_epoch = every_epoch and bool(listeners) and not interval(listeners)
         self._validation_loss = validation_loss
 
     def next_pause(self, run: Run) -> int | None:

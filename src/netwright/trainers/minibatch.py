@@ -7,11 +7,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from netwright.core.arrays import Doubles, Floats
+from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import NetwrightError
 from netwright.core.networks.layers import Dense
 from netwright.core.options import require_choice, require_count, require_number
-from netwright.engine.kernels.descent import STRETCH, Steps, Update, rule_address
+from netwright.engine.kernels.descent import STRETCH, EpochTests, Steps, Update, rule_address
 from netwright.engine.kernels.loop import apply_rule
 from netwright.engine.kernels.machine import buffer
 from netwright.engine.kernels.random import new_state
@@ -28,8 +28,9 @@ from netwright.engine.objectives.protocol import (
 )
 from netwright.engine.objectives.rows import SLICE_WORK, EncodedData, RowObjective
 from netwright.trainers.base import Trainer
-from netwright.trainers.runs import Run
+from netwright.trainers.runs import Run, Tested
 from netwright.trainers.sampling import RowSampler, SamplingOptions
+from netwright.trainers.signs import signs_of
 
 # The share of the full rate, by the share of training that is done.
 SCHEDULES: dict[str, Callable[[Doubles], Doubles]] = {
@@ -39,6 +40,7 @@ SCHEDULES: dict[str, Callable[[Doubles], Doubles]] = {
     "exponential": lambda done: 0.01**done,
 }
 _LEAST_STEP_WORK = 2**14  # A step has a fixed cost, however small the network and the batch.
+_MAX_RECORDED = 2**20  # Parameters that a slice keeps, over all the epochs that it tests.
 _SEGMENT_STEPS = 64  # In one slice of training on recordings.
 _LONGEST_GRADIENT = 5.0
 
@@ -62,7 +64,7 @@ class MiniBatchTrainer(Trainer, SamplingOptions):
     """
 
     rule: ClassVar[Callable[..., None]]
-    uses_batches = True
+    uses_batches = keeps_signs = True
     remembers_losses = False
     if_diverged = "Lower learning_rate."
 
@@ -99,6 +101,11 @@ class MiniBatchTrainer(Trainer, SamplingOptions):
     @property
     def has_constant_rate(self) -> bool:
         return self.schedule == "constant" and not (self.warmup or self.anneal)
+
+    @property
+    def tests_within_slices(self) -> bool:
+        # The compiled loop would test on the noisy rows, or with its kernels for a single row.
+        return not (self.varies_rows or self.batch_size == 1 or self.has_stop_rule or self.after)
 
     def setting_needs(self) -> Iterator[Need]:
         yield from super().setting_needs()
@@ -254,6 +261,17 @@ class MiniBatchRun(_RuleRun):
         self._objective, self._random = objective, new_state(rng)
         self._sampler = RowSampler(trainer, objective, rng)
         self._first_epoch, self._epoch_length = first_epoch, epoch_length
+        self._signs = np.empty(0, objective.dtype)
+        if (signs := signs_of(objective)) is not None:
+            self._signs = buffer(objective.size, objective.dtype)
+            self._signs[: objective.size] = signs
+        self._halves = objective.rows[:0], objective.rows[:0]
+
+    def test_each_epoch(self, first: Indices, second: Indices) -> bool:
+        if not self._trainer.tests_within_slices or self._batch == 1 or self._objective.regulariser:
+            return False
+        self._halves = np.array(first, np.intp), np.array(second, np.intp)
+        return True
 
     def advance(self, until_epoch: int) -> None:
         sampler = self._sampler
@@ -264,7 +282,7 @@ class MiniBatchRun(_RuleRun):
                 self.stop_reason = "every row is learnt"
                 return
             self._per_epoch = -(-len(self._order) // self._batch)
-        losses = self._descend(self.epoch + 1 if sampler.varies else until_epoch)
+        losses = self._descend(self.epoch + 1 if self._trainer.varies_rows else until_epoch)
         if losses and sampler.is_selective:  # The rows that were shown are not a fair sample.
             losses = [self._objective.value(self.parameters)]
         self.losses += losses
@@ -273,10 +291,17 @@ class MiniBatchRun(_RuleRun):
         """Run one slice, and return the mean loss of each epoch that it finishes."""
         trainer, objective = self._trainer, self._objective
         step_work = max(objective.row_work * (self._batch + 8), _LEAST_STEP_WORK)
+        is_tested = any(map(len, self._halves))
+        if is_tested:
+            until_epoch = min(until_epoch, self.epoch + 1 + _MAX_RECORDED // objective.size)
         done = self._next_steps(until_epoch, SLICE_WORK // step_work + 1)
         done = self._first_epoch / max(trainer.epochs, 1) + self._epoch_length * done
         sums = np.zeros((self._place + len(done)) // self._per_epoch + 1)
         sums[0] = self._unfinished_loss
+        n_tested = len(sums) - 1 if is_tested else 0
+        tested = Tested(
+            np.empty((n_tested, 2)), np.empty((n_tested, objective.size), objective.dtype)
+        )
         steps = Steps(
             rule=self._rule,
             taken=self._n_steps,
@@ -286,10 +311,12 @@ class MiniBatchRun(_RuleRun):
             order=self._order,
             shuffles=self._sampler.shuffles,
             epoch_losses=sums,
+            signs=self._signs,
+            tests=EpochTests(*self._halves, *tested),
         )
         objective.descend(self._update, steps, self._random, self._table)
         self._count(len(done))
-        self._unfinished_loss = sums[-1]
+        self._unfinished_loss, self.tested = sums[-1], tested if n_tested else None
         return (sums[:-1] / len(self._order)).tolist()
 
 

@@ -89,7 +89,7 @@ class _PenalisedRun(Run):
             self._record.setdefault(name, []).append(value)
         is_due = inner.stop_reason or not self.epoch % -(-trainer.epochs // _N_REVISIONS)
         if is_due and self._steer(readings) and (trainer.remembers_losses or inner.stop_reason):
-            self._inner = trainer.begin(objective, self.parameters, self._rng)
+            self._inner = trainer.begin_keeping_signs(objective, self.parameters, self._rng)
             self.stop_reason = None
 
     def _steer(self, readings: list[dict[str, float]]) -> bool:

@@ -3,11 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from time import perf_counter
+from typing import NamedTuple
 
-from netwright.core.arrays import Doubles, Floats
+from netwright.core.arrays import Doubles, Floats, Indices
 
 Iterates = Generator[tuple[Doubles, float], None, str]
 LAST_EPOCH = "reached the last epoch"
+
+
+class Tested(NamedTuple):
+    """Consecutive epochs, with a row for each."""
+
+    losses: Doubles  # Summed over each half of the held-out rows.
+    parameters: Floats
 
 
 class Run(ABC):
@@ -18,6 +26,7 @@ class Run(ABC):
         self.losses: list[float] = []  # The training loss of each finished epoch.
         self.stop_reason: str | None = None
         self.started = perf_counter()
+        self.tested: Tested | None = None  # The epochs that the last slice ended, if it tests them.
 
     @property
     def seconds(self) -> float:
@@ -31,6 +40,10 @@ class Run(ABC):
     def position(self) -> float:
         """Epochs done, with the part of an unfinished one."""
         return self.epoch
+
+    def test_each_epoch(self, first: Indices, second: Indices) -> bool:
+        """Test on these halves of the held-out rows without a pause, and say whether it can."""
+        return False
 
     @abstractmethod
     def advance(self, until_epoch: int) -> None:
@@ -52,7 +65,9 @@ class GeneratedRun(Run):
             self.stop_reason = end.value
 
 
-class _Wrapper(Run):
+class WrappedRun(Run):
+    """A run that passes its work on to another."""
+
     def __init__(self, inner: Run) -> None:
         super().__init__(inner.parameters)
         self._inner, self.started = inner, inner.started
@@ -68,7 +83,7 @@ class _Wrapper(Run):
         self.stop_reason = inner.stop_reason
 
 
-class ConditionalRun(_Wrapper):
+class ConditionalRun(WrappedRun):
     """A run that ends as soon as `reason`, asked after each epoch, gives one."""
 
     def __init__(self, inner: Run, reason: Callable[[Run], str | None]) -> None:
@@ -82,7 +97,7 @@ class ConditionalRun(_Wrapper):
             self.stop_reason = self._reason(self)
 
 
-class ChainedRun(_Wrapper):
+class ChainedRun(WrappedRun):
     """A run that begins where another ends. The first one's epochs all come before epoch 1."""
 
     def __init__(self, first: Run, epochs: int, begin: Callable[[Floats], Run]) -> None:

@@ -15,6 +15,7 @@ from netwright.engine.objectives.rows import RowObjective
 from netwright.trainers.stopping import StopRules
 
 ORDERS = ("shuffled", "given", "interleaved", "most-different", "emphasised", "worst-first")
+_ORDERS_OF_EACH_EPOCH = ("interleaved", "emphasised", "worst-first")
 _MOST_COMPARED_ROWS = 50_000  # Finding the most different takes time in the square of the rows.
 
 
@@ -56,6 +57,12 @@ class SamplingOptions(StopRules):
     @property
     def adds_noise(self) -> bool:
         return bool(self.input_noise or self.target_noise or self.weight_noise)
+
+    @property
+    def varies_rows(self) -> bool:
+        """Whether each epoch's rows must be made anew, beyond a shuffle."""
+        skips = bool(self.skip_below or self.skip_correct)
+        return skips or self.order in _ORDERS_OF_EACH_EPOCH or self.adds_noise
 
     def sampling_needs(self, trainer: str) -> Iterator[Need]:
         if self.order != "shuffled":
@@ -114,8 +121,7 @@ class RowSampler:
         self.shuffles = options.order == "shuffled"  # Which the compiled loop does by itself.
         self.skips = bool(options.skip_below or options.skip_correct)
         self.is_selective = self.skips or options.order == "emphasised"
-        self._reorders = options.order in ("interleaved", "emphasised", "worst-first")
-        self.varies = self.skips or self._reorders or options.adds_noise
+        self._reorders = options.order in _ORDERS_OF_EACH_EPOCH
         self._places = np.arange(len(objective.rows))
         if options.order == "most-different":
             if len(objective.rows) > _MOST_COMPARED_ROWS:

@@ -66,6 +66,7 @@ def put_graph(graph: Graph, tensors: TensorStore) -> Json:
                 "layers": [put_layer(layer) for layer in member.layers],
                 "weights": tensors.put(member.weights),
                 "owners": None if member.param_index is None else tensors.put(member.param_index),
+                **({} if member.signs is None else {"signs": tensors.put(member.signs)}),
             }
             for member in graph.members
         ],
@@ -84,7 +85,8 @@ def _get_member(data: Json, n_inputs: int, tensors: TensorStore) -> Network:
     if not any(isinstance(layer, Dense) for layer in chain[-2:]):
         raise ValueError("a network does not end in a dense layer or its units")
     param_index = None if data["owners"] is None else tensors.get(data["owners"], np.intp)
-    return Network(n_inputs, chain, tensors.get(data["weights"], None), param_index)
+    signs = np.sign(tensors.get(data["signs"], np.int8)) if "signs" in data else None
+    return Network(n_inputs, chain, tensors.get(data["weights"], None), param_index, signs)
 
 
 def get_graph(data: Json, tensors: TensorStore) -> Graph:

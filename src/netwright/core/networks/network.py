@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from netwright.core.arrays import Floats, Indices
 from netwright.core.errors import NetwrightError
@@ -16,6 +16,7 @@ from netwright.core.networks.images import Convolution, Normalise, Pool, Spectru
 from netwright.core.networks.layers import Activation, Dense, Dropout, Layer
 from netwright.core.networks.parameters import Weighted
 
+Signs = NDArray[np.int8]
 _TRAINING_BYTES_PER_WEIGHT = 64  # Weights, gradient, a rule's memory and the best weights so far.
 
 
@@ -49,11 +50,15 @@ class Network(Weighted):
     layers: tuple[Layer, ...]
     weights: Floats
     param_index: Indices | None = None
+    # For each weight, the sign that training must leave it with, or 0 if it is free.
+    signs: Signs | None = None
 
     def __post_init__(self) -> None:
         if not self.layers:
             raise NetwrightError("A network needs a layer.")
         self._check_weights(count_weights(self.n_inputs, self.layers))
+        if self.signs is not None and self.signs.shape != self.weights.shape:
+            raise NetwrightError("A network's signs need one entry for each weight.")
 
     @classmethod
     def random(

@@ -7,16 +7,21 @@ from netwright.engine.kernels.frames import (
     UPSTREAM,
     FramePointer,
     Op,
+    add_to_gradient,
     pitch_of,
 )
+from netwright.engine.kernels.jit.marks import inlined
 from netwright.engine.kernels.matrices import (
     Matrix,
     multiply,
     multiply_by_dots,
     multiply_transposed,
 )
-from netwright.engine.kernels.tiles import ADD, GATE, RECTIFY, SET
-from netwright.engine.kernels.vectors import filled, lanes_of, load, store
+from netwright.engine.kernels.tiles import ADD, DOT_COLUMNS, GATE, RECTIFY, SET
+from netwright.engine.kernels.vectors import filled, first, lanes_of, load, store, where
+
+# What it costs, in multiply-adds of vectors, to add up one vector's lanes and to transpose one.
+_TOTAL_COST, _TRANSPOSE_COST = 4, 10
 
 
 def forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
@@ -35,7 +40,51 @@ def forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
     multiply(out, left, right, shape, RECTIFY if op.relu_after else SET, values)
 
 
+@inlined
+def _dots_are_quicker(n_in: int, n_out: int, rows: int, lanes: int) -> bool:
+    """Whether the gradient costs less as dot products than after a transposition of the deltas."""
+    by_dots = n_in * -(-n_out // DOT_COLUMNS) * DOT_COLUMNS * (rows / lanes + _TOTAL_COST)
+    return by_dots < (n_in + _TRANSPOSE_COST) * -(-n_out // lanes) * rows
+
+
+@inlined
+def _add_bias_gradient(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    deltas, gradient = pointer[0].deltas, pointer[0].gradient
+    pitch, lanes = pitch_of(deltas, rows), lanes_of(deltas)
+    last = pitch - lanes
+    spare = pointer[0].values[(op.source + op.n_in) * pitch]  # One, or zero for an unbiased op.
+    for unit in range(op.n_out):
+        start = (op.target + unit) * pitch
+        sums = first(load(deltas, start + last), rows - last)
+        for row in range(0, last, lanes):
+            sums += load(deltas, start + row)
+        add_to_gradient(gradient, op.weights + op.n_in * op.n_out + unit, spare * sums, pitch, mode)
+
+
+@inlined
+def _back_from_lone_output(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    """The gradient and the upstream deltas together, so that the inputs are read only once."""
+    frame = pointer[0]
+    values, deltas = frame.values, frame.deltas
+    pitch, lanes = pitch_of(values, rows), lanes_of(values)
+    target, is_gated, last = op.target * pitch, op.relu_before, pitch - lanes
+    for unit in range(op.n_in):
+        start, weight = (op.source + unit) * pitch, frame.weights[op.weights + unit]
+        sums = product = filled(values, 0.0)
+        for row in range(0, pitch, lanes):
+            value, delta = load(values, start + row), load(deltas, target + row)
+            sums, product = sums + product, value * delta
+            passed = where(value > 0.0, weight * delta, 0.0) if is_gated else weight * delta
+            store(deltas, start + row, passed, lanes)
+        sums += first(product, rows - last)  # The last vector may end in padding.
+        add_to_gradient(frame.gradient, op.weights + unit, sums, pitch, mode)
+    _add_bias_gradient(pointer, op, rows, mode)
+
+
 def backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    if op.n_out == 1 and rows > 1 and mode & GRADIENT and mode & UPSTREAM and not mode & JACOBIAN:
+        _back_from_lone_output(pointer, op, rows, mode)
+        return
     frame = pointer[0]
     pitch, lanes = pitch_of(frame.values, rows), lanes_of(frame.values)
     inputs = Matrix(frame.values, op.source * pitch, pitch, 1)
@@ -46,7 +95,10 @@ def backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
         shape, finish = (op.n_in + 1, op.n_out, rows), ADD if mode & ACCUMULATE else SET
         if rows == 1:
             multiply(gradient, inputs, deltas, shape, finish, frame.values)
-        elif 4 * op.n_out < 3 * lanes or rows > 4 * op.n_in:  # Transposing would not pay.
+        elif _dots_are_quicker(op.n_in, op.n_out, rows, lanes):
+            if not op.n_in % (lanes // DOT_COLUMNS):  # The biases would need tiles of their own.
+                shape = (op.n_in, op.n_out, rows)
+                _add_bias_gradient(pointer, op, rows, mode)
             multiply_by_dots(gradient, inputs, deltas, shape, finish, frame.gradient)
         else:
             multiply_transposed(

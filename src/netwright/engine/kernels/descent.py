@@ -7,9 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from netwright.core.arrays import Floats, Indices
-from netwright.engine.kernels.frames import GRADIENT, NOISE, REMEMBER, Frame, call, pointer_to
-from netwright.engine.kernels.jit.marks import address_of, inner, kernel
+from netwright.core.arrays import Doubles, Floats, Indices
+from netwright.engine.kernels.frames import (
+    GRADIENT,
+    NOISE,
+    REMEMBER,
+    Frame,
+    FramePointer,
+    call,
+    pointer_to,
+)
+from netwright.engine.kernels.jit.marks import address_of, inlined, inner, kernel
 from netwright.engine.kernels.jit.signatures import INTEGER, REAL, ArrayType, PointerType, TupleType
 from netwright.engine.kernels.passes import Rows, sweep_chunks
 from netwright.engine.kernels.penalties import Terms, add_terms
@@ -24,6 +32,7 @@ from netwright.engine.kernels.vectors import (
     sqrt,
     store,
     total,
+    where,
 )
 
 # Neighbouring parameters that learn alike. A table of these is far smaller than a rate for each.
@@ -110,6 +119,40 @@ def _add_decay(update: Update, weight_decay: float) -> float:
     return 0.5 * weight_decay * total(squares)
 
 
+@inner
+def _keep_signs(update: Update, signs: Floats) -> None:
+    """Stop at zero each parameter that has crossed it against its sign. NaN passes through."""
+    end = update.stretches[len(update.stretches) - 1].end
+    for i in range(0, end, lanes_of(signs)):
+        value = load(update.parameters, i)
+        store(update.parameters, i, where(value * load(signs, i) < 0.0, 0.0, value), end - i)
+
+
+@inlined
+def _spread(parameters: Floats, param_index: Indices, weights: Floats) -> None:
+    """Set the weights that the parameters own."""
+    for weight, owner in enumerate(param_index):
+        if owner >= 0:
+            weights[weight] = parameters[owner]
+
+
+class EpochTests(NamedTuple):
+    """Held-out rows in two halves, and what a slice records of each epoch that it finishes."""
+
+    first: Indices
+    second: Indices
+    losses: Doubles  # Epochs by halves: the sums over their rows. It has no rows if nobody asks.
+    parameters: Floats  # Epochs by parameters.
+
+
+@inner
+def _test(pointer: FramePointer, table: Rows, live: Floats, tests: EpochTests, epoch: int) -> None:
+    for half, rows in enumerate((tests.first, tests.second)):
+        tests.losses[epoch, half] = sweep_chunks(pointer, table, rows, 1.0, 0)
+    for place in range(tests.parameters.shape[1]):
+        tests.parameters[epoch, place] = live[place]
+
+
 class Steps(NamedTuple):
     """One slice of training."""
 
@@ -121,6 +164,8 @@ class Steps(NamedTuple):
     order: Indices
     shuffles: bool  # Whether each epoch begins by shuffling the order.
     epoch_losses: NDArray[np.float64]  # Sums over rows, from the slice's first epoch on.
+    signs: Floats  # That each parameter must keep, or 0. Empty if none has any.
+    tests: EpochTests
 
 
 @kernel
@@ -140,14 +185,13 @@ def descend(
     before, pointer, update_pointer = flush_denormals(), pointer_to(frame), pointer_to(update)
     per_epoch = (len(steps.order) + steps.batch - 1) // steps.batch
     epoch, place = 0, steps.place
+    _spread(update.parameters, param_index, frame.weights)
     for step in range(len(steps.rates)):
         if place == 0 and steps.shuffles:
             shuffle(frame.random, steps.order)
         rows = steps.order[place * steps.batch : (place + 1) * steps.batch]
-        for weight, owner in enumerate(param_index):
-            if owner >= 0:
-                frame.weights[weight] = update.parameters[owner]
-                update.gradient[owner] = 0
+        if len(param_index):
+            update.gradient[:] = 0
         mode = REMEMBER | NOISE | GRADIENT
         loss = sweep_chunks(pointer, table, rows, 1 / len(rows), mode)
         if terms is not None:
@@ -159,7 +203,12 @@ def descend(
             loss += _add_decay(update, weight_decay)
         steps.epoch_losses[epoch] += loss * len(rows)
         call(steps.rule, (update_pointer, steps.rates[step], steps.taken + step + 1))
+        if len(steps.signs):
+            _keep_signs(update, steps.signs)
+        _spread(update.parameters, param_index, frame.weights)
         place += 1
         if place == per_epoch:
+            if len(steps.tests.losses):
+                _test(pointer, table, update.parameters, steps.tests, epoch)
             epoch, place = epoch + 1, 0
     restore_denormals(before)

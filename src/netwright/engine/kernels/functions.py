@@ -8,6 +8,7 @@ from netwright.engine.kernels.vectors import (
     exponent_of,
     nearest_integer,
     power_of_two,
+    rounder,
     series,
     where,
 )
@@ -33,9 +34,10 @@ def clip(x: Vec, limit: float) -> Vec:
 def _split_exp(x: Vec) -> tuple[Vec, Vec]:
     """A power of two p and a small r with exp(x) = p·(1 + r)."""
     x = clip(x, _EXP_LIMIT)
-    halvings = nearest_integer(x * (1 / _LN2))
+    rounded = x * (1 / _LN2) + rounder(x)
+    halvings = rounded - rounder(x)
     rest = x - halvings * _LN2_HIGH - halvings * _LN2_LOW
-    return power_of_two(halvings), rest * series(rest, _EXPM1, 6)
+    return power_of_two(rounded), rest * series(rest, _EXPM1, 6)
 
 
 @inlined
@@ -54,7 +56,7 @@ def tanh(x: Vec) -> Vec:
 @inlined
 def log(x: Vec) -> Vec:
     exponent = exponent_of(x * math.sqrt(2.0))
-    mantissa = x * power_of_two(0.0 - exponent)
+    mantissa = x * power_of_two(rounder(x) - exponent)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     return exponent * _LN2 + ratio * series(ratio * ratio, _ATANH, 5)
 

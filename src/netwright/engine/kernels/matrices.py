@@ -38,12 +38,17 @@ def multiply(
 ) -> None:
     """out = left·right."""
     height, width, depth = shape
-    for column in range(0, width, TILE_VECTORS * lanes_of(out.data)):
-        row = 0
+    lanes, column = lanes_of(out.data), 0
+    widest = TILE_VECTORS * lanes
+    while column < width:
+        # A tile of one vector is slow, so the one before it leaves it a second.
+        leaves_one = TILE_VECTORS > 2 and widest < width - column <= widest + lanes
+        row, columns = 0, min(widest - lanes if leaves_one else widest, width - column)
         while row < height:
             tiles = corner(out, row, column), corner(left, row, 0), corner(right, 0, column)
-            rest = (height - row, width - column, depth)
+            rest = (height - row, columns, depth)
             row += multiply_tile((*tiles, Matrix(gates, 0, 0, 0)), rest, finish, ())
+        column += columns
 
 
 @inner

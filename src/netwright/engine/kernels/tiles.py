@@ -128,7 +128,11 @@ def multiply_tile(emit: Emitter, matrices: Any, shape: Any, finish: Any, repeats
         wide_enough = builder.icmp_signed(">", columns, emit.size((vectors - 1) * emit.kind.lanes))
         with builder.if_then(wide_enough):
             for tall in tallest, 4, 1:
-                with builder.if_then(builder.icmp_signed(">=", rows, emit.size(tall))):
+                fits = builder.icmp_signed(">=", rows, emit.size(tall))
+                if tall == 6:  # Of 8 or 9 rows, two tiles of 4 leave fewer to do one by one.
+                    halved = builder.lshr(rows, emit.size(1))
+                    fits = builder.and_(fits, builder.icmp_signed("!=", halved, emit.size(4)))
+                with builder.if_then(fits):
                     _emit_tile(emit, operands, tall, vectors, [columns, depth, finish, repeats])
                     builder.store(emit.size(tall), covered)
                     builder.branch(done)

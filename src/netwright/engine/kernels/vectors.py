@@ -97,12 +97,18 @@ def _float_format(emit: Emitter) -> tuple[Any, Any, Any]:
 
 
 @instruction()
-def power_of_two(emit: Emitter, exponent: Any) -> Any:
-    builder, (bits, mantissa, bias) = emit.builder, _float_format(emit)
-    # Converting NaN is undefined in LLVM, and diverged networks are full of it.
-    exponent = builder.select(builder.fcmp_ordered("==", exponent, exponent), exponent, emit.zero)
-    whole = builder.sext(builder.fptosi(exponent, emit.lane_numbers.type), bits)
-    return builder.bitcast(builder.shl(builder.add(whole, bias), mantissa), emit.kind.llvm)
+def rounder(emit: Emitter, like: Any) -> Any:
+    """Adding this to a small float rounds it, and leaves it in the lowest bits as an exponent."""
+    is_single = emit.kind.dtype.bitwidth == 32
+    value = 1.5 * 2**23 + 127 if is_single else 1.5 * 2**52 + 1023
+    return emit.spread(emit.kind.llvm.element(value))
+
+
+@instruction()
+def power_of_two(emit: Emitter, rounded: Any) -> Any:
+    """2**n, given n + `rounder`."""
+    builder, (bits, mantissa, _) = emit.builder, _float_format(emit)
+    return builder.bitcast(builder.shl(builder.bitcast(rounded, bits), mantissa), emit.kind.llvm)
 
 
 @instruction()
