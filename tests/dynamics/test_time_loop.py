@@ -16,6 +16,7 @@ from netwright.fitting.dynamic.classical import classical
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.objective import SequenceObjective, SettledObjective
 from netwright.fitting.dynamic.recordings import Recordings, Span
+from netwright.trainers.loop import run_training
 
 
 def recordings(inputs, outputs):
@@ -163,3 +164,19 @@ def test_a_network_that_oscillates_is_said_not_to_settle():
     assert (
         SettledObjective(cell, recordings([[0.1]], [[0]]), 61, 0.0).value(cell.parameters) == np.inf
     )
+
+
+@pytest.mark.parametrize("free_starts", [False, True])
+@pytest.mark.parametrize("name", CELLS)
+def test_compiled_steps_are_those_of_the_trainer_however_they_are_sliced(name, free_starts):
+    trainer, rng = nw.trainers.LevenbergMarquardt(epochs=6), np.random.default_rng(0)
+    objective = random_objective(name, free_starts)
+    expected = trainer.start(objective, objective.parameters, rng)
+    run_training(expected, 6)
+    whole, sliced = (random_objective(name, free_starts).marquardt(trainer, rng) for _ in range(2))
+    whole.advance(6)
+    for epoch in range(1, 7):
+        sliced.advance(epoch)
+    assert_allclose(whole.losses, expected.losses, rtol=1e-7)
+    assert_allclose(whole.parameters, expected.parameters, atol=1e-6)
+    assert sliced.losses == whole.losses

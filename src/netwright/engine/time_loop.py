@@ -1,7 +1,7 @@
 """Running a cell on the compiled time loop: freely, to a fixed point, or with a Kalman filter."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -93,6 +93,11 @@ class TimeLoop:
             cell.n_signals,
             cell.depth,
         )
+
+    def with_weights(self, weights: Floats) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _weights=weights)
+        return other
 
     def frame(self, weights: Floats, rows: int = MOST_SEGMENTS) -> Frame:
         dtype, pitch = self.dtype, self.pitch(rows)

@@ -9,15 +9,13 @@ from netwright.core.arrays import Doubles, Indices
 from netwright.core.networks.layers import Dense
 from netwright.core.networks.network import Network
 from netwright.core.options import require_choice, require_number
-from netwright.engine.kernels.cholesky import Solver
+from netwright.engine.kernels.cholesky import MAX_DAMPING, MIN_DAMPING, Solver
 from netwright.engine.objectives.losses import CrossEntropy
 from netwright.engine.objectives.protocol import Capability, Objective
 from netwright.engine.objectives.rows import RowObjective, as_rows
 from netwright.trainers.base import FullBatchTrainer
 from netwright.trainers.runs import Iterates
 from netwright.trainers.signs import cut_off, hold_blocked, signs_of
-
-_LEAST_DAMPING, _MOST_DAMPING = 1e-15, 1e8
 
 
 class _Prior:
@@ -67,7 +65,7 @@ class LevenbergMarquardt(FullBatchTrainer):
 
     def check(self) -> None:
         super().check()
-        require_number("damping", self.damping, _MOST_DAMPING)
+        require_number("damping", self.damping, MAX_DAMPING)
         require_number("tolerance", self.tolerance, zero=True)
 
     def work(self, n_weights: int, n_rows: int, n_outputs: int) -> float:
@@ -100,7 +98,7 @@ class LevenbergMarquardt(FullBatchTrainer):
         value, gradient, matrix = quadratic
         cost, gradient = value + prior.penalty(parameters), gradient + prior.strengths * parameters
         growth = 2.0
-        while damping < _MOST_DAMPING and np.isfinite(cost):
+        while damping < MAX_DAMPING and np.isfinite(cost):
             if (step := prior.solve(matrix, damping, -gradient)) is not None:
                 trial = cut_off(signs_of(objective), parameters + step)
                 value = objective.value(trial)
@@ -108,7 +106,7 @@ class LevenbergMarquardt(FullBatchTrainer):
                 expected = 0.5 * float(step @ (damping * step - gradient))
                 if fall > self.tolerance * cost and expected > 0:
                     damping *= max(1 / 3, 1 - (2 * min(fall / expected, 1) - 1) ** 3)
-                    return trial, value, max(damping, _LEAST_DAMPING)
+                    return trial, value, max(damping, MIN_DAMPING)
                 if expected <= self.tolerance * cost:
                     break
             damping, growth = damping * growth, 2 * growth

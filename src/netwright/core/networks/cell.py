@@ -6,7 +6,7 @@ A step's signals are numbered: first the inputs, then each stage's outputs in tu
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -79,12 +79,22 @@ class Cell(Weighted):
 
         return TimeLoop(self)
 
+    def _with(self, **changes: Any) -> Self:
+        """Training changes only the weights, and what follows from the wiring is kept."""
+        if changes.keys() != {"weights"} or changes["weights"].shape != self.weights.shape:
+            return super()._with(**changes)
+        cell = object.__new__(type(self))
+        vars(cell).update(vars(self), **changes)
+        if "loop" in vars(self):
+            vars(cell)["loop"] = self.loop.with_weights(cell.weights)
+        return cell
+
     @functools.cached_property
     def depth(self) -> int:
         """The longest delay."""
         return max(link.delay for stage in self.stages for link in stage.links)
 
-    @property
+    @functools.cached_property
     def n_signals(self) -> int:
         return self.n_inputs + sum(stage.width for stage in self.stages)
 
@@ -120,7 +130,7 @@ class Cell(Weighted):
         np.maximum.at(longest, *np.array([link for s in self.stages for link in s.links]).T)
         return tuple(Link(s, d + 1) for s, most in enumerate(longest) for d in range(most))
 
-    @property
+    @functools.cached_property
     def n_past_inputs(self) -> int:
         return sum(signal < self.n_inputs for signal, _ in self.state)
 

@@ -7,12 +7,13 @@ Working from the last row up keeps every access within rows of the lower triangl
 import numpy as np
 
 from netwright.core.arrays import Doubles
-from netwright.engine.kernels.jit.marks import inlined, kernel
+from netwright.engine.kernels.jit.marks import inlined, inner, kernel
 from netwright.engine.kernels.machine import MOST_LANES, buffer
 from netwright.engine.kernels.matrices import Matrix, multiply
 from netwright.engine.kernels.tiles import ADD
 from netwright.engine.kernels.vectors import filled, first, lanes_of, load, store, total
 
+MIN_DAMPING, MAX_DAMPING = 1e-15, 1e8  # What Levenberg-Marquardt adds to the diagonal.
 _BLOCK, _PANEL = 12, 64
 
 
@@ -89,23 +90,44 @@ def _invert(factor: Doubles, step: int, size: int, panel: Doubles, squares: Doub
                 squares[row] += _dot(panel, place, panel, place, width)
 
 
-@kernel
-def _run(
-    factor: Doubles, step: int, matrix: Doubles, diagonal: Doubles, vector: Doubles, panel: Doubles
-) -> bool:
-    """Both jobs in one kernel, so that the tiles compile once. A panel asks for the inverse."""
+@inlined
+def _start(factor: Doubles, step: int, matrix: Doubles, diagonal: Doubles) -> bool:
+    """Factorise matrix + diag(diagonal), and say whether it is positive definite."""
     size = len(diagonal)
     for row in range(size):
         for column in range(row + 1):
             factor[np.uintp(row * step + column)] = -matrix[row, column]
         factor[row * step + row] -= diagonal[row]
-    if not _factorise(factor, step, size):
+    return _factorise(factor, step, size)
+
+
+@inner
+def solve(factor: Doubles, step: int, matrix: Doubles, diagonal: Doubles, vector: Doubles) -> bool:
+    """For other kernels, with `factor_memory`: the vector becomes the solution."""
+    if not _start(factor, step, matrix, diagonal):
+        return False
+    _substitute(factor, step, len(diagonal), vector)
+    return True
+
+
+@kernel
+def _run(
+    factor: Doubles, step: int, matrix: Doubles, diagonal: Doubles, vector: Doubles, panel: Doubles
+) -> bool:
+    """Both jobs in one kernel, so that the tiles compile once. A panel asks for the inverse."""
+    if not _start(factor, step, matrix, diagonal):
         return False
     if len(panel):
-        _invert(factor, step, size, panel, vector)
+        _invert(factor, step, len(diagonal), panel, vector)
     else:
-        _substitute(factor, step, size, vector)
+        _substitute(factor, step, len(diagonal), vector)
     return True
+
+
+def factor_memory(size: int) -> tuple[Doubles, int]:
+    """Room for a factor, and the step from one of its rows to the next."""
+    step = size + -size % MOST_LANES + 8  # Off the cache's own stride.
+    return buffer(size * step, np.float64), step
 
 
 class Solver:
@@ -115,8 +137,7 @@ class Solver:
     """
 
     def __init__(self, size: int) -> None:
-        self._size, self._step = size, size + -size % MOST_LANES + 8  # Off the cache's own stride.
-        self._factor = buffer(size * self._step, np.float64)
+        self._size, (self._factor, self._step) = size, factor_memory(size)
         self._vector, self._panel = buffer(size, np.float64), buffer(size * _PANEL, np.float64)
 
     def _result(self, matrix: Doubles, diagonal: Doubles, panel: Doubles) -> Doubles | None:

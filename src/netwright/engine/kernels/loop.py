@@ -164,14 +164,19 @@ def differentiate(
     return now
 
 
+@inlined
+def tape_of(wiring: Wiring, memory: Floats, rows: int) -> Tape:
+    pitch = pitch_of(memory, rows)
+    return Tape(memory, pitch, wiring.n_signals * pitch)
+
+
 @inner
 def play(
     pointer: FramePointer, wiring: Wiring, memory: Floats, course: Course, batch: Indices
 ) -> tuple[Tape, int]:
     """Run the listed segments side by side. Returns their tape, and the longest one's length."""
-    pitch, n_steps = pitch_of(memory, len(batch)), 0
-    tape = Tape(memory, pitch, wiring.n_signals * pitch)
-    begin = wiring.depth * tape.step
+    tape = tape_of(wiring, memory, len(batch))
+    pitch, begin, n_steps = tape.stride, wiring.depth * tape.step, 0
     for number in batch:
         n_steps = max(n_steps, course.segments[number].end - course.segments[number].first)
     for lane in range(pitch):  # Spare lanes and steps repeat the last ones.
@@ -188,7 +193,7 @@ def play(
 
 
 @inner
-def _read_off(wiring: Wiring, tape: Tape, pulls: Floats, course: Course, batch: Indices) -> float:
+def read_off(wiring: Wiring, tape: Tape, pulls: Floats, course: Course, batch: Indices) -> float:
     """Store what is asked for, and return ½Σe². The errors go to `pulls`, if it has room."""
     loss = 0.0
     for lane, number in enumerate(batch):
@@ -234,7 +239,7 @@ def sweep(
         size = (wiring.depth + n_steps) * tape.step if len(frame.gradient) else 0
         pulls = Tape(memory[size : 2 * size], tape.stride, tape.step)
         clear(memory, size, size)
-        loss += _read_off(wiring, tape, pulls.values, course, batch)
+        loss += read_off(wiring, tape, pulls.values, course, batch)
         if not size:
             continue
         begin = wiring.depth * tape.step

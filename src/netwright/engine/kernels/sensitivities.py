@@ -137,13 +137,16 @@ def _add_segment(
     _absorb(space, n_kept)
 
 
-@kernel
-def gauss_newton(
-    frame: Frame, wiring: Wiring, memory: Floats, course: Course, batch: Indices, space: Workspace
+@inner
+def add_batch(
+    pointer: FramePointer,
+    wiring: Wiring,
+    tape: Tape,
+    course: Course,
+    batch: Indices,
+    space: Workspace,
 ) -> None:
-    """Add the listed segments to the workspace's matrix."""
-    before, pointer = flush_denormals(), pointer_to(frame)
-    tape, _ = play(pointer, wiring, memory, course, batch)
+    """Add the listed segments, whose runs are on the tape, to the workspace's matrix."""
     own, size = (space.n_weights + 1) * space.pitch, space.n_free * space.pitch
     for lane, number in enumerate(batch):
         segment = course.segments[number]
@@ -152,4 +155,14 @@ def gauss_newton(
         _add_segment(pointer, wiring, space, line, targets, segment.scored - segment.first)
         _copy(space.start_rows, number * size, space.matrix, own, size)
         clear(space.matrix, own, size)
+
+
+@kernel
+def gauss_newton(
+    frame: Frame, wiring: Wiring, memory: Floats, course: Course, batch: Indices, space: Workspace
+) -> None:
+    """Run the listed segments, and add them to the workspace's matrix."""
+    before, pointer = flush_denormals(), pointer_to(frame)
+    tape, _ = play(pointer, wiring, memory, course, batch)
+    add_batch(pointer, wiring, tape, course, batch, space)
     restore_denormals(before)

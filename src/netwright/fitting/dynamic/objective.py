@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,7 +13,8 @@ from netwright.core.memory import require_memory
 from netwright.core.networks.cell import Cell
 from netwright.core.parallel import stop_if_cancelled
 from netwright.engine import callbacks
-from netwright.engine.kernels import loop, sensitivities
+from netwright.engine.kernels import loop, marquardt, sensitivities
+from netwright.engine.kernels.cholesky import factor_memory
 from netwright.engine.kernels.frames import Frame
 from netwright.engine.kernels.machine import buffer
 from netwright.engine.kernels.sensitivities import KEPT_ROWS, STEPS, Workspace
@@ -21,9 +22,11 @@ from netwright.engine.objectives.protocol import Capability, Limit, Offer
 from netwright.engine.program import whole_vectors
 from netwright.engine.time_loop import SETTLING_TOLERANCE, TimeLoop, held_segments
 from netwright.fitting.dynamic.recordings import Recordings, Span
+from netwright.trainers import LevenbergMarquardt, Run
 
 _TAPE_NUMBERS = 2**20  # More segments side by side would spill the tape out of the cache.
 _SAMPLES_PER_WEIGHT = 60  # Give a Gauss-Newton matrix as good as all samples would.
+_SLICE_WORK = 2**30  # Products in a call of the compiled trainer: some hundredths of a second.
 
 RECORDINGS = Offer(
     Limit(
@@ -66,14 +69,16 @@ class SequenceObjective:
         dtype: DTypeLike = np.float64,
         together: int | None = None,
     ) -> None:
-        self.cell, self._loop, self.dtype = cell, TimeLoop(cell, dtype), np.dtype(dtype)
+        self.cell, self.dtype = cell, np.dtype(dtype)
+        self._loop = cell.loop if self.dtype == np.float64 else TimeLoop(cell, dtype)
         self.data, self.segments, self.starts = data, segments, starts
-        self._n_weights = len(cell.parameters)
+        own = cell.parameters
+        self._n_weights = len(own)
         self._n_free = len(cell.state) - cell.n_past_inputs if free_starts else 0
         self.size = self._n_weights + self._n_free * len(segments)
-        self.parameters = np.pad(cell.parameters, (0, self.size - self._n_weights))
+        self.parameters = np.append(own, np.zeros(self.size - self._n_weights, own.dtype))
 
-        n_measured = np.append(0, np.cumsum(np.isfinite(data.outputs).sum(axis=1)))
+        n_measured = data.n_measured
         self.counts = n_measured[segments["end"]] - n_measured[segments["scored"]]
         self.n_scored = max(int(self.counts.sum()), 1)
         self._strengths = np.zeros(self.size)
@@ -259,6 +264,58 @@ class SequenceObjective:
         matrix.flat[:: self.size + 1] += 2 * value * self._strengths
         return value, gradient, matrix
 
+    def marquardt(self, trainer: LevenbergMarquardt, rng: np.random.Generator) -> Run:
+        """The trainer's run from `parameters`, in compiled code if a step is short."""
+        work = self.n_scored * (self._n_weights**2 + 4000) + self.size**3
+        if self._sample is not self._all or work > _SLICE_WORK:
+            return trainer.start(self, self.parameters, rng)
+        frame, space = self._workspace
+        problem = marquardt.Problem(
+            self._owners,
+            self._strengths,
+            np.ascontiguousarray(self.starts, np.float64),
+            float(self._start_scale),
+            self.n_scored,
+            self._all,
+            self._together,
+        )
+        parts = (frame, self._loop.wiring, self._tape, self._course, space, problem)
+        descend = functools.partial(marquardt.descend, *parts)
+        return _CompiledRun(descend, self.parameters, trainer, n_at_a_time=_SLICE_WORK // work)
+
+
+class _CompiledRun(Run):
+    def __init__(
+        self,
+        descend: Callable[[marquardt.Descent, Doubles], int],
+        parameters: Floats,
+        trainer: LevenbergMarquardt,
+        n_at_a_time: int,
+    ) -> None:
+        super().__init__(np.array(parameters, np.float64))
+        self._descend, self._n_at_a_time, size = descend, n_at_a_time, len(parameters)
+        factor, factor_pitch = factor_memory(size)
+        self._descent = marquardt.Descent(
+            parameters=self.parameters,
+            damping=np.array([float(trainer.damping)]),
+            tolerance=float(trainer.tolerance),
+            trial=np.empty(size),
+            gradient=np.empty(size),
+            matrix=np.empty((size, size)),
+            diagonal=np.empty(size),
+            factor=factor,
+            factor_pitch=factor_pitch,
+            step=buffer(size, np.float64),
+        )
+
+    def advance(self, until_epoch: int) -> None:
+        values = np.empty(min(until_epoch - self.epoch, self._n_at_a_time))
+        n_done = self._descend(self._descent, values)
+        callbacks.raise_pending()
+        self.losses += values[:n_done].tolist()
+        if n_done < len(values):
+            self.stop_reason = "no step lowers the loss"
+
 
 class SettledObjective(SequenceObjective):
     """The error at each row's fixed point (Almeida 1987; Pineda 1987).
@@ -290,6 +347,9 @@ class SettledObjective(SequenceObjective):
     def gauss_newton(self, parameters: Floats) -> tuple[float, Doubles, Doubles]:
         self.loss(parameters)  # Leaves each start at its fixed point.
         return super().gauss_newton(parameters)
+
+    def marquardt(self, trainer: LevenbergMarquardt, rng: np.random.Generator) -> Run:
+        return trainer.start(self, self.parameters, rng)  # The kernel knows nothing of settling.
 
 
 def require_settling(cell: Cell, rows: Recordings, n_steps: int) -> None:

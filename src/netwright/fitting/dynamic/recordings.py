@@ -37,11 +37,16 @@ class Recordings:
     outputs: Doubles  # NaN where nothing was measured.
     spans: tuple[Span, ...]
 
-    @property
+    @functools.cached_property
+    def n_measured(self) -> Indices:
+        """How many values were measured before each sample, and last in all."""
+        return np.append(0, np.cumsum(np.isfinite(self.outputs).sum(axis=1)))
+
+    @functools.cached_property
     def n_samples(self) -> int:
         return sum(span.length for span in self.spans)
 
-    @property
+    @functools.cached_property
     def samples(self) -> Indices:
         return np.concatenate([np.arange(span.first, span.end) for span in self.spans])
 
