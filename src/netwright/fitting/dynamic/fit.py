@@ -13,7 +13,7 @@ from netwright.core.errors import DataError, DivergenceError, NetwrightError
 from netwright.core.events import Meter
 from netwright.core.models.dynamic import WARM_UP, DynamicModel
 from netwright.core.models.storage import Json
-from netwright.core.networks.system import System
+from netwright.core.networks.system import FilteredCell, System
 from netwright.core.options import require_number
 from netwright.core.parallel import serial_blas
 from netwright.fitting.dynamic import search
@@ -26,20 +26,22 @@ from netwright.fitting.dynamic.arguments import (
     read_settings,
 )
 from netwright.fitting.dynamic.design import Design
-from netwright.fitting.dynamic.kalman import with_peaks
+from netwright.fitting.dynamic.kalman import fit_filter, with_peaks
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.objective import require_settling
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.report import scored_report, unscored_report
 from netwright.fitting.dynamic.search import SearchSpace
 from netwright.fitting.dynamic.selection import MOST_RESTARTS, DesignChoice, DesignSelection
+from netwright.fitting.dynamic.stability import is_stable
 from netwright.fitting.dynamic.training import (
     HorizonCurriculum,
     LinearStarts,
     SearchProgress,
     TrainedCell,
+    TrainingOptions,
 )
-from netwright.fitting.dynamic.validation import ValidationSplits, is_stable
+from netwright.fitting.dynamic.validation import ValidationSplits
 from netwright.fitting.stored_arguments import encode_arguments
 
 FEWEST_SAMPLES = 40  # For held-out spans.
@@ -106,7 +108,7 @@ def _fit(
             else:
                 models = _fit_without_validation(scaled, settings, progress)
                 report = unscored_report(models, data)
-        members = tuple(with_peaks(each.member, scaled, each.design) for each in models)
+        members = tuple(_finished(each, scaled, settings.options) for each in models)
     model = DynamicModel(
         estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
         arguments=stored_arguments(arguments),
@@ -121,6 +123,13 @@ def _fit(
         input_range=np.array([data.u.min(axis=0), data.u.max(axis=0)]),
     )
     return model, models[0].design
+
+
+def _finished(trained: TrainedCell, data: Recordings, options: TrainingOptions) -> FilteredCell:
+    member = trained.member
+    if not (options.labels or options.settles):
+        member = fit_filter(member, data, trained.design)
+    return with_peaks(member, data, trained.design)
 
 
 def _require_enough(data: Measurements, settings: IdentificationSettings) -> None:
@@ -171,8 +180,8 @@ def _fit_without_validation(
                 require_settling(last.member.cell, data, last.horizon)
                 return last
             for trained in last, *reversed(earlier):
-                if is_stable(trained.member, data):
-                    return trained
+                if stable := curriculum.stabilised(trained):
+                    return stable
             if last.stopped:
                 break
         raise _unstable()
@@ -203,7 +212,7 @@ def _train_on_all(
     horizon = curriculum.horizons(trained)[-1] if trained.is_longest else trained.horizon
     n_steps = 15 if data.n_samples < 2 * selection.splits.folds[0].training.n_samples else 40
     further = trained if trained.stopped else curriculum.further(trained, horizon, n_steps)
-    return further if is_stable(further.member, data) else trained
+    return further if is_stable(further.member.cell, further.design, data) else trained
 
 
 def _fit_with_validation(

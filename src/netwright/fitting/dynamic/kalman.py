@@ -1,5 +1,6 @@
 """Tuning a cell's Kalman filter on recordings, and running the cell from the states it finds."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.recordings import Recordings
 
 _NOISE_RATIOS = 10.0 ** np.arange(-6, 6, 2)  # Process noise over measurement noise.
+_FEW_RATIOS = (1e-4, 1e-2, 1.0, 1e3)
 _FEW_STATES = 12  # With more, each step of the filter is dear, and it is fitted on fewer.
 _LEAST_NOISE = 1e-12  # Any less, and covariances would lose all of their digits.
 
@@ -24,12 +26,13 @@ def states_at(
     `unfiltered` runs on the inputs alone, which spares the filter's cubic cost in the states.
     """
     states, lead = np.empty((len(samples), len(member.rest))), WARM_UP + member.cell.depth
-    origins = np.unique([span.origin for span in data.spans])
+    origins = np.array(sorted({span.origin for span in data.spans}))
     origins = origins[origins.searchsorted(samples, "right") - 1]
     # Starting afresh is quicker than following a long way.
-    breaks = np.flatnonzero((np.diff(samples) > 4 * lead) | (np.diff(origins) > 0)) + 1
-    for group in np.split(np.arange(len(samples)), breaks):
-        part = slice(max(origins[group[0]], samples[group[0]] - lead), samples[group[-1]] + 1)
+    is_far = (samples[1:] - samples[:-1] > 4 * lead) | (origins[1:] > origins[:-1])
+    for first, end in itertools.pairwise([0, *(is_far.nonzero()[0] + 1), len(samples)]):
+        group = slice(first, end)
+        part = slice(max(origins[first], samples[first] - lead), samples[end - 1] + 1)
         wanted = samples[group] - part.start
         if unfiltered:
             states[group] = member.cell.loop.chain(data.inputs[part], member.rest, wanted)[1]
@@ -92,11 +95,17 @@ def _with_prior(member: FilteredCell, states: Doubles, design: Design) -> Filter
 
 
 @np.errstate(all="ignore")  # An unstable member overflows, and is turned away later.
-def fit_filter(member: FilteredCell, data: Recordings, design: Design) -> FilteredCell:
-    """The member with the prior of its states, and the noise ratio that predicts best."""
+def fit_filter(
+    member: FilteredCell, data: Recordings, design: Design, *, quickly: bool = False
+) -> FilteredCell:
+    """The member with the prior of its states, and the noise ratio that predicts best.
+
+    `quickly` looks at fewer samples and ratios, which is good enough to compare designs by.
+    """
     states, errors = [], []
-    effort = np.clip(round(8 * (_FEW_STATES / (len(member.cell.tracked) + 1)) ** 2), 1, 8)
-    for _, first, end in data.thinned(256 + 64 * effort, 2 + effort // 2).spans:
+    effort = min(max(round(8 * (_FEW_STATES / (len(member.cell.tracked) + 1)) ** 2), 1), 8)
+    effort = min(effort, 3) if quickly else effort
+    for _, first, end in data.thinned(96 * (1 + effort), 2 + effort // 2).spans:
         settled = np.arange(min(WARM_UP, (end - first) // 4), end - first)
         filtered = member.filter(data.inputs[first:end], data.outputs[first:end], wanted=settled)
         states.append(filtered.states)
@@ -106,7 +115,8 @@ def fit_filter(member: FilteredCell, data: Recordings, design: Design) -> Filter
     if not (np.isfinite(variances).all() and np.abs(all_states).max(initial=0) < 1e6):
         return member
     member = _with_prior(member, all_states, design)
-    choices = [_with_noise_ratio(member, ratio, variances) for ratio in _NOISE_RATIOS]
+    ratios = _FEW_RATIOS if quickly else _NOISE_RATIOS
+    choices = [_with_noise_ratio(member, ratio, variances) for ratio in ratios]
     return _best_filter(choices, data, WARM_UP + member.cell.depth, effort)
 
 

@@ -1,12 +1,14 @@
 """Cells with a linear path, which starts at the best linear model: NARX and state space."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from netwright.core.arrays import Doubles
-from netwright.core.networks.cell import Builder, Link, UntrainedCell, lagged
+from netwright.core.networks.cell import Builder, Cell, Link, UntrainedCell, lagged
 from netwright.core.networks.system import FilteredCell
 from netwright.fitting.dynamic.design import Design, random_matrix
 from netwright.fitting.dynamic.kalman import states_at
@@ -87,6 +89,8 @@ def narx(design: Design, data: Recordings, rng: np.random.Generator) -> Untraine
     whitening = _whitening(table, 1e-3)
     if design.reads == "state" and n_fed_back:  # Its first axes must hold nothing of the inputs.
         whitening = block_diag(*(_whitening(part, 1e-3) for part in np.hsplit(table, [n_fed_back])))
+    elif n_fed_back:  # Turned so that only its first axes hold anything of the outputs.
+        whitening = whitening @ np.linalg.qr(whitening[:n_fed_back].T, mode="complete")[0]
     linear = np.linalg.lstsq(np.c_[table @ whitening, np.ones(len(table))], targets, rcond=1e-9)[0]
     # The shortest list of delays sets how often the network can read all of the inputs.
     taps = [list(map(Link, builder.inputs, lags)) for lags in zip(*design.input_lags, strict=False)]
@@ -160,3 +164,29 @@ def state_space(
         builder, links, n_states, [links[n_states:]], system, step_sizes, design, rng
     )
     return builder.finish(signals[:n_outputs])
+
+
+def with_path_held(cell: Cell, design: Design, shrink: float) -> tuple[Cell, NDArray[np.bool_]]:
+    """The cell with its linear path's poles times `shrink`, where training cannot move them.
+
+    Also gives which of the earlier parameters are still free.
+    """
+    assert cell.param_index is not None
+    stage, _, place = list(cell.laid_out())[-1 - design.increments]
+    weights, owners, n_outputs = cell.weights.copy(), cell.param_index.copy(), len(cell.outputs)
+    matrix, own = weights[place].reshape(-1, stage.width), owners[place].reshape(-1, stage.width)
+    if design.kind == "narx":
+        first = cell.stages[0]
+        count = sum(map(len, design.output_lags(n_outputs)))
+        held = np.s_[-1 - first.width : count - 1 - first.width, :]
+        whitening = weights[: first.n_weights].reshape(-1, first.width)[:count, :count]
+        factors = shrink ** np.array([[delay] for _, delay in first.links[:count]])
+        matrix[held] = np.linalg.lstsq(whitening, factors * (whitening @ matrix[held]))[0]
+    else:
+        count = stage.width - n_outputs
+        held = np.s_[-1 - cell.n_inputs - count : -1 - cell.n_inputs, n_outputs:]
+        matrix[held] *= shrink
+    is_free = ~np.isin(np.arange(len(cell.parameters)), own[held])
+    own[held] = -1
+    owners = np.where(owners >= 0, np.cumsum(is_free)[owners] - 1, -1)
+    return replace(cell, weights=weights, param_index=owners), is_free

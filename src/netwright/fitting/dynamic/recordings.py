@@ -99,19 +99,32 @@ class Recordings:
         count = round(len(pieces) * most / self.n_samples)
         return self.only([pieces[(2 * at + 1) * len(pieces) // (2 * count)] for at in range(count)])
 
+    @functools.cached_property
+    def _pieces(self) -> dict[tuple[int, int], Indices]:
+        return {}  # A search asks for the same few hundreds of times.
+
     def segments(self, horizon: int, lead: int = 0, margin: int = 0) -> NDArray[np.void]:
         """Pieces of at most `horizon` samples, each led in by up to `lead` that are not scored.
 
         None begins within `margin` samples of its recording's start.
         """
-        pieces = np.array(self.after(margin).pieces(horizon), np.intp).reshape(-1, 3)
+        key = (horizon, margin)
+        if key not in self._pieces:
+            self._pieces[key] = np.array(self.after(margin).pieces(horizon), np.intp).reshape(-1, 3)
+        pieces = self._pieces[key]
         segments = np.full(len(pieces), -1, SEGMENT)
         origins, segments["scored"], segments["end"] = pieces.T
         segments["first"] = np.maximum(origins + margin, segments["scored"] - lead)
         return segments
 
-    def differenced(self) -> Self:
-        """With each output's change from the sample before in its place."""
+    @functools.cached_property
+    def changes(self) -> tuple[Self, Doubles]:
+        """With each output's change from the sample before in its place, and their usual sizes.
+
+        The changes are divided by those sizes.
+        """
         changes = np.diff(self.bridged, axis=0, prepend=0)
         changes[[span.origin for span in self.spans]] = np.nan
-        return replace(self, outputs=changes).after(1)
+        later = self.after(1)
+        scales = np.sqrt(np.mean(changes[later.samples] ** 2, axis=0)) + 1e-12
+        return replace(later, outputs=changes / scales), scales

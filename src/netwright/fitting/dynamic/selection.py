@@ -1,12 +1,14 @@
 """Cross-validation of designs by free-run error, and the selection of an ensemble among them."""
 
 import functools
+import itertools
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.cluster import run_anywhere
@@ -20,24 +22,51 @@ from netwright.fitting.dynamic.training import (
     TrainedCell,
     TrainingOptions,
 )
-from netwright.fitting.dynamic.validation import SpanFold, ValidationSplits
+from netwright.fitting.dynamic.validation import N_FOLDS, ValidationSplits
 
-FoldResult = tuple[TrainedCell, Doubles | None]  # With its held-out predictions, if it is stable.
 LINEAR_MARGIN = 1.1  # A linear model within this factor of the best squared error is as good.
 MOST_RESTARTS = 3  # Of a model that ends up unstable.
+_ROUNDING = 1e-12  # Of a squared error.
 _NEAR = 2.0  # A design within this factor of the best may join it in an ensemble.
+# After these folds, a design goes on if it is within a factor of the best, and among so many.
+_HEATS = (((1,), 2.0, 6), ((1, 2), 1.3, 3))
+_Key = tuple[Design, int]  # With the number of the attempt.
 _WORTHWHILE = 0.96  # What a round of training must bring the squared error down to.
+
+
+class FoldResult(NamedTuple):
+    """One stage of one design on one fold."""
+
+    trained: TrainedCell
+    is_bounded: bool
+    predictions: Doubles  # For the held-out samples. A run that is not bounded guesses the mean.
+    errors: Doubles
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredDesign:
     """One design at one stage of its training, with a model for each fold."""
 
-    models: tuple[TrainedCell, ...]  # Those that are stable, or else one that is not.
-    predictions: Doubles  # For the held-out samples.
-    errors: Doubles  # As `ValidationSplits.errors`. They are infinite if most folds were unstable.
+    by_fold: tuple[FoldResult, ...]
+    is_checked: bool = False  # Whether those that count as bounded are known to be stable.
 
-    @property
+    @functools.cached_property
+    def models(self) -> tuple[TrainedCell, ...]:
+        """Those that are bounded, or else one that is not."""
+        bounded = tuple(each.trained for each in self.by_fold if each.is_bounded)
+        return bounded or (self.by_fold[0].trained,)
+
+    @functools.cached_property
+    def predictions(self) -> Doubles:
+        return np.concatenate([each.predictions for each in self.by_fold])
+
+    @functools.cached_property
+    def errors(self) -> Doubles:
+        """As `ValidationSplits.errors`. They are infinite unless most folds were bounded."""
+        is_sound = 2 * sum(each.is_bounded for each in self.by_fold) > len(self.by_fold)
+        return np.concatenate([each.errors for each in self.by_fold]) + (0 if is_sound else np.inf)
+
+    @functools.cached_property
     def error(self) -> float:
         return float(np.exp(self.errors.mean()))
 
@@ -56,11 +85,6 @@ class DesignChoice(NamedTuple):
     linear_predictions: Doubles | None
 
 
-class _Picks(NamedTuple):
-    ensemble: list[ScoredDesign]
-    baseline: list[ScoredDesign]  # The best linear model, if there is any.
-
-
 class DesignSelection:
     """Every design that has been tried, with its cross-validated error at each stage."""
 
@@ -75,7 +99,8 @@ class DesignSelection:
         self.splits, self._options, self._seed = splits, options, seed
         self._n_jobs, self._progress = n_jobs, progress
         # For each design and attempt, its score after each stage of training.
-        self._results: dict[tuple[Design, int], list[ScoredDesign]] = {}
+        self._results: dict[_Key, list[ScoredDesign]] = {}
+        self._fits: dict[tuple[Design, int, int], list[FoldResult]] = {}  # And for each fold.
         training = splits.folds[0].training
         # Enough to choose by, even for a slow plant. Only the best designs see more.
         sample_size = min(max(40 * training.memory, 8000), 32_000)
@@ -86,7 +111,8 @@ class DesignSelection:
 
     def __getstate__(self) -> dict[str, Any]:
         """A task on a cluster needs none of the earlier results."""
-        return vars(self) | {"_results": {}, "_linear_starts": {fold: {} for fold in self._samples}}
+        no_starts = {fold: LinearStarts() for fold in self._samples}
+        return vars(self) | {"_results": {}, "_fits": {}, "_linear_starts": no_starts}
 
     def _complexity_penalty(self, candidate: ScoredDesign) -> float:
         """A factor for size, like Akaike's, so that chance does not lead to large designs."""
@@ -108,42 +134,75 @@ class DesignSelection:
         rng = np.random.default_rng([self._seed, zlib.crc32(repr(key).encode())])
         return HorizonCurriculum(data, self._options, rng, self._progress, linear_starts)
 
-    def _scored(self, fitted: Sequence[FoldResult]) -> ScoredDesign:
-        stable = tuple(trained for trained, predictions in fitted if predictions is not None)
-        parts = []
-        for (_, part), (_, held_out) in zip(fitted, self.splits.folds, strict=True):
-            # An unstable model counts as guessing the mean.
-            parts.append(
-                np.zeros_like(held_out.outputs[held_out.samples]) if part is None else part
-            )
-        predictions = np.concatenate(parts)
-        errors = self.splits.errors(predictions) + (0 if 2 * len(stable) > len(fitted) else np.inf)
-        return ScoredDesign(stable or (fitted[0][0],), predictions, errors)
+    def _result(self, trained: TrainedCell, number: int, *, is_stable: bool = True) -> FoldResult:
+        splits, place = self.splits, self.splits.places[number]
+        run = splits.predict(trained.member, splits.folds[number]) if is_stable else None
+        predictions = np.zeros_like(splits.measured[place]) if run is None else run
+        return FoldResult(trained, run is not None, predictions, splits.errors(predictions, place))
 
-    def _fit_fold(self, design: Design, attempt: int, fold: SpanFold) -> list[FoldResult]:
-        data = self._samples[fold]
+    def _fit_fold(self, design: Design, attempt: int, number: int) -> list[FoldResult]:
+        fold = self.splits.folds[number]
         for restart in range(MOST_RESTARTS if design.hidden else 1):
             key = (design.hidden, design.order, attempt, restart, fold.held_out.spans[0])
-            stages = self.curriculum(data, key, self._linear_starts[fold]).stages(design)
-            fitted = [(trained, self.splits.predict(trained.member, fold)) for trained in stages]
-            if fitted[-1][1] is not None or fitted[-1][0].stopped:
+            curriculum = self.curriculum(self._samples[fold], key, self._linear_starts[fold])
+            fitted = [self._result(trained, number) for trained in curriculum.stages(design)]
+            if fitted[-1].is_bounded or fitted[-1].trained.stopped:
                 break
         return fitted
 
+    def _stages(self, keys: Sequence[_Key], numbers: Sequence[int]) -> list[list[ScoredDesign]]:
+        """Each design's score on these folds after each stage. Trains what is new."""
+        new = [(*key, at) for key in keys for at in numbers if (*key, at) not in self._fits]
+        tasks = [functools.partial(self._fit_fold, *each) for each in new]
+        self._fits |= zip(new, run_anywhere(tasks, self._n_jobs), strict=True)
+        scored = []
+        for key in keys:
+            fits = [self._fits[*key, at] for at in numbers]
+            stages = range(max(map(len, fits)))
+            by_stage = (tuple(each[min(at, len(each) - 1)] for each in fits) for at in stages)
+            scored.append(list(map(ScoredDesign, by_stage)))
+        return scored
+
     def evaluate(self, designs: Iterable[Design], attempts: int = 1) -> ScoredDesign:
-        """Train those that are new, and return the best of all that were listed."""
+        """The best of these designs. Those that fall behind on the first folds see no more."""
         keys = list(dict.fromkeys((d, attempt) for d in designs for attempt in range(attempts)))
-        new, folds = [key for key in keys if key not in self._results], self.splits.folds
-        tasks = [functools.partial(self._fit_fold, *key, fold) for key in new for fold in folds]
-        results = iter(run_anywhere(tasks, self._n_jobs))
-        for key in new:
-            by_fold = [next(results) for _ in folds]
-            stages = range(max(map(len, by_fold)))
-            self._results[key] = [
-                self._scored([each[min(stage, len(each) - 1)] for each in by_fold])
-                for stage in stages
+        n_folds = len(self.splits.folds)
+        for numbers, margin, most in _HEATS if n_folds == N_FOLDS else ():
+            costs = [min(map(self.cost, stages)) for stages in self._stages(keys, numbers)]
+            bar = min(margin * min(costs), sorted(costs)[:most][-1])
+            keys = [
+                k for k, cost in zip(keys, costs, strict=True) if cost <= bar or k in self._results
             ]
+        new = [key for key in keys if key not in self._results]
+        self._results |= zip(new, self._stages(new, range(n_folds)), strict=True)
         return min((each for key in keys for each in self._results[key]), key=self.cost)
+
+    def _checked(self, result: FoldResult, number: int) -> FoldResult:
+        if not result.is_bounded:
+            return result
+        curriculum = self.curriculum(self._samples[self.splits.folds[number]], key=(number,))
+        stable = curriculum.stabilised(result.trained)
+        if stable is result.trained:
+            return result
+        return self._result(stable or result.trained, number, is_stable=stable is not None)
+
+    def check(self, candidates: Iterable[ScoredDesign]) -> bool:
+        """Probe the stability of those that have not been, mend them, and score them again.
+
+        It is dear, so only designs that are about to be chosen get it. Returns whether any did.
+        """
+        new = [each for each in dict.fromkeys(candidates) if not each.is_checked]
+        tasks = [
+            functools.partial(self._checked, result, number)
+            for each in new
+            for number, result in enumerate(each.by_fold)
+        ]
+        results = iter(run_anywhere(tasks, self._n_jobs))
+        for each in new:
+            entry = next(entry for entry in self._results.values() if each in entry)
+            by_fold = tuple(itertools.islice(results, len(each.by_fold)))
+            entry[entry.index(each)] = ScoredDesign(by_fold, is_checked=True)
+        return bool(new)
 
     def ranking(self) -> list[ScoredDesign]:
         """The best stage of each design and attempt, best first."""
@@ -157,7 +216,7 @@ class DesignSelection:
         horizon = curriculum.horizons(trained)[-1]
         for _ in range(12):
             trained = replace(curriculum.further(trained, horizon, n_steps=30), is_longest=True)
-            latest = self._scored([(trained, self.splits.predict(trained.member, fold))])
+            latest = ScoredDesign((self._result(trained, 0),))
             idle = idle + 1 if latest.error > _WORTHWHILE * best.error else 0
             best = min(best, latest, key=lambda each: each.error)
             if idle == 2 or trained.stopped:
@@ -171,43 +230,52 @@ class DesignSelection:
         for earlier, later in zip(by_size, run_anywhere(tasks, self._n_jobs), strict=True):
             next(entry for entry in self._results.values() if earlier in entry).append(later)
 
+    def _best(
+        self, entries: Sequence[list[ScoredDesign]], most: int, parts: NDArray[np.bool_]
+    ) -> list[ScoredDesign]:
+        """The best stable designs of the best kind on these parts, each at its best stage."""
+
+        @functools.cache
+        def cost(each: ScoredDesign) -> float:
+            return float(np.exp(each.errors[parts].mean())) * self._complexity_penalty(each)
+
+        while True:
+            bests = (min(entry, key=cost) for entry in entries)
+            ranked = sorted((each for each in bests if each.error < np.inf), key=cost)
+            same_kind = [each for each in ranked if each.design.kind == ranked[0].design.kind]
+            chosen = [each for each in same_kind[:most] if cost(each) <= _NEAR * cost(ranked[0])]
+            if not self.check(chosen):
+                return chosen
+
+    def _cross_selected(
+        self, entries: Sequence[list[ScoredDesign]], most: int
+    ) -> tuple[list[ScoredDesign], Doubles]:
+        splits = self.splits
+        quarters = splits.quarters[splits.parts]
+
+        def choose(samples: Indices) -> list[ScoredDesign]:
+            return self._best(entries, most, np.isin(splits.quarters, quarters[samples]))
+
+        def predict(chosen: list[ScoredDesign], samples: Indices) -> Doubles:
+            runs = [each.predictions[samples] for each in chosen]
+            return np.mean(runs, axis=0) if runs else np.zeros_like(splits.measured[samples])
+
+        return cross_select(quarters, choose, predict)
+
     def select(self, kinds: Collection[str], most: int, *, prefers_linear: bool) -> DesignChoice:
         """The best designs of the best of these kinds, or a linear model if that is as good.
 
         Each held-out span is predicted by the designs selected on the other spans, so the error of
-        the predictions does not gain from the selection.
+        the predictions does not gain from the selection. Those errors, which are the ones that
+        the user is told, decide between the networks and the linear model.
         """
-        entries = [
-            [each for each in entry if each.error < np.inf] for entry in self._results.values()
-        ]
-        linear = [each for entry in entries for each in entry if each.is_linear]
-        networks = [e for e in entries if e and not e[0].is_linear and e[0].design.kind in kinds]
-        splits, penalty = self.splits, functools.cache(self._complexity_penalty)
-        quarters = splits.quarters[splits.parts]
-
-        def choose(samples: Indices) -> _Picks:
-            parts = np.isin(splits.quarters, quarters[samples])
-
-            def cost(each: ScoredDesign) -> float:
-                return float(np.exp(each.errors[parts].mean())) * penalty(each)
-
-            ranked = sorted((min(entry, key=cost) for entry in networks), key=cost)
-            same_kind = [each for each in ranked if each.design.kind == ranked[0].design.kind]
-            ensemble = [each for each in same_kind[:most] if cost(each) <= _NEAR * cost(ranked[0])]
-            baseline = sorted(linear, key=cost)[:1]
-            if not (ensemble and baseline and prefers_linear):
-                return _Picks(ensemble or baseline, baseline)
-            joint_errors = splits.errors(np.mean([each.predictions for each in ensemble], axis=0))
-            is_as_good = np.exp((baseline[0].errors - joint_errors)[parts].mean()) <= LINEAR_MARGIN
-            return _Picks(baseline if is_as_good else ensemble, baseline)
-
-        def predict(picks: _Picks, samples: Indices) -> Doubles:
-            """An array of samples by the two picks by outputs."""
-            both = np.full((len(samples), 2, splits.measured.shape[1]), np.nan)
-            for place, designs in enumerate(picks):
-                if designs:
-                    both[:, place] = np.mean([each.predictions[samples] for each in designs], 0)
-            return both
-
-        picks, both = cross_select(quarters, choose, predict)
-        return DesignChoice(picks.ensemble, both[:, 0], both[:, 1] if linear else None)
+        entries = list(self._results.values())
+        of_networks = [e for e in entries if not e[0].is_linear and e[0].design.kind in kinds]
+        networks, predictions = self._cross_selected(of_networks, most)
+        linear, baseline = self._cross_selected([e for e in entries if e[0].is_linear], most=1)
+        if not linear:
+            return DesignChoice(networks, predictions, None)
+        own, others = (self.splits.squares(each).sum() for each in (baseline, predictions))
+        if not networks or (prefers_linear and own <= LINEAR_MARGIN * others + _ROUNDING):
+            return DesignChoice(linear, baseline, baseline)
+        return DesignChoice(networks, predictions, baseline)

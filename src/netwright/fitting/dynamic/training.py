@@ -1,5 +1,6 @@
 """Training one cell: a start, and then free runs that grow longer."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ import numpy as np
 
 from netwright.core import events
 from netwright.core.arrays import Doubles
-from netwright.core.events import Callback
+from netwright.core.events import Callback, Meter
 from netwright.core.models.dynamic import WARM_UP
 from netwright.core.networks.cell import unsummed, with_outputs_measured
 from netwright.core.networks.system import FilteredCell
@@ -19,6 +20,7 @@ from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.kalman import fit_filter, states_at
 from netwright.fitting.dynamic.objective import SequenceObjective, SettledObjective
 from netwright.fitting.dynamic.recordings import Recordings
+from netwright.fitting.dynamic.stability import has_bounded_units, is_stable, path_radius
 from netwright.trainers import Adam, LevenbergMarquardt, Run, Trainer
 from netwright.trainers.loop import Monitor, run_training, tell_callbacks
 
@@ -27,6 +29,12 @@ TRUNCATION = 32  # The usual horizon of a mini-batch trainer.
 MOST_FOR_LM = 700  # Parameters, beyond which the automatic trainer is Adam.
 _MOST_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
+_MAX_TUNED_HORIZON = 128  # Later stages change a cell too little to need another filter.
+_ASKED, _NOT_FINITE = _STOPS = "a callback asked", "the loss is not finite"
+import os
+
+TOL = float(os.environ.get("TOL", 0.05))
+_MAX_LOG_GROWTH = 4.0  # Over a whole recording.
 
 
 class SearchProgress:
@@ -35,6 +43,7 @@ class SearchProgress:
     def __init__(self, callbacks: Sequence[Callback], n_expected: int) -> None:
         self._callbacks, self._n_expected = callbacks, n_expected
         self._lock, self._count = threading.Lock(), 0
+        self.wants_each_epoch = not all(isinstance(each, Meter) for each in callbacks)
 
     def announce(self, inside: events.Inside) -> int:
         """Show watchers a run that is about to start, and give it its number."""
@@ -55,14 +64,17 @@ class _StageMonitor(Monitor):
     """Reports on one stage, and ends it if a callback asks or the loss is not finite."""
 
     def __init__(self, progress: SearchProgress | None, inside: events.Inside) -> None:
-        self._progress, self.has_stopped = progress, False
+        self._progress = progress
         self._number = progress.announce(inside) if progress else 0
+
+    def next_pause(self, run: Run) -> int | None:
+        return run.epoch + 1 if self._progress and self._progress.wants_each_epoch else None
 
     def after_slice(self, run: Run) -> None:
         if self._progress and self._progress.report(self._number, run):
-            self.has_stopped, run.stop_reason = True, "a callback asked"
-        elif not np.isfinite(run.losses[-1:]).all():
-            self.has_stopped, run.stop_reason = True, "the loss is not finite"
+            run.stop_reason = _ASKED
+        elif run.losses and not math.isfinite(run.losses[-1]):
+            run.stop_reason = _NOT_FINITE
 
 
 @dataclass(frozen=True)
@@ -204,14 +216,35 @@ class HorizonCurriculum:
         """What the cell's own outputs should be, and the scale that takes them to the data's."""
         if not design.increments:
             return self._data, np.ones(self._data.outputs.shape[1])
-        changes = self._data.differenced()
-        scales = np.sqrt(np.mean(changes.outputs[changes.samples] ** 2, axis=0)) + 1e-12
-        return replace(changes, outputs=changes.outputs / scales), scales
+        return self._data.changes
 
     def _with_filter(self, trained: TrainedCell) -> TrainedCell:
         if self._options.labels or self._options.settles:
             return trained
-        return replace(trained, member=fit_filter(trained.member, self._data, trained.design))
+        member = fit_filter(trained.member, self._data, trained.design, quickly=True)
+        return replace(trained, member=member)
+
+    def stabilised(self, trained: TrainedCell) -> TrainedCell | None:
+        """The model if it is stable. Otherwise, if that helps, with a stable linear path."""
+        design, cell, data = trained.design, trained.member.cell, self._data
+        if is_stable(cell, design, data):
+            return trained
+        if design.is_classical or trained.stopped or not has_bounded_units(cell):
+            return None
+        radius = path_radius(unsummed(cell) if design.increments else cell)
+        # A linear model has no units to take over. If it grows fast, so did the plant.
+        grows_fast = self._longest * np.log(max(radius, 1)) > _MAX_LOG_GROWTH
+        if not design.hidden and cell.n_inputs and grows_fast:
+            return None
+        memory = self._training_data(design)[0].memory if design.hidden else 10 * self._longest
+        if radius <= (wanted := 1 - 0.5 / memory):
+            return None
+        cell, is_free = linear_path.with_path_held(cell, design, wanted / radius)
+        member, strengths = replace(trained.member, cell=cell), trained.strengths[is_free]
+        held = replace(trained, member=member, strengths=strengths)
+        for horizon in [h for h in self.horizons(held) if h < trained.horizon] + [trained.horizon]:
+            held = self.further(held, horizon, 15)
+        return held if is_stable(held.member.cell, design, data) else None
 
     def further(self, trained: TrainedCell, horizon: int, n_steps: int) -> TrainedCell:
         """The model after one more stage, of `n_steps` unless the user has given a trainer."""
@@ -225,23 +258,38 @@ class HorizonCurriculum:
             objective = self._open_loop(replace(trained, strengths=strengths), trainer)
         else:
             objective = self._free_run(replace(trained, strengths=strengths), horizon, trainer)
-        if not np.isfinite(value := objective.value(objective.parameters)):
+        if not (run := self.trained_run(objective, n_steps, trainer)):
             return replace(trained, stopped=True)
-        damping = min(max(value, 1e-12), 1.0)
-        # A smaller fall in the loss would add less than a fortieth to the log-likelihood.
-        tolerance = min(max(0.05 / objective.n_scored, 1e-5), 1e-3)
-        trainer = trainer or LevenbergMarquardt(
-            epochs=n_steps, damping=damping, tolerance=tolerance
+        cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
+        is_new = trained.horizon < horizon <= _MAX_TUNED_HORIZON or not trained.losses
+        trained = replace(
+            trained,
+            member=replace(trained.member, cell=cell),
+            horizon=horizon,
+            losses=(*trained.losses, *run.losses),
+            has_converged=bool(run.stop_reason),
+            stopped=run.stop_reason in _STOPS,
         )
-        run = trainer.start(objective, objective.parameters, self._rng)
+        return self._with_filter(trained) if is_new else trained
+
+    def trained_run(
+        self, objective: SequenceObjective, n_steps: int, trainer: Trainer | None = None
+    ) -> Run | None:
+        """Lower the objective, unless it is not finite to begin with."""
+        if not np.isfinite(value := objective.value(objective.parameters)):
+            return None
+        if trainer:
+            run = trainer.start(objective, objective.parameters, self._rng)
+        else:
+            # A smaller fall in the loss would add less than a fortieth to the log-likelihood.
+            tolerance = min(max(TOL / objective.n_scored, 1e-5), 1e-2)
+            damping = min(max(value, 1e-12), 1.0)
+            trainer = LevenbergMarquardt(epochs=n_steps, damping=damping, tolerance=tolerance)
+            run = objective.marquardt(trainer, self._rng)
         monitor = _StageMonitor(self._progress, events.Inside(trainer, objective, run))
         with np.errstate(all="ignore"):  # A trial step may make the run unstable.
             run_training(run, trainer.epochs, [monitor])
-        cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
-        member, losses = replace(trained.member, cell=cell), (*trained.losses, *run.losses)
-        trained = replace(trained, member=member, horizon=horizon, losses=losses)
-        trained = replace(trained, has_converged=bool(run.stop_reason), stopped=monitor.has_stopped)
-        return self._with_filter(trained)
+        return run
 
     def _open_loop(self, trained: TrainedCell, trainer: Trainer | None) -> SequenceObjective:
         """One step ahead from measured outputs, which makes the samples rows of a table."""

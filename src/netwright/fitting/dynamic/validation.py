@@ -1,6 +1,7 @@
 """Held-out spans of the recordings, free-run errors on them, and whether a model is stable."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -8,17 +9,16 @@ import numpy as np
 from scipy import fft
 
 from netwright.core.arrays import Doubles, Indices
-from netwright.core.models.dynamic import WARM_UP
 from netwright.core.networks.system import (
     FilteredCell,
 )
-from netwright.fitting.dynamic.kalman import free_run, states_at
+from netwright.fitting.dynamic.kalman import free_run
 from netwright.fitting.dynamic.recordings import Recordings, Span
 from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainingOptions
 
 N_FOLDS = 4
 FEW_SAMPLES = 3000  # Up to here every fold is held out in turn. Beyond, one is enough.
-_STRESS_STEPS = 512
+_RUNAWAY = 1e3  # Standard deviations of the recording.
 _FORECAST = 16  # Steps ahead at which a series is scored.
 _N_PARTS = 8
 _ALIKE = 0.95  # A correlation at which the inputs count as repeating.
@@ -69,7 +69,7 @@ class ValidationSplits:
         for number in range(N_FOLDS) if data.n_samples <= FEW_SAMPLES else [1]:
             held = Recordings(data.inputs, data.outputs, tuple(pieces[number::N_FOLDS]))
             others = [piece for at, piece in enumerate(pieces) if at % N_FOLDS != number]
-            if (held := held.after(warm_up)).spans:
+            if (held := held.after(warm_up)).n_samples >= 2:
                 folds.append(SpanFold(data.only(others), held))
         horizon = LONGEST_HORIZON
         if not data.inputs.shape[1]:  # With nothing to drive it, any forecast fades.
@@ -79,9 +79,17 @@ class ValidationSplits:
         return cls(tuple(folds), horizon, measured, period)
 
     @functools.cached_property
+    def places(self) -> list[slice]:
+        """Where each fold's samples are among the held-out ones."""
+        edges = np.cumsum([0, *(fold.held_out.n_samples for fold in self.folds)])
+        return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+    @functools.cached_property
     def parts(self) -> Indices:
         """For each held-out sample, the number of its part: half a span, or a few short ones."""
-        return np.arange(len(self.measured)) * _N_PARTS // len(self.measured)
+        each = _N_PARTS // len(self.folds) // 2 * 2
+        counts = [fold.held_out.n_samples for fold in self.folds]
+        return np.concatenate([at * each + np.arange(n) * each // n for at, n in enumerate(counts)])
 
     @property
     def quarters(self) -> Indices:
@@ -92,42 +100,25 @@ class ValidationSplits:
         return np.arange(self.parts[-1] + 1) // 2
 
     def predict(self, member: FilteredCell, fold: SpanFold) -> Doubles | None:
-        """The member's outputs at the fold's held-out samples, unless it is unstable."""
-        if not is_stable(member, fold.training):
-            return None
+        """The member's outputs at the fold's held-out samples, unless they run away."""
         held = fold.held_out
         outputs = free_run(member, held, held.segments(self.horizon))[held.samples]
-        return outputs if np.abs(outputs).max() < 1e6 else None
+        return outputs if np.abs(outputs).max() < _RUNAWAY else None
 
-    def errors(self, predictions: Doubles) -> Doubles:
-        """The logarithm of each part's mean squared error.
+    def squares(self, predictions: Doubles) -> Doubles:
+        """Each output's mean squared error."""
+        is_known = np.isfinite(self.measured)
+        squares = np.where(is_known, predictions - self.measured, 0) ** 2
+        return squares.sum(axis=0) / np.maximum(is_known.sum(axis=0), 1)
+
+    def errors(self, predictions: Doubles, place: slice = np.s_[:]) -> Doubles:
+        """The logarithm of the mean squared error in each part of these held-out samples.
 
         Designs are ranked by the mean of these. In a plain mean, the one span that lies beyond
         all the others would decide, though the final model will have trained on it.
         """
-        is_known = np.isfinite(self.measured)
-        squares = (np.where(is_known, predictions - self.measured, 0) ** 2).sum(axis=1)
-        counts = np.maximum(np.bincount(self.parts, is_known.sum(axis=1)), 1)
-        return np.log(np.bincount(self.parts, squares) / counts + _EXACT)
-
-
-def is_stable(member: FilteredCell, data: Recordings) -> bool:
-    """Whether the outputs stay in bounds on the inputs, on them reversed and held at extremes."""
-    sample = data.thinned(16 * _STRESS_STEPS)
-    inputs = data.inputs[np.resize(sample.samples, max(sample.n_samples, _STRESS_STEPS))]
-    held = np.repeat([inputs.min(axis=0), inputs.max(axis=0)], _STRESS_STEPS, axis=0)
-    inputs, first = np.concatenate([inputs, 1.2 * inputs[_STRESS_STEPS::-1], held]), sample.spans[0]
-    state = states_at(member, data, np.array([first.first + min(WARM_UP, first.length - 1)]))
-    outputs = member.run(inputs, state[0])
-    size = np.abs(data.bridged[sample.samples]).max() + 1
-    # An integrator may run off for good, but not much faster than it was ever seen to move.
-    moves = np.abs(np.diff(data.bridged[first.first : first.end], axis=0))
-    allowance = np.nanmax(moves, initial=0) * len(inputs) if _integrates(member) else 0.0
-    return bool(np.abs(outputs).max() < 30 * (size + allowance))
-
-
-def _integrates(member: FilteredCell) -> bool:
-    cell = member.cell
-    return cell.param_index is not None and bool(
-        (cell.param_index[-cell.stages[-1].n_weights :] < 0).all()
-    )
+        measured, parts = self.measured[place], self.parts[place]
+        is_known, parts = np.isfinite(measured), parts - parts[0]
+        squares = (np.where(is_known, predictions - measured, 0) ** 2).sum(axis=1)
+        counts = np.maximum(np.bincount(parts, is_known.sum(axis=1)), 1)
+        return np.log(np.bincount(parts, squares) / counts + _EXACT)
