@@ -1,6 +1,7 @@
 """The choices that make a dynamic model, before any weight is known."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,14 @@ from netwright.core.networks.layers import Activation, Layer
 
 Lags = tuple[tuple[int, ...], ...]  # For each column.
 TANH = Activation("tanh")
+
+
+class NoiseModel(NamedTuple):
+    """How a disturbance follows from past surprises. See `innovations`."""
+
+    order: int  # Of its own dynamics.
+    drifts: bool = False  # Whether it is a random walk.
+    at_output: bool = False  # Otherwise it enters the plant's equation.
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,8 @@ class Design:
     reads: str = "all"
     strength: float = 30.0
     unit: Layer = TANH
+    noise: NoiseModel | None = None  # With one, it is trained on errors one step ahead.
+    idle_inputs: tuple[int, ...] = ()  # Those that are not read.
     # The rest stand in for what `order` and `dead_times` would give.
     given_output_lags: Lags | None = None
     given_input_lags: Lags | None = None
@@ -46,7 +57,8 @@ class Design:
     def input_lags(self) -> Lags:
         count = self.n_taps or self.order + 1
         usual = tuple(tuple(range(dead, dead + count)) for dead in self.dead_times)
-        return self.given_input_lags or usual
+        lags = enumerate(self.given_input_lags or usual)
+        return tuple(() if column in self.idle_inputs else each for column, each in lags)
 
     def states(self, n_outputs: int) -> int:
         return self.n_states or self.order * n_outputs

@@ -1,6 +1,7 @@
 """Tuning a cell's Kalman filter on recordings, and running the cell from the states it finds."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from netwright.fitting.dynamic.recordings import Recordings
 
 _NOISE_RATIOS = 10.0 ** np.arange(-6, 6, 2)  # Process noise over measurement noise.
 _FEW_RATIOS = (1e-4, 1e-2, 1.0, 1e3)
+_QUICK_EFFORT, _MAX_EFFORT = 3, 8  # Windows on which a ratio is rated.
+_MAX_STATE = 1e6
 _FEW_STATES = 12  # With more, each step of the filter is dear, and it is fitted on fewer.
 _LEAST_NOISE = 1e-12  # Any less, and covariances would lose all of their digits.
 
@@ -80,18 +83,40 @@ def _best_filter(
     return min(choices, key=rating)
 
 
-def _with_prior(member: FilteredCell, states: Doubles, design: Design) -> FilteredCell:
+def _followed(member: FilteredCell, data: Recordings, effort: int) -> tuple[Doubles, Doubles]:
+    """The states that the filter finds on some samples, and the variances of its errors."""
+    states, errors = [], []
+    for _, first, end in data.thinned(96 * (1 + effort), 2 + effort // 2).spans:
+        settled = np.arange(min(WARM_UP, (end - first) // 4), end - first)
+        filtered = member.filter(data.inputs[first:end], data.outputs[first:end], wanted=settled)
+        states.append(filtered.states)
+        errors.append((filtered.predicted - data.outputs[first:end])[settled])
+    squares = np.concatenate(errors) ** 2
+    counts = np.maximum(np.isfinite(squares).sum(axis=0), 1)
+    return np.concatenate(states), np.nansum(squares, axis=0) / counts
+
+
+def _with_prior(
+    member: FilteredCell, states: Doubles, rest: Doubles, wandering: Sequence[int]
+) -> FilteredCell:
     """A prior wider than the states seen, so that a recording's first samples outweigh it."""
-    rest = np.zeros(states.shape[1]) if design.is_classical else states.mean(axis=0)
     covariance = (states - rest).T @ (states - rest) / len(states)
     signals = np.array([signal for signal, _ in member.cell.state])
     # Signals that moved together in training need not, but each one's own past stays smooth.
     covariance *= 2 + 2 * (signals[:, None] == signals)
     covariance += 1e-6 * np.diag(covariance.diagonal())
-    if design.increments:  # A sum can be anywhere.
-        sums = np.isin(signals, member.cell.outputs)
+    if wandering:  # A sum can be anywhere.
+        sums = np.isin(signals, wandering)
         covariance = np.where(sums[:, None] | sums, np.diag(100.0 * sums), covariance)
     return replace(member, rest=rest, rest_covariance=covariance)
+
+
+@np.errstate(all="ignore")
+def with_prior(member: FilteredCell, data: Recordings, wandering: Sequence[int]) -> FilteredCell:
+    """The member with the prior of its states, in which these signals may have any level."""
+    states, _ = _followed(member, data, _MAX_EFFORT)
+    is_bounded = np.abs(states).max(initial=0) < _MAX_STATE
+    return _with_prior(member, states, states.mean(axis=0), wandering) if is_bounded else member
 
 
 @np.errstate(all="ignore")  # An unstable member overflows, and is turned away later.
@@ -102,19 +127,13 @@ def fit_filter(
 
     `quickly` looks at fewer samples and ratios, which is good enough to compare designs by.
     """
-    states, errors = [], []
-    effort = min(max(round(8 * (_FEW_STATES / (len(member.cell.tracked) + 1)) ** 2), 1), 8)
-    effort = min(effort, 3) if quickly else effort
-    for _, first, end in data.thinned(96 * (1 + effort), 2 + effort // 2).spans:
-        settled = np.arange(min(WARM_UP, (end - first) // 4), end - first)
-        filtered = member.filter(data.inputs[first:end], data.outputs[first:end], wanted=settled)
-        states.append(filtered.states)
-        errors.append((filtered.predicted - data.outputs[first:end])[settled])
-    all_states, squares = np.concatenate(states), np.concatenate(errors) ** 2
-    variances = np.nansum(squares, axis=0) / np.maximum(np.isfinite(squares).sum(axis=0), 1)
-    if not (np.isfinite(variances).all() and np.abs(all_states).max(initial=0) < 1e6):
+    effort = round(_MAX_EFFORT * (_FEW_STATES / (len(member.cell.tracked) + 1)) ** 2)
+    effort = min(max(effort, 1), _QUICK_EFFORT if quickly else _MAX_EFFORT)
+    states, variances = _followed(member, data, effort)
+    if not (np.isfinite(variances).all() and np.abs(states).max(initial=0) < _MAX_STATE):
         return member
-    member = _with_prior(member, all_states, design)
+    rest = np.zeros(states.shape[1]) if design.is_classical else states.mean(axis=0)
+    member = _with_prior(member, states, rest, member.cell.outputs if design.increments else ())
     ratios = _FEW_RATIOS if quickly else _NOISE_RATIOS
     choices = [_with_noise_ratio(member, ratio, variances) for ratio in ratios]
     return _best_filter(choices, data, WARM_UP + member.cell.depth, effort)

@@ -79,21 +79,39 @@ def _add_nonlinear_path(
     return builder.add([*below, *links], matrix, strengths=strengths)
 
 
-def narx(design: Design, data: Recordings, rng: np.random.Generator) -> UntrainedCell:
-    builder, n_outputs = Builder(data.inputs.shape[1]), data.outputs.shape[1]
+def measured_links(design: Design, n_outputs: int) -> list[Link]:
+    """What a NARX reads, with the outputs numbered after the inputs, and listed before them."""
     all_lags = (*design.input_lags, *design.output_lags(n_outputs))
-    measured = [Link(signal, delay) for signal, lags in enumerate(all_lags) for delay in lags]
+    return [Link(signal, delay) for signal, lags in enumerate(all_lags) for delay in lags][::-1]
+
+
+def slopes_of(linear: Cell) -> Doubles:
+    """A linear NARX as a row for each of its measured links, and one of biases."""
+    whitening, weights = (each.matrices()[0] for each in linear.networks())
+    return np.vstack([whitening[:-1] @ weights[:-1], weights[-1]])
+
+
+def narx(
+    design: Design, data: Recordings, rng: np.random.Generator, slopes: Doubles | None = None
+) -> UntrainedCell:
+    """Its linear path starts from least squares, or from `slopes` as `slopes_of` gives them."""
+    builder, n_outputs = Builder(data.inputs.shape[1]), data.outputs.shape[1]
+    measured = measured_links(design, n_outputs)
     n_fed_back = sum(map(len, design.output_lags(n_outputs)))
-    measured.reverse()
     table, targets = _lag_table(data, measured)
     whitening = _whitening(table, 1e-3)
     if design.reads == "state" and n_fed_back:  # Its first axes must hold nothing of the inputs.
         whitening = block_diag(*(_whitening(part, 1e-3) for part in np.hsplit(table, [n_fed_back])))
     elif n_fed_back:  # Turned so that only its first axes hold anything of the outputs.
         whitening = whitening @ np.linalg.qr(whitening[:n_fed_back].T, mode="complete")[0]
-    linear = np.linalg.lstsq(np.c_[table @ whitening, np.ones(len(table))], targets, rcond=1e-9)[0]
+    if slopes is None:
+        white_table = np.c_[table @ whitening, np.ones(len(table))]
+        linear = np.linalg.lstsq(white_table, targets, rcond=1e-9)[0]
+    else:
+        linear = np.vstack([np.linalg.solve(whitening, slopes[:-1]), slopes[-1]])
     # The shortest list of delays sets how often the network can read all of the inputs.
-    taps = [list(map(Link, builder.inputs, lags)) for lags in zip(*design.input_lags, strict=False)]
+    by_input = [lagged([column], *lags) for column, lags in enumerate(design.input_lags) if lags]
+    taps = list(zip(*by_input, strict=False))
     n_copies = len(taps) if design.reads == "inputs" else 1
     sources = [
         *builder.inputs,
@@ -114,9 +132,8 @@ def _observer_form(design: Design, linear: FilteredCell) -> tuple[Doubles, Doubl
     """
     cell, n_outputs = linear.cell, len(linear.measurement_noise)
     n_inputs, order = cell.n_inputs, design.order
-    *_, last = cell.networks()
-    whitening, weights = cell.networks()[0].matrices()[0][:-1], last.matrices()[0]
-    slopes = dict(zip(cell.stages[0].links, whitening @ weights[:-1], strict=True))
+    *rows, biases = slopes_of(cell)
+    slopes = dict(zip(cell.stages[0].links, rows, strict=True))
     signals, dead_times = (*range(n_inputs), *cell.outputs), (*design.dead_times, *[0] * n_outputs)
     n_states = order * n_outputs
     terms = np.zeros((order + 1, len(signals), n_outputs))
@@ -127,7 +144,7 @@ def _observer_form(design: Design, linear: FilteredCell) -> tuple[Doubles, Doubl
             for ahead in range(lag):
                 entry = cell.state.index(Link(signal, dead + lag - ahead))
                 from_state[entry, ahead] = terms[lag, number]
-    to_output = np.vstack([np.eye(n_states, n_outputs), terms[0, :n_inputs], weights[-1]])
+    to_output = np.vstack([np.eye(n_states, n_outputs), terms[0, :n_inputs], biases])
     passed_on = terms[1:].swapaxes(0, 1).reshape(len(signals), n_states)
     to_state = to_output @ passed_on[n_inputs:]
     to_state[:n_states] += np.eye(n_states, k=-n_outputs)

@@ -157,6 +157,14 @@ class SequenceObjective:
         blocks = self._blocks(self._all, self._block_size)
         return sum(self._sweep(self._frame, self._course, b) for b in blocks) / self.n_scored
 
+    def errors(self, parameters: Floats) -> Doubles:
+        """Each scored sample's output less its target, and NaN for the others."""
+        self._set(parameters)
+        outputs = np.full(self._course.targets.shape, np.nan, self.dtype)
+        for block in self._blocks(self._all, self._block_size):
+            self._sweep(self._frame, self._course._replace(outputs=outputs), block)
+        return np.asarray(outputs - self._course.targets, np.float64)
+
     def _sums(self, parameters: Floats, numbers: Indices) -> tuple[float, Floats]:
         """½Σe² over the listed segments, and its gradient by the cell's parameters."""
         self._set(parameters)

@@ -88,6 +88,15 @@ class Recordings:
         spans = (s._replace(first=max(s.first, s.origin + count)) for s in self.spans)
         return replace(self, spans=tuple(span for span in spans if span.length > 0))
 
+    def between_gaps(self, longest: int) -> Self:
+        """Without the stretches of more than so many samples in which nothing was measured."""
+        spans = []
+        for origin, first, end in self.spans:
+            known = first + np.flatnonzero(np.isfinite(self.outputs[first:end]).any(axis=1))
+            runs = np.split(known, np.flatnonzero(np.diff(known) > longest + 1) + 1)
+            spans += [Span(origin, int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+        return replace(self, spans=tuple(spans))
+
     def pieces(self, longest: int) -> list[Span]:
         return [piece for span in self.spans for piece in span.cut(-(-span.length // longest))]
 

@@ -15,7 +15,7 @@ from netwright.fitting.dynamic.training import MOST_FOR_LM
 
 _ORDERS = (1, 2, 3, 4, 6, 8, 10)
 _SERIES_ORDERS = (13, 16, 25, 32)  # Seasons of months or hours.
-_UNITS = (TANH, Activation("silu"))
+UNITS = (TANH, Activation("silu"))
 _SAMPLES_PER_WEIGHT = 40
 _PLENTY = 4000  # Independent samples.
 _CLEARLY, _WORTH_A_ROUND = 0.8, 0.95  # Of a squared error.
@@ -43,7 +43,7 @@ def _affordable(orders: Sequence[int], data: Recordings) -> list[int]:
     return [order for order in orders if order <= max(min(most, 80 // n_signals), 1)]
 
 
-def dead_times(data: Recordings) -> tuple[int, ...]:
+def dead_times(data: Recordings, least: Sequence[int] | None = None) -> tuple[int, ...]:
     """For each input, the delay from which a few of its samples best predict the outputs.
 
     Its square is offered too, so that an input which acts alike in both directions is seen.
@@ -53,7 +53,8 @@ def dead_times(data: Recordings) -> tuple[int, ...]:
         data.thinned(4000).after(longest + _DEAD_TIME_ORDER + _DEAD_TIME_TAPS).samples[:, None]
     )
     past = data.bridged[samples - np.arange(1, _DEAD_TIME_ORDER + 1)].reshape(len(samples), -1)
-    targets, found = data.bridged[samples[:, 0]], [0] * data.inputs.shape[1]
+    targets, found = data.bridged[samples[:, 0]], list(least or [0] * data.inputs.shape[1])
+    earliest = tuple(found)
 
     def taps(column: int, dead: int) -> np.ndarray:
         values = data.inputs[samples - dead - np.arange(_DEAD_TIME_TAPS), column]
@@ -64,14 +65,14 @@ def dead_times(data: Recordings) -> tuple[int, ...]:
         others = [taps(at, dead) for at, dead in enumerate(found) if at != column]
         known = np.linalg.qr(np.hstack([past, np.ones(samples.shape), *others]))[0]
         rest, costs = targets - known @ (known.T @ targets), []
-        for dead in range(longest + 1):
+        for dead in range(earliest[column], max(longest, earliest[column]) + 1):
             table = taps(column, dead)
             table -= known @ (known.T @ table)
             slopes = np.linalg.lstsq(table.T @ table, table.T @ rest, rcond=1e-12)[0]
             squares = np.mean((rest - table @ slopes) ** 2, axis=0) + 1e-14
             costs.append(len(samples) * np.log(squares).sum())
         best = int(np.argmin(costs))
-        found[column] = best if costs[best] < costs[0] - _EVIDENCE else 0
+        found[column] = earliest[column] + (best if costs[best] < costs[0] - _EVIDENCE else 0)
     return tuple(found)
 
 
@@ -179,7 +180,7 @@ def _neighbours(space: SearchSpace, design: Design) -> list[Design]:
     later = replace(design, dead_times=tuple(each + 1 for each in dead))
     timings = [(0,) * len(dead), tuple(max(each - 1, 0) for each in dead)]
     strengths = [s for s in (design.strength / 6, design.strength * 6) if 0.5 < s < 2000]
-    choices = space.varied(design, strength=strengths, unit=_UNITS, dead_times=timings)
+    choices = space.varied(design, strength=strengths, unit=UNITS, dead_times=timings)
     choices += space.varied(design, reads=["all", "state", "inputs"] if dead else [])
     if design.kind == "narx" and dead and "n_taps" not in space.fixed:
         choices += space.varied(design, n_taps=[n_taps + 1, n_taps - 1 or 1])

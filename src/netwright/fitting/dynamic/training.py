@@ -31,10 +31,6 @@ _MOST_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
 _MAX_TUNED_HORIZON = 128  # Later stages change a cell too little to need another filter.
 _ASKED, _NOT_FINITE = _STOPS = "a callback asked", "the loss is not finite"
-import os
-
-TOL = float(os.environ.get("TOL", 0.05))
-_MAX_LOG_GROWTH = 4.0  # Over a whole recording.
 
 
 class SearchProgress:
@@ -75,6 +71,30 @@ class _StageMonitor(Monitor):
             run.stop_reason = _ASKED
         elif run.losses and not math.isfinite(run.losses[-1]):
             run.stop_reason = _NOT_FINITE
+
+
+def lowered(
+    objective: SequenceObjective,
+    n_steps: int,
+    rng: np.random.Generator,
+    progress: SearchProgress | None,
+    trainer: Trainer | None = None,
+) -> Run | None:
+    """The trainer's finished run, or `n_steps` of our own. None if the start is not finite."""
+    if not np.isfinite(value := objective.value(objective.parameters)):
+        return None
+    if trainer:
+        run = trainer.start(objective, objective.parameters, rng)
+    else:
+        # A smaller fall in the loss would add less than a fortieth to the log-likelihood.
+        tolerance = min(max(0.05 / objective.n_scored, 1e-5), 1e-3)
+        damping = min(max(value, 1e-12), 1.0)
+        trainer = LevenbergMarquardt(epochs=n_steps, damping=damping, tolerance=tolerance)
+        run = objective.marquardt(trainer, rng)
+    monitor = _StageMonitor(progress, events.Inside(trainer, objective, run))
+    with np.errstate(all="ignore"):  # A trial step may make the run unstable.
+        run_training(run, trainer.epochs, [monitor])
+    return run
 
 
 @dataclass(frozen=True)
@@ -258,7 +278,7 @@ class HorizonCurriculum:
             objective = self._open_loop(replace(trained, strengths=strengths), trainer)
         else:
             objective = self._free_run(replace(trained, strengths=strengths), horizon, trainer)
-        if not (run := self.trained_run(objective, n_steps, trainer)):
+        if not (run := lowered(objective, n_steps, self._rng, self._progress, trainer)):
             return replace(trained, stopped=True)
         cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
         is_new = trained.horizon < horizon <= _MAX_TUNED_HORIZON or not trained.losses
@@ -271,25 +291,6 @@ class HorizonCurriculum:
             stopped=run.stop_reason in _STOPS,
         )
         return self._with_filter(trained) if is_new else trained
-
-    def trained_run(
-        self, objective: SequenceObjective, n_steps: int, trainer: Trainer | None = None
-    ) -> Run | None:
-        """Lower the objective, unless it is not finite to begin with."""
-        if not np.isfinite(value := objective.value(objective.parameters)):
-            return None
-        if trainer:
-            run = trainer.start(objective, objective.parameters, self._rng)
-        else:
-            # A smaller fall in the loss would add less than a fortieth to the log-likelihood.
-            tolerance = min(max(TOL / objective.n_scored, 1e-5), 1e-2)
-            damping = min(max(value, 1e-12), 1.0)
-            trainer = LevenbergMarquardt(epochs=n_steps, damping=damping, tolerance=tolerance)
-            run = objective.marquardt(trainer, self._rng)
-        monitor = _StageMonitor(self._progress, events.Inside(trainer, objective, run))
-        with np.errstate(all="ignore"):  # A trial step may make the run unstable.
-            run_training(run, trainer.epochs, [monitor])
-        return run
 
     def _open_loop(self, trained: TrainedCell, trainer: Trainer | None) -> SequenceObjective:
         """One step ahead from measured outputs, which makes the samples rows of a table."""

@@ -1,0 +1,251 @@
+"""The search for a plant that was recorded under feedback.
+
+Designs are ranked by Schwarz's criterion on their errors one step ahead. Their free runs would
+favour the inverse of the controller, which explains the recording better than the plant does.
+"""
+
+import functools
+import itertools
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from netwright.core.arrays import Doubles
+from netwright.core.cluster import run_anywhere
+from netwright.core.networks.cell import Cell
+from netwright.fitting.dynamic import linear_path, search
+from netwright.fitting.dynamic.design import Design, NoiseModel
+from netwright.fitting.dynamic.feedback import Feedback
+from netwright.fitting.dynamic.innovations import (
+    NoisyPlant,
+    linear_start,
+    network_start,
+    prefiltered,
+)
+from netwright.fitting.dynamic.recordings import Recordings
+from netwright.fitting.dynamic.search import SearchSpace
+from netwright.fitting.dynamic.stability import is_stable, path_radius
+from netwright.fitting.dynamic.training import SearchProgress, TrainedCell, lowered
+
+_NOISE_MODELS = (
+    NoiseModel(order=0),
+    NoiseModel(order=1),
+    NoiseModel(order=1, drifts=True),
+    NoiseModel(order=2),
+    NoiseModel(order=1, at_output=True),
+    NoiseModel(order=1, drifts=True, at_output=True),
+)
+_MAX_ORDER, _MAX_ROUNDS, _MAX_SAMPLES = 6, 8, 8000
+_LINEAR_STEPS, _NETWORK_STEPS = 30, 60
+_WIDTHS = (2, 4, 8)
+_MAX_GAP = 10  # A predictor starts afresh after a longer one.
+_RIVAL = 4.0  # A design whose criterion is within this of the best might as well be the truth.
+_EXACT = 1e-16  # Smaller squared errors are rounding.
+import os
+_DRIFT_BONUS = float(os.environ.get("DB", 0))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedPlant:
+    plant: NoisyPlant
+    covariance: Doubles  # Of its surprises.
+    criterion: float
+    losses: tuple[float, ...]
+
+    @property
+    def design(self) -> Design:
+        return self.plant.design
+
+    def trained(self, data: Recordings) -> TrainedCell:
+        member = self.plant.filtered(data, self.covariance)
+        return TrainedCell(self.design, member, self.plant.strengths, losses=self.losses)
+
+
+def step_responses(cell: Cell, n_steps: int) -> Doubles:
+    """What a step of one standard deviation adds to the outputs: inputs by steps by outputs."""
+    levels, rest = np.eye(cell.n_inputs + 1, cell.n_inputs), np.zeros(len(cell.state))
+    runs = np.array([cell.loop.run(np.tile(level, (n_steps, 1)), rest) for level in levels])
+    return np.asarray(runs[:-1] - runs[-1])
+
+
+class PlantSearch:
+    """Every design that has been tried on one recording."""
+
+    def __init__(
+        self,
+        data: Recordings,
+        space: SearchSpace,
+        feedback: Feedback,
+        seed: int,
+        n_jobs: int | None,
+        progress: SearchProgress | None,
+    ) -> None:
+        self._seed, self._n_jobs, self._progress = seed, n_jobs, progress
+        self._space, self._fits = space, dict[Design, FittedPlant]()
+        columns = range(data.inputs.shape[1])
+        # A sampled controller acts on what it has just measured, so the plant cannot answer at once.
+        self._least_dead = tuple(int(column in feedback.controlled) for column in columns)
+        self._first = self._first_designs(data, feedback)
+        longest = max(span.length for span in data.spans)
+        self._max_order = max(min(_MAX_ORDER, longest // 20), 1)
+        reach = max(max(link.delay for link in self._links(each)) for each in self._first)
+        self._margin = reach + self._max_order + 1
+        self._sample = self.usable(data).thinned(_MAX_SAMPLES)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_fits": {}}  # A task on a cluster needs none of them.
+
+    def _links(self, design: Design) -> list:
+        return linear_path.measured_links(design, len(design.given_output_lags or [0]))
+
+    def usable(self, data: Recordings) -> Recordings:
+        """The samples that all designs can be scored on."""
+        return data.after(self._margin).between_gaps(_MAX_GAP)
+
+    def _first_designs(self, data: Recordings, feedback: Feedback) -> list[Design]:
+        space, least = self._space, self._least_dead
+        design = replace(space.design, kind="narx", hidden=(), n_states=None, reads="all")
+        design = replace(design, idle_inputs=feedback.set_points, noise=NoiseModel(order=1))
+        timings = [tuple(map(max, least, design.dead_times))]
+        if "dead_times" not in space.fixed:
+            # Differences, smoothed again, leave out most of a slow load and of a sensor's noise.
+            sharpen, smooth = np.array([1, -0.95]), np.array([1, -0.7])
+            inputs, outputs = (prefiltered(x, sharpen, smooth) for x in (data.inputs, data.bridged))
+            for each in data, Recordings(inputs, outputs, data.spans):
+                timings.append(search.dead_times(each, least))
+        return [
+            replace(each, n_taps=each.order + (0 if all(least) else 1))
+            for dead in dict.fromkeys(timings)
+            for each in space.varied(replace(design, dead_times=dead), order=[1, 3])
+        ]
+
+    def further(self, plant: NoisyPlant, data: Recordings, n_steps: int) -> FittedPlant:
+        """The plant after training on these usable spans."""
+        objective, rng = plant.objective(data), np.random.default_rng(0)
+        n_outputs, run = len(plant.scales), lowered(objective, n_steps, rng, self._progress)
+        if run is None:
+            return FittedPlant(plant, np.eye(n_outputs), np.inf, ())
+        plant, errors = plant.with_parameters(run.parameters), objective.errors(run.parameters)
+        is_known = np.isfinite(errors)
+        errors, counts = np.where(is_known, errors, 0), np.maximum(is_known.sum(axis=0), 1)
+        covariance = errors.T @ errors / np.sqrt(np.outer(counts, counts))
+        count, n_parameters = counts.mean(), len(objective.cell.parameters)
+        n_starts = plant.disturbance.gains[..., 0].size + plant.noise.at_output * plant.design.order
+        criterion = count * np.log(covariance.diagonal() + _EXACT).sum()
+        criterion += np.log(count) * n_parameters + n_starts * objective.n_segments
+        criterion -= plant.noise.drifts * (np.log(count) + _DRIFT_BONUS)
+        if not (np.isfinite(criterion) and plant.disturbance.radius <= 1):
+            criterion = np.inf
+        return FittedPlant(plant, covariance, float(criterion), tuple(run.losses))
+
+    def _rng(self, design: Design) -> np.random.Generator:
+        key = repr((design.hidden, design.reads, design.order))
+        return np.random.default_rng([self._seed, zlib.crc32(key.encode())])
+
+    def _linear(self, design: Design) -> FittedPlant:
+        start = linear_start(design, self._sample, self._rng(design))
+        return self.further(start, self._sample, _LINEAR_STEPS)
+
+    def _network(self, design: Design, linear: FittedPlant) -> FittedPlant:
+        """Around a stable linear plant it must be stable too, if need be with that path held."""
+        data, start = self._sample, network_start(design, linear.plant, self._sample, self._rng(design))
+        # While the error is still large, the full penalty would silence the hidden units for good.
+        for holds_path in False, True:
+            if holds_path:
+                cell, is_free = linear_path.with_path_held(start.cell, replace(design, increments=False), 1.0)
+                start = replace(start, cell=cell, strengths=start.strengths[is_free])
+            early = self.further(replace(start, strengths=0.02 * start.strengths), data, 15).plant
+            fitted = self.further(replace(early, strengths=start.strengths), data, _NETWORK_STEPS)
+            is_rival = fitted.criterion < linear.criterion or "hidden" in self._space.fixed
+            if not is_rival or is_unstable(linear) or is_stable(fitted.plant.alone, design, data):
+                return fitted
+        return replace(fitted, criterion=np.inf)
+
+    def _best(self, designs: Iterable[Design], linear: FittedPlant | None = None) -> FittedPlant:
+        designs = list(dict.fromkeys(designs))
+        new = [design for design in designs if design not in self._fits]
+        fit = functools.partial(self._network, linear=linear) if linear else self._linear
+        tasks = [functools.partial(fit, design) for design in new]
+        self._fits |= zip(new, run_anywhere(tasks, self._n_jobs), strict=True)
+        return min((self._fits[design] for design in designs), key=lambda each: each.criterion)
+
+    def _neighbours(self, design: Design) -> list[Design]:
+        space, order, n_taps = self._space, design.order, design.n_taps or 1
+        choices = space.varied(design, noise=_NOISE_MODELS)
+        if "order" not in space.fixed:
+            for by, more_taps in itertools.product((-1, 1), (0, 1)):
+                choices.append(replace(design, order=order + by, n_taps=n_taps + by * more_taps))
+        if "increments" not in space.fixed:  # A sum stands for one of the poles.
+            by = 0 if "order" in space.fixed else 1 if design.increments else -1
+            choices.append(replace(design, increments=not design.increments, order=order + by))
+        if "n_taps" not in space.fixed:
+            choices += space.varied(design, n_taps=[n_taps - 1, n_taps + 1])
+        if "dead_times" not in space.fixed:
+            for column, by in itertools.product(range(len(design.dead_times)), (-1, 1)):
+                dead = tuple(d + by * (at == column) for at, d in enumerate(design.dead_times))
+                choices += [replace(design, dead_times=dead, n_taps=n) for n in (n_taps, n_taps - by)]
+        return [design, *filter(self._is_allowed, choices)]
+
+    def _is_allowed(self, design: Design) -> bool:
+        is_late = all(np.greater_equal(design.dead_times, self._least_dead))
+        is_sized = 1 - design.increments <= design.order <= self._max_order
+        if not (is_late and (is_sized or "order" in self._space.fixed) and design.n_taps):
+            return False
+        return max(link.delay for link in self._links(design)) < self._margin
+
+    def best_linear(self) -> FittedPlant:
+        """From a few starts, one change at a time for as long as that helps."""
+        best = self._best(self._first)
+        for _ in range(_MAX_ROUNDS):
+            earlier, best = best, self._best(self._neighbours(best.design))
+            if best is earlier:
+                break
+        return best
+
+    def best_network(self, linear: FittedPlant) -> FittedPlant:
+        """The linear plant with hidden units, which grow in number while that helps."""
+        space = self._space
+        widths = [space.design.hidden] if "hidden" in space.fixed else [(w,) for w in _WIDTHS]
+        design = replace(linear.design, hidden=widths[0], strength=space.design.strength)
+        reads = ["state", "inputs"] if design.order else ["inputs"]
+        best = self._best(space.varied(design, reads=reads), linear)
+        for hidden in widths[1:]:
+            if best.criterion > linear.criterion:
+                break
+            wider = replace(best.design, hidden=hidden)
+            designs = space.varied(wider, unit=search.UNITS, reads=["all"])
+            earlier, best = best, self._best([best.design, *designs], linear)
+            if best is earlier:
+                break
+        return best
+
+    def doubt(self, linear: FittedPlant, columns: Sequence[int]) -> float:
+        """How far the response to a step of those inputs may be off, as a share of its size.
+
+        It is the larger of two standard errors, and the distance to a design that fits as well.
+        """
+        plant, objective = linear.plant, linear.plant.objective(self._sample)
+        n_steps = self._margin + (5 if is_unstable(linear) else 15)
+
+        def responses(each: NoisyPlant) -> Doubles:
+            return step_responses(each.alone, n_steps)[list(columns)].ravel()
+
+        own, n_own, nudge = responses(plant), len(plant.strengths), 1e-6
+        run = lowered(objective, _LINEAR_STEPS, np.random.default_rng(0), None)
+        assert run is not None
+        value, _, lower = objective.gauss_newton(run.parameters)
+        matrix = np.tril(lower) + np.tril(lower, -1).T
+        matrix += np.diag(1e-12 * matrix.diagonal() + 1e-30)
+        covariance = 2 * value / objective.n_scored * np.linalg.inv(matrix)[:n_own, :n_own]
+        points = objective.parameters + nudge * np.eye(n_own, objective.size)
+        slopes = np.array([responses(plant.with_parameters(x)) - own for x in points]) / nudge
+        errors = [2 * np.sqrt(np.abs(np.sum(slopes * (covariance @ slopes), axis=0)))]
+        rivals = (f for f in self._fits.values() if f.criterion < linear.criterion + _RIVAL)
+        errors += [np.abs(responses(f.plant) - own) for f in rivals if not f.design.hidden]
+        return float(np.max(errors) / (np.abs(own).max() + 1e-30))
+
+
+def is_unstable(linear: FittedPlant) -> bool:
+    return path_radius(linear.plant.cell) > 1
