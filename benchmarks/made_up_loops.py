@@ -1,6 +1,6 @@
 """Linear plants under control, with disturbances, and their true step responses."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from made_up_plants import Array, Rng, smooth
@@ -65,7 +65,7 @@ def record(
     return u[back:], y[back:], wanted
 
 
-def step_error(model, loop: Loop, size: float = 0.5) -> float:
+def step_error(model: Any, loop: Loop, size: float = 0.5) -> float:
     """The largest miss of a step response from rest, over the true one's largest size."""
     u = np.append(np.zeros(30), np.full(loop.n_steps + 1, size))
     truth = lfilter(loop.b, loop.a, u)

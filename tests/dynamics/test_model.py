@@ -137,6 +137,7 @@ def test_a_span_has_no_say_in_the_design_that_predicts_it():
     before = selection.select(["narx"], most=1, prefers_linear=True)
 
     # Let the loser seem perfect on the first quarter: so much so that it wins overall.
+    selection.check(selection.ranking())
     loser = next(each for each in selection.ranking() if each.design != before.chosen[0].design)
     loser.errors[splits.quarters == 0] = -100
     after = selection.select(["narx"], most=1, prefers_linear=True)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, DivergenceError, NetwrightError
 from netwright.core.metrics import r2
+from netwright.core.models.bands import ErrorGrowth
 from netwright.core.models.model import Model, read_score, read_texts, require_agreement
 from netwright.core.models.report import Description, History, Validation
 from netwright.core.models.storage import Json, TensorStore
@@ -73,6 +74,12 @@ class IdentificationReport:
     validation_rmse: Doubles | None = None  # For each output, in its units.
     linear_rmse: Doubles | None = None
     notes: tuple[str, ...] = ()
+    under_feedback: bool = False  # Whether it was trained on prediction errors, for that reason.
+    steps_ahead: int | None = None  # At which an unstable plant is scored, in place of a free run.
+
+    @property
+    def is_unstable(self) -> bool:
+        return self.steps_ahead is not None
 
     def to_json(self, tensors: TensorStore) -> Json:
         return {
@@ -84,12 +91,17 @@ class IdentificationReport:
             "linear_score": self.validation.linear_score,
             "linear_rmse": _put_optional(self.linear_rmse, tensors),
             "notes": self.notes,
+            "under_feedback": self.under_feedback,
+            "steps_ahead": self.steps_ahead,
         }
 
     @classmethod
     def from_json(cls, header: Json, n_outputs: int, tensors: TensorStore) -> Self:
         method, first_design = read_texts([header["validation_method"], header["designs"][0]])
         scores = read_score(header["validation_score"]), read_score(header["linear_score"])
+        steps_ahead = header["steps_ahead"]
+        is_count = isinstance(steps_ahead, int) and steps_ahead > 0
+        require_agreement(steps_ahead is None or is_count, "records")
         return cls(
             description=Description((first_design, *read_texts(header["designs"][1:]))),
             history={name: tensors.get(at, finite=False) for name, at in header["history"].items()},
@@ -97,6 +109,8 @@ class IdentificationReport:
             validation_rmse=_get_optional(header["validation_rmse"], (n_outputs,), tensors),
             linear_rmse=_get_optional(header["linear_rmse"], (n_outputs,), tensors),
             notes=read_texts(header["notes"]),
+            under_feedback=bool(header["under_feedback"]),
+            steps_ahead=steps_ahead,
         )
 
 
@@ -122,6 +136,7 @@ class DynamicModel(Model):
     time_name: str | None = None  # The column of times in the file that it was fitted on.
     cell_units: Mapping[str, str] = field(default_factory=dict)  # As in that file's 12 V.
     input_range: Doubles | None = None  # Each input's least and largest value, as two rows.
+    error_growth: ErrorGrowth | None = None  # As measured on held-out samples.
 
     @property
     def kind(self) -> str:
@@ -187,10 +202,11 @@ class DynamicModel(Model):
 
     def _shaped(self, outputs: Doubles) -> Any:
         if not np.isfinite(outputs).all():
-            raise DivergenceError(
-                f"The run became unstable by sample {np.argwhere(~np.isfinite(outputs))[0, 0]}. "
-                "The inputs are probably far outside those that the model was fitted on."
-            )
+            cause = "The inputs are probably far outside those that the model was fitted on."
+            if self.report.is_unstable:
+                cause = "The plant is unstable without its controller: predict a few steps ahead."
+            sample = np.argwhere(~np.isfinite(outputs))[0, 0]
+            raise DivergenceError(f"The run became unstable by sample {sample}. {cause}")
         if self.classes is not None:
             return self.classes[outputs.argmax(axis=1)]
         return outputs[:, 0] if self.one_dimensional else outputs
@@ -240,6 +256,31 @@ class DynamicModel(Model):
         self.check_sample_time(sample_time)
         return self._shaped(outputs)
 
+    def simulate_interval(
+        self,
+        u: Any,
+        y_init: Any = None,
+        coverage: float = 0.9,
+        *,
+        state: State | None = None,
+        sample_time: float | None = None,
+    ) -> tuple[Any, Any]:
+        """(low, high) around `simulate`, between which this share of measurements should lie.
+
+        The bands widen with the steps since `y_init`, as the errors did on held-out samples.
+        """
+        require_number("coverage", coverage, 1)
+        if self.error_growth is None:
+            raise NetwrightError(
+                "This model has no measured errors to make bands from. Fit it again, to "
+                "quantities and with `validation=auto`."
+            )
+        outputs = self.simulate(u, y_init, state=state, sample_time=sample_time)
+        n_given = len(self.read_measured(y_init, gaps=True))
+        widths = self.error_growth.half_widths(len(outputs) - n_given, coverage)
+        widths = np.pad(widths, ((n_given, 0), (0, 0))).reshape(outputs.shape)
+        return outputs - widths, outputs + widths
+
     def _usual_warm_up(self, measured: Doubles) -> int:
         """It ends on a measurement, and is longer if dropouts leave the model too few."""
         counts = np.append(0, np.isfinite(measured).cumsum(axis=0).min(axis=1))
@@ -252,6 +293,9 @@ class DynamicModel(Model):
         By default those are 50, a fifth of a short recording, or as many as were measured.
         Later samples of `y` give the error. NaN is no measurement.
         """
+        return self._compared(u, y, warmup, steps=None)
+
+    def _compared(self, u: Any, y: Any, warmup: int | None, steps: int | None) -> FreeRun:
         if warmup is not None:
             require_count("warmup", warmup, 0)
         if y is None and (needed := warmup or self.warmup):
@@ -269,16 +313,25 @@ class DynamicModel(Model):
                 f"a warm-up of {counted(warmup, 'sample')} leaves nothing to simulate: the "
                 f"recording has {len(measured):,}"
             )
-        outputs = self.simulate(self.inputs.read(u, len(measured)), measured[:warmup])
-        squares = (outputs.reshape(measured.shape) - measured)[warmup:] ** 2
+        inputs = self.inputs.read(u, len(measured))
+        outputs = (
+            self.predict(inputs, measured, steps)
+            if steps
+            else self.simulate(inputs, measured[:warmup])
+        )
+        with np.errstate(over="ignore"):
+            squares = (outputs.reshape(measured.shape) - measured)[warmup:] ** 2
         is_scored = np.isfinite(squares).any(axis=0).all()
         return FreeRun(outputs, warmup, np.sqrt(np.nanmean(squares, 0)) if is_scored else None)
 
     def score(self, u: Any, y: Any, warmup: int | None = None) -> float:
-        """The R² of `free_run`, averaged over the outputs, or the accuracy of its labels."""
+        """The R² of `free_run`, averaged over the outputs, or the accuracy of its labels.
+
+        An unstable plant has no free run to speak of, and is scored a few steps ahead.
+        """
         from netwright.data.signals import labels_in
 
-        outputs, warmup, rmse = self.free_run(u, y, warmup)
+        outputs, warmup, rmse = self._compared(u, y, warmup, self.report.steps_ahead)
         if self.classes is not None:
             labels, known = labels_in(y)
             return float(np.mean(outputs[known] == labels[known]))
@@ -359,6 +412,7 @@ class DynamicModel(Model):
             "time_name": self.time_name,
             "cell_units": dict(self.cell_units),
             "input_range": _put_optional(self.input_range, tensors),
+            "error_growth": self.error_growth and self.error_growth.to_json(tensors),
             **self.report.to_json(tensors),
         }
 
@@ -374,7 +428,7 @@ class DynamicModel(Model):
         shape = np.shape(outputs.names if classes is None else classes)
         require_agreement(shape == (n_outputs,), "outputs")
         require_agreement(len(inputs.names) == n_inputs, "inputs")
-        warmup, time_name = header["warmup"], header["time_name"]
+        warmup, time_name, growth = header["warmup"], header["time_name"], header["error_growth"]
         require_agreement(isinstance(warmup, int) and isinstance(time_name, str | None), "records")
         return cls(
             estimator=header["kind"],
@@ -389,4 +443,7 @@ class DynamicModel(Model):
             time_name=time_name,
             cell_units={name: str(unit) for name, unit in header["cell_units"].items()},
             input_range=_get_optional(header["input_range"], (2, n_inputs), tensors),
+            error_growth=None
+            if growth is None
+            else ErrorGrowth.from_json(growth, n_outputs, tensors),
         )

@@ -61,6 +61,7 @@ class _SharedArguments:
     callbacks: Sequence[Callback] = ()
     missing: Missing = "auto"
     seasons: Any = "auto"
+    feedback: str | bool = "auto"
 
 
 @dataclass(repr=False, eq=False)
@@ -106,6 +107,12 @@ class IdentificationSettings:
     seed: int
     n_jobs: int | None
     callbacks: Sequence[Callback]
+    feedback: bool | None = None  # Whether a controller set the inputs, if the user says.
+
+    @property
+    def allows_noise_model(self) -> bool:
+        """Whether the user has left open the kind of training that feedback needs."""
+        return not self.spaces[0].design.is_classical and self.options == TrainingOptions()
 
     @property
     def is_textbook(self) -> bool:
@@ -206,7 +213,9 @@ def _settings(
     if trainer:
         trainer.require(RECORDINGS)
     horizon = None if is_auto(arguments.horizon) else min(int(arguments.horizon), LONGEST_HORIZON)
-    return IdentificationSettings(
+    if not is_auto(arguments.feedback):
+        require_flag('feedback, unless "auto",', arguments.feedback)
+    settings = IdentificationSettings(
         (space,),
         TrainingOptions(trainer, horizon, **options),
         validate=arguments.validation is not None,
@@ -214,7 +223,14 @@ def _settings(
         seed=int(new_rng(arguments.random_state).integers(2**63)),
         n_jobs=read_jobs(arguments.n_jobs),
         callbacks=read_callbacks(arguments.callbacks),
+        feedback=None if is_auto(arguments.feedback) else bool(arguments.feedback),
     )
+    if settings.feedback and not (settings.allows_noise_model and space.design.dead_times):
+        raise NetwrightError(
+            "`feedback=True` needs an input, and a NARX or state-space model whose `loop`, "
+            "`horizon` and `trainer` are left at their defaults."
+        )
+    return settings
 
 
 def _narx_settings(arguments: NARXArguments, data: Measurements) -> IdentificationSettings:

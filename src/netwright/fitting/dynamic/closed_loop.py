@@ -14,7 +14,7 @@ import numpy as np
 
 from netwright.core.arrays import Doubles
 from netwright.core.cluster import run_anywhere
-from netwright.core.networks.cell import Cell
+from netwright.core.networks.cell import Cell, Link
 from netwright.fitting.dynamic import linear_path, search
 from netwright.fitting.dynamic.design import Design, NoiseModel
 from netwright.fitting.dynamic.feedback import Feedback
@@ -23,6 +23,7 @@ from netwright.fitting.dynamic.innovations import (
     linear_start,
     network_start,
     prefiltered,
+    resting_at,
 )
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.search import SearchSpace
@@ -43,8 +44,6 @@ _WIDTHS = (2, 4, 8)
 _MAX_GAP = 10  # A predictor starts afresh after a longer one.
 _RIVAL = 4.0  # A design whose criterion is within this of the best might as well be the truth.
 _EXACT = 1e-16  # Smaller squared errors are rounding.
-import os
-_DRIFT_BONUS = float(os.environ.get("DB", 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +84,7 @@ class PlantSearch:
         self._seed, self._n_jobs, self._progress = seed, n_jobs, progress
         self._space, self._fits = space, dict[Design, FittedPlant]()
         columns = range(data.inputs.shape[1])
-        # A sampled controller acts on what it has just measured, so the plant cannot answer at once.
+        # A controller acts on what it has just measured, so the plant cannot answer at once.
         self._least_dead = tuple(int(column in feedback.controlled) for column in columns)
         self._first = self._first_designs(data, feedback)
         longest = max(span.length for span in data.spans)
@@ -97,7 +96,7 @@ class PlantSearch:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_fits": {}}  # A task on a cluster needs none of them.
 
-    def _links(self, design: Design) -> list:
+    def _links(self, design: Design) -> list[Link]:
         return linear_path.measured_links(design, len(design.given_output_lags or [0]))
 
     def usable(self, data: Recordings) -> Recordings:
@@ -132,10 +131,11 @@ class PlantSearch:
         errors, counts = np.where(is_known, errors, 0), np.maximum(is_known.sum(axis=0), 1)
         covariance = errors.T @ errors / np.sqrt(np.outer(counts, counts))
         count, n_parameters = counts.mean(), len(objective.cell.parameters)
+        # Few disturbances are true random walks, and taking one for such biases the plant's poles.
+        n_parameters += plant.noise.drifts * n_outputs
         n_starts = plant.disturbance.gains[..., 0].size + plant.noise.at_output * plant.design.order
         criterion = count * np.log(covariance.diagonal() + _EXACT).sum()
         criterion += np.log(count) * n_parameters + n_starts * objective.n_segments
-        criterion -= plant.noise.drifts * (np.log(count) + _DRIFT_BONUS)
         if not (np.isfinite(criterion) and plant.disturbance.radius <= 1):
             criterion = np.inf
         return FittedPlant(plant, covariance, float(criterion), tuple(run.losses))
@@ -150,11 +150,16 @@ class PlantSearch:
 
     def _network(self, design: Design, linear: FittedPlant) -> FittedPlant:
         """Around a stable linear plant it must be stable too, if need be with that path held."""
-        data, start = self._sample, network_start(design, linear.plant, self._sample, self._rng(design))
+        data, start = (
+            self._sample,
+            network_start(design, linear.plant, self._sample, self._rng(design)),
+        )
         # While the error is still large, the full penalty would silence the hidden units for good.
         for holds_path in False, True:
             if holds_path:
-                cell, is_free = linear_path.with_path_held(start.cell, replace(design, increments=False), 1.0)
+                cell, is_free = linear_path.with_path_held(
+                    start.cell, replace(design, increments=False), 1.0
+                )
                 start = replace(start, cell=cell, strengths=start.strengths[is_free])
             early = self.further(replace(start, strengths=0.02 * start.strengths), data, 15).plant
             fitted = self.further(replace(early, strengths=start.strengths), data, _NETWORK_STEPS)
@@ -185,7 +190,9 @@ class PlantSearch:
         if "dead_times" not in space.fixed:
             for column, by in itertools.product(range(len(design.dead_times)), (-1, 1)):
                 dead = tuple(d + by * (at == column) for at, d in enumerate(design.dead_times))
-                choices += [replace(design, dead_times=dead, n_taps=n) for n in (n_taps, n_taps - by)]
+                choices += [
+                    replace(design, dead_times=dead, n_taps=n) for n in (n_taps, n_taps - by)
+                ]
         return [design, *filter(self._is_allowed, choices)]
 
     def _is_allowed(self, design: Design) -> bool:
@@ -220,6 +227,27 @@ class PlantSearch:
             if best is earlier:
                 break
         return best
+
+    def without_offset(self, linear: FittedPlant, inputs: Doubles, outputs: Doubles) -> FittedPlant:
+        """The plant at rest at these values, unless the recording speaks against that.
+
+        Signals are often counted from a point of rest, and a slow load makes a free offset unsure.
+        """
+        if linear.plant.noise.drifts:
+            return linear
+        pinned = self.further(
+            resting_at(linear.plant, inputs, outputs), self._sample, _LINEAR_STEPS
+        )
+        is_alike = is_unstable(pinned) == is_unstable(linear)
+        return pinned if is_alike and pinned.criterion < linear.criterion else linear
+
+    def on_all(self, fitted: FittedPlant, data: Recordings) -> FittedPlant:
+        """The plant after training on the samples that the search left out, if it left any."""
+        if (usable := self.usable(data)).n_samples == self._sample.n_samples:
+            return fitted
+        again = self.further(fitted.plant, usable, _LINEAR_STEPS)
+        is_sound = is_unstable(fitted) or is_stable(again.plant.alone, fitted.design, self._sample)
+        return again if is_sound and again.criterion < np.inf else fitted
 
     def doubt(self, linear: FittedPlant, columns: Sequence[int]) -> float:
         """How far the response to a step of those inputs may be off, as a share of its size.

@@ -21,9 +21,11 @@ _EVIDENCE = 40.0  # In twice the log-likelihood.
 _MIN_GAIN = 1.04  # Of a squared error, since long recordings make anything significant.
 _SIGNIFICANT = 4.0  # Standard errors.
 _EXACT = 0.03  # Of a signal's own surprises: what rounding leaves of an exact law.
+_CLEAR = 0.1  # Of an output's usual step: a surprise that leaves the plant in no doubt.
 _SPARSE = 8.0  # Root mean square over usual size, of residuals that are small but for jumps.
 _PLANNED = 2e-3  # Standard deviations. An input with smaller surprises follows a formula.
 _FLOOR = 1e-6  # Anything smaller is arithmetic.
+_MIN_SURPRISE = 1e-8  # A fine encoder on a long travel has surprises of 1e-7.
 _OUTLIER = 3.0  # In usual sizes of a residual.
 _RESPONSE_STEPS = 30
 _MIN_RIDGE = 1e-13
@@ -84,7 +86,11 @@ class _Plant:
     """What a long linear regression on the past says of the outputs."""
 
     def __init__(self, data: Recordings, n_lags: int) -> None:
-        self._n_lags, self._n_inputs, samples = n_lags, data.inputs.shape[1], data.after(n_lags).samples
+        self._n_lags, self._n_inputs, samples = (
+            n_lags,
+            data.inputs.shape[1],
+            data.after(n_lags).samples,
+        )
         past, outputs = np.hstack([data.inputs, data.bridged]), data.bridged[samples]
         self._table, self._outputs = lag_table(samples, (past, range(1, n_lags + 1))), outputs
         # Powers take up much of what a nonlinear plant would pass off as surprises.
@@ -109,12 +115,20 @@ class _Plant:
 
     @functools.cached_property
     def is_held_up(self) -> bool:
-        """Whether it is unstable beyond doubt. With no noise, nothing else betrays a controller."""
-        fit, n_outputs = _regression(self._table, self._outputs), self._outputs.shape[1]
-        if fit.size > _EXACT**2 * np.diff(self._outputs, axis=0).std():
+        """Whether it is unstable beyond doubt. With little noise, nothing else shows a controller.
+
+        A long regression can have unstable poles that zeros cancel, so a short one must agree.
+        """
+        n_outputs, fit = self._outputs.shape[1], _regression(self._table, self._outputs)
+        if fit.size > _CLEAR * np.diff(self._outputs, axis=0).std():
             return False
-        by_lag = fit.slopes[:-1].reshape(self._n_lags, -1, n_outputs)[:, self._n_inputs :]
-        companion = np.eye(self._n_lags * n_outputs, k=n_outputs)
+        n_signals = self._n_inputs + n_outputs
+        for n_lags in range(1, self._n_lags + 1):
+            short = _regression(self._table[:, np.r_[: n_lags * n_signals, -1]], self._outputs)
+            if short.size < 1.5 * fit.size:
+                break
+        by_lag = short.slopes[:-1].reshape(n_lags, -1, n_outputs)[:, self._n_inputs :]
+        companion = np.eye(n_lags * n_outputs, k=n_outputs)
         companion[:, :n_outputs] = by_lag.reshape(-1, n_outputs)
         radius = max(np.abs(np.linalg.eigvals(companion)).max(), 1.0)
         return bool(self._longest * np.log(radius) > _MAX_LOG_GROWTH)
@@ -191,10 +205,12 @@ class _Input:
     def answers(self) -> bool:
         """Whether it pushes against the surprises in an output, beyond chance."""
         n_outputs, weights = self._plant.surprises.shape[1], self._alone.weights[:, None]
-        surprises = lag_table(self._samples, (self._plant.surprises, range(self._n_answer_lags + 1)))
+        surprises = lag_table(
+            self._samples, (self._plant.surprises, range(self._n_answer_lags + 1))
+        )
         past, both = self._past * weights, np.c_[self._values, surprises[:, :-1]] * weights
         own, surprises = np.hsplit(both - past @ least_squares(past, both), [1])
-        if np.sqrt(np.mean(surprises**2)) < 10 * _FLOOR:
+        if np.sqrt(np.mean(surprises**2)) < _MIN_SURPRISE:
             return False
         count = len(own) - past.shape[1]
         sizes = np.sqrt(np.sum(own**2) * np.sum(surprises**2, axis=0) / count) + 1e-30
@@ -207,10 +223,20 @@ class _Input:
             return False
         # The present surprise alone proves nothing: it may be the input's doing.
         gain = (_regression(surprises[:, n_outputs:], own[:, 0]).size / (own.std() + _FLOOR)) ** -2
-        knows_the_past = gain > _MIN_GAIN and count * np.log(gain) > _EVIDENCE + 3 * scores.size
-        law = self.law(n_rounds=12)
+        return gain > _MIN_GAIN and count * np.log(gain) > _EVIDENCE + 3 * scores.size
+
+    def follows_a_set_point(self) -> bool:
+        """Whether it opposes the outputs by a law that is exact but for a few jumps.
+
+        A plant that answers at once has such a law too, but that holds at the jumps as well.
+        """
+        law, n_outputs = self.law(n_rounds=12), self._data.outputs.shape[1]
         is_tight = law.usual_size < 0.5 * self._alone.usual_size
-        return knows_the_past or (is_tight and law.size > _SPARSE * law.usual_size)
+        by_lag = law.slopes[_LAW_LAGS:-1].reshape(-1, n_outputs)
+        first = by_lag[np.argmax(np.abs(by_lag).max(axis=1) >= 0.2 * np.abs(by_lag).max())]
+        output = np.abs(first).argmax()
+        opposes = first[output] * self._plant.directions(self._column)[output] < 0
+        return bool(is_tight and law.size > _SPARSE * law.usual_size and opposes)
 
 
 def find_feedback(data: Recordings) -> Feedback:
@@ -239,7 +265,7 @@ def find_feedback(data: Recordings) -> Feedback:
                 controlled.append(column)
         elif found := _with_set_point(data, each, column):
             return found
-        elif plant.is_held_up or each.answers():
+        elif plant.is_held_up or each.answers() or each.follows_a_set_point():
             controlled.append(column)
     return Feedback(tuple(controlled), tuple(unexcited))
 

@@ -26,13 +26,14 @@ from netwright.fitting.dynamic.arguments import (
     read_settings,
 )
 from netwright.fitting.dynamic.design import Design
+from netwright.fitting.dynamic.feedback import Feedback, find_feedback
 from netwright.fitting.dynamic.kalman import fit_filter, with_peaks
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.objective import require_settling
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.report import scored_report, unscored_report
+from netwright.fitting.dynamic.report import Outcome, report_on
 from netwright.fitting.dynamic.search import SearchSpace
-from netwright.fitting.dynamic.selection import MOST_RESTARTS, DesignChoice, DesignSelection
+from netwright.fitting.dynamic.selection import MOST_RESTARTS, DesignSelection
 from netwright.fitting.dynamic.stability import is_stable
 from netwright.fitting.dynamic.training import (
     HorizonCurriculum,
@@ -41,7 +42,8 @@ from netwright.fitting.dynamic.training import (
     TrainedCell,
     TrainingOptions,
 )
-from netwright.fitting.dynamic.validation import ValidationSplits
+from netwright.fitting.dynamic.under_feedback import fit_under_feedback, notes_without_a_noise_model
+from netwright.fitting.dynamic.validation import HeldOut, ValidationSplits
 from netwright.fitting.stored_arguments import encode_arguments
 
 FEWEST_SAMPLES = 40  # For held-out spans.
@@ -98,17 +100,11 @@ def _fit(
     if sample_time is not None:
         require_number("sample_time", sample_time)
     _require_enough(data, settings)
-    scaled, progress = data.scaled, _progress(settings)
-    with events.watched(settings.callbacks, data):
-        with serial_blas():
-            if settings.validate:
-                models, splits, choice = _fit_with_validation(scaled, settings, progress)
-                is_textbook = settings.is_textbook
-                report = scored_report(models, data, splits, choice, is_textbook=is_textbook)
-            else:
-                models = _fit_without_validation(scaled, settings, progress)
-                report = unscored_report(models, data)
-        members = tuple(_finished(each, scaled, settings.options) for each in models)
+    with events.watched(settings.callbacks, data), serial_blas():
+        outcome = _outcome(data, settings)
+        report, growth = report_on(outcome, data, is_textbook=settings.is_textbook)
+        models = outcome.models
+        members = tuple(_finished(each, data.scaled, settings.options) for each in models)
     model = DynamicModel(
         estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
         arguments=stored_arguments(arguments),
@@ -116,6 +112,7 @@ def _fit(
         inputs=data.inputs,
         outputs=data.outputs,
         report=report,
+        error_growth=growth,
         one_dimensional=data.one_dimensional,
         classes=data.classes,
         warmup=max(each.design.least_warm_up(data.y.shape[1]) for each in models),
@@ -125,9 +122,37 @@ def _fit(
     return model, models[0].design
 
 
+def _feedback(data: Measurements, settings: IdentificationSettings) -> Feedback:
+    if settings.feedback is False or settings.options.labels or settings.options.settles:
+        return Feedback()
+    found = find_feedback(data.scaled)
+    if settings.feedback and not found.controlled:
+        return found._replace(controlled=tuple(range(data.u.shape[1])))
+    return found
+
+
+def _splits(data: Recordings, settings: IdentificationSettings) -> ValidationSplits:
+    design, longest = settings.spaces[0].design, max(span.length for span in data.spans)
+    from_zero = design.is_classical and (longest < 4 * WARM_UP or settings.options.labels)
+    warm_up = max(min(WARM_UP, longest // 12), design.least_warm_up(data.outputs.shape[1]))
+    return ValidationSplits.of(data, settings.options, 0 if from_zero else warm_up)
+
+
+def _outcome(data: Measurements, settings: IdentificationSettings) -> Outcome:
+    scaled, progress, feedback = data.scaled, _progress(settings), _feedback(data, settings)
+    splits = _splits(scaled, settings) if settings.validate else None
+    if feedback.controlled and settings.allows_noise_model:
+        return fit_under_feedback(data, feedback, settings, splits, progress)
+    if splits:
+        outcome = _fit_with_validation(scaled, settings, splits, progress)
+    else:
+        outcome = Outcome(_fit_without_validation(scaled, settings, progress))
+    return replace(outcome, notes=notes_without_a_noise_model(data, feedback))
+
+
 def _finished(trained: TrainedCell, data: Recordings, options: TrainingOptions) -> FilteredCell:
     member = trained.member
-    if not (options.labels or options.settles):
+    if not (options.labels or options.settles or trained.design.noise):
         member = fit_filter(member, data, trained.design)
     return with_peaks(member, data, trained.design)
 
@@ -216,14 +241,12 @@ def _train_on_all(
 
 
 def _fit_with_validation(
-    data: Recordings, settings: IdentificationSettings, progress: SearchProgress | None
-) -> tuple[list[TrainedCell], ValidationSplits, DesignChoice]:
+    data: Recordings,
+    settings: IdentificationSettings,
+    splits: ValidationSplits,
+    progress: SearchProgress | None,
+) -> Outcome:
     """Search the designs, select among them, and train the members on the held-out spans too."""
-    is_short = max(span.length for span in data.spans) < 4 * WARM_UP
-    from_zero = settings.spaces[0].design.is_classical and (is_short or settings.options.labels)
-    least = settings.spaces[0].design.least_warm_up(data.outputs.shape[1])
-    warm_up = max(min(WARM_UP, max(span.length for span in data.spans) // 12), least)
-    splits = ValidationSplits.of(data, settings.options, 0 if from_zero else warm_up)
     selection = DesignSelection(splits, settings.options, settings.seed, settings.n_jobs, progress)
     _search(selection, settings)
     count = settings.n_members or (1 if settings.is_textbook else _USUAL_MEMBERS)
@@ -243,4 +266,9 @@ def _fit_with_validation(
     ]
     kept = enumerate(models[: 1 if ensemble[0].is_linear else count])
     tasks = [functools.partial(_train_on_all, selection, data, *each) for each in kept]
-    return run_anywhere(tasks, settings.n_jobs), splits, choice
+    by_fold = [
+        [each.trained.member for each in results if each.is_bounded]
+        for results in zip(*(candidate.by_fold for candidate in ensemble), strict=True)
+    ]
+    held_out = HeldOut(splits, by_fold, choice.predictions, choice.linear_predictions)
+    return Outcome(run_anywhere(tasks, settings.n_jobs), held_out)

@@ -114,7 +114,9 @@ class NoisyPlant:
         if not noise.at_output:
             outputs = whole.add(lagged([*outputs, *v], 0), np.vstack([one, one / self.scales]))
         if self.design.increments:
-            sums = range(first_surprise - n_gate_signals - (1 + noise.at_output) * p, first_surprise)
+            sums = range(
+                first_surprise - n_gate_signals - (1 + noise.at_output) * p, first_surprise
+            )
             links = [*lagged(outputs, 0), *lagged(sums[:p], 1)]
             outputs = whole.add(links, np.vstack([one * self.scales, one]))
         if noise.at_output:
@@ -262,3 +264,18 @@ def network_start(
     own = data.changes[0] if design.increments else data
     cell, strengths = linear_path.narx(design, own, rng, linear_path.slopes_of(linear.cell))
     return replace(linear, design=design, cell=cell, strengths=design.strength * strengths)
+
+
+def resting_at(linear: NoisyPlant, inputs: Doubles, outputs: Doubles) -> NoisyPlant:
+    """The linear plant with the biases, held for good, under which these values are at rest."""
+    cell, p = linear.cell, len(outputs)
+    assert cell.param_index is not None
+    own = np.zeros(p) if linear.design.increments else outputs
+    signals = [signal for signal, _ in linear_path.measured_links(linear.design, p)]
+    biases = own - np.append(inputs, own)[signals] @ linear_path.slopes_of(cell)[:-1]
+    weights, owners = (
+        np.append(cell.weights[:-p], biases),
+        np.append(cell.param_index[:-p], [-1] * p),
+    )
+    cell = replace(cell, weights=weights, param_index=owners)
+    return replace(linear, cell=cell, strengths=linear.strengths[:-p])

@@ -142,7 +142,10 @@ def fit_filter(
 def with_peaks(member: FilteredCell, data: Recordings, design: Design) -> FilteredCell:
     """The member with each signal's largest size in free run, which fixed-point code must hold."""
     cell, sample = member.cell, data.thinned(20_000, n_pieces=16)
-    segments = sample.segments(4096, margin=min(WARM_UP, min(s.length for s in sample.spans) // 4))
+    length = 16 if design.noise else 4096  # A disturbance shows only just after a measurement.
+    segments = sample.segments(
+        length, margin=min(WARM_UP, min(s.length for s in sample.spans) // 4)
+    )
     starts = states_at(member, data, segments["first"], unfiltered=design.is_classical)
     samples = [np.arange(first, end) for first, _, end, _ in segments.tolist()]
     segments["end"] = np.cumsum(list(map(len, samples)))

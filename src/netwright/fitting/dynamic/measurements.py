@@ -149,7 +149,7 @@ class Measurements:
             centres = least - low * scales
         return SignalScaling(self.u.mean(axis=0), self.u.std(axis=0), centres, scales)
 
-    @property
+    @functools.cached_property
     def scaled(self) -> Recordings:
         u_centres, u_scales, y_centres, y_scales = self.scaling
         ends = np.cumsum(self.lengths).tolist()

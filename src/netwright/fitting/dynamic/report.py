@@ -2,19 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from netwright.core.arrays import Doubles
+from netwright.core.models.bands import ErrorGrowth
 from netwright.core.models.dynamic import IdentificationReport
 from netwright.core.models.report import HISTORY, Description, Validation
 from netwright.core.networks.layers import Activation
 from netwright.core.text import counted
-from netwright.fitting.dynamic.design import Design
+from netwright.fitting.dynamic.design import NoiseModel
+from netwright.fitting.dynamic.error_growth import measure_growth
 from netwright.fitting.dynamic.measurements import Measurements
-from netwright.fitting.dynamic.selection import DesignChoice
+from netwright.fitting.dynamic.selection import LINEAR_MARGIN
+from netwright.fitting.dynamic.stability import poles
 from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainedCell
-from netwright.fitting.dynamic.validation import ValidationSplits
+from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOut, ValidationSplits
 
 _NAMES = {
     "narx": "NARX",
@@ -26,6 +30,7 @@ _NAMES = {
     "continuous": "continuous-time",
 }
 _NOTHING = 0.05  # An R² below which nothing was learnt.
+_DISTURBED = 0.25  # Of the outputs' variance.
 _READS = {"all": [], "state": ["linear in the inputs"], "inputs": ["linear in the state"]}
 
 
@@ -33,6 +38,27 @@ def _spelt(lags: Sequence[int]) -> str:
     if len(lags) > 2 and list(lags) == list(range(lags[0], lags[-1] + 1)):
         return f"{lags[0]}-{lags[-1]}"
     return ",".join(map(str, lags)) or "none"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a way of fitting found, in scaled units."""
+
+    models: Sequence[TrainedCell]
+    held_out: HeldOut | None = None
+    notes: Sequence[str] = ()
+    growth_ratio: float = 1.0  # Over 1 for an unstable plant: the size of its largest pole.
+
+    @property
+    def has_noise_model(self) -> bool:
+        return self.models[0].design.noise is not None
+
+
+def _describe_noise(noise: NoiseModel) -> str:
+    if not noise.order:
+        return "moving-average noise"
+    kind = "a drifting disturbance" if noise.drifts else f"a disturbance of order {noise.order}"
+    return f"{kind} at the output" if noise.at_output else kind
 
 
 def _describe(trained: TrainedCell, inputs: Sequence[str], outputs: Sequence[str]) -> str:
@@ -53,8 +79,11 @@ def _describe(trained: TrainedCell, inputs: Sequence[str], outputs: Sequence[str
     if design.increments:
         parts.append("increments")
     parts += _READS[design.reads]
-    is_open = trained.horizon == 1 and design.kind == "narx"
-    parts.append("open loop" if is_open else f"horizon {trained.horizon:,}")
+    if design.noise:
+        parts.append(_describe_noise(design.noise))
+    else:
+        is_open = trained.horizon == 1 and design.kind == "narx"
+        parts.append("open loop" if is_open else f"horizon {trained.horizon:,}")
     return f"{_NAMES[design.kind]} ({'; '.join(parts)})"
 
 
@@ -73,79 +102,121 @@ def history(models: Sequence[TrainedCell]) -> dict[str, Doubles]:
     return dict(zip(HISTORY, np.reshape(rows, (-1, 4)).T.copy(), strict=False))
 
 
-def _validation_method(splits: ValidationSplits) -> str:
+def _validation_method(outcome: Outcome, splits: ValidationSplits, carried_to: int | None) -> str:
     spans = [span for fold in splits.folds for span in fold.held_out.spans]
-    run = (
-        "free run"
-        if splits.horizon == LONGEST_HORIZON
-        else f"forecasts of up to {splits.horizon} steps"
-    )
+    run = "free run"
+    if splits.steps_ahead:
+        run = f"predictions {splits.steps_ahead} steps ahead"
+    elif splits.horizon != LONGEST_HORIZON:
+        run = f"forecasts of up to {splits.horizon} steps"
+    how = "each by the design that the others chose; the members then trained on them too"
+    if outcome.has_noise_model:
+        how = "each by weights fitted to the others, of a design that was chosen on all"
+    if carried_to:
+        how += f". The errors keep growing, and are carried on to a run of {carried_to:,} samples"
     return (
         f"{run} on {counted(len(spans), 'held-out stretch', 'held-out stretches')} of up to "
-        f"{max(span.length for span in spans):,} samples, each by the design that the "
-        "others chose; the members then trained on them too"
+        f"{max(span.length for span in spans):,} samples, {how}"
     )
 
 
-def _scores(
-    predictions: Doubles | None, measured: Doubles, data: Measurements
-) -> tuple[float | None, Doubles | None]:
-    """R² or accuracy, and each output's root mean squared error, from scaled outputs."""
-    if predictions is None:
-        return None, None
-    if data.classes is not None:
-        is_right = predictions.argmax(axis=1) == measured.argmax(axis=1)
-        return float(is_right[np.isfinite(measured[:, 0])].mean()), None
-    scales = data.scaling.output_scales
-    is_known = ~np.isnan(measured)
-    squares = np.where(is_known, predictions - measured, 0) ** 2
-    rmse = np.sqrt(squares.sum(axis=0) / np.maximum(is_known.sum(axis=0), 1)) * scales
-    # The error to beat is the whole record's standard deviation: held-out spans may be quiet ones.
-    return float(np.mean(1 - rmse**2 / np.nanvar(data.y, axis=0))), rmse
+def _remembers(trained: TrainedCell, n_steps: int) -> bool:
+    """Whether an error in its state is still there after so many steps."""
+    design, member = trained.design, trained.member
+    if design.increments or (design.noise and design.noise.drifts):
+        return True
+    return bool(np.abs(poles(member.cell, member.rest)).max(initial=0) > 0.5 ** (1 / n_steps))
 
 
-def _findings(score: float, linear: float | None, design: Design, is_textbook: bool) -> list[str]:
-    if score < _NOTHING:
+def _error_growth(outcome: Outcome, held_out: HeldOut) -> ErrorGrowth | None:
+    splits = held_out.splits
+    if splits.steps_ahead:
+        ratio = outcome.growth_ratio
+        return measure_growth(held_out, 3 * splits.steps_ahead, remembers=False, ratio=ratio)
+    longest = max(span.length for fold in splits.folds for span in fold.held_out.spans)
+    remembers = _remembers(outcome.models[0], longest)
+    return measure_growth(held_out, min(longest, LONGEST_HORIZON), remembers=remembers)
+
+
+def _to_whole_run(growth: ErrorGrowth | None, splits: ValidationSplits, length: int) -> Doubles:
+    """How much larger each output's squared error is in a run of this length, than held out."""
+    if not (growth and growth.power and splits.horizon == LONGEST_HORIZON):
+        return np.ones(splits.measured.shape[1])
+    sums = np.cumsum(growth.sizes(length) ** 2, axis=0)
+    runs = [fold.held_out.segments(splits.horizon) for fold in splits.folds]
+    lengths = np.concatenate([each["end"] - each["first"] for each in runs])
+    return np.asarray(sums[-1] / length / (sums[lengths - 1].sum(axis=0) / lengths.sum()))
+
+
+def _accuracy(held_out: HeldOut) -> float:
+    measured = held_out.splits.measured
+    is_right = held_out.predictions.argmax(axis=1) == measured.argmax(axis=1)
+    return float(is_right[np.isfinite(measured[:, 0])].mean())
+
+
+def _findings(outcome: Outcome, own: float, linear: float, *, is_textbook: bool) -> list[str]:
+    """From the model's and the linear model's squared errors, over the outputs' variance."""
+    is_linear, has_learnt = not outcome.models[0].design.hidden, own < 1 - _NOTHING
+    if outcome.has_noise_model:
+        disturbed = (
+            "Unmeasured disturbances explain much of the outputs, and a free run cannot know them. "
+            "Its error is mostly theirs, and says little of the plant's model."
+        )
+        return [disturbed] if own > _DISTURBED else []
+    if not has_learnt and not linear < 1 - _NOTHING:
         return ["Nothing was learnt: in free run, no model beats the outputs' mean."]
-    if not design.hidden and not is_textbook:
+    if is_linear and not is_textbook:
         return ["A linear model is as good as any network, so this model is linear."]
-    if design.hidden and linear is not None and linear >= score:
-        return ["A linear model is as good as this network."]
+    if not is_linear and linear <= LINEAR_MARGIN * own:
+        return ["A linear model is as good as this network, or better."]
     return []
 
 
-def unscored_report(models: Sequence[TrainedCell], data: Measurements) -> IdentificationReport:
-    return IdentificationReport(
-        description=Description(_designs(models, data)),
-        history=history(models),
+def report_on(
+    outcome: Outcome, data: Measurements, *, is_textbook: bool
+) -> tuple[IdentificationReport, ErrorGrowth | None]:
+    """The report, and how errors grow in the user's units."""
+    held_out, notes = outcome.held_out, [*data.notes, *outcome.notes]
+    report = IdentificationReport(
+        description=Description(_designs(outcome.models, data)),
+        history=history(outcome.models),
         validation=Validation("not scored: trained on every sample"),
-        notes=data.notes,
+        notes=tuple(notes),
+        under_feedback=outcome.has_noise_model,
+        steps_ahead=STEPS_AHEAD if outcome.growth_ratio > 1 else None,
     )
+    if held_out is None:
+        return report, None
+    splits, growth = held_out.splits, None
+    if data.classes is not None:
+        validation = Validation(_validation_method(outcome, splits, None), _accuracy(held_out))
+        report = replace(report, validation=validation)
+    else:
+        growth, length = _error_growth(outcome, held_out), max(data.lengths)
+        factors, scales = _to_whole_run(growth, splits, length), data.scaling.output_scales
+        # The error to beat is the whole record's variance: held-out spans may be quiet ones.
+        variances = np.nanvar(data.scaled.outputs, axis=0)
 
+        def scored(predictions: Doubles | None) -> tuple[float, float | None, Doubles | None]:
+            """The held-out share of the variance that is missed, and a whole run's R² and RMSE."""
+            if predictions is None:
+                return np.inf, None, None
+            squares = splits.squares(predictions)
+            score = float(np.mean(1 - factors * squares / variances))
+            return float(np.mean(squares / variances)), score, np.sqrt(factors * squares) * scales
 
-def scored_report(
-    models: Sequence[TrainedCell],
-    data: Measurements,
-    splits: ValidationSplits,
-    choice: DesignChoice,
-    *,
-    is_textbook: bool,
-) -> IdentificationReport:
-    score, rmse = _scores(choice.predictions, splits.measured, data)
-    linear_score, linear_rmse = _scores(choice.linear_predictions, splits.measured, data)
-    notes = list(data.notes)
-    if score is not None and data.classes is None:
-        notes += _findings(score, linear_score, models[0].design, is_textbook)
+        missed, score, rmse = scored(held_out.predictions)
+        linear_missed, linear_score, linear_rmse = scored(held_out.linear_predictions)
+        notes += _findings(outcome, missed, linear_missed, is_textbook=is_textbook)
+        method = _validation_method(outcome, splits, length if factors.max() > 1 else None)
+        validation = Validation(method, score, linear_score)
+        report = replace(
+            report, validation=validation, validation_rmse=rmse, linear_rmse=linear_rmse
+        )
+        growth = growth and replace(growth, deviations=growth.deviations * scales)
     if splits.period:
         notes.append(
             f"The inputs repeat every {splits.period:,} samples, so the held-out stretches are "
             "like those trained on. Expect larger errors on other inputs."
         )
-    return IdentificationReport(
-        description=Description(_designs(models, data)),
-        history=history(models),
-        validation=Validation(_validation_method(splits), score, linear_score),
-        validation_rmse=rmse,
-        linear_rmse=linear_rmse,
-        notes=tuple(notes),
-    )
+    return replace(report, notes=tuple(notes)), growth

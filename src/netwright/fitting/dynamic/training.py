@@ -29,6 +29,7 @@ TRUNCATION = 32  # The usual horizon of a mini-batch trainer.
 MOST_FOR_LM = 700  # Parameters, beyond which the automatic trainer is Adam.
 _MOST_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
+_MAX_LOG_GROWTH = 4.0  # Over a whole recording.
 _MAX_TUNED_HORIZON = 128  # Later stages change a cell too little to need another filter.
 _ASKED, _NOT_FINITE = _STOPS = "a callback asked", "the loss is not finite"
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -17,6 +18,7 @@ from netwright.fitting.dynamic.recordings import Recordings, Span
 from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainingOptions
 
 N_FOLDS = 4
+STEPS_AHEAD = 5  # At which an unstable plant is scored.
 FEW_SAMPLES = 3000  # Up to here every fold is held out in turn. Beyond, one is enough.
 _RUNAWAY = 1e3  # Standard deviations of the recording.
 _FORECAST = 16  # Steps ahead at which a series is scored.
@@ -30,7 +32,7 @@ class SpanFold(NamedTuple):
     held_out: Recordings
 
 
-def _period(inputs: Doubles) -> int:
+def period_of(inputs: Doubles) -> int:
     """The least shift at which every input agrees with itself again, or 0."""
     count, centred = len(inputs), inputs - inputs.mean(axis=0)
     shifts = np.arange(1, count // 2 + 1)
@@ -61,6 +63,7 @@ class ValidationSplits:
     horizon: int
     measured: Doubles  # The held-out samples, fold after fold.
     period: int  # After which the inputs repeat, or 0.
+    steps_ahead: int | None = None  # If given, each sample is predicted from so far before it.
 
     @classmethod
     def of(cls, data: Recordings, options: TrainingOptions, warm_up: int) -> Self:
@@ -75,7 +78,7 @@ class ValidationSplits:
         if not data.inputs.shape[1]:  # With nothing to drive it, any forecast fades.
             horizon = options.horizon or _FORECAST
         measured = np.concatenate([data.outputs[fold.held_out.samples] for fold in folds])
-        period = _period(data.inputs[: 2**18]) if data.inputs.size else 0
+        period = period_of(data.inputs[: 2**18]) if data.inputs.size else 0
         return cls(tuple(folds), horizon, measured, period)
 
     @functools.cached_property
@@ -102,7 +105,11 @@ class ValidationSplits:
     def predict(self, member: FilteredCell, fold: SpanFold) -> Doubles | None:
         """The member's outputs at the fold's held-out samples, unless they run away."""
         held = fold.held_out
-        outputs = free_run(member, held, held.segments(self.horizon))[held.samples]
+        if self.steps_ahead:
+            segments = held.segments(1, lead=self.steps_ahead - 1)
+        else:
+            segments = held.segments(self.horizon)
+        outputs = free_run(member, held, segments)[held.samples]
         return outputs if np.abs(outputs).max() < _RUNAWAY else None
 
     def squares(self, predictions: Doubles) -> Doubles:
@@ -122,3 +129,12 @@ class ValidationSplits:
         squares = (np.where(is_known, predictions - measured, 0) ** 2).sum(axis=1)
         counts = np.maximum(np.bincount(parts, is_known.sum(axis=1)), 1)
         return np.log(np.bincount(parts, squares) / counts + _EXACT)
+
+
+class HeldOut(NamedTuple):
+    """How a kind of model does on samples that it was not trained on."""
+
+    splits: ValidationSplits
+    members: Sequence[Sequence[FilteredCell]]  # For each fold, those that never saw its spans.
+    predictions: Doubles
+    linear_predictions: Doubles | None

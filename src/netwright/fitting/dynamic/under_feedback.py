@@ -1,0 +1,144 @@
+"""The fit of a recording that was made under feedback, and what the user must know of it."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from netwright.core.arrays import Doubles
+from netwright.core.cluster import run_anywhere
+from netwright.core.errors import DivergenceError
+from netwright.core.networks.system import FilteredCell
+from netwright.core.text import listed
+from netwright.fitting.dynamic.arguments import IdentificationSettings
+from netwright.fitting.dynamic.closed_loop import FittedPlant, PlantSearch, is_unstable
+from netwright.fitting.dynamic.feedback import Feedback
+from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.report import Outcome
+from netwright.fitting.dynamic.stability import path_radius
+from netwright.fitting.dynamic.training import SearchProgress
+from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOut, SpanFold, ValidationSplits
+
+_N_STEPS = 30  # Of training on other spans.
+_DOUBTFUL, _UNKNOWN = 0.15, 0.5  # Shares of a step response.
+_ADVICE = (
+    "Record again while the set-point steps, or with a small random signal added to the input."
+)
+
+
+def _held_out_runs(
+    search: PlantSearch, fitted: FittedPlant, splits: ValidationSplits, n_jobs: int | None
+) -> tuple[list[list[FilteredCell]], Doubles]:
+    """The design trained without each fold's held-out spans, and its runs on them."""
+    tasks = [functools.partial(_on_fold, search, fitted, splits, fold) for fold in splits.folds]
+    members, runs = zip(*run_anywhere(tasks, n_jobs), strict=True)
+    return [[member] for member in members], np.concatenate(runs)
+
+
+def _on_fold(
+    search: PlantSearch, fitted: FittedPlant, splits: ValidationSplits, fold: SpanFold
+) -> tuple[FilteredCell, Doubles]:
+    if (usable := search.usable(fold.training)).spans:
+        again = search.further(fitted.plant, usable, _N_STEPS)
+        # Fewer samples may tip a slow pole over the edge, which is not the model that is kept.
+        if again.criterion < np.inf and is_unstable(again) <= is_unstable(fitted):
+            fitted = again
+    member = fitted.trained(fold.training).member
+    run = splits.predict(member, fold)
+    return member, np.zeros_like(
+        fold.held_out.outputs[fold.held_out.samples]
+    ) if run is None else run
+
+
+def _names(data: Measurements, columns: Sequence[int]) -> str:
+    return listed([data.inputs.names[column] for column in columns])
+
+
+def notes_without_a_noise_model(data: Measurements, feedback: Feedback) -> list[str]:
+    """For a fit in free run, of a recording that shows signs of feedback."""
+    if feedback.controlled:
+        return [
+            f"{_names(data, feedback.controlled)} seems to be set by feedback from the outputs, "
+            "and these arguments train without a noise model. The model may be biased, or be the "
+            "controller's inverse. Leave `kind`, `loop`, `horizon` and `trainer` at their defaults."
+        ]
+    if feedback.unexcited:
+        return [
+            f"{_names(data, feedback.unexcited)} is an exact function of the outputs. If a "
+            "controller set it, the recording cannot identify the plant, and this model is the "
+            f"controller's inverse. {_ADVICE}"
+        ]
+    return []
+
+
+def _notes(data: Measurements, feedback: Feedback, doubt: float, radius: float) -> list[str]:
+    controlled = _names(data, feedback.controlled)
+    notes = [
+        f"Recorded under feedback: {controlled} answers the outputs. The model was trained on its "
+        "errors one step ahead, with a noise model and no direct feed-through. If no controller "
+        "was acting, use `feedback=False`."
+    ]
+    if feedback.set_points:
+        notes.append(
+            f"{_names(data, feedback.set_points)} acts only through the controller, as a set-point "
+            "does, so the plant's model does not read it."
+        )
+    if feedback.unexcited:
+        notes.append(
+            f"The recording cannot identify the plant: {_names(data, feedback.unexcited)} follows "
+            f"from the outputs alone, so many plants fit it alike. Do not rely on this one. "
+            + _ADVICE
+        )
+    elif not doubt < _UNKNOWN:
+        notes.append(
+            f"The recording cannot identify the plant: {controlled} moves too little of its own "
+            f"accord, and the step response may be off by half or more. {_ADVICE}"
+        )
+    elif doubt > _DOUBTFUL:
+        notes.append(f"The step response may be off by {doubt:.0%}. {_ADVICE}")
+    if radius > 1:
+        notes.append(
+            f"The plant is unstable, with a pole of size {radius:.4g}. Without its controller a "
+            f"free run grows without bound, so the model is scored {STEPS_AHEAD} steps ahead."
+        )
+    return notes
+
+
+def fit_under_feedback(
+    data: Measurements,
+    feedback: Feedback,
+    settings: IdentificationSettings,
+    splits: ValidationSplits | None,
+    progress: SearchProgress | None,
+) -> Outcome:
+    """One model, by prediction errors. Without `splits` it is not scored."""
+    scaled, space, n_jobs = data.scaled, settings.spaces[0], settings.n_jobs
+    search = PlantSearch(scaled, space, feedback, settings.seed, n_jobs, progress)
+    linear = search.best_linear()
+    if linear.criterion == np.inf:
+        raise DivergenceError("No model could predict this recording one step ahead.")
+    notes = _notes(
+        data, feedback, search.doubt(linear, feedback.controlled), path_radius(linear.plant.cell)
+    )
+    best = linear if space.design.hidden == () else search.best_network(linear)
+    if settings.is_textbook and best.criterion == np.inf:
+        raise DivergenceError("No network of this size was stable. Leave `hidden` open.")
+    if best.criterion >= linear.criterion and not settings.is_textbook:
+        best = linear
+    if best is linear:
+        best = linear = search.without_offset(linear, *_zeros(data))
+    radius = max(path_radius(linear.plant.cell), 1.0)
+    held_out = None
+    if splits:
+        splits = replace(splits, steps_ahead=STEPS_AHEAD) if radius > 1 else splits
+        members, runs = _held_out_runs(search, best, splits, n_jobs)
+        baseline = runs if best is linear else _held_out_runs(search, linear, splits, n_jobs)[1]
+        held_out = HeldOut(splits, members, runs, baseline)
+    return Outcome([search.on_all(best, scaled).trained(scaled)], held_out, notes, radius)
+
+
+def _zeros(data: Measurements) -> tuple[Doubles, Doubles]:
+    """The scaled inputs and outputs that are zero in the user's units."""
+    u_centres, u_scales, y_centres, y_scales = data.scaling
+    return -u_centres / u_scales, -y_centres / y_scales
