@@ -90,9 +90,7 @@ def test_a_temperature_named_t_is_no_time(tmp_path):
 ROW = pl.int_range(pl.len())
 FAULTS = {
     "row 52, column 'time': there is a gap.* 3 samples": LOG.filter(~ROW.is_between(50, 52)),
-    "row 9, column 'level': there is a gap": LOG.with_columns(
-        level=pl.when(ROW != 7).then("level")
-    ),
+    "row 9, column 'pump': there is a gap": LOG.with_columns(pump=pl.when(ROW != 7).then("pump")),
     "time is uneven: it repeats": pl.concat([LOG[:100], LOG[99:]]),
     "row 102, column 'time': the time goes back": pl.concat([LOG[:100], LOG]),
     "run backwards": LOG.reverse(),
@@ -119,12 +117,12 @@ def test_a_faulty_recording_is_refused_with_its_cause(message, run):
 def test_mistakes_are_named(tank):
     LOG.with_columns(pl.col("time") * 2).write_csv("slow.csv")
     LOG.drop("level").write_csv("inputs.csv")
-    LOG.with_columns(level=pl.when(ROW != 7).then("level")).write_csv("holed.csv")
+    LOG.with_columns(pump=pl.when(ROW != 7).then("pump")).write_csv("holed.csv")
     for line, message in {
         "simulate m.nw log.csv --warmup 1": "warm-up is too short",
         "simulate m.nw log.csv --warmup 200": "leaves nothing to simulate",
         "simulate m.nw inputs.csv": "warm-up is too short: it needs 'level'",
-        "simulate m.nw holed.csv --warmup 20": "holed.csv, row 9, column 'level': there is a gap",
+        "simulate m.nw holed.csv --warmup 20": "holed.csv, row 9, column 'pump': there is a gap",
         "simulate m.nw slow.csv": "samples are 1 apart, and the model's were 0.5",
         "simulate m.nw log.csv -o log.csv": "would be overwritten",
         "predict m.nw log.csv": "Use simulate",

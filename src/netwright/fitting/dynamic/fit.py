@@ -31,7 +31,7 @@ from netwright.fitting.dynamic.kalman import fit_filter, with_peaks
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.objective import require_settling
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.report import Outcome, report_on
+from netwright.fitting.dynamic.report import Outcome, notes_without_a_noise_model, report_on
 from netwright.fitting.dynamic.search import SearchSpace
 from netwright.fitting.dynamic.selection import MOST_RESTARTS, DesignSelection
 from netwright.fitting.dynamic.stability import is_stable
@@ -42,7 +42,6 @@ from netwright.fitting.dynamic.training import (
     TrainedCell,
     TrainingOptions,
 )
-from netwright.fitting.dynamic.under_feedback import fit_under_feedback, notes_without_a_noise_model
 from netwright.fitting.dynamic.validation import HeldOut, ValidationSplits
 from netwright.fitting.stored_arguments import encode_arguments
 
@@ -142,6 +141,8 @@ def _outcome(data: Measurements, settings: IdentificationSettings) -> Outcome:
     scaled, progress, feedback = data.scaled, _progress(settings), _feedback(data, settings)
     splits = _splits(scaled, settings) if settings.validate else None
     if feedback.controlled and settings.allows_noise_model:
+        from netwright.fitting.dynamic.under_feedback import fit_under_feedback
+
         return fit_under_feedback(data, feedback, settings, splits, progress)
     if splits:
         outcome = _fit_with_validation(scaled, settings, splits, progress)

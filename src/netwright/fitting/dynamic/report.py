@@ -11,9 +11,10 @@ from netwright.core.models.bands import ErrorGrowth
 from netwright.core.models.dynamic import IdentificationReport
 from netwright.core.models.report import HISTORY, Description, Validation
 from netwright.core.networks.layers import Activation
-from netwright.core.text import counted
+from netwright.core.text import counted, listed
 from netwright.fitting.dynamic.design import NoiseModel
 from netwright.fitting.dynamic.error_growth import measure_growth
+from netwright.fitting.dynamic.feedback import Feedback
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.selection import LINEAR_MARGIN
 from netwright.fitting.dynamic.stability import poles
@@ -31,6 +32,7 @@ _NAMES = {
 }
 _NOTHING = 0.05  # An R² below which nothing was learnt.
 _DISTURBED = 0.25  # Of the outputs' variance.
+ADVICE = "Record again while the set-point steps, or with a small random signal added to the input."
 _READS = {"all": [], "state": ["linear in the inputs"], "inputs": ["linear in the state"]}
 
 
@@ -169,6 +171,27 @@ def _findings(outcome: Outcome, own: float, linear: float, *, is_textbook: bool)
         return ["A linear model is as good as any network, so this model is linear."]
     if not is_linear and linear <= LINEAR_MARGIN * own:
         return ["A linear model is as good as this network, or better."]
+    return []
+
+
+def input_names(data: Measurements, columns: Sequence[int]) -> str:
+    return listed([data.inputs.names[column] for column in columns])
+
+
+def notes_without_a_noise_model(data: Measurements, feedback: Feedback) -> list[str]:
+    """For a fit in free run, of a recording that shows signs of feedback."""
+    if feedback.controlled:
+        return [
+            f"{input_names(data, feedback.controlled)} seems to be set by feedback from the outputs, "
+            "and these arguments train without a noise model. The model may be biased, or be the "
+            "controller's inverse. Leave `kind`, `loop`, `horizon` and `trainer` at their defaults."
+        ]
+    if feedback.unexcited:
+        return [
+            f"{input_names(data, feedback.unexcited)} is an exact function of the outputs. If a "
+            "controller set it, the recording cannot identify the plant, and this model is the "
+            f"controller's inverse. {ADVICE}"
+        ]
     return []
 
 

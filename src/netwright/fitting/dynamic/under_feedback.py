@@ -1,7 +1,6 @@
 """The fit of a recording that was made under feedback, and what the user must know of it."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,21 +9,17 @@ from netwright.core.arrays import Doubles
 from netwright.core.cluster import run_anywhere
 from netwright.core.errors import DivergenceError
 from netwright.core.networks.system import FilteredCell
-from netwright.core.text import listed
 from netwright.fitting.dynamic.arguments import IdentificationSettings
 from netwright.fitting.dynamic.closed_loop import FittedPlant, PlantSearch, is_unstable
 from netwright.fitting.dynamic.feedback import Feedback
 from netwright.fitting.dynamic.measurements import Measurements
-from netwright.fitting.dynamic.report import Outcome
+from netwright.fitting.dynamic.report import ADVICE, Outcome, input_names
 from netwright.fitting.dynamic.stability import path_radius
 from netwright.fitting.dynamic.training import SearchProgress
 from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOut, SpanFold, ValidationSplits
 
 _N_STEPS = 30  # Of training on other spans.
 _DOUBTFUL, _UNKNOWN = 0.15, 0.5  # Shares of a step response.
-_ADVICE = (
-    "Record again while the set-point steps, or with a small random signal added to the input."
-)
 
 
 def _held_out_runs(
@@ -51,29 +46,8 @@ def _on_fold(
     ) if run is None else run
 
 
-def _names(data: Measurements, columns: Sequence[int]) -> str:
-    return listed([data.inputs.names[column] for column in columns])
-
-
-def notes_without_a_noise_model(data: Measurements, feedback: Feedback) -> list[str]:
-    """For a fit in free run, of a recording that shows signs of feedback."""
-    if feedback.controlled:
-        return [
-            f"{_names(data, feedback.controlled)} seems to be set by feedback from the outputs, "
-            "and these arguments train without a noise model. The model may be biased, or be the "
-            "controller's inverse. Leave `kind`, `loop`, `horizon` and `trainer` at their defaults."
-        ]
-    if feedback.unexcited:
-        return [
-            f"{_names(data, feedback.unexcited)} is an exact function of the outputs. If a "
-            "controller set it, the recording cannot identify the plant, and this model is the "
-            f"controller's inverse. {_ADVICE}"
-        ]
-    return []
-
-
 def _notes(data: Measurements, feedback: Feedback, doubt: float, radius: float) -> list[str]:
-    controlled = _names(data, feedback.controlled)
+    controlled = input_names(data, feedback.controlled)
     notes = [
         f"Recorded under feedback: {controlled} answers the outputs. The model was trained on its "
         "errors one step ahead, with a noise model and no direct feed-through. If no controller "
@@ -81,22 +55,22 @@ def _notes(data: Measurements, feedback: Feedback, doubt: float, radius: float) 
     ]
     if feedback.set_points:
         notes.append(
-            f"{_names(data, feedback.set_points)} acts only through the controller, as a set-point "
+            f"{input_names(data, feedback.set_points)} acts only through the controller, as a set-point "
             "does, so the plant's model does not read it."
         )
     if feedback.unexcited:
         notes.append(
-            f"The recording cannot identify the plant: {_names(data, feedback.unexcited)} follows "
+            f"The recording cannot identify the plant: {input_names(data, feedback.unexcited)} follows "
             f"from the outputs alone, so many plants fit it alike. Do not rely on this one. "
-            + _ADVICE
+            + ADVICE
         )
     elif not doubt < _UNKNOWN:
         notes.append(
             f"The recording cannot identify the plant: {controlled} moves too little of its own "
-            f"accord, and the step response may be off by half or more. {_ADVICE}"
+            f"accord, and the step response may be off by half or more. {ADVICE}"
         )
     elif doubt > _DOUBTFUL:
-        notes.append(f"The step response may be off by {doubt:.0%}. {_ADVICE}")
+        notes.append(f"The step response may be off by {doubt:.0%}. {ADVICE}")
     if radius > 1:
         notes.append(
             f"The plant is unstable, with a pole of size {radius:.4g}. Without its controller a "
