@@ -182,9 +182,9 @@ def notes_without_a_noise_model(data: Measurements, feedback: Feedback) -> list[
     """For a fit in free run, of a recording that shows signs of feedback."""
     if feedback.controlled:
         return [
-            f"{input_names(data, feedback.controlled)} seems to be set by feedback from the outputs, "
-            "and these arguments train without a noise model. The model may be biased, or be the "
-            "controller's inverse. Leave `kind`, `loop`, `horizon` and `trainer` at their defaults."
+            f"{input_names(data, feedback.controlled)} seems to be set by feedback from the "
+            "outputs, and these arguments train without a noise model. The model may be biased, or "
+            "be the controller's inverse. Leave `kind`, `loop`, `horizon` and `trainer` open."
         ]
     if feedback.unexcited:
         return [

@@ -55,14 +55,14 @@ def _notes(data: Measurements, feedback: Feedback, doubt: float, radius: float) 
     ]
     if feedback.set_points:
         notes.append(
-            f"{input_names(data, feedback.set_points)} acts only through the controller, as a set-point "
-            "does, so the plant's model does not read it."
+            f"{input_names(data, feedback.set_points)} acts only through the controller, as a "
+            "set-point does, so the plant's model does not read it."
         )
     if feedback.unexcited:
         notes.append(
-            f"The recording cannot identify the plant: {input_names(data, feedback.unexcited)} follows "
-            f"from the outputs alone, so many plants fit it alike. Do not rely on this one. "
-            + ADVICE
+            f"The recording cannot identify the plant: {input_names(data, feedback.unexcited)} "
+            "follows from the outputs alone, so many plants fit it alike. Do not rely on this "
+            f"one. {ADVICE}"
         )
     elif not doubt < _UNKNOWN:
         notes.append(
