@@ -244,3 +244,13 @@ def test_a_rate_is_called_one_and_is_compared_with_rates(zoo, tmp_path):
         assert b"a rate, for each unit of 'years'" in report.files[0].read_bytes()
     error = np.sqrt(np.mean((y / X.years - model.predict(X)) ** 2)) / model.graph_.scales[0]
     assert_allclose(nw.export.to_fixed_c(model, tmp_path, X=X, y=y).loss.errors, error, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", [name for name, spec in SPECS.items() if spec.monotonic])
+def test_a_rising_curve_never_steps_back_at_any_detail(name):
+    X = np.linspace(-1, 1, 60_001)[:, None]
+    model = by_hand((Dense(1), Activation(name)), [2.5, 0], X)
+    quantized = nw.export.quantize(with_score(model, 1.0))
+    for detail in DETAILS:
+        coarser = replace(quantized, model=quantized.model.with_detail(detail))
+        assert np.diff(coarser.predict(X)).min() >= 0

@@ -22,6 +22,7 @@ _DATA_ARGUMENTS = (
     "missing",
     "ordered",
     "outliers",
+    "monotone",
     "class_weight",
     "cost_matrix",
 )

@@ -19,7 +19,7 @@ from netwright.core.text import listed, quoted
 from netwright.data.parsing import names
 from netwright.data.parsing.missing import Missing
 from netwright.engine.penalties.kinds import InputPenalty, Penalty, SoftSharing
-from netwright.fitting import options
+from netwright.fitting import monotone, options
 from netwright.fitting.options import is_auto
 from netwright.fitting.settings import Scaling, Settings
 from netwright.fitting.stored_arguments import decode_arguments
@@ -68,7 +68,8 @@ class NetArguments:
     outliers : "auto" or "keep"
         "auto" leaves out the odd row with a value that cannot be real, such as a slipped point.
     monotone : a direction for some numeric columns, such as {"age": 1, "water": -1}
-        With 1, no prediction ever falls as that input rises. With -1, none ever rises.
+        With 1, no prediction ever falls as that input rises. With -1, none ever rises. Of two
+        classes, that holds for the probability of the second in sorted order.
     effort : how much work the automatic recipe spends: 0.2 for a quick look, 10 for its best.
     callbacks : functions that are given a `Progress`. Returning True stops that network.
     warm_start : whether `fit` goes on from the weights and encoding that it has.
@@ -252,6 +253,8 @@ def read_settings(arguments: TableArguments) -> Settings:
 
 
 def _require_consistent(settings: Settings) -> None:
+    if settings.monotone:
+        monotone.require_compatible(settings)
     trains_on = settings.trainer and settings.trainer.train_on
     if trains_on and not settings.validate:
         raise NetwrightError("train_on follows early stopping, so it needs `validation=auto`.")
@@ -279,9 +282,8 @@ def _require_consistent(settings: Settings) -> None:
 
 
 def located(settings: Settings, schema: Schema) -> Settings:
-    """The settings with each penalty's inputs as positions among the schema's columns."""
-    if settings.monotone:
-        raise NetwrightError("No recipe can keep `monotone=`.")
+    """The settings with directions and penalties placed on the schema's columns."""
+    settings = replace(settings, directions=monotone.column_directions(settings, schema))
     if not settings.penalties:
         return settings
     penalties = [

@@ -15,7 +15,7 @@ from netwright.core.networks.layers import Activation, Dense, Layer, Periodic, S
 from netwright.core.networks.network import Network, count_weights, dense_layers
 from netwright.engine.objectives.losses import CrossEntropy, Loss
 from netwright.engine.penalties.kinds import InputPenalty, Penalty, SoftSharing
-from netwright.fitting import surfaces
+from netwright.fitting import monotone, surfaces
 from netwright.fitting.dataset import Dataset
 from netwright.fitting.preprocessing import Preprocessor, Size
 from netwright.fitting.settings import Settings
@@ -73,6 +73,7 @@ def linear(size: Size, settings: Settings) -> CandidateSpec:
     if work(trainer, layers, size) > 3e9:
         trainer, decay = LBFGS(epochs=60, precision="float32"), decay + 1 / size.n_rows
     zeros = Network(size.n_features, layers, np.zeros(count_weights(size.n_features, layers)))
+    zeros = monotone.untrained(zeros, size, settings)
     return CandidateSpec(
         lambda _: zeros,
         trainer,
@@ -159,16 +160,18 @@ def plain(size: Size, settings: Settings) -> CandidateSpec:
     shape = dense_layers(hidden, size.n_outputs, _TANH)
     trainer = settings.trainer or trainer_for(shape, size, settings)
     trainer.check_depth(hidden)
-    activation = settings.activation or (_SILU if isinstance(trainer, Adam) else _TANH)
+    rectifier = Activation("relu") if settings.directions else _SILU  # SiLU dips before it rises.
+    activation = settings.activation or (rectifier if isinstance(trainer, Adam) else _TANH)
     layers = _layers(hidden, activation, size, settings)
     init = settings.init or Init(trainer.usual_init)
-    return CandidateSpec(
+    spec = CandidateSpec(
         functools.partial(init.network, size.n_features, layers),
         trainer,
         settings.loss,
         weight_decay=settings.weight_decay,
         penalties=penalties_for(size, settings),
     )
+    return monotone.constrained(spec, size, settings)
 
 
 def quick(size: Size, settings: Settings, n_steps: int) -> CandidateSpec:

@@ -15,6 +15,7 @@ from netwright.data.parsing import names
 from netwright.data.parsing.columns import NoInputError, describe
 from netwright.data.parsing.sources import open_source
 from netwright.fitting.arguments import ClassifierArguments, ConvArguments, TableArguments, common
+from netwright.fitting.options import read_monotone
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ class TableInputs:
         ignore = names.select(given.ignore, source.names)
         if isinstance(exposure, str):
             ignore += names.select([exposure], source.names)
-        found = find_identifiers(source, ignore, groups) if finds_groups else []
+        # A column with a direction is a quantity, whatever its name says.
+        directed = names.select([name for name, _ in read_monotone(given.monotone)], source.names)
+        found = find_identifiers(source, ignore + directed, groups) if finds_groups else []
         # One whose labels are too rare to store can be an input only as the user asked for it.
         usable = [each for each in found if each.column or each.position not in categorical]
         matching = [each for each in usable if groups is None or coincide(each.groups, groups)]

@@ -5,6 +5,7 @@ tail. A quantity that is positive with room to spare shows neither, and gets no 
 """
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,8 @@ from netwright.fitting.preprocessing import Size, target_scaling
 from netwright.fitting.settings import Settings
 from netwright.fitting.summaries import reciprocal
 from netwright.fitting.training import CandidateSpec, Conversion, Subtask
+
+Kind = Callable[[Size, Settings], CandidateSpec | None]
 
 NOTE = (
     "The target crowds against zero, as counts and costs do, so no prediction or bound is negative."
@@ -61,14 +64,14 @@ def with_chosen_loss(settings: Settings, name: str | None) -> Settings:
 
 
 def without_link(
-    data: Dataset, rows: Indices, size: Size, settings: Settings
+    data: Dataset, rows: Indices, size: Size, settings: Settings, kinds: Sequence[Kind] = ()
 ) -> list[CandidateSpec]:
     """Rivals to the log link, for effects that add up. They are cut off at zero afterwards."""
     plain = replace(settings, loss=SQUARED)
     linked_scales = target_scaling(data, rows, settings)[1]
     centres, scales = np.multiply(target_scaling(data, rows, plain), reciprocal(linked_scales))
-    kinds = candidates.linear, candidates.quadratic, candidates.smooth, candidates.bayesian
-    specs = [kind(size, plain) for kind in kinds]
+    usual = candidates.linear, candidates.quadratic, candidates.smooth, candidates.bayesian
+    specs = [kind(size, plain) for kind in kinds or usual]
     return [
         replace(
             spec,

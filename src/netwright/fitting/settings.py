@@ -88,6 +88,7 @@ class Settings:
     chooses_loss: bool = False  # Whether the recipe may put one with a log link in its place.
     keeps_outliers: bool = False
     monotone: tuple[tuple[str | int, int], ...] = ()  # Columns, each with 1 or -1.
+    directions: tuple[int, ...] = ()  # The same for each of the dataset's columns, or 0.
     effort: float = 1.0  # The automatic recipe's work, as a multiple of the usual.
     # Any of the rest asks for the textbook recipe.
     scaling: Scaling | None = None

@@ -75,7 +75,7 @@ def fit_table(
             arguments, task.signature.schema.names
         )
         subjects = studies.Subjects(known.data, column, is_wanted)
-        if both := studies.with_subjects(result, population.data, subjects, task.recipe(), rng):
+        if both := studies.with_subjects(result, population.data, subjects, known.recipe(), rng):
             return known.noting(studies.IDENTIFIER_USED.format(name)).model(both)
     return population.noting(studies.IDENTIFIER_LEFT_OUT.format(name)).model(result)
 

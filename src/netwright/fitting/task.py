@@ -13,7 +13,7 @@ from netwright.core.text import CellError, listed, quoted
 from netwright.data import labelled, model_inputs
 from netwright.data.identifiers import Identifier
 from netwright.data.windows import Window
-from netwright.fitting import links
+from netwright.fitting import links, monotone
 from netwright.fitting.arguments import (
     ClassifierArguments,
     ConvArguments,
@@ -28,6 +28,7 @@ from netwright.fitting.inputs import TableInputs
 from netwright.fitting.pipeline import FitResult, Recipe
 from netwright.fitting.recipes import warm_start
 from netwright.fitting.recipes.automatic import Automatic
+from netwright.fitting.recipes.monotone import Monotone
 from netwright.fitting.recipes.textbook import Textbook
 from netwright.fitting.settings import Settings
 from netwright.fitting.summaries import reciprocal
@@ -162,7 +163,8 @@ class TableTask:
             is_date=[column.kind == "date" for column in columns],
         )
         signature = replace(self.signature, schema=replace(schema, columns=columns))
-        return replace(self, signature=signature, data=data), at
+        settings = located(self.settings, signature.schema)
+        return replace(self, settings=settings, signature=signature, data=data), at
 
     def recipe(self, earlier: TableModel | None = None) -> Recipe:
         if isinstance(self.arguments, ConvArguments):
@@ -171,7 +173,9 @@ class TableTask:
             return recipe_for(self.arguments, self.settings, self.signature, earlier)
         if earlier and not earlier.is_constant:
             return warm_start.WarmStart(self.settings, earlier.graph, earlier.report.description)
-        return Automatic(self.settings) if self.settings.is_automatic else Textbook(self.settings)
+        if not self.settings.is_automatic:
+            return Textbook(self.settings)
+        return Monotone(self.settings) if self.settings.directions else Automatic(self.settings)
 
     def model(self, result: FitResult, *, measures_peaks: bool = True) -> TableModel:
         """The result with the names of its columns and classes, and with notes that use those."""
@@ -182,6 +186,8 @@ class TableTask:
         if len(idle := np.flatnonzero((graph.encoding.gains == 0) & ~graph.encoding.flagged)):
             constants = listed([signature.schema.columns[column].name for column in idle])
             notes.append(f"Never varied, and so without effect: {constants}.")
+        if self.settings.directions:
+            notes.append(monotone.guarantee(graph, signature, self.settings))
         if measures_peaks:
             graph = graph.measured(self.data.values)
             # Compile now whatever `predict` needs, so that no later process has to.

@@ -23,14 +23,15 @@ from netwright.core.networks.network import Network, count_weights, dense_layers
 from netwright.engine.kernels import losses, soft_targets
 from netwright.engine.objectives.losses import SQUARED, Loss, Tweedie
 from netwright.engine.objectives.rows import EncodedData, RowObjective
+from netwright.fitting import monotone
 from netwright.fitting.preprocessing import Preprocessor, Rotation
 from netwright.fitting.recipes.warm_start import is_floored
+from netwright.fitting.settings import Settings
 from netwright.fitting.splits import Fold
 from netwright.fitting.summaries import reciprocal
 from netwright.fitting.training import CandidateSpec
 from netwright.trainers import Adam, LevenbergMarquardt, Trainer
 
-ACTIVATION = "silu"
 _MADE_UP_ROWS, _MAX_REAL_ROWS, _MAX_CELLS = 40_000, 200_000, 2**23
 _SAMPLE_ROWS, _POLISH_ROWS = 2000, 16_000
 _OVERSIZE, _MIN_AIM, _ROUNDS = 3, 60, 7
@@ -60,9 +61,16 @@ def _student_loss(loss: Loss) -> Loss:
     return loss if loss.aims_at_mean else Tweedie(1)  # A quantile of the answers would be biased.
 
 
-def student_layers(hidden: Sequence[int], n_outputs: int, loss: Loss) -> tuple[Layer, ...]:
+def student_activation(settings: Settings) -> str:
+    """SiLU dips before it rises, so a monotone student cannot have it."""
+    return "tanh" if settings.directions else "silu"
+
+
+def student_layers(
+    hidden: Sequence[int], n_outputs: int, loss: Loss, activation: str = "silu"
+) -> tuple[Layer, ...]:
     """They end in the loss's output activation, so a student predicts only what its teacher can."""
-    layers = dense_layers(hidden, n_outputs, ACTIVATION)
+    layers = dense_layers(hidden, n_outputs, activation)
     return (*layers, loss.output) if loss.output else layers
 
 
@@ -131,7 +139,7 @@ class Distiller:
             answers = (answers - preprocessor.centres) * reciprocal(preprocessor.scales)
         features = encoding.encode(values, order, np.float32)
         self._encoded = EncodedData(features, answers, sample_weight).astype(np.float32)
-        self._sample = features[:_SAMPLE_ROWS]
+        self._sample, self._size = features[:_SAMPLE_ROWS], preprocessor.size(len(features))
 
     def excess_loss(self, network: Network) -> float:
         value = RowObjective(network, self._encoded, self._loss).value(network.parameters)
@@ -176,17 +184,19 @@ class Distiller:
         return min(polished, network, key=self.excess_loss)
 
     def oversized(self, aim: TargetSize, depth: int) -> Network:
-        n_inputs, n_outputs = self._encoded.inputs.shape[1], self._encoded.targets.shape[1]
+        n_inputs, n_outputs = self._size.n_features, self._size.n_outputs
+        settings = self._fold_trainer.nested.settings
 
         def layers(width: int) -> tuple[Layer, ...]:
             hidden = [width, round(0.7 * width), round(0.7 * width)][:depth]
-            return student_layers(hidden, n_outputs, self._loss)
+            return student_layers(hidden, n_outputs, self._loss, student_activation(settings))
 
         aim = aim._replace(n_weights=max(aim.n_weights, _MIN_AIM))
         widths = range(3 * aim.least_width // 2 + 1, 8 * aim.least_width + 1)
         most = _OVERSIZE * aim.n_weights
         found = bisect_right(widths, most, 1, key=lambda w: count_weights(n_inputs, layers(w)))
         network = Network.random(n_inputs, layers(widths[found - 1]), self._fold_trainer.rng)
+        network = monotone.untrained(network, self._size, settings)
         if not self._classifies:
             return network
         # Log-odds against the first class lose nothing, and save its weights.

@@ -22,12 +22,13 @@ from netwright.core.errors import DataError, NetwrightError
 from netwright.core.metrics import platt_targets
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.layers import Periodic, Winner
+from netwright.core.networks.monotone import turned_to_signs
 from netwright.core.networks.network import Network
 from netwright.core.options import Seed, generator
 from netwright.engine.objectives.losses import SQUARED, Loss
 from netwright.engine.objectives.rows import EncodedData
 from netwright.estimators.tables import TableEstimator
-from netwright.fitting import candidates, pipeline
+from netwright.fitting import candidates, monotone, pipeline
 from netwright.fitting.arguments import ConvArguments
 from netwright.fitting.dataset import Dataset, UniqueRows, unique_rows
 from netwright.fitting.designs import DesignedExperiment
@@ -104,6 +105,10 @@ class NestedValidation(Generic[Fitted]):
             stand_ins = stand_in_rows(model.graph_, subjects.as_new(), subjects, prepared.training)
             prepared = replace(prepared, extra_rows=stand_ins)
         return NestedValidation(model, task, prepared, rng, design, subjects)
+
+    def refuse_monotone(self, tool: str) -> None:
+        if self.settings.directions:
+            raise monotone.cannot_keep(tool, "Use prune or shrink.")
 
     def in_blocks(self) -> Self:
         """The same rows, held out as those of a log."""
@@ -247,7 +252,7 @@ class FoldTrainer:
             last = untrained.matrices()[-1]
             last *= 0.1
             last[-1] = 1
-        return network.with_parameters(network.per_parameter(untrained.weights))
+        return turned_to_signs(network.with_parameters(network.per_parameter(untrained.weights)))
 
     def untrained(self, hidden: Sequence[int] | None, n_inputs: int | None = None) -> Network:
         """A new network with the model's activation and first weights."""

@@ -14,7 +14,13 @@ from netwright.analysis.design.nested_validation import (
     NestedValidation,
 )
 from netwright.analysis.design.size_search import SizeSearch
-from netwright.analysis.design.surgery import activities, hidden_layers, links, remove_units
+from netwright.analysis.design.surgery import (
+    activities,
+    hidden_layers,
+    links,
+    param_index_of,
+    remove_units,
+)
 from netwright.analysis.refitting import E
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.networks.graph import Graph
@@ -54,6 +60,24 @@ def best_explained(covariances: Doubles, reach: Doubles) -> tuple[int, Doubles]:
     return unit, -precision[unit] / precision[unit, unit]
 
 
+def _keeping_signs(
+    network: Network, layer: int, covariances: Doubles, unit: int, mix: Doubles
+) -> Doubles:
+    """The best mix of those of its units that can take on the work within their signs and mask."""
+    assert network.signs is not None
+    outgoing = links(network, layer)[1][:-1]
+    weights, is_masked = network.weights[outgoing], param_index_of(network)[outgoing] < 0
+    ridge = 1e-6 * covariances.diagonal().mean() + 1e-12
+    while True:
+        change = np.outer(mix, weights[unit])
+        breaks = (network.signs[outgoing] * (weights + change) < 0) | (is_masked & (change != 0))
+        if not breaks.any():
+            return mix
+        able, mix = np.flatnonzero((mix != 0) & ~breaks.any(axis=1)), np.zeros(len(mix))
+        among = covariances[np.ix_(able, able)] + ridge * np.eye(len(able))
+        mix[able] = np.linalg.solve(among, covariances[able, unit])
+
+
 def thinner(network: Network, layer: int, sample: Floats, find: Finder) -> Iterator[Network]:
     """The network with ever fewer units in that layer."""
     signals = activities(network, layer, sample).astype(np.float64)
@@ -64,6 +88,8 @@ def thinner(network: Network, layer: int, sample: Floats, find: Finder) -> Itera
         if not (found := find(covariances, np.sum(outgoing**2, axis=1))):
             return
         (unit, mix), others = found, np.arange(len(means)) != found[0]
+        if network.signs is not None:
+            mix = _keeping_signs(network, layer, covariances, unit, mix * others)
         stand_in = np.append(mix * others, means[unit] - mix[others] @ means[others])
         yield (network := remove_units(network, layer, [unit], stand_in[:, None]))
         means, covariances = means[others], covariances[others][:, others]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from netwright.analysis.design.distillation import (
-    ACTIVATION,
     Budget,
     Distiller,
     TargetSize,
+    student_activation,
     student_layers,
 )
 from netwright.analysis.design.nested_validation import FitData, FoldTrainer, NestedValidation
@@ -156,5 +156,5 @@ def shrink(
     how = f"distilled from {nested.model.n_weights_:,} weights"
     student = SizeSearch(nested, how, retrains=False).choose(path)
     kept = ["n_jobs", "loss"] if loss.suits_any_network and not loss.classifies else ["n_jobs"]
-    like = plain_estimator(nested.model, *kept, activation=ACTIVATION)
+    like = plain_estimator(nested.model, *kept, activation=student_activation(nested.settings))
     return with_design(like, replace(student, image_shape=None))  # Even of a convolutional teacher.

@@ -135,6 +135,7 @@ def reduce_inputs(
     share = 1.0 if is_auto(variance) else Scaling("pca", variance).kept_variance  # type: ignore[arg-type]
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)
     nested = NestedValidation.of("reduce_inputs", model, rows, rng)
+    nested.refuse_monotone("reduce_inputs")
     features = nested.encoded("float64").inputs[: nested.n_training]
     rotation = Rotation.learn(features, 1.0, whiten=False)
     spreads = rotation.apply(features).var(axis=0)
@@ -213,6 +214,7 @@ def share_weights(
         require_count('n_values, unless "auto",', n_values)
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)
     nested = NestedValidation.of("share_weights", model, rows, rng)
+    nested.refuse_monotone("share_weights")
     most = max(matrix[:-1].size for matrix in nested.network.matrices())
     wanted = _VALUE_COUNTS if is_auto(n_values) else [int(n_values)]
     counts = [most, *(count for count in wanted if count < most)]
@@ -247,6 +249,7 @@ def soft_share(
     penalty = SoftSharing(components=components, weight=weight)
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)
     nested = NestedValidation.of("soft_share", model, rows, rng)
+    nested.refuse_monotone("soft_share")
 
     def path(fold_trainer: FoldTrainer) -> Iterator[Network]:
         yield (network := fold_trainer.train(fold_trainer.network(), again=True))

@@ -1,4 +1,4 @@
-"""Changing the hidden units of a bare network. Masks and shared weights are carried along."""
+"""Changing the hidden units of a bare network. Masks, signs and shared weights go along."""
 
 import itertools
 from collections.abc import Sequence
@@ -72,7 +72,8 @@ def _selected(network: Network, start: int, end: int, units: Indices) -> Network
     sources = np.concatenate(parts, axis=None)
     layers = (*network.layers[:start], Dense(len(units)), *network.layers[start + 1 :])
     param_index = renumbered(param_index_of(network)[sources])
-    return Network(network.n_inputs, layers, network.weights[sources], param_index)
+    signs = None if network.signs is None else network.signs[sources]
+    return Network(network.n_inputs, layers, network.weights[sources], param_index, signs)
 
 
 def with_outputs(network: Network, outputs: Indices) -> Network:
@@ -109,7 +110,14 @@ def add_unit(
     wider.weights[into] = limit * rng.uniform(-1, 1, len(into))
     wider.weights[out_of] = outgoing * rng.uniform(-1, 1, len(out_of))
     wider.weights[slopes] = 1
-    return with_weights(wider, wider.weights, np.concatenate([into, slopes, out_of]))
+    own = np.concatenate([into, slopes, out_of])
+    if wider.signs is None:
+        return with_weights(wider, wider.weights, own)
+    # In a monotone network it is wired as the first unit is, and rises and falls in turn.
+    wider.signs[np.append(into, out_of)] *= -1 if width % 2 else 1
+    is_wired, signs, sizes = param_index_of(wider)[own] >= 0, wider.signs[own], wider.weights[own]
+    wider.weights[own] = np.where(is_wired, np.where(signs, signs * abs(sizes), sizes), 0)
+    return with_weights(wider, wider.weights, own[is_wired])
 
 
 def remove_units(

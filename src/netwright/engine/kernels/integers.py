@@ -95,6 +95,7 @@ def _exponential(tables: Tables, op: Any, i: int, value: int) -> int:
     if value < 0:
         halvings = min(-value // LN_2, MAX_HALVINGS)
         height = _look_up(tables.knots, op.table, tables.detail, -value - halvings * LN_2)
+        height = max(height, UNIT // 2)  # So that it never steps back where a halving ends.
     return min(height * tables.gains[op.gains + i] >> (16 + halvings), LIMIT)
 
 

@@ -16,7 +16,7 @@ from netwright.core.networks.network import Network
 from netwright.engine.objectives.losses import FLOOR, SQUARED
 from netwright.engine.objectives.protocol import ONE_BATCH, cannot_partial_fit
 from netwright.engine.penalties.kinds import SoftSharing
-from netwright.fitting import candidates
+from netwright.fitting import candidates, monotone
 from netwright.fitting.cross_validation import Candidate
 from netwright.fitting.dataset import Dataset, UniqueRows
 from netwright.fitting.pipeline import Ensemble, FitResult, Prepared, Recipe
@@ -58,7 +58,8 @@ class WarmStart(Recipe):
 
     @functools.cached_property
     def _start(self) -> Graph:
-        return without_base_rate(self.graph, self.settings)
+        graph = monotone.for_further_training(self.graph, self.settings)
+        return without_base_rate(graph, self.settings)
 
     def splitter(self, data: Dataset, unique: UniqueRows) -> Splitter:
         return replace(Splitter.of(self.settings), n_members=1, needs_score=False)
@@ -203,7 +204,7 @@ def one_epoch(
 ) -> tuple[FitResult, OnlineState]:
     """One pass of each member over a batch."""
     _require_same_shape(graph, settings)
-    graph = without_base_rate(graph, settings)
+    graph = without_base_rate(monotone.for_further_training(graph, settings), settings)
     trainer, rows = online_trainer(settings), data.training_rows()
     preprocessor = Preprocessor.of(graph).widened(data.values, rows)
     encoded = preprocessor.encode(data, rows, data.sample_weight[rows], trainer.precision)
