@@ -28,7 +28,6 @@ from netwright.fitting.inputs import TableInputs
 from netwright.fitting.pipeline import FitResult, Recipe
 from netwright.fitting.recipes import warm_start
 from netwright.fitting.recipes.automatic import Automatic
-from netwright.fitting.recipes.monotone import Monotone
 from netwright.fitting.recipes.textbook import Textbook
 from netwright.fitting.settings import Settings
 from netwright.fitting.summaries import reciprocal
@@ -175,7 +174,11 @@ class TableTask:
             return warm_start.WarmStart(self.settings, earlier.graph, earlier.report.description)
         if not self.settings.is_automatic:
             return Textbook(self.settings)
-        return Monotone(self.settings) if self.settings.directions else Automatic(self.settings)
+        if self.settings.directions:
+            from netwright.fitting.recipes.monotone import Monotone  # Few fits need it.
+
+            return Monotone(self.settings)
+        return Automatic(self.settings)
 
     def model(self, result: FitResult, *, measures_peaks: bool = True) -> TableModel:
         """The result with the names of its columns and classes, and with notes that use those."""
