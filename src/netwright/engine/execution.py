@@ -7,19 +7,21 @@ import numpy as np
 from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.networks.encoding import Encoding, InfiniteValueError
 from netwright.core.networks.graph import Graph
+from netwright.core.networks.layers import Embedding
 from netwright.core.networks.network import Network
 from netwright.core.parallel import run_all
 from netwright.engine import callbacks
 from netwright.engine.kernels import columns, passes, prediction
-from netwright.engine.kernels.columns import CATEGORY, FLAG, NUMBERS, EncodingArrays
+from netwright.engine.kernels.columns import (CATEGORY, CATEGORY_INDEX, FLAG, FLAG_INDEX, NUMBERS, EncodingArrays)
 from netwright.engine.kernels.frames import COUNTING, JACOBIAN, UPSTREAM, Frame
 from netwright.engine.kernels.machine import buffer
 from netwright.engine.program import Program, whole_vectors
 
 _SLICE_WORK = 2**31  # Multiply-adds in one call: worth a thread, yet quick to interrupt.
+_BY_INDEX = {FLAG: FLAG_INDEX, CATEGORY: CATEGORY_INDEX}
 
 
-def encoder_of(encoding: Encoding) -> EncodingArrays:
+def encoder_of(encoding: Encoding, *, by_index: bool) -> EncodingArrays:
     n_codes = encoding.n_codes
     # Neighbouring numbers are scaled together, a vector at a time.
     edges = np.flatnonzero(np.diff(np.concatenate([[False], n_codes == 0, [False]])))
@@ -28,18 +30,22 @@ def encoder_of(encoding: Encoding) -> EncodingArrays:
         *((FLAG, column, 1) for column in np.flatnonzero(encoding.flagged)),
         *((CATEGORY, column, n_codes[column]) for column in np.flatnonzero(n_codes)),
     ]
-    steps, n_features = [], 0
+    steps, first_rows, n_features, n_rows = [], [], 0, 0
     for kind, column, count in parts:
-        steps.append((kind, column, n_features, count))
-        n_features += count
-    frequencies = np.zeros(n_features)
-    frequencies[n_features - len(encoding.frequencies) :] = encoding.frequencies
+        is_index = by_index and kind != NUMBERS
+        steps.append((_BY_INDEX[kind] if is_index else kind, column, n_features, count))
+        first_rows += [n_rows] if is_index else [0] * count
+        n_features += 1 if is_index else count
+        n_rows += {NUMBERS: 0, FLAG: 1, CATEGORY: count + 1}[kind]
+    stand_ins = np.array(first_rows, np.float64)
+    if not by_index:
+        stand_ins[n_features - len(encoding.frequencies) :] = encoding.frequencies
     centres, gains = encoding.centres.copy(), encoding.gains.copy()
-    return EncodingArrays(np.array(steps, np.intp), centres, gains, frequencies)
+    return EncodingArrays(np.array(steps, np.intp), centres, gains, stand_ins)
 
 
-def encode_into(features: Floats, encoding: Encoding, values: Floats, rows: Indices) -> None:
-    if not columns.encode(features.reshape(-1), columns.flat(values), rows, encoding.encoder):
+def encode_into(features: Floats, encoder: EncodingArrays, values: Floats, rows: Indices) -> None:
+    if not columns.encode(features.reshape(-1), columns.flat(values), rows, encoder):
         raise InfiniteValueError("The table holds infinity.")
 
 
@@ -76,16 +82,18 @@ class CompiledGraph:
     """A graph as the arrays of the prediction kernel, which only reads them."""
 
     def __init__(self, graph: Graph) -> None:
-        weights = np.concatenate([member.weights for member in graph.members])
-        self._program = Program(graph.encoding.n_features, weights.dtype, backward=False)
+        by_index = all(isinstance(member.layers[0], Embedding) for member in graph.members)
+        networks, shares = graph.terms(by_index=by_index)
+        weights = np.concatenate([member.weights for member in networks])
+        self._program = Program(networks[0].n_inputs, weights.dtype, backward=False)
         members = []
-        for member, share in zip(graph.members, graph.ensemble_weights, strict=True):
+        for member, share in zip(networks, shares, strict=True):
             first_output = self._program.add_chain(member.layers)
             members.append((len(self._program), first_output, share))
         padded = buffer(len(weights), weights.dtype)
         padded[: len(weights)] = weights
         self._ensemble = prediction.EnsembleArrays(
-            encoder=graph.encoding.encoder,
+            encoder=encoder_of(graph.encoding, by_index=by_index),
             ops=self._program.ops(),
             weights=padded,
             members=np.array(members, prediction.MEMBER),
@@ -94,7 +102,7 @@ class CompiledGraph:
             counting=COUNTING,
             random=np.zeros(0, np.uint64),
         )
-        n_products = sum(member.n_products for member in graph.members)
+        n_products = sum(member.n_products for member in networks)
         self._slice_rows = whole_vectors(1 + _SLICE_WORK // (n_products + 1000))
 
     def outputs(self, values: Floats, n_jobs: int | None) -> Doubles:

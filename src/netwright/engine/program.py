@@ -10,11 +10,15 @@ from numpy.typing import DTypeLike
 from netwright.core.networks import images
 from netwright.core.networks.layers import (
     Activation,
+    Clamp,
     CustomActivation,
     Dense,
     Dropout,
+    Embedding,
     Layer,
+    Lookup,
     Periodic,
+    Piecewise,
     Slope,
     Threshold,
     Winner,
@@ -24,6 +28,7 @@ from netwright.engine.kernels import (
     activations,
     convolution,
     dense,
+    embedding,
     features,
     narrow,
     pooling,
@@ -52,6 +57,10 @@ _KERNELS: dict[type[Layer], Kernels] = {
     Dropout: (activations.dropout, activations.through_slopes),
     Slope: (features.slope_forward, features.slope_backward),
     Periodic: (features.periodic_forward, features.periodic_backward),
+    Piecewise: (features.piecewise_forward, features.piecewise_backward),
+    Clamp: (features.clamp_forward, features.clamp_backward),
+    Embedding: (embedding.pass_forward, embedding.pass_backward),
+    Lookup: (embedding.lookup_forward, embedding.lookup_backward),
     images.Convolution: (convolution.forward, convolution.backward),
     images.Pool: (pooling.pool_forward, pooling.pool_backward),
     images.Pad: (pooling.pad_forward, pooling.pad_backward),
@@ -121,7 +130,7 @@ class Program:
         self._reserve(n_inputs)
         self._first_free = self._next_unit
         self._records: list[tuple[Any, ...]] = []
-        self._callbacks: list[Any] = []
+        self._pointed_to: list[Any] = []  # Kept alive for as long as their addresses are.
 
     def __len__(self) -> int:
         return len(self._records)
@@ -149,19 +158,30 @@ class Program:
                 continue
             n_out = layer.n_out(width)
             target = source if layer.in_place and source else self._reserve(n_out)
-            memory, callback = self._reserve(_n_memory(layer, width)), 0
-            if isinstance(layer, CustomActivation):
-                self._callbacks.append(callbacks.wrap(layer.function, layer.derivative, self.dtype))
-                callback = ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
+            memory, callback = self._reserve(_n_memory(layer, width)), self._address_for(layer)
             units = (source, target, memory, width, n_out)
             forward, backward = kernels_of(layer)
             backward, setting = overrides.get(place, (backward, layer.setting))
             settings = (setting, fused[place - 1], fused[place + 1])
             self._append((forward, backward), callback, units, settings, layer.geometry)
+            if type(layer) is Embedding:
+                skip = layer.n_numbers
+                units = (source + skip, target + skip, memory, width - skip, layer.width)
+                self._append(_KERNELS[Dense], 0, units, (0.0, False, False))
             self.n_weights += layer.n_weights(width)
             self._n_scratch = max(self._n_scratch, _n_scratch(layer))
             source, width = target, n_out
         return source
+
+    def _address_for(self, layer: Layer) -> int:
+        """That of its callback or its constants, if it has either."""
+        if isinstance(layer, CustomActivation):
+            self._pointed_to.append(callbacks.wrap(layer.function, layer.derivative, self.dtype))
+            return ctypes.cast(self._pointed_to[-1], ctypes.c_void_p).value or 0
+        if (constants := layer.constants) is None:
+            return 0
+        self._pointed_to.append(constants)
+        return constants.ctypes.data
 
     def add_loss(
         self,

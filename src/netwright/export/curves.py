@@ -19,12 +19,16 @@ def _quarter_wave(x: Doubles) -> Doubles:
     return np.cos(np.minimum(x, 2) * np.pi / 4)
 
 
+def _ramp(x: Doubles) -> Doubles:
+    return np.minimum(x, 1)
+
+
 def decay(x: Doubles) -> Doubles:
     """The shape that turns scores into probabilities."""
     return np.exp(-x)
 
 
-# What may follow an affine op: an activation, or the wave of a periodic layer.
+# What may follow an affine op: an activation, a periodic layer's wave, or a piecewise layer's ramp.
 CURVES = ACTIVATIONS | {
     "cos": ActivationSpec(
         monotonic=False,
@@ -33,7 +37,15 @@ CURVES = ACTIVATIONS | {
         c="cosF(v)",
         onnx=lambda node, v: node("Cos", v),
         fixed=FixedCurve("COSINE", _quarter_wave, inner=4 / np.pi, outer=1),
-    )
+    ),
+    "clip": ActivationSpec(
+        monotonic=True,
+        smooth=False,
+        saturation=None,
+        c="v > 1 ? 1 : v < -1 ? -1 : v",
+        onnx=lambda node, v: node("Max", node("Min", v, 1), -1),
+        fixed=FixedCurve("ODD", _ramp, outer=1),
+    ),
 }
 
 # Fixed point also has the sum of two opposite SiLU units, v·tanh(v/2).

@@ -180,8 +180,12 @@ class TableExport(ExportModel):
         return np.ones_like(spreads) if self.classifies else spreads
 
     def chains(self, *, measured: bool = False) -> list[list[Op]]:
-        peaks = self._peaks if measured else [None] * len(self.graph.members)
-        return list(map(lower, self.graph.members, peaks, self.graph.ensemble_weights))
+        networks, weights = self.graph.terms()
+        peaks: list[Doubles | None] = [None] * len(networks)
+        if measured:  # A linear path puts a clamp first, which has no peak.
+            n_clamps = len(networks) - len(self.graph.members)
+            peaks[: len(self._peaks)] = [np.pad(each, (n_clamps, 0)) for each in self._peaks]
+        return list(map(lower, networks, peaks, weights))
 
     def schedule(self, lanes: int) -> Schedule:
         graph = self.graph

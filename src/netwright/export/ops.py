@@ -72,7 +72,7 @@ class Affine:
 
     weights: sparse.csr_array  # Units by inputs.
     biases: Doubles
-    curve: str = "linear"  # An activation's name, or "cos".
+    curve: str = "linear"  # An activation's name, "cos" or "clip".
     n_plain: int = 0  # Leading units that stay linear.
     window: SlidingWindow | None = None
     peaks: Doubles | float = np.inf  # The size that fixed point must allow the outputs, if known.
@@ -112,12 +112,44 @@ def lower(network: Network, peaks: Doubles | None = None, weight: float | None =
         if isinstance(layer, layers.Activation):
             _add_curve(ops, layer.name, n_in)
         elif not isinstance(layer, layers.Dropout):
-            _append(ops, _op_of(layer, n_in, network.weights[place].astype(np.float64)))
+            for op in _ops_of(layer, n_in, network.weights[place].astype(np.float64)):
+                _append(ops, op)
         if peaks is not None and peaks[number] and ops and isinstance(ops[-1], Affine):
             ops[-1] = replace(ops[-1], peaks=peaks[number])
     if weight is not None:
         _append(ops, scaling(np.full(network.n_outputs, weight)))
     return ops
+
+
+def _ops_of(layer: Layer, n_in: int, weights: Doubles) -> list[Op]:
+    passed = sparse.eye_array(n_in, format="csr")
+    match layer:
+        case layers.Piecewise(counts=counts, width=width, ramps=ramps):
+            read, n_ramps = np.repeat(np.arange(len(counts)), counts), len(ramps)
+            functions = read[:, None] + len(counts) * np.arange(width)
+            places = functions.ravel(), np.repeat(np.arange(n_ramps), width)
+            sums = sparse.csr_array((weights, places), (len(counts) * width, n_ramps))
+            reader = sparse.block_array([[None, sums], [passed, None]])
+            return [_with_ramps(passed, passed[read], *ramps.T), affine(reader)]
+        case layers.Clamp(places=held, lows=lows, highs=highs):
+            middles, radii = np.add(highs, lows) / 2, np.subtract(highs, lows) / 2
+            others, read = passed[np.setdiff1d(np.arange(n_in), held)], passed[list(held)]
+            reader = sparse.vstack([others, read * radii[:, None]]).T
+            ramps = _with_ramps(others, read, 1 / radii, -middles / radii)
+            return [ramps, affine(reader, read.T @ middles)]
+        case layers.Embedding(n_numbers=n_numbers, width=width):
+            table = weights.reshape(-1, width)
+            both = sparse.block_diag([sparse.eye_array(n_numbers), table[:-1].T])
+            return [affine(both, np.r_[np.zeros(n_numbers), table[-1]])]
+    return [_op_of(layer, n_in, weights)]
+
+
+def _with_ramps(
+    plain: sparse.csr_array, read: sparse.csr_array, gains: Doubles, offsets: Doubles
+) -> Affine:
+    """Units that pass inputs on, then units clip(gain·input + offset, -1, 1)."""
+    both, n_plain = sparse.vstack([plain, read * gains[:, None]]), plain.shape[0]
+    return replace(affine(both, np.r_[np.zeros(n_plain), offsets], "clip"), n_plain=n_plain)
 
 
 def _op_of(layer: Layer, n_in: int, weights: Doubles) -> Op:

@@ -39,10 +39,11 @@ class Differentiator:
 
     def __init__(self, graph: Graph, *, chances: bool = False) -> None:
         encoding, n_outputs = graph.encoding, len(graph.scales)
-        weights = np.concatenate([member.weights for member in graph.members])
+        networks, ensemble_weights = graph.terms()
+        weights = np.concatenate([member.weights for member in networks])
         self._program = program = Program(encoding.n_features, weights.dtype, backward=True)
         members = []
-        for member, ensemble_weight in zip(graph.members, graph.ensemble_weights, strict=True):
+        for member, ensemble_weight in zip(networks, ensemble_weights, strict=True):
             outputs = program.add_chain(member.layers)
             members.append((len(program), outputs, ensemble_weight))
         padded = buffer(len(weights), weights.dtype)
@@ -57,6 +58,7 @@ class Differentiator:
             *(program.ops(), padded, COUNTING, ends, *encoding.encoder, table),
             *(np.array(members, MEMBER), graph.centres.copy(), graph.scales.copy(), wanted),
         )
+        self._n_terms = len(networks)
         self._graph, self._memory, self._shape = graph, int(ends[-1]), (len(wanted), len(table))
         work = (sum(member.n_products for member in graph.members) + 1000) * len(wanted)
         self._slice_rows = whole_vectors(_SLICE_WORK // work + 1)
@@ -89,10 +91,10 @@ class Differentiator:
 
     def averages(self, values: Floats, n_jobs: int | None = 1) -> Averages:
         """A missing number counts at the value that the encoding puts in its place."""
-        n_members = len(self._graph.members)
+        n_terms = self._n_terms
 
         def add_up(part: slice) -> Doubles:
-            sums = np.zeros((2 + n_members * (n_members > 1), *self._shape))
+            sums = np.zeros((2 + n_terms * (n_terms > 1), *self._shape))
             self._run(sums, values[part], summing=True)
             return sums
 
@@ -102,7 +104,7 @@ class Differentiator:
             means = means.repeat(2, axis=1)
             means[0, 0] *= -1
         means[:, self._graph.scales == 0] = 0
-        return Averages(means[0], means[1], means[-n_members:])
+        return Averages(means[0], means[1], means[-n_terms:][: len(self._graph.members)])
 
     def _in_slices(self, work: Callable[[slice], T], values: Floats, n_jobs: int | None) -> list[T]:
         self._graph.encoding.check(values)

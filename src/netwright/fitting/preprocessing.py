@@ -1,7 +1,7 @@
 """How the user's inputs and targets become those of the networks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,8 @@ from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.networks.activations import EXP_TOP
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.graph import Graph
+from netwright.core.networks.layers import Lookup
+from netwright.core.networks.lookup import as_embedding, lookup_layer
 from netwright.core.networks.network import Network
 from netwright.engine.objectives.rows import EncodedData
 from netwright.fitting.dataset import Dataset
@@ -18,18 +20,22 @@ from netwright.fitting.settings import Scaling, Settings
 from netwright.fitting.summaries import Extent, Totals, census_of, moments, quartiles, reciprocal
 
 _MAX_OVER_MEAN = 64
+# Up to these, one-hot features are cheap, and allow the Bayesian trainers.
+_MIN_LOOKUP_CODES, _MAX_ONE_HOT_WORK = 48, 1e8
 _NULL_AXIS = 1e-4  # Of the widest axis's deviation. A narrower one is mostly rounding.
 
 
 @dataclass(frozen=True)
 class Size:
-    """The dimensions of what a network trains on."""
+    """The dimensions of what a network trains on, and a sample of its numbers if one was taken."""
 
     n_rows: int
     n_features: int
     n_numbers: int  # The first features, which are not flags or categories.
     n_outputs: int
     columns: tuple[int, ...] = ()  # The one that each feature comes from, unless they are mixed.
+    lookup: Lookup | None = None  # If features are indices, networks begin with one of any width.
+    numbers: Floats | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,7 @@ class Preprocessor:
     centres: Doubles
     scales: Doubles
     rotation: Rotation | None = None  # Networks train on its axes, and then absorb them.
+    by_index: bool = False  # Networks train with look-ups, which then become embeddings.
 
     @classmethod
     def learn(
@@ -107,6 +114,12 @@ class Preprocessor:
         highs = np.where(seen, np.maximum(encoding.highs, extent.highs), encoding.highs)
         return replace(self, encoding=replace(encoding, lows=lows, highs=highs))
 
+    def with_lookups(self, n_rows: int) -> Self:
+        """The same, but looking categories up if there are enough of them to cost time."""
+        n_codes = len(self.encoding.frequencies)
+        is_costly = n_codes >= _MIN_LOOKUP_CODES and n_rows * n_codes**2 > _MAX_ONE_HOT_WORK
+        return replace(self, by_index=is_costly and not self.rotation)
+
     def open_ended(self) -> Self:
         """The same, but ready for what has been constant so far to vary in rows still to come."""
         encoding = self.encoding
@@ -118,6 +131,9 @@ class Preprocessor:
         encoding, n_outputs = self.encoding, len(self.centres)
         if self.rotation:
             return Size(n_rows, self.rotation.axes.shape[1], encoding.n_numbers, n_outputs)
+        if self.by_index:
+            lookup = lookup_layer(encoding, width=1)
+            return Size(n_rows, encoding.n_indexed, encoding.n_numbers, n_outputs, lookup=lookup)
         counts = (encoding.n_codes == 0, encoding.flagged, encoding.n_codes)
         columns = np.concatenate([np.repeat(np.arange(len(count)), count) for count in counts])
         return Size(n_rows, len(columns), encoding.n_numbers, n_outputs, tuple(columns.tolist()))
@@ -138,7 +154,7 @@ class Preprocessor:
             weights = weights * data.class_weights[data.labels(rows)]
         if data.exposure is not None:  # A rate is as sure as its exposure is long.
             weights = weights * data.exposure[rows]
-        inputs = self.encoding.encode(data.values, rows, dtype)
+        inputs = self.encoding.encode(data.values, rows, dtype, by_index=self.by_index)
         if self.rotation:
             inputs = self.rotation.apply(inputs)
         weights = weights / (mean_weight or weights.mean())
@@ -150,6 +166,8 @@ class Preprocessor:
             weights = np.full(len(members), 1 / len(members))
         if self.rotation:
             members = [self.rotation.absorbed(member) for member in members]
+        if self.by_index:
+            members = [as_embedding(member, self.encoding) for member in members]
         return Graph(self.encoding, tuple(members), weights, self.centres, self.scales)
 
 

@@ -226,8 +226,10 @@ def mixture(
     """The candidates' networks as one graph, in which each member predicts by itself too."""
     if not (total := weights.sum()):
         like, layers = candidates[0].networks[0], (Dense(len(constant)),)
-        zeros = np.zeros((like.n_inputs + 1) * len(constant), like.weights.dtype)
-        network = Network(like.n_inputs, layers, zeros).rescaled(1, constant)
+        preprocessor = replace(preprocessor, rotation=None, by_index=False)
+        n_features = preprocessor.encoding.n_features
+        zeros = np.zeros((n_features + 1) * len(constant), like.weights.dtype)
+        network = Network(n_features, layers, zeros).rescaled(1, constant)
         if loss.output:  # So that further training keeps it from going negative.
             network = replace(network, layers=(*layers, FLOOR))
         return preprocessor.graph([network])

@@ -57,29 +57,38 @@ class Encoding:
     def n_features(self) -> int:
         return self.n_numbers + int(np.count_nonzero(self.flagged)) + len(self.frequencies)
 
+    @property
+    def n_indexed(self) -> int:
+        """The number of features `by_index`, where a category has only one."""
+        return len(self.n_codes) + int(np.count_nonzero(self.flagged))
+
     @functools.cached_property
     def encoder(self) -> "EncodingArrays":
         """The same, as kernels take it."""
         from netwright.engine import execution
 
-        return execution.encoder_of(self)
+        return execution.encoder_of(self, by_index=False)
 
     def check(self, values: Floats) -> None:
         if values.ndim != 2 or values.shape[1] != len(self.centres):
             raise NetwrightError(f"Expected {len(self.centres)} columns, got shape {values.shape}.")
 
-    def encode(self, values: Floats, rows: Indices, dtype: DTypeLike) -> Floats:
-        """The features of the listed rows."""
+    def encode(
+        self, values: Floats, rows: Indices, dtype: DTypeLike, *, by_index: bool = False
+    ) -> Floats:
+        """The features of the listed rows. `by_index`, they are those that a `Lookup` reads."""
         from netwright.engine import execution
 
         self.check(values)
+        width = self.n_indexed if by_index else self.n_features
         require_memory(
-            len(rows) * self.n_features * np.dtype(dtype).itemsize,
-            f"A table of {len(rows):,} rows by {self.n_features:,} features",
+            len(rows) * width * np.dtype(dtype).itemsize,
+            f"A table of {len(rows):,} rows by {width:,} features",
             "Use fewer rows, or leave out the columns with the most categories (`ignore=`).",
         )
-        features = np.empty((len(rows), self.n_features), dtype)
-        execution.encode_into(features, self, values, rows)
+        features = np.empty((len(rows), width), dtype)
+        encoder = execution.encoder_of(self, by_index=True) if by_index else self.encoder
+        execution.encode_into(features, encoder, values, rows)
         return features
 
     def outside(self, values: Floats) -> NDArray[np.bool_]:

@@ -12,6 +12,8 @@ from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import NetwrightError
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.layers import UNITS, Dropout
+from netwright.core.networks.linear_path import LinearPath
+from netwright.core.networks.lookup import as_lookup
 from netwright.core.networks.network import Network
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ class Graph:
     ensemble_weights: Doubles
     centres: Doubles
     scales: Doubles
+    linear_path: LinearPath | None = None
     # Of each member's layers. Being no argument, they are dropped by `replace`, and never stale.
     peaks: tuple[Doubles, ...] | None = field(default=None, init=False)
 
@@ -46,10 +49,26 @@ class Graph:
             and all((member.n_inputs, member.n_outputs) == shape for member in self.members)
         ):
             raise NetwrightError("The parts of a model do not agree in size.")
+        if (path := self.linear_path) and not (
+            np.isin(path.features, range(self.encoding.n_numbers)).all()
+            and path.slopes.shape[1:] == shape[1:]
+        ):
+            raise NetwrightError("The parts of a model do not agree in size.")
 
     @property
     def n_weights(self) -> int:
         return sum(len(member.parameters) for member in self.members)
+
+    def terms(self, *, by_index: bool = False) -> tuple[list[Network], Doubles]:
+        """The networks that are added up, with their weights: the members, then any linear path.
+
+        `by_index` needs members that begin with embeddings, and gives them as look-ups.
+        """
+        networks = [as_lookup(each, self.encoding) if by_index else each for each in self.members]
+        if not (path := self.linear_path):
+            return networks, self.ensemble_weights
+        beside = path.network_beside(networks[0])
+        return [*map(path.clamped, networks), beside], np.append(self.ensemble_weights, 1.0)
 
     def with_peaks(self, peaks: Sequence[Doubles]) -> Self:
         if [each.shape for each in peaks] != [(len(member.layers),) for member in self.members]:

@@ -1,12 +1,14 @@
 """The kinds of op that a network is built from: each one's sizes and first weights."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from netwright.core.arrays import Doubles, Floats
+from netwright.core.arrays import Doubles, Floats, Indices
+from netwright.core.errors import NetwrightError
 from netwright.core.networks.activations import ACTIVATIONS
 from netwright.core.options import require_choice, require_count, require_number
 
@@ -28,6 +30,11 @@ class Layer:
     @property
     def geometry(self) -> tuple[tuple[int, ...], tuple[float, ...]] | None:
         """What an op on images is told as well: the shape of its input, and a few details."""
+        return None
+
+    @property
+    def constants(self) -> Doubles | None:
+        """Numbers that the kernels read, and that training leaves alone."""
         return None
 
     def n_out(self, n_in: int) -> int:
@@ -180,6 +187,142 @@ class Periodic(Layer):
         spread = np.repeat(np.geomspace(1, self.top_frequency, self.waves), self.n_embedded)
         phases = rng.uniform(-np.pi, np.pi, len(spread))
         return np.column_stack([rng.normal(0, spread), phases]).ravel()
+
+
+@dataclass(frozen=True)
+class Piecewise(Layer):
+    """`width` learnt piecewise-linear functions of each of the first few inputs, then all inputs.
+
+    Between each two knots of an input, a ramp rises from -1 to 1. A function is a weighted sum of
+    its input's ramps, so it can hold a threshold (Gorishniy et al. 2022). The weights are ramps by
+    `width`. The first function of every input comes before the second of any.
+    """
+
+    knots: tuple[tuple[float, ...], ...]  # Rising, for each of those inputs.
+    width: int
+    in_place = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "knots", tuple(tuple(map(float, each)) for each in self.knots))
+        require_count("width", self.width)
+        if not (self.knots and all(self.counts > 0) and all(self.ramps[:, 0] > 0)):
+            raise NetwrightError("Each input of a piecewise layer needs two or more rising knots.")
+
+    @functools.cached_property
+    def counts(self) -> Indices:
+        """Of each input's ramps."""
+        return np.array([len(each) - 1 for each in self.knots])
+
+    @functools.cached_property
+    def ramps(self) -> Doubles:
+        """A gain and an offset for each ramp, which is clip(gain·x + offset, -1, 1)."""
+        lows = np.concatenate([each[:-1] for each in self.knots])
+        highs = np.concatenate([each[1:] for each in self.knots])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ramps = np.column_stack([np.full(len(lows), 2), -lows - highs]) / (highs - lows)[:, None]
+        return np.nan_to_num(ramps, posinf=0)
+
+    @functools.cached_property
+    def constants(self) -> Doubles:
+        return np.concatenate([self.counts, self.ramps], axis=None)
+
+    @property
+    def setting(self) -> float:
+        return len(self.knots)
+
+    def n_out(self, n_in: int) -> int:
+        require_count("The number of inputs to a piecewise layer", n_in, len(self.knots))
+        return len(self.knots) * self.width + n_in
+
+    def n_weights(self, n_in: int) -> int:
+        return len(self.ramps) * self.width
+
+    def n_decayed(self, n_in: int) -> int:
+        return self.n_weights(n_in)
+
+    def initial_weights(self, n_in: int, rng: "np.random.Generator") -> Doubles:
+        """Random walks of about unit size."""
+        sizes = np.repeat(self.counts, self.counts * self.width)
+        return rng.normal(0, sizes**-0.5)
+
+
+@dataclass(frozen=True)
+class Clamp(Layer):
+    """Holds the inputs at these places between their bounds, and passes the others on."""
+
+    places: tuple[int, ...]
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
+    in_place = False
+
+    @functools.cached_property
+    def constants(self) -> Doubles:
+        return np.column_stack([self.places, self.lows, self.highs]).astype(np.float64).ravel()
+
+    @property
+    def setting(self) -> float:
+        return len(self.places)
+
+    def n_remembered(self, n_in: int) -> int:
+        return len(self.places)
+
+
+@dataclass(frozen=True)
+class Embedding(Layer):
+    """The first `n_numbers` inputs as they are, then a dense layer of `width` units on the rest.
+
+    The rest are flags and categories. Few of them are ever on, so the engine can look their
+    weights up, where a dense layer would multiply by thousands of zeros.
+    """
+
+    n_numbers: int
+    width: int
+    in_place = False
+
+    def __post_init__(self) -> None:
+        require_count("n_numbers", self.n_numbers, 0)
+        require_count("width", self.width)
+
+    @property
+    def setting(self) -> float:
+        return self.n_numbers
+
+    def n_out(self, n_in: int) -> int:
+        require_count("The number of inputs to an embedding", n_in, self.n_numbers + 1)
+        return self.n_numbers + self.width
+
+    def n_weights(self, n_in: int) -> int:
+        return (n_in - self.n_numbers + 1) * self.width
+
+    def n_decayed(self, n_in: int) -> int:
+        return self.n_weights(n_in) - self.width
+
+    def initial_weights(self, n_in: int, rng: "np.random.Generator") -> Doubles:
+        """Zeros, so that a category with no training rows adds nothing."""
+        return np.zeros(self.n_weights(n_in))
+
+
+@dataclass(frozen=True)
+class Lookup(Embedding):
+    """An embedding that is given the numbers of `n_rows` rows of its weights, and adds those up.
+
+    It reads the features that an encoding gives `by_index`. A negative number adds nothing.
+    """
+
+    n_rows: int
+
+    @functools.cached_property
+    def constants(self) -> Doubles:
+        return np.array([float(self.n_rows)])
+
+    def n_remembered(self, n_in: int) -> int:
+        return self.width
+
+    def n_weights(self, n_in: int) -> int:
+        return (self.n_rows + 1) * self.width
+
+    def n_products(self, n_in: int) -> int:
+        return (n_in - self.n_numbers) * self.width
 
 
 UNITS = Activation | CustomActivation  # The layers that leave their slopes for the backward pass.

@@ -19,7 +19,7 @@ from netwright.engine.kernels.vectors import (
 )
 
 FEATURE_LIMIT = 1e9  # Far beyond any sane input, and small enough for float32 to stay finite.
-NUMBERS, FLAG, CATEGORY = range(3)
+NUMBERS, FLAG, CATEGORY, FLAG_INDEX, CATEGORY_INDEX = range(5)
 _BLOCK = 64
 
 
@@ -31,10 +31,11 @@ def flat(values: Floats) -> Floats:
 
 
 class EncodingArrays(NamedTuple):
-    steps: NDArray[np.intp]  # Rows of (kind, first column, first feature, number of features).
+    steps: NDArray[np.intp]  # Rows of (kind, first column, first feature, numbers or codes).
     centres: Doubles  # By column.
     gains: Doubles
-    frequencies: Doubles  # By feature: what stands in for a missing or unknown category.
+    # By feature: what stands in for a missing or unknown category. For an index, that is a row.
+    frequencies: Doubles
 
 
 @inner
@@ -64,6 +65,10 @@ def encode_rows(
                 code, start = values[(first + rows[i]) * width + column], i * n_features + feature
                 if kind == FLAG:
                     out[start] = np.isnan(code)
+                elif kind == FLAG_INDEX:
+                    out[start] = frequencies[feature] if np.isnan(code) else -1
+                elif kind == CATEGORY_INDEX:
+                    out[start] = frequencies[feature] + (1 + int(code) if 0 <= code < count else 0)
                 elif 0 <= code < count:
                     out[start : start + count] = 0
                     out[start + int(code)] = 1

@@ -64,7 +64,7 @@ def rule_address(rule: Callable[..., None], dtype: DTypeLike) -> int:
 def adam(pointer: UpdatePointer, rate: float, step: int) -> None:
     update = pointer[0]
     parameters, means, squares = update.parameters, update.first_memory, update.second_memory
-    beta1, beta2, epsilon, decay = update.settings
+    beta1, beta2, epsilon, decay = update.settings[:4]
     unbias = np.sqrt(1 - beta2 ** float(step))
     floor, stride = filled(parameters, epsilon * unbias), rate * unbias / (1 - beta1 ** float(step))
     for stretch in update.stretches:

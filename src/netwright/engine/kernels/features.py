@@ -1,15 +1,26 @@
-"""Ops with a few weights for each unit: a learnt slope, and periodic features."""
+"""Ops that treat each input alone: a learnt slope, periodic and piecewise features, a clamp."""
 
+import numpy as np
+
+from netwright.core.arrays import Floats
 from netwright.engine.kernels.frames import (
     JACOBIAN,
     REMEMBER,
+    UPSTREAM,
     FramePointer,
     Op,
     add_to_gradient,
     pitch_of,
 )
-from netwright.engine.kernels.functions import sine_and_cosine
-from netwright.engine.kernels.vectors import filled, lanes_of, load, store
+from netwright.engine.kernels.functions import clip, sine_and_cosine
+from netwright.engine.kernels.jit.marks import inlined
+from netwright.engine.kernels.vectors import constant, filled, lanes_of, load, store, where
+
+
+@inlined
+def copy(signal: Floats, target: int, source: int, count: int) -> None:
+    for i in range(0, count, lanes_of(signal)):
+        store(signal, target + i, load(signal, source + i), count - i)
 
 
 def slope_forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
@@ -45,8 +56,7 @@ def periodic_forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> Non
     values, weights = pointer[0].values, pointer[0].weights
     pitch, lanes = pitch_of(values, rows), lanes_of(values)
     source, target, count = op.source * pitch, op.target * pitch, op.n_in * pitch
-    for i in range(0, count, lanes):
-        store(values, target + i, load(values, source + i), count - i)
+    copy(values, target, source, count)
     for wave in range(op.n_out - op.n_in):
         read = source + wave % int(op.setting) * pitch
         write, memory = target + count + wave * pitch, (op.memory + wave) * pitch
@@ -81,5 +91,85 @@ def periodic_backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> No
                 store(frame.jacobian, (weight + 1) * pitch + row, by_phase, pitch)
         add_to_gradient(frame.gradient, weight, frequency_sums, pitch, mode)
         add_to_gradient(frame.gradient, weight + 1, phase_sums, pitch, mode)
-    for i in range(0, count, lanes):
-        store(deltas, source + i, load(deltas, target + i), count - i)
+    copy(deltas, source, target, count)
+
+
+# The piecewise op has `setting` inputs with ramps. Its constants are the number of ramps of each,
+# and then a gain and an offset for every ramp.
+def piecewise_forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    values, weights = pointer[0].values, pointer[0].weights
+    pitch, lanes, n_ramped = pitch_of(values, rows), lanes_of(values), int(op.setting)
+    n_functions, step = op.n_out - op.n_in, n_ramped * pitch
+    for i in range(0, n_functions * pitch, lanes):
+        store(values, op.target * pitch + i, filled(values, 0.0), n_functions * pitch - i)
+    copy(values, (op.target + n_functions) * pitch, op.source * pitch, op.n_in * pitch)
+    weight, ramp = op.weights, n_ramped
+    for unit in range(n_ramped):
+        read, write = (op.source + unit) * pitch, (op.target + unit) * pitch
+        for _ in range(int(constant(values, op.callback, unit))):
+            gain = constant(values, op.callback, ramp)
+            offset = constant(values, op.callback, ramp + 1)
+            for function in range(write, write + n_functions * pitch, step):
+                factor = weights[np.uintp(weight)]
+                for row in range(0, pitch, lanes):
+                    height = clip(gain * load(values, read + row) + offset, 1.0)
+                    store(values, function + row, load(values, function + row) + factor * height, pitch)
+                weight += 1
+            ramp += 2
+
+
+def piecewise_backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    frame = pointer[0]
+    values, deltas = frame.values, frame.deltas
+    pitch, lanes, n_ramped = pitch_of(values, rows), lanes_of(values), int(op.setting)
+    n_functions, step = op.n_out - op.n_in, n_ramped * pitch
+    weight, ramp = op.weights, n_ramped
+    for unit in range(n_ramped):
+        read, write = (op.source + unit) * pitch, (op.target + unit) * pitch
+        passed = write + n_functions * pitch
+        for _ in range(int(constant(values, op.callback, unit))):
+            gain = constant(values, op.callback, ramp)
+            offset = constant(values, op.callback, ramp + 1)
+            for function in range(write, passed, step):
+                sums = filled(values, 0.0)
+                for row in range(0, pitch, lanes):
+                    line, delta = gain * load(values, read + row) + offset, load(deltas, function + row)
+                    sums += delta * clip(line, 1.0)
+                    if mode & JACOBIAN:
+                        store(frame.jacobian, weight * pitch + row, delta * clip(line, 1.0), pitch)
+                    if mode & UPSTREAM:
+                        part = where(line * line < 1.0, gain * frame.weights[weight] * delta, 0.0)
+                        store(deltas, passed + row, load(deltas, passed + row) + part, pitch)
+                add_to_gradient(frame.gradient, weight, sums, pitch, mode)
+                weight += 1
+            ramp += 2
+    if mode & UPSTREAM:
+        copy(deltas, op.source * pitch, (op.target + n_functions) * pitch, op.n_in * pitch)
+
+
+# The clamp's constants are a place, a low and a high bound for each of `setting` inputs.
+def clamp_forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    values = pointer[0].values
+    pitch = pitch_of(values, rows)
+    copy(values, op.target * pitch, op.source * pitch, op.n_in * pitch)
+    for number in range(int(op.setting)):
+        start = (op.target + int(constant(values, op.callback, 3 * number))) * pitch
+        low = constant(values, op.callback, 3 * number + 1)
+        high = constant(values, op.callback, 3 * number + 2)
+        for row in range(0, pitch, lanes_of(values)):
+            value = load(values, start + row)
+            held = where(value < low, low, where(value > high, high, value))
+            store(values, start + row, held, pitch)
+            slope = where(held == value, filled(values, 1.0), 0.0)
+            store(values, (op.memory + number) * pitch + row, slope, pitch)
+
+
+def clamp_backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    values, deltas = pointer[0].values, pointer[0].deltas
+    pitch = pitch_of(values, rows)
+    copy(deltas, op.source * pitch, op.target * pitch, op.n_in * pitch)
+    for number in range(int(op.setting)):
+        start = (op.source + int(constant(values, op.callback, 3 * number))) * pitch
+        for row in range(0, pitch, lanes_of(values)):
+            slope = load(values, (op.memory + number) * pitch + row)
+            store(deltas, start + row, slope * load(deltas, start + row), pitch)

@@ -29,7 +29,7 @@ OP = np.dtype(
     [
         ("forward", np.intp),  # Addresses of compiled code.
         ("backward", np.intp),
-        ("callback", np.intp),
+        ("callback", np.intp),  # Or of a layer's constants.
         ("source", np.intp),  # First unit of the op's input,
         ("target", np.intp),  # of its output,
         ("memory", np.intp),  # and of what it keeps for the backward pass.

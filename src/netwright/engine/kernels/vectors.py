@@ -37,6 +37,14 @@ def load(emit: Emitter, array: Any, index: Any) -> Any:
     return emit.load(array, index)
 
 
+@instruction(Returns.NUMBER)
+def constant(emit: Emitter, like: Any, address: Any, index: Any) -> Any:
+    """One of the float64 numbers at an address, in the precision of the array `like`."""
+    builder = emit.builder
+    start = builder.inttoptr(address, ir.DoubleType().as_pointer())
+    return builder.fptrunc(builder.load(builder.gep(start, [index])), emit.kind.llvm.element)
+
+
 @instruction(Returns.NOTHING)
 def store(emit: Emitter, array: Any, index: Any, value: Any, room: Any) -> None:
     """Write the vector, or only its first `room` lanes."""
