@@ -41,6 +41,20 @@ def outputs(network, x):
             case layers.Periodic():
                 repeated = np.tile(x[:, : layer.n_embedded], layer.waves)
                 x = np.hstack([x, np.cos(repeated * weights[::2] + weights[1::2])])
+            case layers.Piecewise():
+                rises = np.split(weights.reshape(-1, layer.width), np.cumsum(layer.counts)[:-1])
+                functions = [
+                    np.interp(column, knots, np.r_[0, 2 * np.cumsum(rise[:, k])] - rise[:, k].sum())
+                    for k in range(layer.width)
+                    for column, knots, rise in zip(x.T, layer.knots, rises, strict=False)
+                ]
+                x = np.column_stack([*functions, x])
+            case layers.Clamp():
+                x = x.copy()
+                x[:, layer.places] = np.clip(x[:, layer.places], layer.lows, layer.highs)
+            case layers.Embedding(n_numbers=n_numbers):
+                table = weights.reshape(-1, layer.width)
+                x = np.hstack([x[:, :n_numbers], x[:, n_numbers:] @ table[:-1] + table[-1]])
             case images.ImageLayer():
                 x = through_image_layer(layer, weights, x).reshape(len(x), -1)
     return x

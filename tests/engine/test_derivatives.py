@@ -11,9 +11,12 @@ from scipy.special import softmax
 from netwright.core.networks.activations import ACTIVATIONS
 from netwright.core.networks.layers import (
     Activation,
+    Clamp,
     CustomActivation,
     Dense,
+    Embedding,
     Periodic,
+    Piecewise,
     Slope,
 )
 from netwright.core.networks.network import Network, dense_layers
@@ -29,6 +32,9 @@ CHAINS = {
     "callback": dense_layers((4,), 2, SQUARE),
     "dropout, off": dense_layers((6,), 2, "tanh", dropout=0.5),
     "embedded": (Activation("softclip"), Slope(), Periodic(2, 3), *dense_layers((7,), 3, "silu")),
+    "piecewise": (Slope(), Piecewise(((-1, 0, 0.3, 2), (-0.5, 0.5)), 2), Dense(3)),
+    "clamped": (Clamp((2, 0), (-0.5, -1.0), (0.2, 1.0)), *dense_layers((4,), 2, "tanh")),
+    "categories": (Embedding(1, 5), *dense_layers((4,), 2, "tanh")),
 }
 LOSSES = [SQUARED, Huber(0.5), CrossEntropy(), CrossEntropy(0.1)]
 

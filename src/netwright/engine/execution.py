@@ -12,7 +12,14 @@ from netwright.core.networks.network import Network
 from netwright.core.parallel import run_all
 from netwright.engine import callbacks
 from netwright.engine.kernels import columns, passes, prediction
-from netwright.engine.kernels.columns import (CATEGORY, CATEGORY_INDEX, FLAG, FLAG_INDEX, NUMBERS, EncodingArrays)
+from netwright.engine.kernels.columns import (
+    CATEGORY,
+    CATEGORY_INDEX,
+    FLAG,
+    FLAG_INDEX,
+    NUMBERS,
+    EncodingArrays,
+)
 from netwright.engine.kernels.frames import COUNTING, JACOBIAN, UPSTREAM, Frame
 from netwright.engine.kernels.machine import buffer
 from netwright.engine.program import Program, whole_vectors

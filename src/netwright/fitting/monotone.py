@@ -102,7 +102,7 @@ def is_kept(graph: Graph, settings: Settings) -> bool:
     size = Preprocessor.of(graph).size(n_rows=0)
     inputs = input_directions(size, settings)
     wanted = output_directions(size, settings) * np.sign(graph.scales)
-    for member, weight in zip(graph.members, graph.ensemble_weights, strict=True):
+    for member, weight in zip(*graph.terms(), strict=True):
         rises, falls = monotone.possible_moves(member, inputs)
         if (rises & (weight * wanted < 0) | falls & (weight * wanted > 0)).any():
             return False

@@ -167,6 +167,14 @@ class MiniBatchTrainer(Trainer, SamplingOptions):
             rates /= 1 + done * self.epochs / self.anneal
         return rates * np.minimum(done / self.warmup, 1) if self.warmup else rates
 
+    def new_update(self, objective: Objective, start: Floats) -> Update:
+        """The memory that the rule works in, with these parameters."""
+        groups = parameter_groups(self.rate_multipliers(objective.layout), objective.decayed)
+        settings = np.array(self.rule_settings(self.top_rate(objective.layout)), np.float64)
+        live, gradient, first, second = (buffer(len(start), objective.dtype) for _ in range(4))
+        live[: len(start)] = start
+        return Update(live, gradient, first, second, groups, settings)
+
     def begin(self, objective: Objective, parameters: Floats, rng: np.random.Generator) -> Run:
         if not isinstance(objective, RowObjective):
             assert isinstance(objective, SegmentedObjective)
@@ -186,7 +194,7 @@ class RuleMemory:
     n_steps: int
 
 
-def _parameter_groups(multipliers: Doubles, decayed: np.ndarray) -> np.ndarray:
+def parameter_groups(multipliers: Doubles, decayed: np.ndarray) -> np.ndarray:
     """Runs of neighbouring parameters that learn alike, as the rules' kernels take them."""
     changes = (multipliers[1:] != multipliers[:-1]) | (decayed[1:] != decayed[:-1])
     edges = itertools.pairwise([0, *(np.flatnonzero(changes) + 1), len(multipliers)])
@@ -206,12 +214,8 @@ class _RuleRun(Run):
     ) -> None:
         self._trainer, self._top_rate = trainer, trainer.top_rate(objective.layout)
         self._rule = rule_address(type(trainer).rule, objective.dtype)
-        groups = _parameter_groups(trainer.rate_multipliers(objective.layout), objective.decayed)
-        settings = np.array(trainer.rule_settings(self._top_rate), np.float64)
-        live, gradient, first, second = (buffer(len(start), objective.dtype) for _ in range(4))
-        live[: len(start)] = start
-        self._update = Update(live, gradient, first, second, groups, settings)
-        super().__init__(live[: objective.size])
+        self._update = trainer.new_update(objective, start)
+        super().__init__(self._update.parameters[: objective.size])
         self._batch = min(trainer.batch_size or n_items, n_items)
         self._per_epoch = -(-n_items // self._batch)
         self._n_steps, self._place = 0, 0  # Steps taken in all, and in this epoch.

@@ -1,35 +1,59 @@
+"""One-sided Shampoo, which trains the automatic recipe's larger networks."""
+
 from dataclasses import dataclass
+
 import numpy as np
+
+from netwright.core.arrays import Floats
 from netwright.core.networks.layers import Dense
 from netwright.engine.kernels import shampoo
+from netwright.engine.kernels.descent import Update
 from netwright.engine.kernels.machine import buffer
+from netwright.engine.objectives.protocol import Objective
 from netwright.trainers.adam import Adam
-from netwright.trainers.minibatch import _parameter_groups
+from netwright.trainers.minibatch import parameter_groups
+
+# Whitening costs the cube of a layer's inputs, so wide layers get it seldom, and the widest never.
+_NARROW, _MAX_INPUTS = 80, 200
+_NARROW_REFRESH, _WIDE_REFRESH = 24, 60
+_UNWHITENED_PACE = 0.2
 
 
 @dataclass(kw_only=True, repr=False)
 class Shampoo(Adam):
+    """ΔW ∝ -(ΣGGᵀ)^-½·M for each hidden layer, with G its gradient and M the running mean of that.
+
+    Gupta, Koren and Singer (2018), on the side of the inputs only. Correlated inputs and units then
+    slow nothing down, and a network needs about half of Adam's epochs. All other weights follow
+    Adam. Every weight must be a free parameter.
+
+    Parameters
+    ----------
+    whitening : Newton-Schulz steps. Each lets the weakest directions gain another factor of 2.3.
+    """
+
     name = "shampoo"
     rule = shampoo.shampoo
-    size: float = .25
-    keep: float = .9
-    every: int = 16
-    newton: int = 6
-    ahead: float = 0.0
-    last: bool = True
 
-    def begin(self, objective, parameters, rng):
-        run = super().begin(objective, parameters, rng)
-        u = run._update
-        mult = self.rate_multipliers(objective.layout)
-        end, table, most = len(u.parameters), [], 0
-        dense = [(n + 1, l.width, at) for l, n, at in objective.layout.placed() if isinstance(l, Dense)]
-        for a, b, at in dense[: None if self.last else -1]:
-            if a > 200: continue
-            mult[at] = -1
-            table += [at.start, a, b, end]
-            end += 2 * a * a
-            most = max(most, 3 * a * a, a * b)
-        g = _parameter_groups(mult, objective.decayed)
-        run._update = u._replace(second_memory=buffer(end + most, objective.dtype), stretches=g[g["pace"] >= 0].copy(), settings=np.r_[u.settings, self.size, self.keep, self.every, self.newton, end, self.ahead, table])
-        return run
+    whitening: int = 6
+
+    def new_update(self, objective: Objective, start: Floats) -> Update:
+        update, layout = super().new_update(objective, start), objective.layout
+        assert objective.size == len(layout.weights)
+        paces, is_whitened = self.rate_multipliers(layout), np.zeros(objective.size, bool)
+        layers, end, room = [], len(update.second_memory), 0
+        *hidden, _ = (each for each in layout.placed() if isinstance(each[0], Dense))
+        for layer, n_in, place in hidden:
+            if (height := n_in + 1) > _MAX_INPUTS:
+                paces[place] *= _UNWHITENED_PACE
+                continue
+            refresh = _NARROW_REFRESH if height <= _NARROW else _WIDE_REFRESH
+            layers += [place.start, height, layer.n_out(n_in), end, refresh]
+            is_whitened[place], end = True, end + 2 * height**2
+            room = max(room, 3 * height**2, layer.n_weights(n_in))
+        stretches = parameter_groups(np.where(is_whitened, -1, paces), objective.decayed)
+        return update._replace(
+            second_memory=buffer(end + room, objective.dtype),
+            stretches=stretches[stretches["pace"] >= 0],
+            settings=np.array([*update.settings, end, self.whitening, *layers], np.float64),
+        )

@@ -1,6 +1,6 @@
 """Graphs as JSON data and named arrays. Reading trusts nothing: every part checks its shapes."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, astuple, fields
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from netwright.core.networks import images, layers
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.layers import Dense, Layer
+from netwright.core.networks.linear_path import LinearPath
 from netwright.core.networks.network import Network
 
 Json = dict[str, Any]
@@ -21,6 +22,7 @@ STORABLE: dict[str, Any] = {
     kind.__name__.lower(): kind
     for kind in (
         *(Dense, layers.Activation, layers.Dropout, layers.Slope, layers.Periodic, layers.Winner),
+        *(layers.Piecewise, layers.Embedding),
         *(images.Convolution, images.Pool, images.Pad, images.Normalise, images.Spectrum),
     )
 }
@@ -59,6 +61,7 @@ def put_layer(layer: Layer) -> Json:
 
 def put_graph(graph: Graph, tensors: TensorStore) -> Json:
     parts = {part.name: getattr(graph.encoding, part.name) for part in fields(Encoding)}
+    path = graph.linear_path
     return {
         "encoding": {name: tensors.put(part) for name, part in parts.items() if part is not None},
         "members": [
@@ -74,6 +77,7 @@ def put_graph(graph: Graph, tensors: TensorStore) -> Json:
         "centres": tensors.put(graph.centres),
         "scales": tensors.put(graph.scales),
         "peaks": graph.peaks and [tensors.put(each) for each in graph.peaks],
+        "linear_path": path and [tensors.put(each) for each in astuple(path)],
     }
 
 
@@ -95,8 +99,11 @@ def get_graph(data: Json, tensors: TensorStore) -> Graph:
         **{part: tensors.get(at, _ENCODING_TYPES.get(part, float)) for part, at in parts}
     )
     members = tuple(_get_member(member, encoding.n_features, tensors) for member in data["members"])
-    graph = Graph(
-        encoding, members, *(tensors.get(data[n]) for n in ("shares", "centres", "scales"))
-    )
+    shares, centres, scales = (tensors.get(data[n]) for n in ("shares", "centres", "scales"))
+    path = None
+    if data.get("linear_path"):
+        features, bounds, slopes = data["linear_path"]
+        path = LinearPath(tensors.get(features, np.intp), tensors.get(bounds), tensors.get(slopes))
+    graph = Graph(encoding, members, shares, centres, scales, path)
     peaks = data.get("peaks")
     return graph.with_peaks([tensors.get(at) for at in peaks]) if peaks else graph

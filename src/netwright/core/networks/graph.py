@@ -11,7 +11,7 @@ import numpy as np
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import NetwrightError
 from netwright.core.networks.encoding import Encoding
-from netwright.core.networks.layers import UNITS, Dropout
+from netwright.core.networks.layers import UNITS, Dropout, Embedding
 from netwright.core.networks.linear_path import LinearPath
 from netwright.core.networks.lookup import as_lookup
 from netwright.core.networks.network import Network
@@ -49,11 +49,14 @@ class Graph:
             and all((member.n_inputs, member.n_outputs) == shape for member in self.members)
         ):
             raise NetwrightError("The parts of a model do not agree in size.")
-        if (path := self.linear_path) and not (
-            np.isin(path.features, range(self.encoding.n_numbers)).all()
-            and path.slopes.shape[1:] == shape[1:]
+        n_numbers, path = self.encoding.n_numbers, self.linear_path
+        firsts = [member.layers[0] for member in self.members]
+        if any(isinstance(each, Embedding) and each.n_numbers != n_numbers for each in firsts):
+            raise NetwrightError("An embedding must read all flags and categories.")
+        if path and not (
+            np.isin(path.features, range(n_numbers)).all() and path.slopes.shape[1:] == shape[1:]
         ):
-            raise NetwrightError("The parts of a model do not agree in size.")
+            raise NetwrightError("A linear path must lead from numbers to every output.")
 
     @property
     def n_weights(self) -> int:

@@ -219,7 +219,9 @@ class Piecewise(Layer):
         lows = np.concatenate([each[:-1] for each in self.knots])
         highs = np.concatenate([each[1:] for each in self.knots])
         with np.errstate(divide="ignore", invalid="ignore"):
-            ramps = np.column_stack([np.full(len(lows), 2), -lows - highs]) / (highs - lows)[:, None]
+            ramps = (
+                np.column_stack([np.full(len(lows), 2), -lows - highs]) / (highs - lows)[:, None]
+            )
         return np.nan_to_num(ramps, posinf=0)
 
     @functools.cached_property

@@ -12,7 +12,7 @@ from netwright.core.networks.network import Network
 
 @dataclass(frozen=True, eq=False)
 class LinearPath:
-    """The networks see these features clamped, and what is cut off adds slope·excess to the outputs.
+    """The networks see these features clamped, and the excess times its slope joins the outputs.
 
     Within the bounds it changes nothing. All is in the networks' own units.
     """
@@ -23,7 +23,8 @@ class LinearPath:
 
     def __post_init__(self) -> None:
         count = len(self.features)
-        if self.bounds.shape != (2, count) or self.slopes.shape[:-1] != (count,):
+        shapes = self.features.shape, self.bounds.shape, self.slopes.shape[:-1]
+        if shapes != ((count,), (2, count), (count,)) or len(set(self.features.tolist())) < count:
             raise NetwrightError("The parts of a linear path do not agree in size.")
 
     def clamped(self, network: Network) -> Network:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from netwright.core.networks.activations import ACTIVATIONS
 from netwright.core.networks.layers import (
     Activation,
+    Clamp,
     Dense,
     Dropout,
     Layer,
@@ -33,7 +34,7 @@ def never_falls(layer: Layer) -> bool:
     """Whether each of its outputs is a function of one input alone, which it never opposes."""
     if isinstance(layer, Activation):
         return ACTIVATIONS[layer.name].monotonic
-    return isinstance(layer, Dropout)
+    return isinstance(layer, Dropout | Clamp)
 
 
 def unit_directions(inputs: Signs, width: int) -> Signs:

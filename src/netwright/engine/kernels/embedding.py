@@ -30,7 +30,8 @@ def lookup_forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
         for lane in range(0, width, lanes_of(values)):
             found = load(weights, biases + lane)
             for unit in range(op.source + n_numbers, op.source + op.n_in):
-                if (index := int(values[np.uintp(unit * pitch + row)])) >= 0:
+                index = int(values[np.uintp(unit * pitch + row)])
+                if index >= 0:
                     found += load(weights, op.weights + index * width + lane)
             store(values, sums + lane, found, width - lane)
         for unit in range(width):
@@ -55,7 +56,11 @@ def lookup_backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None
             values[np.uintp(turned + row * width + unit)] = delta
     for unit in range(n_numbers, op.n_in + 1):
         for row in range(rows):
-            index = int(values[np.uintp((op.source + unit) * pitch + row)]) if unit < op.n_in else n_rows
+            index = (
+                int(values[np.uintp((op.source + unit) * pitch + row)])
+                if unit < op.n_in
+                else n_rows
+            )
             for lane in range(0, width if index >= 0 else 0, lanes):
                 at = op.weights + index * width + lane
                 delta = load(values, turned + row * width + lane)

@@ -113,7 +113,12 @@ def piecewise_forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> No
                 factor = weights[np.uintp(weight)]
                 for row in range(0, pitch, lanes):
                     height = clip(gain * load(values, read + row) + offset, 1.0)
-                    store(values, function + row, load(values, function + row) + factor * height, pitch)
+                    store(
+                        values,
+                        function + row,
+                        load(values, function + row) + factor * height,
+                        pitch,
+                    )
                 weight += 1
             ramp += 2
 
@@ -133,7 +138,10 @@ def piecewise_backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> N
             for function in range(write, passed, step):
                 sums = filled(values, 0.0)
                 for row in range(0, pitch, lanes):
-                    line, delta = gain * load(values, read + row) + offset, load(deltas, function + row)
+                    line, delta = (
+                        gain * load(values, read + row) + offset,
+                        load(deltas, function + row),
+                    )
                     sums += delta * clip(line, 1.0)
                     if mode & JACOBIAN:
                         store(frame.jacobian, weight * pitch + row, delta * clip(line, 1.0), pitch)

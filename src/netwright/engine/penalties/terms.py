@@ -147,8 +147,8 @@ class TermProgram(Program):
         """An op of the layer's size and on its weights, with outputs of its own."""
         (layer, n_in, place), address = at, 0
         if curves:
-            self._callbacks.append(callbacks.wrap(curves[0], curves[1], self.dtype))
-            address = ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
+            self._pointed_to.append(callbacks.wrap(curves[0], curves[1], self.dtype))
+            address = ctypes.cast(self._pointed_to[-1], ctypes.c_void_p).value or 0
         n_out, self.n_weights = layer.n_out(n_in), place.start
         target, memory = self._reserve(n_out), memory or self._reserve(layer.n_remembered(n_in))
         self._append(kernels, address, (source, target, memory, n_in, n_out), (setting, 0, 0))
