@@ -135,8 +135,8 @@ def _ops_of(layer: Layer, n_in: int, weights: Doubles) -> list[Op]:
             middles, radii = np.add(highs, lows) / 2, np.subtract(highs, lows) / 2
             others, read = passed[np.setdiff1d(np.arange(n_in), held)], passed[list(held)]
             reader = sparse.vstack([others, read * radii[:, None]]).T
-            ramps = _with_ramps(others, read, 1 / radii, -middles / radii)
-            return [ramps, affine(reader, read.T @ middles)]
+            held_in = _with_ramps(others, read, 1 / radii, -middles / radii)
+            return [held_in, affine(reader, read.T @ middles)]
         case layers.Embedding(n_numbers=n_numbers, width=width):
             table = weights.reshape(-1, width)
             both = sparse.block_diag([sparse.eye_array(n_numbers), table[:-1].T])

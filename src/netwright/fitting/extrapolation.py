@@ -58,7 +58,9 @@ def _common_slopes(graph: Graph, probes: Doubles, column: int) -> Doubles:
     below, above = ends[..., column] = ends[..., column].clip(
         encoding.lows[column], encoding.highs[column]
     )
-    before, after = np.split(graph.outputs(ends.reshape(-1, ends.shape[-1])) * reciprocal(graph.scales), 2)
+    before, after = np.split(
+        graph.outputs(ends.reshape(-1, ends.shape[-1])) * reciprocal(graph.scales), 2
+    )
     slopes = (after - before) * reciprocal((above - below) * gain)[:, None]
 
     mean, places = slopes.mean(axis=0), (above + below) * gain
