@@ -89,7 +89,7 @@ def test_a_temperature_named_t_is_no_time(tmp_path):
 
 ROW = pl.int_range(pl.len())
 FAULTS = {
-    "row 52, column 'time': there is a gap.* 3 samples": LOG.filter(~ROW.is_between(50, 52)),
+    "row 52, column 'time': there is a gap.* 8 samples": LOG.filter(~ROW.is_between(50, 57)),
     "row 9, column 'pump': there is a gap": LOG.with_columns(pump=pl.when(ROW != 7).then("pump")),
     "time is uneven: it repeats": pl.concat([LOG[:100], LOG[99:]]),
     "row 102, column 'time': the time goes back": pl.concat([LOG[:100], LOG]),

@@ -120,7 +120,7 @@ def test_jordans_context_tends_to_twice_a_constant_output():
     parameters = np.zeros(len(cell.parameters))
     parameters[-1] = 0.7
     member = FilteredCell.untrained(cell.with_parameters(parameters))
-    state = member.filter(np.zeros((60, 1)), np.full((60, 1), np.nan)).estimate.mean
+    state = member.filter(np.zeros((60, 1)), np.full((60, 1), np.nan)).estimate.values
     assert_allclose(state, [1.4, 0.7])
 
 

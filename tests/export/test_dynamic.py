@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from c_programs import STRICT, Program, build_for_cortex_m0, call
+from made_up_series import growing
 from numpy.testing import assert_allclose, assert_array_equal
 
 import netwright as nw
@@ -159,3 +160,26 @@ def test_the_command_scores_a_recording_in_free_run_and_refuses_onnx(tmp_path, m
     assert "dynamic model cannot be written as ONNX" in capsys.readouterr().err
     fitted("series")[0].save("m.nw")
     assert main(["export", "m.nw", "--to", "c-fixed", "-o", "out", "--data", "log.csv"]) == 0
+
+
+@pytest.mark.parametrize("write", [nw.export.to_c, nw.export.to_fixed_c])
+@pytest.mark.parametrize("offset", [0, -400, 1e7])
+def test_a_forecaster_goes_on_in_c_from_a_state_or_learns_it_from_measurements(
+    write, offset, tmp_path
+):
+    y = growing(156)[0] + offset
+    model, blank = nw.identify(None, y[:144]), np.full((12, 1), np.nan)
+    expected = model.simulate(156, y[:144])[144:]
+    for folder, start, seen, tolerance in [
+        (tmp_path / "warm", 144, 144, 0.002),
+        (tmp_path / "tracking", 100, 144, 0.03),
+        (tmp_path / "cold", 0, 144, 0.3),
+    ]:
+        state = model.initial_state(None, y[:start]) if start else model.initial_state()
+        write(model.starting_at(state), folder)
+        program = Program(folder)
+        shift = program.macro("OFFSET_OUT_Y") if offset > 0 else 0
+        outputs = program.run(np.vstack([y[start:seen, None] - shift, blank]))[0][-12:, 0]
+        assert np.sqrt(np.mean((outputs - (expected - shift)) ** 2)) < tolerance * y.std(), (
+            folder.name
+        )

@@ -33,6 +33,10 @@ def export(
         str | None,
         typer.Option("--data", metavar="DATA", help="Rows on which to measure what c-fixed loses."),
     ] = None,
+    start_after: Annotated[
+        str | None,
+        typer.Option(metavar="DATA", help="A recording after which a dynamic model's C starts."),
+    ] = None,
     tolerance: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Of the target's spread, that c-fixed may be off by."),
@@ -59,6 +63,8 @@ def export(
         check_destination(path, [model, data])
     fitted = exportable_model(saved.open_model(model, reading))
     with terminal.compile_notice():
+        if start_after is not None:
+            fitted = _started(fitted, start_after, reading, time)
         if to == "c-fixed":
             X, y = _read(fitted, data, reading, time)
             report = nw.export.to_fixed_c(fitted, output, name, X=X, y=y, tolerance=tolerance)
@@ -74,6 +80,20 @@ def export(
     else:
         for line in report.lines():
             terminal.show(line)
+
+
+def _started(
+    model: "TableModel | DynamicModel", path: str, file_options: "FileOptions", time: str
+) -> "DynamicModel":
+    from netwright.core.models.dynamic import DynamicModel
+
+    if not isinstance(model, DynamicModel):
+        raise NetwrightError("--start-after is for a dynamic model, which has a state")
+    table, u, y = _recording(model, path, file_options, time)
+    for note in table.notes:
+        terminal.note(note)
+    with table.located():
+        return model.starting_at(model.initial_state(u, None if model.classifies else y))
 
 
 def _read(

@@ -64,6 +64,14 @@ def identify(
         Literal["auto", "yes", "no"] | None,
         typer.Option(help="Model each output's change, as suits a plant that integrates."),
     ] = None,
+    seasons: Annotated[
+        str | None,
+        typer.Option(metavar="N[,N]|auto|none", help="Lengths of the seasons, in samples."),
+    ] = None,
+    feedback: Annotated[
+        Literal["auto", "yes", "no"] | None,
+        typer.Option(help="Whether a controller set the inputs from the outputs."),
+    ] = None,
     horizon: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Samples in a training run.")
     ] = None,
@@ -77,7 +85,7 @@ def identify(
     *,
     reading: groups.Reading,
 ) -> None:
-    """Learn a dynamic model from recordings, and score it in free run."""
+    """Learn a plant's model or a forecaster from recordings, and score it."""
     started = timing.perf_counter()
     from netwright.cli import summary
     from netwright.cli.destinations import check_destination
@@ -98,6 +106,8 @@ def identify(
         n_states=states,
         dead_time=dead_time,
         increments=increments,
+        seasons=seasons,
+        feedback=feedback,
         horizon=horizon,
         validation=validation,
         n_jobs=jobs,
@@ -172,8 +182,8 @@ def _fit(
     import polars as pl
 
     from netwright.fitting.dynamic.arguments import NARXArguments, RecurrentArguments
-    from netwright.fitting.dynamic.fit import fit_dynamic, fit_either
     from netwright.fitting.dynamic.measurements import RecordingError
+    from netwright.fitting.identification import identify_as, identify_either
 
     first, sample_time = recordings[0], _sample_time(recordings)
     u = None if first.u is None else [each.u for each in recordings]
@@ -184,10 +194,10 @@ def _fit(
         settings = settings | {"random_state": seed, "callbacks": [Meter(advance)]}
         try:
             if len(kinds) > 1:
-                return fit_either(settings, u, y, sample_time)
+                return identify_either(settings, u, y, sample_time)
             if kinds == ["narx"]:
-                return fit_dynamic(NARXArguments(**settings), u, y, sample_time)
-            return fit_dynamic(RecurrentArguments(kinds[0], **settings), u, y, sample_time)
+                return identify_as(NARXArguments(**settings), u, y, sample_time)
+            return identify_as(RecurrentArguments(kinds[0], **settings), u, y, sample_time)
         except RecordingError as error:
             with recordings[error.number].table.located():
                 raise error.error from None

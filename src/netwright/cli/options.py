@@ -161,12 +161,18 @@ def _setting(name: str, value: Any) -> Any:
             return read_cost_matrix(value)
         case "monotone":
             return _directions(value)
-        case "ordered" | "increments" | "augment":
+        case "ordered" | "increments" | "augment" | "feedback":
             return value == "yes"
         case "hidden":
             if not re.fullmatch(r"\d+(\s*,\s*\d+)*", value):
                 raise NetwrightError(f"--hidden takes layer widths such as 12,8, not {value!r}")
             return () if value == "0" else tuple(map(int, value.split(",")))
+        case "seasons":
+            if not re.fullmatch(r"none|\d+(\.\d+)?(\s*,\s*\d+(\.\d+)?)*", value):
+                raise NetwrightError(
+                    f"--seasons is auto, none, or lengths in samples such as 24,168, not {value!r}"
+                )
+            return None if value == "none" else tuple(map(float, value.split(",")))
         case "validation":
             if not re.fullmatch(r"none|0?\.\d+", value):
                 raise NetwrightError(

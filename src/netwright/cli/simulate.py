@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from netwright.core.models.dynamic import DynamicModel
     from netwright.data.files.recordings import Recording
 
+_MAX_FORECAST = 10_000_000
 _DIGITS = 9  # Enough for the warm-up to show the measurements as they were written.
 
 
@@ -26,7 +27,16 @@ def simulate(
     ] = None,
     forecast: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Write the next N samples of a plain series."),
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=_MAX_FORECAST,
+            help="Write the next N samples of a plain series, with their times.",
+        ),
+    ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="COVERAGE", help="Add low and high bounds, such as 0.9 for 90%."),
     ] = None,
     time: options.Time = "auto",
     keep: options.Keep = None,
@@ -42,6 +52,7 @@ def simulate(
     from netwright.core.models.model import read_model
     from netwright.data import read_recording_for
 
+    options.require_coverage(interval)
     fitted = read_model(model)
     if not isinstance(fitted, DynamicModel):
         raise NetwrightError(
@@ -49,12 +60,14 @@ def simulate(
         )
     if sum(option is not None for option in (warmup, steps, forecast)) > 1:
         raise NetwrightError("give only one of --warmup, --steps and --forecast")
+    if steps and interval:
+        raise NetwrightError("--interval is for a free run or a forecast, and not for --steps")
     if forecast and (fitted.inputs.names or keep):
         raise NetwrightError(
             "--forecast is for a plain series, and keeps no columns. To look ahead with inputs, "
             "add rows that hold the planned inputs and no outputs."
         )
-    if fitted.classifies and (warmup or steps):
+    if fitted.classifies and (warmup or steps or interval):
         raise NetwrightError("a model of labels runs on its inputs alone: leave out the option")
     with terminal.compile_notice(), csv_writer(output, [model, data]) as write:
         recording = read_recording_for(
@@ -62,12 +75,16 @@ def simulate(
         )
         table = recording.table
         with table.located():
-            outputs, first_scored = _run(fitted, recording, warmup, steps, forecast)
-        columns = outputs.reshape(len(outputs), -1).T
-        results = pl.DataFrame(dict(zip(fitted.target_names, columns, strict=True)))
+            columns, first_scored = _run(fitted, recording, warmup, steps, forecast, interval)
+        results = pl.DataFrame(columns)
         rows, by_row = (table, results) if forecast else recording.by_file_row(results)
         shown = pl.DataFrame([rounded_like(column, column, _DIGITS) for column in by_row])
-        write(with_kept(rows.frame, rows.select(keep), shown), None if forecast else rows.positions)
+        if not forecast:
+            write(with_kept(rows.frame, rows.select(keep), shown), rows.positions)
+        elif (times := recording.later_times(forecast)) is not None:
+            write(with_kept(_as_written(times).to_frame(), [times.name], shown))
+        else:
+            write(shown)
     for note in table.notes:
         terminal.note(note)
     if (outside := fitted.outside_range(recording.u)).any():
@@ -77,7 +94,25 @@ def simulate(
         )
     if recording.y is not None and not forecast:
         run = f"{steps}-step" if steps else "Free-run"
-        _tell_errors(run, results[first_scored:], recording.y[first_scored:], first_scored)
+        answers = results[first_scored:, : len(fitted.target_names)]
+        _tell_errors(run, answers, recording.y[first_scored:], first_scored)
+    if fitted.report.is_unstable and not steps:
+        terminal.note(
+            "The plant is unstable without its controller, so a free run soon leaves the "
+            f"recording. To judge the model, give --steps {fitted.report.steps_ahead}."
+        )
+
+
+def _as_written(times: Any) -> Any:
+    """Dates and clocks as text, with fractions of a second only if they have any."""
+    import polars as pl
+
+    if not times.dtype.is_temporal() or times.dtype == pl.Date:
+        return times
+    day, zone = (
+        ("", "") if times.dtype == pl.Time else ("%F ", "Z" if times.dtype.time_zone else "")
+    )
+    return times.dt.to_string(f"{day}%T%.f{zone}")
 
 
 def _run(
@@ -86,16 +121,24 @@ def _run(
     warmup: int | None,
     steps: int | None,
     forecast: int | None,
-) -> tuple[Any, int]:
-    """The outputs, and the first of them that is not a copy of a measurement."""
+    coverage: float | None,
+) -> tuple[dict[str, Any], int]:
+    """The columns of results, and the first of their rows that is not a copy of a measurement."""
+    from netwright.estimators.forecasts import forecast_columns, named_columns
+
     u, y = recording.u, recording.y
     if forecast:
-        return model.simulate(forecast, state=model.initial_state(None, y)), 0
+        return forecast_columns(model, recording.table.frame.height + forecast, y, coverage), 0
     if steps:
         if y is None:
             raise DataError("--steps needs the measured outputs, and the file lacks them")
-        return model.predict(u, y, steps), model.warmup
-    return model.free_run(u, y, warmup)[:2]
+        return named_columns(model, model.predict(u, y, steps)), model.warmup
+    outputs, warmup, _ = model.free_run(u, y, warmup)
+    bounds = None
+    if coverage:
+        given = None if y is None else y[:warmup]
+        bounds = model.simulate_interval(len(outputs) if u is None else u, given, coverage)
+    return named_columns(model, outputs, bounds), warmup
 
 
 def _tell_errors(run: str, results: Any, measured: Any, first: int) -> None:

@@ -71,6 +71,7 @@ def _of_dynamic(model: DynamicModel) -> dict[str, Any]:
         "sample_time": model.sample_time,
         "time": model.time_name,
         "warmup": model.warmup,
+        "seasons": list(model.seasons),
         **{
             name: None if each is None else list(map(json_number, each))
             for name, each in errors.items()
@@ -93,7 +94,7 @@ def show(
         scores = list(own_scores.score_lines(model))
         notes = [terminal.with_flags(note) for note in own_scores.other_notes(model)]
     else:
-        scores, notes = _dynamic_score_lines(facts), facts["notes"]
+        scores, notes = _dynamic_score_lines(model, facts), facts["notes"]
     sections = {
         "Data": [f"{counted(facts['n_rows'], 'row')} from {facts['data']}"]
         if "data" in facts
@@ -153,24 +154,27 @@ def _target_text(facts: dict[str, Any], in_full: bool) -> str:
     return f"{names} ({len(classes):,} classes: {listed(classes, 30 if in_full else 6)})"
 
 
-def _dynamic_score_lines(facts: dict[str, Any]) -> list[str]:
+def _dynamic_score_lines(model: DynamicModel, facts: dict[str, Any]) -> list[str]:
+    run = f"{model.report.steps_ahead}-step" if model.report.is_unstable else "free-run"
+    if model.forecasting:  # It is itself the linear model.
+        run, facts = "forecast", facts | {"linear_score": None, "linear_rmse": None}
     score, linear = facts["validation_score"], facts["linear_score"]
     if score is None:
         return [facts["validation_method"]]
     metric = "accuracy" if facts["metric"] == "accuracy" else "R²"
     beside = "" if linear is None else f"; a linear model scores {shown(facts['metric'], linear)}"
     return [
-        *_error_lines(facts),
+        *_error_lines(facts, run),
         f"{metric} {shown(facts['metric'], score)} out of sample{beside}",
         facts["validation_method"],
     ]
 
 
-def _error_lines(facts: dict[str, Any]) -> list[str]:
+def _error_lines(facts: dict[str, Any], run: str) -> list[str]:
     own = facts.get("validation_rmse") or ()
     linear = facts.get("linear_rmse") or [None] * len(own)
     return [
-        f"free-run RMSE {error:.4g} for {name}"
+        f"{run} RMSE {error:.4g} for {name}"
         + ("" if base is None else f"; a linear model's is {base:.4g}")
         for name, error, base in zip(facts["targets"], own, linear, strict=False)
         if error is not None

@@ -10,10 +10,9 @@ from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DivergenceError
 from netwright.core.memory import require_memory
 from netwright.core.networks.cell import Cell, Link
-from netwright.core.networks.system import FilteredCell, FilterResult, GaussianState
 from netwright.core.parallel import stop_if_cancelled
 from netwright.engine import callbacks
-from netwright.engine.kernels import filtering, loop
+from netwright.engine.kernels import loop
 from netwright.engine.kernels.frames import COUNTING, Frame
 from netwright.engine.kernels.loop import LINK, MOST_SEGMENTS, STAGE, Wiring
 from netwright.engine.kernels.machine import VECTOR_BYTES, buffer
@@ -211,50 +210,3 @@ class TimeLoop:
                     f"{_MOST_ROUNDS * SETTLING_STEPS:,} steps: it oscillates or integrates there."
                 )
         return outputs
-
-
-def kalman_filter(
-    member: FilteredCell,
-    inputs: Doubles,
-    measured: Doubles,
-    start: GaussianState | None = None,
-    wanted: Indices | None = None,
-    period: int = 0,
-) -> FilterResult:
-    """See `FilteredCell.filter`."""
-    cell = member.cell
-    wiring = cell.loop.wiring
-    n_state, n_tracked = len(cell.state), len(cell.tracked)
-    n_joint, n_places = n_tracked + n_state + cell.n_inputs, cell.n_signals * (wiring.depth + 1)
-    work = filtering.Filter(
-        member.process_noise,
-        member.measurement_noise,
-        member.successors,
-        period,
-        member.rest,
-        member.rest_covariance,
-        signals=np.zeros(n_places),
-        pulls=np.zeros(n_places),
-        slopes=np.zeros((n_tracked, n_state + cell.n_inputs)),
-        joint=np.zeros(n_joint),
-        spread=np.zeros((n_joint, n_joint)),
-        column=np.zeros(n_tracked + n_state),
-    )
-    frame = cell.loop.frame(cell.weights, rows=1)
-    estimate = GaussianState(
-        *(np.array(part, order="C") for part in start or (member.rest, member.rest_covariance))
-    )
-    wanted = np.empty(0, np.intp) if wanted is None else wanted
-    predicted, kept = np.empty(measured.shape), np.empty((len(wanted), n_state))
-    size = min(2**26 // n_joint**2 + 1, 4 * _BLOCK)
-    size += -size % (period or 1)
-    states = np.empty((min(size, len(measured)), n_state))
-    for first in range(0, len(measured), size):
-        stop_if_cancelled()
-        part = slice(first, first + size)
-        samples = (inputs[part], measured[part])
-        filtering.follow(frame, wiring, work, *samples, estimate[:], predicted[part], states)
-        callbacks.raise_pending()
-        low, high = wanted.searchsorted([first, first + size])
-        kept[low:high] = states[wanted[low:high] - first]
-    return FilterResult(predicted, kept, estimate, work.slopes)

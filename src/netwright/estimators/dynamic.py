@@ -11,10 +11,12 @@ from netwright.core.errors import NetwrightError
 from netwright.core.events import Callback
 from netwright.core.models.dynamic import DynamicModel, FreeRun
 from netwright.core.networks.system import Linearisation, State, System
+from netwright.estimators import forecasts
 from netwright.estimators.base import Estimator
 from netwright.fitting.dynamic import by_hand
 from netwright.fitting.dynamic.arguments import NARXArguments, RecurrentArguments
-from netwright.fitting.dynamic.fit import fit_dynamic, fit_either, fit_settled
+from netwright.fitting.dynamic.fit import fit_settled
+from netwright.fitting.identification import identify_as, identify_either
 
 
 class DynamicEstimator(Estimator[DynamicModel]):
@@ -31,6 +33,7 @@ class DynamicEstimator(Estimator[DynamicModel]):
     validation_score_, linear_score_ : the same as R², or the accuracy of labels.
     validation_method_ : how those were obtained.
     warmup_ : the fewest measured samples that `simulate` needs. More give a better state.
+    seasons_ : the periods that a forecaster follows, in samples.
     sample_time_, input_names_, target_names_, classes_ : as `fit` was given them.
     input_range_ : each input's least and largest value in training, as two rows.
     notes_, history_ : what was found, and the losses.
@@ -74,6 +77,10 @@ class DynamicEstimator(Estimator[DynamicModel]):
     @property
     def warmup_(self) -> int:
         return self._fitted.warmup
+
+    @property
+    def seasons_(self) -> tuple[float, ...]:
+        return self._fitted.seasons
 
     @property
     def n_weights_(self) -> int:
@@ -129,11 +136,40 @@ class DynamicEstimator(Estimator[DynamicModel]):
         """
         return self._fitted.simulate(u, y_init, state=state, sample_time=sample_time)
 
+    def simulate_interval(
+        self,
+        u: Any,
+        y_init: Any = None,
+        coverage: float = 0.9,
+        *,
+        state: State | None = None,
+        sample_time: float | None = None,
+    ) -> tuple[Any, Any]:
+        """(low, high), each shaped like `simulate`'s result, around this share of measurements."""
+        model = self._fitted
+        return model.simulate_interval(u, y_init, coverage, state=state, sample_time=sample_time)
+
+    def forecast(self, y: Any, steps: int, *, u: Any = None, coverage: float | None = 0.9) -> Any:
+        """A table of the `steps` samples after `y`: each output, and its _low and _high bounds.
+
+        It is a pandas frame whose index goes on from that of a pandas `y`, and else a Polars frame.
+        A column of dates in `y` goes on too. Any inputs `u` cover `y` and then the steps.
+        """
+        return forecasts.forecast(self._fitted, y, steps, u, coverage)
+
+    def starting_at(self, state: State) -> Self:
+        """A copy that starts at this state when nothing is known, as its exported C then does."""
+        return self._around(self._fitted.starting_at(state))
+
+    def _around(self, model: DynamicModel) -> Self:
+        return type(self).from_model(model).set_params(**self.get_params(deep=False))
+
     def free_run(self, u: Any, y: Any = None, warmup: int | None = None) -> FreeRun:
         """`simulate` on a recording, of whose `y` it sees only the first `warmup` samples.
 
         By default those are 50, a fifth of a short recording, or as many as were measured.
-        Later samples of `y` give the error, and may be NaN.
+        A forecaster sees all but its last horizon, or all if `y` ends in NaN.
+        Later samples of `y` give the error. NaN is no measurement.
         """
         return self._fitted.free_run(u, y, warmup)
 
@@ -194,12 +230,15 @@ class NARX(DynamicEstimator, NARXArguments):
     n_members : "auto" or the most models to average.
     validation : "auto", or None to train on every sample with no search and no score.
     random_state, n_jobs, callbacks : as for `NetRegressor`.
-    missing : as for `NetRegressor`, but a code in a recording is a gap, which stops the fit.
+    missing : as for `NetRegressor`. A code in an output is a missing measurement, as NaN is. One
+        in an input stops the fit.
+    seasons : "auto", None, or the lengths of the seasons in samples, such as 12 or (24, 168).
+    feedback : "auto", or whether the inputs were set by a controller that read the outputs.
     """
 
     def fit(self, u: Any, y: Any, sample_time: float | None = None) -> Self:
         """Learn from one recording, or from a list of each. For a plain series, `u` is None."""
-        self._model = fit_dynamic(self, u, y, sample_time)
+        self._model = identify_as(self, u, y, sample_time)
         return self
 
 
@@ -222,13 +261,13 @@ class RecurrentNet(DynamicEstimator, RecurrentArguments):
     horizon : "auto" or the samples in a training run. With a mini-batch trainer, it is where
         back-propagation through time is truncated, while the state is carried on.
     activation, trainer, regularization, n_members, validation, random_state, n_jobs, callbacks,
-    missing :
+    missing, seasons, feedback :
         as for `NARX`.
     """
 
     def fit(self, u: Any, y: Any, sample_time: float | None = None) -> Self:
         """Learn from one recording, or from a list of each. For a plain series, `u` is None."""
-        self._model = fit_dynamic(self, u, y, sample_time)
+        self._model = identify_as(self, u, y, sample_time)
         return self
 
     @classmethod
@@ -284,6 +323,7 @@ def identify(
 ) -> NARX | RecurrentNet:
     """A fitted `NARX` or state-space `RecurrentNet`, whichever does better in free run.
 
+    For a plain series, `u` is None, and the model is a forecaster that finds its seasons.
     Both are judged on the same held-out stretches, and the score allows for this choice too.
     `settings` are arguments that the two share, such as `dead_time` or `n_members`. The seed is
     `rng` or, as for those estimators, `random_state`.
@@ -293,4 +333,4 @@ def identify(
     seed = settings.get("random_state") if rng is None else rng
     settings |= {"random_state": seed, "n_jobs": n_jobs, "callbacks": callbacks}
     # A model holds its arguments as plain data, so the callbacks and any generator are put back.
-    return estimator_of(fit_either(settings, u, y, sample_time)).set_params(**settings)
+    return estimator_of(identify_either(settings, u, y, sample_time)).set_params(**settings)

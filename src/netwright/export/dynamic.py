@@ -1,19 +1,20 @@
 """A dynamic model as the exporters see it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from netwright.core.arrays import Doubles, Indices
+from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
 from netwright.core.models.dynamic import WARM_UP, DynamicModel
 from netwright.core.models.schema import Column
 from netwright.core.networks.cell import Link
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.system import FilteredCell, System
+from netwright.core.networks.warp import Warp
+from netwright.export.dynamic_ends import reading, trimmed, with_measurements, with_outputs
 from netwright.export.export_model import (
     HEADROOM,
     ExportModel,
@@ -25,8 +26,9 @@ from netwright.export.ops import Affine, affine, lower
 from netwright.export.ports import input_ports, offsets_of
 from netwright.export.schedule import Encode, Schedule, Step
 
-_PROBE_STEPS = 2000
+_PROBE_STEPS, _PROBE_HORIZONS = 2000, 3
 _SUDDEN_STEPS, _MAX_CREEP = 100, 2
+_LEARNING = 0.01  # Of a forecaster's noise.
 _MEMORIES = (3, 0, 30, 300)  # In steps, of the noise that drives each probe.
 
 
@@ -45,6 +47,8 @@ class DynamicExport(ExportModel):
         scales = np.r_[system.input_scales, system.output_scales]
         peaks = [each.peaks[[*range(n_in), *each.cell.outputs]] for each in system.members]
         reach, zeros = np.max(peaks, axis=0) * scales, np.zeros(len(centres), np.intp)
+        ends = system.unwarped(system.output_centres + np.outer([-1, 1], reach[n_in:]))
+        reach[n_in:] = np.maximum(reach[n_in:], abs(ends - system.output_centres).max(axis=0))
         limits = centres - reach, centres + reach
         encoding = Encoding(zeros, centres, 1 / scales, zeros > 0, *limits, np.empty(0))
         ports = input_ports(
@@ -53,7 +57,11 @@ class DynamicExport(ExportModel):
         ports = tuple(replace(port, limits=None) for port in ports)
         encoding = without_offsets(encoding, offsets_of(ports))
         input_centres, output_centres = np.split(encoding.centres, [n_in])
-        system = replace(system, input_centres=input_centres, output_centres=output_centres)
+        offsets = offsets_of(ports[n_in:]).tolist()
+        warps = tuple(each.rescaled(by, 1) for each, by in zip(system.warps, offsets, strict=False))
+        system = replace(
+            system, input_centres=input_centres, output_centres=output_centres, warps=warps
+        )
         return cls(ports[:n_in], ports[n_in:], system, encoding, model=model, classifies=classifies)
 
     @property
@@ -68,11 +76,24 @@ class DynamicExport(ExportModel):
         schedule = Schedule(
             self.encoding, self.system.output_centres, self.spreads, 0, [], is_dynamic=True
         )
-        members, probes = self.system.members, self.probes(seed=1) if lanes == 1 else []
-        for member in members:
-            peaks = np.max([member.peaks, *(self._peaks(member, each) for each in probes)], axis=0)
-            schedule = _with_member(schedule, member, 1 / len(members), HEADROOM * peaks, lanes)
-        return replace(schedule, corrections=[]) if self.classifies else schedule
+        system, probes = self.system, self.probes(seed=1) if lanes == 1 else []
+        scaling = system.output_centres.tolist(), system.output_scales.tolist()
+        warps = list(map(Warp.rescaled, system.warps, *scaling))
+        peaks = [
+            HEADROOM * np.max([member.peaks, *(self._peaks(member, each) for each in probes)], 0)
+            for member in system.members
+        ]
+        pairs = zip(system.members, peaks, strict=True)
+        reach = np.max([own[list(member.cell.outputs)] for member, own in pairs], axis=0)
+        schedule, measured = with_measurements(schedule, warps, reach, lanes)
+        shares = dict[int, float]()  # Of the signals of each member's outputs, in order.
+        for member, share, own in zip(system.members, system.shares.tolist(), peaks, strict=True):
+            learning = _learning(member) if self.model.forecasting else member
+            schedule, outputs = _with_member(schedule, learning, own, measured, lanes)
+            shares |= dict.fromkeys(outputs, share)
+        schedule = with_outputs(schedule, shares, warps, reach, lanes)
+        is_stateless = not any(member.cell.state for member in system.members)
+        return replace(schedule, corrections=[]) if self.classifies or is_stateless else schedule
 
     def _peaks(self, member: FilteredCell, vectors: TestVectors) -> Doubles:
         """A sudden input drives some signals far beyond what a smooth recording showed.
@@ -91,18 +112,21 @@ class DynamicExport(ExportModel):
         """Runs from rest on slow and fast noise, each until a member leaves its range."""
         rng, n_in, batches = np.random.default_rng(seed), len(self.inputs), []
         lows, highs = self.encoding.lows, self.encoding.highs
-        reach = (highs - lows)[n_in:] / 2 / self.spreads
+        members, forecasting = self.system.members, self.model.forecasting
+        reach = np.max([each.peaks[list(each.cell.outputs)] for each in members], axis=0)
+        # A forecaster never forgets a rounding, and is not meant to run unmeasured for ever.
+        n_steps = _PROBE_HORIZONS * forecasting.horizon if forecasting else _PROBE_STEPS
         for memory in _MEMORIES:
             kept = memory / (memory + 1)
-            noise = np.sqrt(1 - kept**2) * rng.standard_normal((_PROBE_STEPS, n_in))
-            for step in range(1, _PROBE_STEPS):
+            noise = np.sqrt(1 - kept**2) * rng.standard_normal((n_steps, n_in))
+            for step in range(1, n_steps):
                 noise[step] += kept * noise[step - 1]
             values = (self.system.input_centres + noise * self.system.input_scales).clip(
                 lows[:n_in], highs[:n_in]
             )
             vectors = TestVectors(values.astype(np.float32).astype(np.float64), None, self.rest)
             inputs = self.system.scaled_inputs(vectors.values)
-            outputs = np.array([each.run(inputs, each.rest) for each in self.system.members])
+            outputs = np.array([each.run(inputs, each.rest) for each in members])
             inside = (abs(outputs) <= reach).all(axis=(0, 2))
             batches.append(
                 vectors._replace(values=vectors.values[: max(np.r_[inside, False].argmin(), 8)])
@@ -146,12 +170,30 @@ class DynamicExport(ExportModel):
         return replace(self, system=replace(self.system, members=members))
 
 
-def _with_member(
-    schedule: Schedule, member: FilteredCell, weight: float, peaks: Doubles, lanes: int
-) -> Schedule:
-    """The schedule with one more cell, whose signals are inputs, states, stages and measurements.
+def _learning(member: FilteredCell) -> FilteredCell:
+    """A forecaster whose steady gain goes on learning seasons, where the filter's falls to zero.
 
-    States lie oldest first, so that shifting them along reads each before it is overwritten.
+    A slow wave hardly moves in a step, so the noise that it is allowed is as much smaller.
+    """
+    entries, covariance = member.cell.state, member.rest_covariance
+    room = np.zeros(len(member.cell.tracked))
+    for row, signal in enumerate(member.cell.tracked):
+        if Link(signal, 1) in entries:
+            at = entries.index(Link(signal, 1))
+            has_two = Link(signal, 2) in entries
+            room[row] = 1 - (covariance[at, at + 1] / covariance[at, at] if has_two else 0) ** 2
+    noise = member.process_noise
+    added = _LEARNING * noise.diagonal().max() * np.diag(room)
+    return replace(member, process_noise=noise + added, rest_covariance=0 * covariance)
+
+
+def _with_member(
+    schedule: Schedule, member: FilteredCell, peaks: Doubles, measured: int, lanes: int
+) -> tuple[Schedule, list[int]]:
+    """The schedule with one more cell, and where its outputs are.
+
+    Its signals are inputs, states and stages. States lie oldest first, so that shifting them along
+    reads each before it is overwritten. The measurements are the signals from `measured` on.
     """
     cell, start = member.cell, schedule.n_signals
     n_in, n_out = cell.n_inputs, len(cell.outputs)
@@ -159,33 +201,23 @@ def _with_member(
     place = {
         link: at for at, link in enumerate([*now[:n_in], *cell.state[::-1], *now[n_in:]], start)
     }
-    measured = start + len(place)
-    size = measured + n_out + lanes - 1
-
-    def reading(places: Sequence[int] | Indices) -> sparse.csr_array:
-        return sparse.eye_array(size, format="csr")[np.array(places, np.intp)]
-
+    size = start + len(place) + lanes - 1
     steps = [Step(Encode(0, n_in), None, start)] if n_in else []
     for (stage, first, _), network in zip(cell.laid_out(), cell.networks(), strict=True):
         op, *more = lower(network)
         assert isinstance(op, Affine) and not more, "A stage is a dense layer and its units."
-        weights = op.weights @ reading([place[link] for link in stage.links])
+        weights = op.weights @ reading([place[link] for link in stage.links], size)
         op = replace(op, weights=weights, peaks=peaks[first : first + stage.width])
-        steps.append(_trimmed(op, place[now[first]]))
-    outputs = reading([place[now[signal]] for signal in cell.outputs])
-    steps.append(_trimmed(affine(weight * outputs), None))
-    corrections = []
+        steps.append(trimmed(op, place[now[first]]))
+    outputs, corrections = [place[now[signal]] for signal in cell.outputs], []
     if cell.state:
-        earlier = reading([place[Link(signal, delay - 1)] for signal, delay in cell.state[::-1]])
-        steps.append(_trimmed(affine(earlier), start + n_in, in_place=True))
-        errors = reading(np.arange(n_out) + measured) - outputs
-        states = reading([place[link] for link in cell.state[::-1]])
+        earlier = [place[Link(signal, delay - 1)] for signal, delay in cell.state[::-1]]
+        steps.append(trimmed(affine(reading(earlier, size)), start + n_in, in_place=True))
+        errors = reading(np.arange(n_out) + measured, size) - reading(outputs, size)
+        states = reading([place[link] for link in cell.state[::-1]], size)
         corrected = affine(states + sparse.csr_array(member.gain[::-1]) @ errors)
-        corrections = [
-            Step(Encode(n_in, n_out), None, measured),
-            _trimmed(corrected, start + n_in, in_place=True),
-        ]
-    return replace(
+        corrections = [trimmed(corrected, start + n_in, in_place=True)]
+    longer = replace(
         schedule,
         n_signals=size,
         steps=schedule.steps + steps,
@@ -193,11 +225,4 @@ def _with_member(
         past=schedule.past | {place[link]: place[now[link.signal]] for link in cell.state},
         rest=np.concatenate([schedule.rest, member.rest]),
     )
-
-
-def _trimmed(op: Affine, target: int | None, *, in_place: bool = False) -> Step:
-    """The step of an op over all signals, which reads only from the first to the last it needs."""
-    used = op.weights.indices if op.weights.nnz else [0]
-    low, high = int(min(used)), int(max(used))
-    weights = op.weights[:, low : high + 1].sorted_indices()
-    return Step(replace(op, weights=weights), low, target, in_place)
+    return longer, outputs

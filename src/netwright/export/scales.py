@@ -80,6 +80,8 @@ def _linear(outputs: Doubles, name: str = "linear") -> _Format:
 
 def _format(op: Affine, bounds: Doubles, most: int) -> _Format:
     curve = FIXED_CURVES[op.curve]
+    if not np.isscalar(op.peaks):  # A noise model's unit has no weights: corrections set it.
+        bounds = np.where((bounds > 0) | np.isinf(op.peaks), bounds, np.inf)
     peaks = np.minimum(bounds, op.peaks * (_LONG_HEADROOM if most == LONG else 1))
     if np.isscalar(op.peaks) and not op.n_plain:  # A vote or a pool may compare the units.
         peaks = np.full_like(peaks, peaks.max())

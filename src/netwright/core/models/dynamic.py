@@ -1,5 +1,6 @@
 """What a dynamic fit leaves: the model, how to run it, and its part of a model file."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
@@ -13,6 +14,7 @@ from netwright.core.metrics import r2
 from netwright.core.models.bands import ErrorGrowth
 from netwright.core.models.model import Model, read_score, read_texts, require_agreement
 from netwright.core.models.report import Description, History, Validation
+from netwright.core.models.seasonal import Forecasting
 from netwright.core.models.storage import Json, TensorStore
 from netwright.core.networks.system import Linearisation, State, System
 from netwright.core.options import require_count, require_number
@@ -52,6 +54,20 @@ class Channels:
         from netwright.data.signals import read_sample
 
         return read_sample(self, sample, gaps=gaps)
+
+
+def _plain_numbers(sample: Any, count: int) -> list[float] | None:
+    """A sample that is just so many finite numbers, as a control loop gives it, read quickly."""
+    if isinstance(sample, float | int):
+        sample = (sample,)
+    elif type(sample) is np.ndarray and sample.ndim == 1:
+        sample = sample.tolist()
+    elif sample is None:
+        sample = ()
+    elif not isinstance(sample, list | tuple):
+        return None
+    numbers = [each for each in sample if isinstance(each, float | int) and math.isfinite(each)]
+    return numbers if len(numbers) == len(sample) == count else None
 
 
 def _put_optional(array: Doubles | None, tensors: TensorStore) -> str | None:
@@ -137,6 +153,7 @@ class DynamicModel(Model):
     cell_units: Mapping[str, str] = field(default_factory=dict)  # As in that file's 12 V.
     input_range: Doubles | None = None  # Each input's least and largest value, as two rows.
     error_growth: ErrorGrowth | None = None  # As measured on held-out samples.
+    forecasting: Forecasting | None = None  # Only a forecaster has it.
 
     @property
     def kind(self) -> str:
@@ -158,6 +175,11 @@ class DynamicModel(Model):
     @property
     def notes(self) -> list[str]:
         return list(self.report.notes)
+
+    @property
+    def seasons(self) -> tuple[float, ...]:
+        """The periods that a forecaster follows, in samples."""
+        return self.forecasting.seasons if self.forecasting else ()
 
     @property
     def n_weights(self) -> int:
@@ -191,6 +213,10 @@ class DynamicModel(Model):
             return np.empty((0, len(self.system.output_centres)))
         if self.classes is not None:
             raise NetwrightError("A model of labels runs on its inputs alone, so give it no y.")
+        if self.forecasting and not isinstance(y, np.ndarray):
+            from netwright.data.dated import require_even
+
+            require_even(y)
         return self.outputs.read(y, gaps=gaps)
 
     def _require_warm_up(self, count: int) -> None:
@@ -200,13 +226,15 @@ class DynamicModel(Model):
                 f"needs at least {self.warmup} to find its state"
             )
 
+    def _divergence(self, sample: int) -> DivergenceError:
+        cause = "The inputs are probably far outside those that the model was fitted on."
+        if self.report.is_unstable:
+            cause = "The plant is unstable without its controller: predict a few steps ahead."
+        return DivergenceError(f"The run became unstable by sample {sample}. {cause}")
+
     def _shaped(self, outputs: Doubles) -> Any:
         if not np.isfinite(outputs).all():
-            cause = "The inputs are probably far outside those that the model was fitted on."
-            if self.report.is_unstable:
-                cause = "The plant is unstable without its controller: predict a few steps ahead."
-            sample = np.argwhere(~np.isfinite(outputs))[0, 0]
-            raise DivergenceError(f"The run became unstable by sample {sample}. {cause}")
+            raise self._divergence(sample=np.argwhere(~np.isfinite(outputs))[0, 0])
         if self.classes is not None:
             return self.classes[outputs.argmax(axis=1)]
         return outputs[:, 0] if self.one_dimensional else outputs
@@ -223,7 +251,12 @@ class DynamicModel(Model):
             measured = np.full((len(inputs), measured.shape[1]), np.nan)
         return system.filter(system.rest, inputs, measured)[1]
 
-    def _run(self, u: Any, y_init: Any, state: State | None) -> Doubles:
+    def starting_at(self, state: State) -> Self:
+        """The model that starts there when nothing is known, as its exported C then does."""
+        return replace(self, system=self.system.starting_at(state))
+
+    def _start(self, u: Any, y_init: Any, state: State | None) -> tuple[Doubles, State, Doubles]:
+        """The outputs that are given, the state after them, and the inputs that are left."""
         system = self.system
         inputs, measured = self.inputs.read(u), self.read_measured(y_init, gaps=True)
         if len(measured) > len(inputs):
@@ -237,7 +270,11 @@ class DynamicModel(Model):
         if len(measured):
             expected, state = system.filter(state, inputs[: len(measured)], measured)
             measured = np.where(np.isnan(measured), expected, measured)
-        return np.concatenate([measured, system.run(state, inputs[len(measured) :])])
+        return measured, state, inputs[len(measured) :]
+
+    def _run(self, u: Any, y_init: Any, state: State | None) -> Doubles:
+        given, state, later = self._start(u, y_init, state)
+        return np.concatenate([given, self.system.run(state, later)])
 
     def simulate(
         self,
@@ -270,6 +307,12 @@ class DynamicModel(Model):
         The bands widen with the steps since `y_init`, as the errors did on held-out samples.
         """
         require_number("coverage", coverage, 1)
+        if self.forecasting:
+            given, state, later = self._start(u, y_init, state)
+            self.check_sample_time(sample_time)
+            bands = self.forecasting.bands(self.system, state, later, coverage)
+            low, high = (self._shaped(np.concatenate([given, each])) for each in bands)
+            return low, high
         if self.error_growth is None:
             raise NetwrightError(
                 "This model has no measured errors to make bands from. Fit it again, to "
@@ -285,12 +328,16 @@ class DynamicModel(Model):
         """It ends on a measurement, and is longer if dropouts leave the model too few."""
         counts = np.append(0, np.isfinite(measured).cumsum(axis=0).min(axis=1))
         usual = counts[min(WARM_UP, len(measured) // 5)]
+        if self.forecasting:  # It needs all of the past, and is meant to look only so far.
+            is_planned = np.isnan(measured[-1:]).all()
+            usual = counts[-1 if is_planned else max(len(measured) - self.forecasting.horizon, 0)]
         return int(counts.searchsorted(min(max(usual, self.warmup), counts[-1])))
 
     def free_run(self, u: Any, y: Any = None, warmup: int | None = None) -> FreeRun:
         """`simulate` on a recording, of whose `y` it sees only the first `warmup` samples.
 
         By default those are 50, a fifth of a short recording, or as many as were measured.
+        A forecaster sees all but its last horizon, or all if `y` ends in NaN.
         Later samples of `y` give the error. NaN is no measurement.
         """
         return self._compared(u, y, warmup, steps=None)
@@ -375,14 +422,24 @@ class DynamicModel(Model):
 
         The output is what the model expects. `y_measured`, for the same sample, corrects the state.
         """
-        system = self.system
-        measured = np.full((1, len(system.output_centres)), np.nan)
-        if y_measured is not None:
-            measured = self.read_measured(
-                self.outputs.read_sample(y_measured, gaps=True), gaps=True
-            )
-        outputs, state = system.filter(state, self.inputs.read_sample(u), measured)
-        return self._shaped(outputs)[0], state
+        sample = _plain_numbers(u, len(self.inputs.names))
+        if sample is None:
+            sample = self.inputs.read_sample(u)[0].tolist()
+        if y_measured is None:
+            sample += [math.nan] * len(self.system.output_centres)
+        elif self.classes is None and (
+            plain := _plain_numbers(y_measured, len(self.outputs.names))
+        ):
+            sample += plain
+        else:
+            row = self.outputs.read_sample(y_measured, gaps=True)
+            sample += self.read_measured(row, gaps=True)[0].tolist()
+        outputs, state = self.system.step(state, np.array(sample, np.float64))
+        if outputs is None:
+            raise self._divergence(sample=0)
+        if self.classes is not None:
+            return self.classes[outputs.argmax()], state
+        return outputs[0] if self.one_dimensional else outputs, state
 
     def settle(self, u: Any) -> Any:
         """The steady state: for each row of `u`, the outputs once it has been held long enough."""
@@ -413,6 +470,7 @@ class DynamicModel(Model):
             "cell_units": dict(self.cell_units),
             "input_range": _put_optional(self.input_range, tensors),
             "error_growth": self.error_growth and self.error_growth.to_json(tensors),
+            "forecasting": self.forecasting and self.forecasting.to_json(tensors),
             **self.report.to_json(tensors),
         }
 
@@ -430,6 +488,7 @@ class DynamicModel(Model):
         require_agreement(len(inputs.names) == n_inputs, "inputs")
         warmup, time_name, growth = header["warmup"], header["time_name"], header["error_growth"]
         require_agreement(isinstance(warmup, int) and isinstance(time_name, str | None), "records")
+        own = header["forecasting"] or None
         return cls(
             estimator=header["kind"],
             system=system,
@@ -446,4 +505,5 @@ class DynamicModel(Model):
             error_growth=None
             if growth is None
             else ErrorGrowth.from_json(growth, n_outputs, tensors),
+            forecasting=own and Forecasting.from_json(own, n_outputs, tensors),
         )

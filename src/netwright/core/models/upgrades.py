@@ -86,8 +86,9 @@ def _drop_dates_from_notes(header: Header, arrays: Arrays) -> None:
 def _list_dynamic_designs(header: Header, arrays: Arrays) -> None:
     if header["kind"] in ("narx", "recurrent"):
         header["designs"] = header.pop("recipe").split(" + ")
-        header |= {"cell_units": {}, "error_growth": None}
+        header |= {"cell_units": {}, "error_growth": None, "forecasting": None}
         header |= {"under_feedback": False, "steps_ahead": None}
+        header["system"] |= {"warps": [], "shares": None}
 
 
 def _structure_table_reports(header: Header, arrays: Arrays) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netwright.core.arrays import Doubles, Indices
-from netwright.core.networks.cell import Builder, Cell, Link, lagged
+from netwright.core.networks.cell import Builder, Cell, Link, Stage, lagged
 from netwright.core.networks.layers import Layer
 
 _MOST_WEIGHTS = 8000  # Most of them are zeros, which then cost more than separate runs.
@@ -54,7 +54,7 @@ def _expand(member: int, cell: Cell, units: list[tuple[Layer, Sum]]) -> list[Sum
     return signals
 
 
-def merged(cells: Sequence[Cell]) -> MergedCell | None:
+def merged(cells: Sequence[Cell], shares: Doubles) -> MergedCell | None:
     """None if a nonlinear unit feeds another within a step, or if merging would not pay."""
     if sum(len(cell.weights) for cell in cells) > _MOST_WEIGHTS // 4:
         return None
@@ -62,10 +62,10 @@ def merged(cells: Sequence[Cell]) -> MergedCell | None:
     expanded = [_expand(member, cell, units) for member, cell in enumerate(cells)]
     if any(term[0] == "unit" for _, potential in units for term in potential):
         return None
-    weights, n_outputs = np.full(len(cells), 1 / len(cells)), len(cells[0].outputs)
+    n_outputs = len(cells[0].outputs)
     results = [
         _weighted(
-            [each[cell.outputs[k]] for each, cell in zip(expanded, cells, strict=True)], weights
+            [each[cell.outputs[k]] for each, cell in zip(expanded, cells, strict=True)], shares
         )
         for k in range(n_outputs)
     ]
@@ -97,3 +97,21 @@ def merged(cells: Sequence[Cell]) -> MergedCell | None:
     if len(cell.weights) > _MOST_WEIGHTS:
         return None
     return MergedCell(cell, np.array([entries[link] for link in cell.state], np.intp))
+
+
+def side_by_side(cells: Sequence[Cell]) -> tuple[Cell, list[list[int]]]:
+    """One cell with the inputs, stages and outputs of all, and the new number of each signal."""
+    n_inputs = sum(cell.n_inputs for cell in cells)
+    next_input, next_signal = 0, n_inputs
+    moves, stages, outputs = [], list[Stage](), list[int]()
+    for cell in cells:
+        n_own = cell.n_signals - cell.n_inputs
+        moved = [*range(next_input, next_input + cell.n_inputs)]
+        moved += range(next_signal, next_signal + n_own)
+        next_input, next_signal = next_input + cell.n_inputs, next_signal + n_own
+        for stage in cell.stages:
+            stages.append(Stage(tuple(Link(moved[s], d) for s, d in stage.links), stage.layers))
+        outputs += [moved[signal] for signal in cell.outputs]
+        moves.append(moved)
+    weights = np.concatenate([cell.weights for cell in cells])
+    return Cell(n_inputs, tuple(stages), tuple(outputs), weights), moves

@@ -6,10 +6,12 @@ All of it is plain data. The engine is loaded when something is run.
 import functools
 import itertools
 import operator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import NetwrightError
@@ -22,8 +24,13 @@ from netwright.core.networks.cell import (
 )
 from netwright.core.networks.layers import Activation, Dense
 from netwright.core.networks.merging import merged
+from netwright.core.networks.warp import Warp
+
+if TYPE_CHECKING:
+    from netwright.engine.filters import KalmanFilter
 
 _STARTS_AT_A_TIME = 2**14
+_STEPS_TO_A_STEADY_GAIN = 200
 # Each array of a filter, and its name in a model file.
 _FILTER_KEYS = {
     "rest": "rest",
@@ -35,15 +42,18 @@ _FILTER_KEYS = {
 _SCALING = ("input_centres", "input_scales", "output_centres", "output_scales")
 
 
-class GaussianState(NamedTuple):
-    mean: Doubles
-    covariance: Doubles
+class State(NamedTuple):
+    """All that a model knows of the past. No call changes one, so it can be used again."""
+
+    values: Doubles  # Each member's, end to end, in the model's own units.
+    covariances: Doubles  # How unsure each member is of its values: flat matrices, end to end.
 
 
 class FilterResult(NamedTuple):
     predicted: Doubles  # Each output, before its measurement was seen.
+    variances: Doubles  # Of the measurement about that, as the filter expected it.
     states: Doubles  # Before each of the samples that were asked for.
-    estimate: GaussianState  # After the last sample.
+    estimate: State  # After the last sample.
     slopes: Doubles  # Of the last step's tracked signals, by the state and then by the inputs.
 
 
@@ -99,7 +109,7 @@ class FilteredCell:
         self,
         inputs: Doubles,
         measured: Doubles,
-        start: GaussianState | None = None,
+        start: State | None = None,
         wanted: Indices | None = None,
         period: int = 0,
     ) -> FilterResult:
@@ -108,9 +118,8 @@ class FilteredCell:
         `wanted` lists, in order, the samples before which to keep the state. With a `period`, the
         samples are windows of that length, which each start at rest.
         """
-        from netwright.engine.time_loop import kalman_filter
-
-        return kalman_filter(self, inputs, measured, start, wanted, period)
+        start = start or State(self.rest, self.rest_covariance.ravel())
+        return _kalman_filter([self]).follow(start, inputs, measured, wanted, period)
 
     @functools.cached_property
     def successors(self) -> Indices:
@@ -123,31 +132,23 @@ class FilteredCell:
 
     def linearised(self, state: Doubles, inputs: Doubles) -> tuple[Doubles, Doubles]:
         """[A B] and [C D]: the next state's and the outputs' slopes by the state and inputs."""
-        n_outputs, unmeasured = (
-            len(self.measurement_noise),
-            np.full((1, len(self.measurement_noise)), np.nan),
-        )
-        slopes = self.filter(
-            inputs[None], unmeasured, GaussianState(state, self.rest_covariance)
-        ).slopes
+        n_outputs, start = len(self.cell.outputs), State(state, self.rest_covariance.ravel())
+        slopes = self.filter(inputs[None], np.full((1, n_outputs), np.nan), start).slopes
+        slopes = slopes.reshape(len(self.cell.tracked), len(state) + len(inputs))
         return np.vstack([slopes, np.eye(slopes.shape[1])])[self.successors], slopes[:n_outputs]
 
     @functools.cached_property
     def gain(self) -> Doubles:
         """The filter's steady correction of the next state by each output's error, near rest."""
-        inputs, measured = (
-            np.zeros((1, self.cell.n_inputs)),
-            np.zeros((1, len(self.measurement_noise))),
-        )
-        covariance = self.rest_covariance
-        for _ in range(200):
-            covariance = self.filter(
-                inputs, measured, GaussianState(self.rest, covariance)
-            ).estimate.covariance
-        estimate = GaussianState(self.rest, covariance)
+        kalman, n_outputs = _kalman_filter([self]), len(self.cell.outputs)
+        count = self.cell.depth // 10 + 1  # Long delays take many times their length to settle.
+        inputs, measured = np.zeros((count, self.cell.n_inputs)), np.zeros((count, n_outputs))
+        state = State(self.rest, self.rest_covariance.ravel())
+        for _ in range(_STEPS_TO_A_STEADY_GAIN):
+            state = kalman.follow(state, inputs, measured).estimate._replace(values=self.rest)
         after = [
-            self.filter(inputs, values[None], estimate).estimate.mean
-            for values in np.eye(len(self.measurement_noise) + 1, len(self.measurement_noise))
+            kalman.follow(state, inputs[:1], values[None]).estimate.values
+            for values in np.eye(n_outputs + 1, n_outputs)
         ]
         return np.transpose(after[:-1] - after[-1])
 
@@ -173,19 +174,18 @@ class FilteredCell:
         return cls(cell, **{name: tensors.get(data[key]) for name, key in _FILTER_KEYS.items()})
 
 
+def _kalman_filter(members: Sequence[FilteredCell]) -> "KalmanFilter":
+    from netwright.engine.filters import KalmanFilter
+
+    return KalmanFilter(members)
+
+
 def _read_stage(data: Json) -> Stage:
     dense, *units = data["layers"]
     if len(units) > 1:
         raise ValueError("a stage has more than a dense layer and its units")
     links = tuple(Link(*map(operator.index, link)) for link in data["links"])
     return Stage(links, (Dense(dense["width"]), *(Activation(unit["name"]) for unit in units)))
-
-
-class State(NamedTuple):
-    """All that a model knows of the past. No call changes one, so it can be used again."""
-
-    values: Doubles  # Each member's, end to end, in the model's own units.
-    covariances: tuple[Doubles, ...]  # How unsure each member is of its values.
 
 
 class Linearisation(NamedTuple):
@@ -201,7 +201,8 @@ class Linearisation(NamedTuple):
 class System:
     """outputs = centres + scales·(the mean of the members, each run on the scaled inputs).
 
-    Its methods take and give the user's units, with a row for each sample.
+    With `warps`, that sum is on the scale of each output's warp. The methods take and give the
+    user's units, with a row for each sample.
     """
 
     members: tuple[FilteredCell, ...]
@@ -209,26 +210,39 @@ class System:
     input_scales: Doubles
     output_centres: Doubles
     output_scales: Doubles
+    warps: tuple[Warp, ...] = ()  # One for each output, or none.
+    weights: Doubles | None = None  # Of the members in the mean, unless they are equal.
 
     def __post_init__(self) -> None:
         shapes = {((each.cell.n_inputs,), (len(each.cell.outputs),)) for each in self.members}
         centres = (self.input_centres.shape, self.output_centres.shape)
         scales = (self.input_scales, self.output_scales)
         agree = shapes == {centres} == {tuple(part.shape for part in scales)}
+        agree &= len(self.warps) in (0, len(self.output_centres))
+        agree &= self.weights is None or (
+            self.weights.shape == (len(self.members),) and bool((self.weights > 0).all())
+        )
         if not (agree and all((part > 0).all() for part in scales)):
             raise NetwrightError("The parts of a dynamic model do not agree in size.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: part for name, part in vars(self).items() if name != "_running_cells"}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def n_weights(self) -> int:
         return sum(len(member.cell.parameters) for member in self.members)
 
+    @functools.cached_property
+    def shares(self) -> Doubles:
+        """Each member's share in the mean."""
+        weights = np.ones(len(self.members)) if self.weights is None else self.weights
+        return weights / weights.sum()
+
     @property
     def rest(self) -> State:
-        return _joined(
-            [GaussianState(member.rest, member.rest_covariance) for member in self.members]
+        return State(
+            np.concatenate([member.rest for member in self.members]),
+            np.concatenate([member.rest_covariance.ravel() for member in self.members]),
         )
 
     @functools.cached_property
@@ -237,91 +251,136 @@ class System:
         return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
     @functools.cached_property
-    def _running_cells(self) -> list[tuple[Cell, slice | Indices]]:
-        """What to run freely, and each one's part of the state."""
-        if whole := merged([member.cell for member in self.members]):
-            return [(whole.cell, whole.entries)]
-        return [(each.cell, at) for each, at in zip(self.members, self._places, strict=True)]
+    def _running_cells(self) -> list[tuple[Cell, slice | Indices, float]]:
+        """What to run freely, each one's part of the state, and its share."""
+        cells = [member.cell for member in self.members]
+        if whole := merged(cells, self.shares):
+            return [(whole.cell, whole.entries, 1.0)]
+        return list(zip(cells, self._places, self.shares.tolist(), strict=True))
 
-    def _estimates(self, state: State) -> list[tuple[FilteredCell, GaussianState]]:
-        shapes = [member.rest_covariance.shape for member in self.members]
-        if not (
-            isinstance(state, State)
-            and np.shape(state.values) == (self._places[-1].stop,)
-            and list(map(np.shape, state.covariances)) == shapes
-        ):
-            raise NetwrightError("state must come from this model's initial_state or step.")
-        parts = zip(self.members, self._places, state.covariances, strict=True)
-        return [
-            (member, GaussianState(state.values[at], covariance))
-            for member, at, covariance in parts
-        ]
+    @functools.cached_property
+    def _filter(self) -> "KalmanFilter":
+        return _kalman_filter(self.members)
+
+    @functools.cached_property
+    def _state_shapes(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(part.shape for part in self.rest)
+
+    @functools.cached_property
+    def _scaling(self) -> Doubles:
+        centres = np.append(self.input_centres, self.output_centres)
+        return np.array([centres, np.append(self.input_scales, self.output_scales)])
+
+    def _checked(self, state: State) -> State:
+        if isinstance(state, State):
+            values = np.ascontiguousarray(state.values, np.float64)
+            covariances = np.ascontiguousarray(state.covariances, np.float64)
+            if (values.shape, covariances.shape) == self._state_shapes:
+                return State(values, covariances)
+        raise NetwrightError("state must come from this model's initial_state or step.")
+
+    def starting_at(self, state: State) -> Self:
+        values = self._checked(state).values
+        pairs = zip(self.members, self._places, strict=True)
+        return replace(self, members=tuple(replace(m, rest=values[at].copy()) for m, at in pairs))
+
+    def warped(self, outputs: Doubles) -> Doubles:
+        """Outputs on the scale on which they are modelled."""
+        if not self.warps:
+            return outputs
+        return np.stack([w.forward(outputs[..., at]) for at, w in enumerate(self.warps)], axis=-1)
+
+    def unwarped(self, warped: Doubles) -> Doubles:
+        if not self.warps:
+            return warped
+        return np.stack([w.back(warped[..., at]) for at, w in enumerate(self.warps)], axis=-1)
 
     def scaled_inputs(self, inputs: Doubles) -> Doubles:
         return np.ascontiguousarray((inputs - self.input_centres) / self.input_scales)
 
     def scaled_outputs(self, outputs: Doubles) -> Doubles:
-        return np.ascontiguousarray((outputs - self.output_centres) / self.output_scales)
+        centred = self.warped(outputs) - self.output_centres
+        return np.ascontiguousarray(centred / self.output_scales)
 
-    def _mean(self, outputs: list[Doubles]) -> Doubles:
-        return self.output_centres + self.output_scales / len(outputs) * sum(outputs)
+    def _mean(self, run: Callable[[Cell, slice | Indices], Doubles]) -> Doubles:
+        """In the user's units, from a function of a cell and of its part of the state."""
+        mean = sum(share * run(cell, at) for cell, at, share in self._running_cells)
+        return self.unwarped(self.output_centres + self.output_scales * mean)
+
+    def follow(
+        self, state: State, inputs: Doubles, measured: Doubles, wanted: Indices | None = None
+    ) -> FilterResult:
+        """Every member's `FilteredCell.filter`, side by side. The results are scaled."""
+        samples = self.scaled_inputs(inputs), self.scaled_outputs(measured)
+        return self._filter.follow(self._checked(state), *samples, wanted)
 
     def filter(self, state: State, inputs: Doubles, measured: Doubles) -> tuple[Doubles, State]:
         """Each output as foreseen one step ahead, and the state after the last measurement."""
-        samples = self.scaled_inputs(inputs), self.scaled_outputs(measured)
-        results = [member.filter(*samples, estimate) for member, estimate in self._estimates(state)]
-        outputs = self._mean([each.predicted for each in results])
-        return outputs, _joined([each.estimate for each in results])
+        result = self.follow(state, inputs, measured)
+        by_member = result.predicted.reshape(len(measured), len(self.members), measured.shape[1])
+        mean = self.output_centres + self.output_scales * (self.shares @ by_member)
+        return self.unwarped(mean), result.estimate
+
+    def step(self, state: State, sample: Doubles) -> tuple[Doubles | None, State]:
+        """`filter` for one sample: its inputs and then its measurements, which are overwritten.
+
+        The outputs are None unless they are finite.
+        """
+        outputs = sample[len(self.input_centres) :]
+        for at, warp in enumerate(self.warps):
+            outputs[at] = warp.forward_one(outputs[at])
+        is_finite, state = self._filter.step(
+            self._checked(state), sample, self._scaling, self.shares
+        )
+        for at, warp in enumerate(self.warps):
+            outputs[at] = warp.back_one(outputs[at])
+        return outputs if is_finite else None, state
 
     def run(self, state: State, inputs: Doubles) -> Doubles:
-        self._estimates(state)
-        scaled = self.scaled_inputs(inputs)
-        return self._mean(
-            [cell.loop.run(scaled, state.values[at]) for cell, at in self._running_cells]
-        )
+        values, scaled = self._checked(state).values, self.scaled_inputs(inputs)
+        return self._mean(lambda cell, at: cell.loop.run(scaled, values[at]))
 
     def settle(self, inputs: Doubles) -> Doubles:
-        scaled, state = self.scaled_inputs(inputs), self.rest.values
+        scaled, values = self.scaled_inputs(inputs), self.rest.values
+        return self._mean(lambda cell, at: cell.loop.settled(scaled, values[at]))
+
+    def play(self, inputs: Doubles, segments: NDArray[np.void], starts: Doubles) -> Doubles:
+        """Free runs over these segments, each from its row of state values. NaN elsewhere."""
+        scaled = self.scaled_inputs(inputs)
         return self._mean(
-            [cell.loop.settled(scaled, state[at]) for cell, at in self._running_cells]
+            lambda cell, at: cell.loop.play(scaled, segments, np.ascontiguousarray(starts[:, at]))
         )
 
     def ahead(self, inputs: Doubles, measured: Doubles, steps: int) -> Doubles:
         """Each output, from the measurements up to `steps` samples before it."""
         from netwright.engine.kernels.loop import SEGMENT
 
-        outputs, estimates = np.empty_like(measured), self._estimates(self.rest)
-        outputs[:steps] = self.run(self.rest, inputs[:steps])
-        inputs, measured = self.scaled_inputs(inputs), self.scaled_outputs(measured)
+        outputs, state = np.empty_like(measured), self.rest
+        outputs[:steps] = self.run(state, inputs[:steps])
         for first in range(0, len(inputs) - steps + 1, _STARTS_AT_A_TIME):
             count = min(_STARTS_AT_A_TIME, len(inputs) - steps + 1 - first)
             part, starts = slice(first, first + count), np.arange(count)
-            results = [m.filter(inputs[part], measured[part], b, starts) for m, b in estimates]
-            estimates = [(m, each.estimate) for m, each in zip(self.members, results, strict=True)]
-            states, segments = (
-                np.hstack([each.states for each in results]),
-                np.full(count, -1, SEGMENT),
-            )
+            result = self.follow(state, inputs[part], measured[part], starts)
+            state, segments = result.estimate, np.full(count, -1, SEGMENT)
             segments["first"], segments["end"] = starts, starts + steps
             segments["scored"] = starts + steps - 1
             window = slice(first, first + count + steps - 1)
-            runs = [
-                cell.loop.play(inputs[window], segments, np.ascontiguousarray(states[:, at]))
-                for cell, at in self._running_cells
-            ]
-            outputs[first + steps - 1 : window.stop] = self._mean(runs)[steps - 1 :]
+            runs = self.play(inputs[window], segments, result.states)
+            outputs[first + steps - 1 : window.stop] = runs[steps - 1 :]
         return outputs
 
     def linearised(self, state: State, inputs: Doubles) -> Linearisation:
         from scipy.linalg import block_diag
 
-        scaled, parts = self.scaled_inputs(inputs), []
-        for member, (values, _) in self._estimates(state):
-            next_state, outputs = member.linearised(values, scaled)
-            outputs = outputs * self.output_scales[:, None] / len(self.members)
-            parts.append(
-                [*np.hsplit(next_state, [len(values)]), *np.hsplit(outputs, [len(values)])]
-            )
+        scaled, values, parts = self.scaled_inputs(inputs), self._checked(state).values, []
+        scales = self.output_scales.copy()
+        if self.warps:
+            present = self.run(state, inputs[None])[0]
+            scales /= [warp.slopes(each) for warp, each in zip(self.warps, present, strict=True)]
+        for member, at, share in zip(self.members, self._places, self.shares, strict=True):
+            next_state, outputs = member.linearised(values[at], scaled)
+            edge, outputs = [len(member.rest)], outputs * scales[:, None] * share
+            parts.append([*np.hsplit(next_state, edge), *np.hsplit(outputs, edge)])
         a, b, c, d = zip(*parts, strict=True)
         by_input = 1 / self.input_scales
         return Linearisation(
@@ -332,6 +391,8 @@ class System:
         return {
             "members": [member.to_json(tensors) for member in self.members],
             **{name: tensors.put(getattr(self, name)) for name in _SCALING},
+            "warps": [warp.to_json(tensors) for warp in self.warps],
+            "shares": None if self.weights is None else tensors.put(self.weights),
         }
 
     @classmethod
@@ -339,9 +400,6 @@ class System:
         scaling = {name: tensors.get(data[name]) for name in _SCALING}
         n_inputs = len(scaling["input_centres"])
         members = (FilteredCell.from_json(each, n_inputs, tensors) for each in data["members"])
-        return cls(tuple(members), **scaling)
-
-
-def _joined(estimates: list[GaussianState]) -> State:
-    states, covariances = zip(*estimates, strict=True)
-    return State(np.concatenate(states), covariances)
+        warps = tuple(Warp.from_json(each, tensors) for each in data["warps"])
+        weights = None if data["shares"] is None else tensors.get(data["shares"])
+        return cls(tuple(members), **scaling, warps=warps, weights=weights)

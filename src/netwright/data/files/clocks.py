@@ -3,16 +3,17 @@
 import re
 from collections.abc import Collection
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from netwright.core.arrays import first_true
 from netwright.core.errors import DataError
 from netwright.core.text import CellError, counted, quoted
+from netwright.data.files.calendars import DAY, holds_dates, timeline
 from netwright.data.files.table import Table
-from netwright.data.parsing import dates, names, numbers
+from netwright.data.parsing import names
 
 SPLIT = "or split the recording in two there."
 _TIME_NAME = re.compile(
@@ -22,29 +23,17 @@ _TIME_NAME = re.compile(
 _TIME_HINT = re.compile(
     r"time|zeit|temps|tiempo|tempo|tijd|czas|время|时间|時間|elapsed|clock|stamp|epoch|millis|micros"
     r"|x value|(?<!/)\b(ts?|[mµu]?s|secs?|seconds?|min|minutes?|h|hours?|days?)\b"
+    r"|^(years?|yr|quarter|month|week|period|datum)$"
 )
-_DAY = 86_400
 _JITTER = 0.1  # Of a step.
 _GAP = 1.5  # Steps.
 _LONG_GAP = 10  # Of the longer steps in an uneven recording.
+_CLOCK_STEPS = (60, 300, 600, 900, 1800, 3600, DAY, 7 * DAY)
+_MAX_BRIDGED = 5  # Lost samples in a row over which inputs are interpolated.
+_MAX_GROWTH = 4  # A series with its lost samples put back is at most so many times as long.
 _MIN_ROWS = 20  # With fewer, any column may rise by chance.
 
 Times = NDArray[np.float64]
-
-
-def read_times(table: Table, name: str) -> Times:
-    """Numbers as they are, and dates or times of day in seconds. NaN is an empty cell."""
-    column = table.frame[name]
-    if column.dtype == pl.Duration:
-        return column.dt.total_nanoseconds().to_numpy() / 1e9
-    if column.dtype.is_numeric():
-        return column.cast(pl.Float64).to_numpy()
-    column = column.cast(pl.String)
-    if not (dates.may_hold_dates(column) and dates.are_dates(column)):
-        return numbers.read(column, table.notation)[0].to_numpy()
-    seconds = _DAY * dates.learn(dates.with_order(column, table.date_order))[1].to_numpy()
-    is_clock = seconds.max() < _DAY  # With no date, midnight starts again from zero.
-    return np.round(np.unwrap(seconds, period=_DAY) if is_clock else seconds, 5)
 
 
 def find(table: Table, taken: Collection[str]) -> str | None:
@@ -57,10 +46,10 @@ def find(table: Table, taken: Collection[str]) -> str | None:
     for name in (name for name in table.frame.columns if name not in taken):
         words = names.folded(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name))
         is_named = _TIME_NAME.fullmatch(words) is not None
-        if not (is_named or _TIME_HINT.search(words) or _holds_dates(table.frame[name])):
+        if not (is_named or _TIME_HINT.search(words) or holds_dates(table.frame[name])):
             continue
         try:
-            steps = np.diff(read_times(table, name))
+            steps = np.diff(timeline(table, name).times)
         except DataError as error:
             if is_named and words != "t":  # T may be a temperature.
                 faults.append(error)
@@ -69,14 +58,9 @@ def find(table: Table, taken: Collection[str]) -> str | None:
             found[name] = (abs(np.nansum(np.sign(steps))), is_named)
     if faults and not found:
         raise faults[0]
-    return max(found, key=found.__getitem__) if found else _leading_time(table, taken)
-
-
-def _holds_dates(column: pl.Series) -> bool:
-    if column.dtype != pl.String:
-        return column.dtype.is_temporal()
-    first = column.head(_MIN_ROWS)
-    return dates.may_hold_dates(first) and dates.are_dates(first)
+    if found:
+        return max(found, key=found.__getitem__)
+    return _leading_time(table, taken) or _steady_column(table, taken)
 
 
 def _runs_one_way(steps: Times) -> bool:
@@ -92,7 +76,7 @@ def _leading_time(table: Table, taken: Collection[str]) -> str | None:
     """The first column after any count of rows, whatever its name, if it rises in even steps."""
     for name in takewhile(lambda name: name not in taken, table.frame.columns):
         try:
-            times = read_times(table, name)
+            times = timeline(table, name).times
         except DataError:
             return None
         steps = np.diff(times)
@@ -107,6 +91,18 @@ def _leading_time(table: Table, taken: Collection[str]) -> str | None:
             f"`time={name}`; otherwise give `time=None`."
         )
     return None
+
+
+def _steady_column(table: Table, taken: Collection[str]) -> str | None:
+    """The only column, wherever it stands, that rises in even steps other than a count's."""
+    numeric = (each for each in table.frame if each.name not in taken and each.dtype.is_numeric())
+    steps = {each.name: np.diff(each.to_numpy().astype(np.float64)) for each in numeric}
+    steady = [
+        name
+        for name, own in steps.items()
+        if _advances(own) and not _odd(own).any() and (own != 1).any()
+    ]
+    return steady[0] if len(steady) == 1 else None
 
 
 def _odd(steps: Times) -> NDArray[np.bool_]:
@@ -130,37 +126,67 @@ def _are_rounded(times: Times, steps: Times) -> bool:
     return bool(np.ptp(times - times[0] - places * _slope(times)) < 1.1 * resolution)
 
 
-def sample_time(times: Times, name: str) -> tuple[float | None, bool]:
-    """The step between the times and True, or if they are uneven, one to resample at and False.
+class Spacing(NamedTuple):
+    step: float | None  # Between the times, or if they are uneven, one to resample at.
+    # The rest is None if the rows are even and none was lost.
+    elapsed: Times | None = None  # Since the first row. Rows on an even grid are put right on it.
+    is_gap: NDArray[np.bool_] | None = None  # Whether samples were lost in each step.
+    is_on_grid: bool = True
 
-    Gaps, and times that go back, are a CellError.
-    """
+
+def _check_gaps(steps: Times, is_gap: NDArray[np.bool_], name: str, *, has_inputs: bool) -> None:
+    usual = float(np.median(steps))
+    n_lost = np.where(is_gap, np.rint(steps / usual) - 1, 0)
+    is_too_long = n_lost > _MAX_BRIDGED
+    if not has_inputs:
+        is_too_long &= (n_lost == n_lost.max()) & (n_lost.sum() > (_MAX_GROWTH - 1) * len(steps))
+    if (at := first_true(is_too_long)) is not None:
+        problem = (
+            f"there is a gap in the recording: a time step of {steps[at]:g} where most are "
+            f"{usual:g}, so about {counted(int(n_lost[at]), 'sample')} went missing. Fill the gap "
+            f"in, {SPLIT}"
+        )
+        raise CellError(name, at + 1, problem)
+
+
+def spacing(times: Times, name: str, *, has_inputs: bool) -> Spacing:
+    """Times that go back are a CellError, as is a gap too long to guess the inputs in."""
     if (at := first_true(~np.isfinite(times))) is not None:
         raise CellError(name, at, f"the time is missing. Fill it in, {SPLIT}")
     if len(steps := np.diff(times)) == 0:
-        return None, True
+        return Spacing(None)
     usual, is_odd = float(np.median(steps)), _odd(steps)
     if not is_odd.any() or _are_rounded(times, steps):
-        return float(f"{_slope(times):.6g}"), True
+        return Spacing(float(f"{_slope(times):.6g}"))
     if usual < 0:
         raise DataError(f"the times in {quoted(name)} run backwards. Put the earliest row first.")
     if (at := first_true(steps < 0)) is not None:
         raise CellError(
             name, at + 1, f"the time goes back by {-steps[at]:g}. Sort the rows, {SPLIT}"
         )
-    if usual == 0 or not steps[is_odd].any():
+    counts = np.rint(steps / (usual or 1))
+    is_on_grid = bool((np.abs(steps - counts * usual) < _JITTER * usual * counts**0.5).all())
+    if usual == 0 or (
+        not steps.all() and not _odd(steps[steps > 0] / counts[steps > 0].clip(1)).any()
+    ):
         problem = "the time is uneven: it repeats that of the row before. Remove one of the two."
         raise CellError(name, int(np.argmax(steps == 0)) + 1, problem)
+    is_regular = is_odd.mean() < 0.2
+    if is_on_grid and (is_regular or not has_inputs):
+        _check_gaps(steps, counts > 1, name, has_inputs=has_inputs)
+        step = float(f"{steps.sum() / counts.sum():.6g}")
+        return Spacing(step, step * np.append(0, counts.cumsum()), counts > 1)
     is_gap = steps > _LONG_GAP * np.quantile(steps, 0.9)
-    if is_odd.mean() < 0.2:
-        # A late sample is followed by an early one, and a lost one is not.
+    if is_regular:  # A late sample is followed by an early one, and a lost one is not.
         is_gap = np.minimum(steps, steps + np.append(steps[1:], usual) - usual) >= _GAP * usual
-    if (at := first_true(is_gap)) is not None:
-        lost = counted(round(steps[at] / usual) - 1, "sample")
-        problem = (
-            f"there is a gap in the recording: a time step of {steps[at]:g} where most are "
-            f"{usual:g}, so about {lost} went missing. Fill the gap in, {SPLIT}"
-        )
-        raise CellError(name, at + 1, problem)
+    _check_gaps(steps, is_gap, name, has_inputs=has_inputs)
     # No fewer rows than there were, and bursts of close samples must not multiply them.
-    return float(f"{np.clip(usual, steps.mean() / 4, steps.mean()):.2g}"), False
+    mean = steps[~is_gap].mean()
+    step = _rounded_step(float(np.clip(usual, mean / 4, mean)))
+    return Spacing(step, times - times[0], is_gap, is_on_grid=False)
+
+
+def _rounded_step(step: float) -> float:
+    """A minute, hour or day if it is nearly one, so that seasons stay whole. Else two digits."""
+    near = (each for each in _CLOCK_STEPS if abs(step / each - 1) < 0.03)
+    return float(next(near, f"{step:.2g}"))

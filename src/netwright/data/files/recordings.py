@@ -5,43 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from netwright.core.arrays import first_true
 from netwright.core.errors import DataError
 from netwright.core.files import FilePath
 from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.model import HasModel, as_model
-from netwright.core.text import RowError, listed, quoted
+from netwright.core.text import RowError, counted, listed, quoted
 from netwright.data.files import clocks
+from netwright.data.files.calendars import Timeline, timeline
 from netwright.data.files.options import FileOptions
 from netwright.data.files.reading import load_table
+from netwright.data.files.resampling import Resampling
 from netwright.data.files.table import Table
 from netwright.data.parsing import categories, names, numbers
 
 _SAME_UNIT = 10  # Steps that differ by more than this factor are probably in other units.
-
-
-@dataclass(frozen=True)
-class Resampling:
-    """The uneven rows from which a recording was made."""
-
-    table: Table
-    places: NDArray[np.float64]  # Each row's time, in steps from the first.
-
-    def at_rows(self, samples: pl.DataFrame) -> pl.DataFrame:
-        """Results for the even samples, at the times of the file's rows."""
-        before = np.minimum((self.places + 1e-9).astype(np.intp), samples.height - 1)
-
-        def at_rows(column: pl.Series) -> pl.Series:
-            if not column.dtype.is_float():
-                return column.gather(before)
-            values = column.to_numpy()
-            # The last rows may lie beyond the last sample, and go on along its slope.
-            slopes = np.nan_to_num(np.append(np.diff(values), np.diff(values[-2:]).sum()))
-            return pl.Series(column.name, values[before] + (self.places - before) * slopes[before])
-
-        return pl.DataFrame([at_rows(column) for column in samples])
 
 
 @dataclass(frozen=True)
@@ -53,12 +32,24 @@ class Recording:
     table: Table  # A row for each sample, with the notes. Its `located` names the rows in errors.
     units: Mapping[str, str]  # Of the signals whose cells name one, as in 12 V.
     resampling: Resampling | None = None
+    timeline: Timeline | None = None
 
     def by_file_row(self, results: pl.DataFrame) -> tuple[Table, pl.DataFrame]:
         """The file's own rows, and the results for each, given those for each sample."""
         if self.resampling is None:
             return self.table, results
         return self.resampling.table, self.resampling.at_rows(results)
+
+    def later_times(self, count: int) -> pl.Series | None:
+        """The times of the next samples, written as the time column has them."""
+        if self.timeline is None or self.sample_time is None:
+            return None
+        times, n_steps = self.timeline.times, self.table.frame.height - 1
+        is_on_grid = self.resampling is None or self.resampling.places[-1] == n_steps
+        # The sample time is rounded, and would drift.
+        step = (times[-1] - times[0]) / n_steps if is_on_grid else self.sample_time
+        later = times[0] + step * (n_steps + np.arange(1, count + 1))
+        return self.timeline.cells_at(later).alias(str(self.time_name))
 
 
 def read_recording(
@@ -208,57 +199,55 @@ def _recording(
         clock = _time_column(table, time, [*inputs.values(), *outputs.values()])
         if clock is None:
             _refuse_empty_rows(table)
-            step, is_even = None, True
-        else:
-            times = clocks.read_times(table, clock)
-            step, is_even = clocks.sample_time(times, clock)
     u, y = frame(inputs, False), frame(outputs, labels)
     notes = (note for name, unit in units.items() for note in numbers.unit_notes(name, unit))
-    recording = Recording(u, y, step, clock, table.noting(*notes), units)
-    if is_even or step is None:
-        return recording
-    if wanted_step and 1 / _SAME_UNIT < wanted_step / step < _SAME_UNIT:
-        step = wanted_step
-    return _resampled(recording, times, step)
+    table = table.noting(*notes)
+    if clock is None:
+        return Recording(u, y, None, None, table, units)
+    return replace(evenly_spaced(table, clock, u, y, wanted_step), units=units)
 
 
-def _resampled(recording: Recording, times: clocks.Times, step: float) -> Recording:
-    """The recording at even times. Labels and other columns are those of the row last written."""
-    elapsed = times - times[0]
-    grid: clocks.Times = np.arange(int(elapsed[-1] / step + 1e-9) + 1, dtype=np.float64) * step
-    latest = np.searchsorted(elapsed, grid + 1e-9 * step, side="right") - 1
-
-    def at_grid(column: pl.Series, may_be_held: bool) -> pl.Series:
-        if not column.dtype.is_numeric():
-            return column.gather(latest)
-        values = column.cast(pl.Float64).to_numpy()
-        if may_be_held and not column.has_nulls() and (np.diff(values) == 0).mean() > 0.5:
-            return pl.Series(column.name, _held_means(values, elapsed, grid, step))
-        return pl.Series(column.name, np.interp(grid, elapsed, values), nan_to_null=True)
-
-    u, y, table, clock = recording.u, recording.y, recording.table, str(recording.time_name)
-    steps = np.diff(times)
-    note = (
-        f"The steps in {quoted(clock)} are uneven, from {steps.min():.3g} to {steps.max():.3g}, so "
-        f"the {len(times):,} rows are resampled as {len(grid):,}, {step:g} apart."
-    )
-    cells = table.frame[latest].with_columns(pl.Series(clock, times[0] + grid))
+def evenly_spaced(
+    table: Table,
+    clock: str,
+    u: pl.DataFrame | None,
+    y: pl.DataFrame | None,
+    wanted_step: float | None = None,
+) -> Recording:
+    """The signals at even times. Other columns are those of the row last written."""
+    with table.located():
+        line = timeline(table, clock)
+        step, elapsed, is_gap, is_on_grid = clocks.spacing(
+            line.times, clock, has_inputs=u is not None
+        )
+    if step is None or elapsed is None or is_gap is None:
+        return Recording(u, y, step, clock, table, {}, timeline=line)
+    if is_on_grid:
+        places, notes = np.rint(elapsed / step), []
+    else:
+        if wanted_step and 1 / _SAME_UNIT < wanted_step / step < _SAME_UNIT:
+            step = wanted_step
+        places, steps = elapsed / step, np.diff(elapsed)
+        notes = [
+            f"The steps in {quoted(clock)} are uneven, from {steps.min():.3g} to "
+            f"{steps.max():.3g}, so the {len(places):,} rows are resampled as "
+            f"{int(places[-1] + 1e-9) + 1:,}, {step:g} apart."
+        ]
+    resampling = Resampling(table, places, is_gap)
+    if n_lost := int(resampling.is_lost.sum()):
+        inputs = "" if u is None else ", and the inputs are interpolated"
+        notes.append(
+            f"The times in {quoted(clock)} skip {counted(n_lost, 'sample')} in "
+            f"{counted(int(is_gap.sum()), 'gap')}. There the outputs count as missing{inputs}."
+        )
+    latest = resampling.latest
     return Recording(
-        None if u is None else pl.DataFrame([at_grid(each, True) for each in u]),
-        None if y is None else pl.DataFrame([at_grid(each, False) for each in y]),
+        None if u is None else pl.DataFrame([resampling.input(each) for each in u]),
+        None if y is None else pl.DataFrame([resampling.output(each) for each in y]),
         step,
         clock,
-        replace(table, frame=cells, rows=table.rows.gather(latest)).noting(note),
-        recording.units,
-        Resampling(table, elapsed / step),
+        replace(table, frame=table.frame[latest], rows=table.rows.gather(latest)).noting(*notes),
+        {},
+        resampling,
+        line,
     )
-
-
-def _held_means(
-    values: NDArray[np.float64], times: clocks.Times, grid: clocks.Times, step: float
-) -> NDArray[np.float64]:
-    """The mean over each step of an input that keeps its value until the next sample."""
-    edges = np.append(grid, grid[-1] + step)
-    ends = np.append(times, max(times[-1], edges[-1]))
-    areas = np.append(0, np.cumsum((values - values[0]) * np.diff(ends)))
-    return values[0] + np.diff(np.interp(edges, ends, areas)) / step

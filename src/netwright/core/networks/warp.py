@@ -1,0 +1,82 @@
+"""The scale on which a series is modelled, such as a logarithm for swings that grow with it."""
+
+import bisect
+import functools
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from netwright.core.arrays import Doubles
+from netwright.core.errors import NetwrightError
+from netwright.core.models.storage import Json, TensorStore
+
+
+def _along(values: Doubles, knots: Doubles, heights: Doubles) -> Doubles:
+    piece = np.searchsorted(knots[1:-1], values)
+    slopes = np.diff(heights) / np.diff(knots)
+    return heights[piece] + slopes[piece] * (values - knots[piece])
+
+
+def _along_one(value: float, knots: list[float], heights: list[float]) -> float:
+    piece = bisect.bisect_left(knots, value, 1, len(knots) - 1) - 1
+    slope = (heights[piece + 1] - heights[piece]) / (knots[piece + 1] - knots[piece])
+    return heights[piece] + slope * (value - knots[piece])
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """A rising line through knots, which goes straight on at both ends.
+
+    Straight pieces make it a layer of ReLU units in both directions, and the straight ends keep a
+    trend from growing exponentially for ever.
+    """
+
+    knots: Doubles  # In the output's units.
+    heights: Doubles
+    floor: float | None = None  # The least that an output can be.
+
+    def __post_init__(self) -> None:
+        is_line = self.knots.shape == self.heights.shape and self.knots.ndim == 1
+        if not (
+            is_line and len(self.knots) > 1 and (np.diff([self.knots, self.heights]) > 0).all()
+        ):
+            raise NetwrightError("The scale of a dynamic model's output must rise.")
+
+    def forward(self, outputs: Doubles) -> Doubles:
+        return _along(outputs, self.knots, self.heights)
+
+    def back(self, warped: Doubles) -> Doubles:
+        outputs = _along(warped, self.heights, self.knots)
+        return outputs if self.floor is None else np.maximum(outputs, self.floor)
+
+    def forward_one(self, output: float) -> float:
+        """`forward` of one number, without the delay of arrays."""
+        return _along_one(output, *self._lists)
+
+    def back_one(self, warped: float) -> float:
+        output = _along_one(warped, *self._lists[::-1])
+        return output if self.floor is None else max(output, self.floor)
+
+    @functools.cached_property
+    def _lists(self) -> tuple[list[float], list[float]]:
+        return self.knots.tolist(), self.heights.tolist()
+
+    def slopes(self, outputs: Doubles) -> Doubles:
+        """Of `forward`."""
+        pieces = np.searchsorted(self.knots[1:-1], outputs)
+        return (np.diff(self.heights) / np.diff(self.knots))[pieces]
+
+    def rescaled(self, centre: float, scale: float) -> Self:
+        """For outputs and results that are both (value − centre)/scale."""
+        floor = None if self.floor is None else (self.floor - centre) / scale
+        return type(self)((self.knots - centre) / scale, (self.heights - centre) / scale, floor)
+
+    def to_json(self, tensors: TensorStore) -> Json:
+        knots, heights = tensors.put(self.knots), tensors.put(self.heights)
+        return {"knots": knots, "heights": heights, "floor": self.floor}
+
+    @classmethod
+    def from_json(cls, data: Json, tensors: TensorStore) -> Self:
+        floor = None if data["floor"] is None else float(data["floor"])
+        return cls(tensors.get(data["knots"]), tensors.get(data["heights"]), floor)
