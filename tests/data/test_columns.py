@@ -96,7 +96,7 @@ def test_every_type_of_frame_column(convert):
         [0, UNSEEN, NAN, 0],
         [UNSEEN, 0, 0, NAN],
         [1, 2.5, NAN, NAN],
-        [days(2024, 1, 1), NAN] * 2,
+        [days(2024, 1, 1) + 1 / 24, NAN] * 2,  # CET changes its clocks, so the time is local.
         [2, NAN] * 2,
         [60, 120, NAN, 240],
     ]

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import netwright as nw
+from netwright.core.networks.activations import ACTIVATIONS
 from netwright.core.networks.layers import Activation, Dense, Periodic
 from netwright.core.networks.network import Network
 from netwright.data.model_inputs import read_inputs
@@ -246,7 +247,7 @@ def test_a_rate_is_called_one_and_is_compared_with_rates(zoo, tmp_path):
     assert_allclose(nw.export.to_fixed_c(model, tmp_path, X=X, y=y).loss.errors, error, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", [name for name, spec in SPECS.items() if spec.monotonic])
+@pytest.mark.parametrize("name", [name for name, spec in ACTIVATIONS.items() if spec.monotonic])
 def test_a_rising_curve_never_steps_back_at_any_detail(name):
     X = np.linspace(-1, 1, 60_001)[:, None]
     model = by_hand((Dense(1), Activation(name)), [2.5, 0], X)

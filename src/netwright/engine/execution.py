@@ -18,6 +18,7 @@ from netwright.engine.kernels.columns import (
     FLAG,
     FLAG_INDEX,
     NUMBERS,
+    WAVES,
     EncodingArrays,
 )
 from netwright.engine.kernels.frames import COUNTING, JACOBIAN, UPSTREAM, Frame
@@ -34,21 +35,23 @@ def encoder_of(encoding: Encoding, *, by_index: bool) -> EncodingArrays:
     edges = np.flatnonzero(np.diff(np.concatenate([[False], n_codes == 0, [False]])))
     parts = [
         *((NUMBERS, start, end - start) for start, end in edges.reshape(-1, 2)),
+        *([] if encoding.waves is None else [(WAVES, 0, len(encoding.waves))]),
         *((FLAG, column, 1) for column in np.flatnonzero(encoding.flagged)),
         *((CATEGORY, column, n_codes[column]) for column in np.flatnonzero(n_codes)),
     ]
     steps, first_rows, n_features, n_rows = [], [], 0, 0
     for kind, column, count in parts:
-        is_index = by_index and kind != NUMBERS
+        is_index = by_index and kind in _BY_INDEX
         steps.append((_BY_INDEX[kind] if is_index else kind, column, n_features, count))
         first_rows += [n_rows] if is_index else [0] * count
         n_features += 1 if is_index else count
-        n_rows += {NUMBERS: 0, FLAG: 1, CATEGORY: count + 1}[kind]
+        n_rows += {FLAG: 1, CATEGORY: count + 1}.get(kind, 0)
     stand_ins = np.array(first_rows, np.float64)
     if not by_index:
         stand_ins[n_features - len(encoding.frequencies) :] = encoding.frequencies
     centres, gains = encoding.centres.copy(), encoding.gains.copy()
-    return EncodingArrays(np.array(steps, np.intp), centres, gains, stand_ins)
+    waves = np.empty((0, 4)) if encoding.waves is None else encoding.waves.copy()
+    return EncodingArrays(np.array(steps, np.intp), centres, gains, stand_ins, waves)
 
 
 def encode_into(features: Floats, encoder: EncodingArrays, values: Floats, rows: Indices) -> None:

@@ -82,7 +82,8 @@ def described(port: Port) -> str:
         return f"{string_in_comment(column.name)}: one of the codes below"
     if column.kind == "date":
         epoch = np.datetime64(round(port.offset * 86400), "s").astype(datetime.datetime)
-        parts.append(f"in days since {epoch}")
+        zone = f" by the clocks of {comment(column.zone)}" if column.zone else ""
+        parts.append(f"in days since {epoch}{zone}")
     elif column.unit:
         parts.append(f"in {comment(column.unit)}")
     if port.offset and column.kind != "date":

@@ -18,6 +18,7 @@ from netwright.core.metrics import decide, softmax
 from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.schema import Column
 from netwright.core.models.table import TableModel
+from netwright.core.networks.cycles import angles
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.graph import Graph, measure_peaks
 from netwright.core.text import quoted
@@ -151,7 +152,11 @@ def without_offsets(encoding: Encoding, offsets: Doubles) -> Encoding:
     """A column that is never read is moved to zero, since a float may not even hold it."""
     parts = encoding.centres, encoding.lows, encoding.highs
     centres, lows, highs = (np.where(encoding.gains > 0, part - offsets, 0) for part in parts)
-    return replace(encoding, centres=centres, lows=lows, highs=highs)
+    waves = encoding.waves
+    if waves is not None:
+        phases = angles(waves, offsets[encoding.wave_columns]) / (2 * np.pi) % 1
+        waves = np.column_stack([waves[:, :-1], phases])
+    return replace(encoding, centres=centres, lows=lows, highs=highs, waves=waves)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,6 +31,7 @@ _CODE_BYTES = {
     "BOWL": 60,
     "EXP": 200,
     "only EXP": -100,  # The compiler drops the code of the other units.
+    "waves": 150,
     "flags": 30,
     "counts": 80,
     "probabilities": 130,
@@ -93,7 +94,9 @@ class FixedC:
             "long": self.quantized.bits > 16,
             "fused": self._is_fused,
             "centres": len(tables.centres),
-            "flags": len(tables.columns) > len(tables.centres) + len(tables.counts),
+            "waves": len(tables.paces),
+            "flags": len(tables.columns)
+            > sum(map(len, (tables.centres, tables.paces, tables.counts))),
             "counts": len(tables.counts),
             "columns": len(tables.counts) or not are_in_order,
             "probabilities": exported.gives_probabilities,
@@ -135,6 +138,12 @@ class FixedC:
         found |= {name: table for name, table in optional.items() if name in parts}
         if "counts" in parts:
             found["frequencies"] = tables.frequencies.astype(np.int16)
+        if "waves" in parts:
+            found["drops"] = tables.drops.astype(np.uint8)
+            found |= {
+                "paces": tables.paces.astype(np.uint32),
+                "phases": tables.phases.astype(np.uint32),
+            }
         if "EXP" in parts:
             found["gains"] = tables.gains.astype(np.int32)
         if len(tables.places):
@@ -200,5 +209,8 @@ class FixedC:
         """Where each number among the inputs saturates."""
         exported, tables = self.quantized.exported, self.quantized.model.tables
         numbers = [at for at, port in enumerate(exported.inputs) if not port.column.n_codes]
-        centres = zip(numbers, tables.centres.tolist(), strict=False)
-        return {at: (centre - tables.most, centre + tables.most) for at, centre in centres}
+        lows, highs = (
+            (tables.centres + reach << tables.drops).tolist()
+            for reach in (-tables.most, tables.most)
+        )
+        return dict(zip(numbers, zip(lows, highs, strict=True), strict=False))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netwright.engine.kernels.columns import FEATURE_LIMIT, FLAG, NUMBERS
+from netwright.engine.kernels.columns import FEATURE_LIMIT, FLAG, NUMBERS, WAVES
 from netwright.export import c_text
 from netwright.export.curves import CURVES
 from netwright.export.export_model import ExportModel
@@ -96,6 +96,12 @@ class _Printer:
                 for at in range(count):
                     if tests := self._tests_for_codes(column + at):
                         yield f"if ({' || '.join(tests)}) signals[{place + at}] = 0;"
+            elif kind == WAVES:
+                assert encoding.waves is not None
+                self.used.add("wave")
+                for at, (read, *shape) in enumerate(encoding.waves.tolist()):
+                    numbers = ", ".join(c_text.number(each, self.dtype) for each in shape)
+                    yield f"signals[{place + at}] = wave(inputs[{int(read)}], {numbers});"
             elif kind == FLAG:
                 tests = [f"is_missing(inputs[{source}])", *self._tests_for_codes(column)]
                 yield f"signals[{place}] = {' || '.join(tests)} ? 1 : 0;"

@@ -160,6 +160,12 @@ def _features(builder: _Builder, exported: TableExport, texts: dict[int, str]) -
         )
         is_missing = node("Not", node("Equal", z, z))
         numbers = [node("Where", is_missing, 0, node("Clip", z, -FEATURE_LIMIT, FEATURE_LIMIT))]
+    if encoding.waves is not None:
+        _, periods, harmonics, phases = encoding.waves.T
+        days = builder.cast(builder.columns(matrix, places[encoding.wave_columns]))
+        turns = node("Mul", node("Mod", days, periods, fmod=1), harmonics / periods)
+        waves = builder.in_single("Cos", node("Mul", node("Add", turns, phases), 2 * np.pi))
+        numbers.append(node("Where", node("Equal", turns, turns), waves, 0))
     frequencies = iter(np.split(encoding.frequencies, np.cumsum(encoding.n_codes)))
     for at, (port, own) in enumerate(zip(exported.inputs, frequencies, strict=False)):
         column = port.column

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import NetwrightError
 from netwright.engine.kernels import integers
-from netwright.engine.kernels.integers import MISSING, ONE, OP, Integers, Tables
+from netwright.engine.kernels.integers import MISSING, ONE, OP, TURN, Integers, Tables
 from netwright.export.curves import DETAILS, decay, knots
 from netwright.export.ops import Affine, ArgMax, SlidingWindow
 from netwright.export.scales import ScaledAffine, Scales
@@ -138,11 +138,16 @@ class _Packer:
 def rounded(scales: Scales, *, narrow: bool) -> IntegerModel:
     """With the finest curves. `narrow` gives weights fewer bits, so that sums may fit in 32."""
     packer, encoding = _Packer(scales.most, narrow=narrow), scales.schedule.encoding
-    kinds = encoding.n_codes == 0, encoding.flagged, encoding.n_codes > 0
-    columns = np.concatenate([np.flatnonzero(kind) for kind in kinds])
+    kinds = encoding.flagged, encoding.n_codes > 0
+    columns = np.concatenate([encoding.number_columns, *map(np.flatnonzero, kinds)])
     if scales.schedule.is_dynamic:  # Measurements come in an array of their own.
         columns[-len(scales.output_bits) :] = np.arange(len(scales.output_bits))
-    packer.add(columns=columns, centres=scales.centres, counts=encoding.n_codes[kinds[2]])
+    packer.add(columns=columns, centres=scales.centres, counts=encoding.n_codes[kinds[1]])
+    packer.add(drops=scales.input_drops)
+    if encoding.waves is not None:
+        _, periods, harmonics, phases = encoding.waves.T
+        paces = harmonics / periods * np.exp2(-scales.input_bits[encoding.wave_columns])
+        packer.add(paces=np.rint(paces * TURN) % TURN, phases=np.rint(phases * TURN) % TURN)
     packer.add(frequencies=np.rint(encoding.frequencies * ONE))
     ops = np.array(list(map(packer.record, scales.steps, scales.units)), OP)
     arrays = (np.concatenate([[], *packer.parts[name]]) for name in Tables._fields[:-3])

@@ -19,6 +19,7 @@ _LONG_HEADROOM = 4  # Feedback can carry a signal far, and long ones have bits t
 _MARGIN = 0.25  # Of an input's range in training, allowed on either side before it saturates.
 _MAX_BITS = 100  # Either way, so that a float can hold every scale.
 _MAX_DROP = 15  # With more, a signal's potential would pass its limit.
+_DATE_BITS = 11  # For a day: 42 seconds, over more than 2,000 years.
 _TINY = 1e-30  # The scale of a signal that is always zero.
 
 
@@ -129,6 +130,10 @@ class Scales:
         self.input_bits = _input_bits(encoding, most, alike=slides)
         is_number = encoding.n_codes == 0
         counts, gains = np.exp2(-self.input_bits[is_number]), encoding.gains[is_number]
+        # A date with waves comes in finer than its trend is kept, so that they see the minute.
+        own_bits, dated = self.input_bits.copy(), encoding.wave_columns
+        self.input_bits[dated] = np.maximum(own_bits[dated], _DATE_BITS)
+        self.input_drops = (self.input_bits - own_bits)[is_number]
         self.centres = np.rint(encoding.centres[is_number] / counts)
         roundings = (self.centres * counts - encoding.centres[is_number]) * gains
         others = np.zeros(encoding.n_features - len(gains))

@@ -154,7 +154,9 @@ class Quantized:
         n_numbers = min(len(tables.centres), len(exported.inputs))
         columns = tables.columns[:n_numbers]
         numbers, gains = np.vstack(inputs)[:, columns], self.model.scales.schedule.encoding.gains
-        beyond = (abs(numbers - tables.centres[:n_numbers]) > tables.most) & (numbers != MISSING)
+        beyond = (
+            abs((numbers >> tables.drops[:n_numbers]) - tables.centres[:n_numbers]) > tables.most
+        ) & (numbers != MISSING)
         beyond &= gains[columns] > 0
         changed, errors, targets = None, None, batches[0].targets
         if exported.classifies:

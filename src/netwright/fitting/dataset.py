@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DataError
 from netwright.core.models.schema import Schema
+from netwright.core.networks.cycles import Cycle
 from netwright.engine.kernels import columns
 from netwright.fitting.summaries import Extent, reciprocal
 
@@ -30,6 +31,7 @@ class Dataset:
     groups: Indices | None = None
     n_validation: int = 0  # The last rows are a validation set that came with the data.
     is_date: Sequence[bool] = ()
+    cycles: Sequence[Sequence[Cycle]] = ()  # For each column, or empty if none has any.
     costs: Doubles | None = None  # Of each mistake: true class by predicted class.
     exposure: Doubles | None = None  # If there is one, the targets are totals divided by it.
     row_noun: str = "rows"  # What a score's description calls the rows, and the groups.
@@ -46,7 +48,10 @@ class Dataset:
     ) -> Self:
         n_codes = np.array([column.n_codes for column in schema.columns], np.intp)
         is_date = [column.kind == "date" for column in schema.columns]
-        return cls(values, n_codes, targets, sample_weight, class_weights, is_date=is_date)
+        cycles = [column.cycles for column in schema.columns] if any(is_date) else []
+        return cls(
+            values, n_codes, targets, sample_weight, class_weights, is_date=is_date, cycles=cycles
+        )
 
     @property
     def classifies(self) -> bool:

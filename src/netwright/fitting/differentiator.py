@@ -8,6 +8,7 @@ import numpy as np
 
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.memory import require_memory
+from netwright.core.networks.cycles import angles
 from netwright.core.networks.encoding import Encoding, InfiniteValueError
 from netwright.core.networks.graph import Graph
 from netwright.core.parallel import run_all
@@ -63,12 +64,13 @@ class Differentiator:
         work = (sum(member.n_products for member in graph.members) + 1000) * len(wanted)
         self._slice_rows = whole_vectors(_SLICE_WORK // work + 1)
 
+        self._n_columns = len(encoding.n_codes)
         self._is_number = is_number = encoding.n_codes == 0
         scales = np.ones(len(wanted)) if chances else graph.scales
         self._factors = np.outer(scales, np.where(is_number, encoding.gains, 1))
         self._signs = np.where(is_number, -1, 1)
         # What turns `jacobian` into effects: a number's standard deviation, or a category's 1.
-        self.spreads = table["spread"] * reciprocal(encoding.gains) + ~is_number
+        self.spreads = table["spread"][: self._n_columns] * reciprocal(encoding.gains) + ~is_number
 
     def jacobian(self, values: Floats, n_jobs: int | None = 1) -> Doubles:
         """Rows by outputs by columns, in the user's units. A missing number's derivative is 0.
@@ -78,10 +80,13 @@ class Differentiator:
         """
         n_bytes = 8 * len(values) * self._factors.size * (1 + 3 * self._mirrored)
         require_memory(n_bytes, f"Differentiating {len(values):,} rows", "Give fewer at a time.")
-        out = np.empty((len(values), *self._shape))
+        out = np.empty((len(values), *self._factors.shape))
 
         def fill(part: slice) -> None:
-            self._run(out[part], values[part], summing=False)
+            if (waves := self._graph.encoding.waves) is None:
+                self._run(out[part], values[part], summing=False)
+            else:
+                out[part] = self._through_waves(waves, values[part])
             out[part] *= self._factors
             if (missing := np.isnan(values[part])).any():
                 out[part] *= ~(missing & self._is_number)[:, None]
@@ -89,8 +94,21 @@ class Differentiator:
         self._in_slices(fill, values, n_jobs)
         return np.hstack([out * self._signs, out]) if self._mirrored else out
 
+    def _through_waves(self, waves: Doubles, values: Floats) -> Doubles:
+        """Derivatives by the scaled columns, where a date acts through its waves too."""
+        encoding, slopes = self._graph.encoding, np.empty((len(values), *self._shape))
+        self._run(slopes, values, summing=False)
+        slopes, by_waves = np.split(slopes, [self._n_columns], axis=2)
+        read, (_, periods, harmonics, _) = encoding.wave_columns, waves.T
+        rates = 2 * np.pi * harmonics / periods * reciprocal(encoding.gains[read])
+        changes = np.nan_to_num(-np.sin(angles(waves, values[:, read].astype(np.float64)))) * rates
+        return slopes + (by_waves * changes[:, None]) @ np.eye(self._n_columns)[read]
+
     def averages(self, values: Floats, n_jobs: int | None = 1) -> Averages:
-        """A missing number counts at the value that the encoding puts in its place."""
+        """A missing number counts at the value that the encoding puts in its place.
+
+        A date's slope is that of its trend. Its effect takes in its waves, as independent inputs.
+        """
         n_terms = self._n_terms
 
         def add_up(part: slice) -> Doubles:
@@ -99,6 +117,9 @@ class Differentiator:
             return sums
 
         means = functools.reduce(np.add, self._in_slices(add_up, values, n_jobs)) / len(values)
+        means, of_waves = np.split(means, [self._n_columns], axis=2)
+        for column, effects in zip(self._graph.encoding.wave_columns, of_waves.T, strict=True):
+            means[1:, :, column] = np.hypot(means[1:, :, column], effects.T[1:])
         means[0] *= self._factors * self._is_number
         if self._mirrored:
             means = means.repeat(2, axis=1)
@@ -138,4 +159,6 @@ def _column_table(encoding: Encoding) -> np.ndarray:
         _, deviations, n_present, n_missing = encoding.census
         table["spread"] *= deviations * encoding.gains
         table["flag_spread"] = flagged * np.sqrt(n_present * n_missing) / (n_present + n_missing)
-    return table
+    waves = np.zeros(len(encoding.wave_columns), derivatives.COLUMN)
+    waves["feature"], waves["spread"] = is_number.sum() + np.arange(len(waves)), 0.5**0.5
+    return np.append(table, waves)

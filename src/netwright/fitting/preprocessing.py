@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.networks.activations import EXP_TOP
+from netwright.core.networks.cycles import waves_for
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.layers import Lookup
@@ -95,6 +96,7 @@ class Preprocessor:
         """With totals, the rows are only a sample of those that the totals describe."""
         scaling = settings.scaling or Scaling("robust" if settings.is_automatic else "standard")
         encoding = learn_encoding(data.values, data.n_codes, rows, scaling.name, input_totals)
+        encoding = replace(encoding, waves=waves_for(data.cycles))
         rotation = None
         if scaling.rotates:
             features = encoding.encode(data.values, rows, np.float64)
@@ -134,8 +136,10 @@ class Preprocessor:
         if self.by_index:
             lookup = lookup_layer(encoding, width=1)
             return Size(n_rows, encoding.n_indexed, encoding.n_numbers, n_outputs, lookup=lookup)
-        counts = (encoding.n_codes == 0, encoding.flagged, encoding.n_codes)
-        columns = np.concatenate([np.repeat(np.arange(len(count)), count) for count in counts])
+        others = (
+            np.repeat(np.arange(len(each)), each) for each in (encoding.flagged, encoding.n_codes)
+        )
+        columns = np.concatenate([encoding.number_columns, *others])
         return Size(n_rows, len(columns), encoding.n_numbers, n_outputs, tuple(columns.tolist()))
 
     def encode(

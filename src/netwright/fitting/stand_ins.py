@@ -1,18 +1,22 @@
 """Made-up rows that teach a model what to answer for new groups and for later dates."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.metrics import softmax
+from netwright.core.networks.cycles import whole_period
 from netwright.core.networks.graph import Graph
+from netwright.engine.objectives.rows import EncodedData
 from netwright.fitting.dataset import Dataset, UniqueRows
 from netwright.fitting.pipeline import Prepared
+from netwright.fitting.preprocessing import Preprocessor
 from netwright.fitting.summaries import reciprocal
 
 _MIN_ROWS = 1000  # If the table has them. A larger one gives a quarter of its own.
 _HORIZON = 1.0  # How far ahead later rows reach, as a part of the time that the table spans.
+_SLOWER = 1e7
 
 
 def sample(data: Dataset, unique: UniqueRows) -> Indices:
@@ -37,26 +41,62 @@ def later_rows(graph: Graph, prepared: Prepared, clock: int) -> Dataset:
     data, unique = prepared.data, prepared.training
     times, rows = data.values[unique.rows, clock], data.take(sample(data, unique))
     first, last = np.nanmin(times), np.nanmax(times)
-    rows.values[:, clock] = last
-    outputs = graph.outputs(rows.values)
     # Most lie just ahead, in an order that has nothing to do with that of the rows.
-    ahead = (np.arange(len(outputs)) * (5**0.5 - 1) / 2 % 1) ** 2
-    rows.values[:, clock] += _HORIZON * (last - first) * ahead
+    ahead = (np.arange(len(rows.values)) * (5**0.5 - 1) / 2 % 1) ** 2
+    days = _HORIZON * (last - first) * ahead
+    if period := _period(data, clock):  # Each keeps its weekday and hour, which training knows.
+        own = np.nan_to_num(rows.values[:, clock], nan=last)
+        days += (own - last - days) % min(period, 7)
+    rows.values[:, clock] = last + days
+    outputs = _with_trend_stopped(graph, clock, last).outputs(rows.values)
     later = answering(rows, outputs, unique.weights.mean() / 2)
     return prepared.extra_rows.followed_by(later) if prepared.extra_rows else later
 
 
+def _period(data: Dataset, clock: int) -> float:
+    return whole_period(data.cycles[clock]) if data.cycles else 0.0
+
+
+def _with_trend_stopped(graph: Graph, clock: int, last: float) -> Graph:
+    """The clock's scaled feature stays all but at its last value, while any waves go on."""
+    centres, gains = graph.encoding.centres.copy(), graph.encoding.gains.copy()
+    centres[clock], gains[clock] = last - (last - centres[clock]) * _SLOWER, gains[clock] / _SLOWER
+    return replace(graph, encoding=replace(graph.encoding, centres=centres, gains=gains))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Stopped(Prepared):
+    """Rows of which the last few have other times in their trend than in their waves."""
+
+    clock: int
+    times: Doubles
+
+    def encoded(self, preprocessor: Preprocessor, precision: str) -> EncodedData:
+        encoded, encoding = super().encoded(preprocessor, precision), preprocessor.encoding
+        feature = encoding.number_columns.tolist().index(self.clock)
+        scaled = (self.times - encoding.centres[self.clock]) * encoding.gains[self.clock]
+        encoded.inputs[-len(scaled) :, feature] = scaled
+        return encoded
+
+
 def with_clock_stopped(prepared: Prepared, clock: int) -> Prepared:
-    """The same forward folds, whose test rows all show the last time of their training rows."""
+    """The same forward folds, whose test rows all show the last time of their training rows.
+
+    They keep their places in any cycles.
+    """
     data, unique, splits = prepared.data, prepared.training, prepared.splits
     assert splits
-    folds = []
+    folds, lasts, period = [], [], _period(data, clock)
     for fold in splits.folds:
         tested = unique.only(fold.test)
         copies = data.take(tested.rows)
-        copies.values[:, clock] = np.nanmax(data.values[unique.rows[fold.train], clock])
+        last = np.nanmax(data.values[unique.rows[fold.train], clock])
+        earlier = (last - copies.values[:, clock]) % period if period else 0
+        copies.values[:, clock] = last - earlier
+        lasts.append(np.full(len(tested), last, np.float64))
         places = np.arange(len(tested))
         folds.append(replace(fold, test=len(unique) + places))
         unique = unique.followed_by(replace(tested, rows=len(data.values) + places))
         data = data.followed_by(copies)
-    return Prepared(data, unique, replace(splits, folds=folds, group_ids=unique.group_ids))
+    splits = replace(splits, folds=folds, group_ids=unique.group_ids)
+    return _Stopped(data, unique, splits, clock=clock, times=np.concatenate(lasts))

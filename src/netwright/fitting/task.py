@@ -9,6 +9,7 @@ from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.models.costs import read_costs
 from netwright.core.models.table import TableModel, TableSignature
+from netwright.core.parallel import serial_blas
 from netwright.core.text import CellError, listed, quoted
 from netwright.data import labelled, model_inputs
 from netwright.data.identifiers import Identifier
@@ -102,7 +103,8 @@ class TableTask:
         if signature.group_column and groups is not None:
             data = replace(data, group_noun=f"{quoted(signature.group_column)} groups")
         notes = (*inputs.notes, *skipped)
-        return replace(task, data=data, notes=notes, identifier=inputs.identifier)
+        task = replace(task, data=data, notes=notes, identifier=inputs.identifier)
+        return task if like or is_batch else task.with_cycles()
 
     @classmethod
     def of(
@@ -132,6 +134,24 @@ class TableTask:
         settings = located(settings, signature.schema)
         return cls(arguments, settings, signature, replace(data, costs=signature.costs))
 
+    def with_cycles(self) -> Self:
+        """The task with the hour, weekday and season of any date, where the target follows them."""
+        schema, directions = self.signature.schema, self.settings.directions
+        dates = np.flatnonzero(self.data.is_date).tolist()
+        dates = [at for at in dates if not (directions and directions[at])]  # A cycle turns round.
+        if not dates or self.signature.image_shape:
+            return self
+        from netwright.fitting import cycles  # Few tables have dates.
+
+        with serial_blas():
+            found = cycles.find_cycles(self.data, dates)
+        columns = tuple(
+            replace(c, cycles=own) for c, own in zip(schema.columns, found, strict=True)
+        )
+        signature = replace(self.signature, schema=replace(schema, columns=columns))
+        task = replace(self, signature=signature, data=replace(self.data, cycles=found))
+        return task.noting(*(cycles.note(column) for column in columns if column.cycles))
+
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
 
@@ -160,6 +180,7 @@ class TableTask:
             values=np.insert(data.values, at, identifier.codes, axis=1),
             n_codes=np.insert(data.n_codes, at, identifier.column.n_codes),
             is_date=[column.kind == "date" for column in columns],
+            cycles=[column.cycles for column in columns],
         )
         signature = replace(self.signature, schema=replace(schema, columns=columns))
         settings = located(self.settings, signature.schema)

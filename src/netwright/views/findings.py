@@ -103,6 +103,7 @@ def response(curve: ResponseCurve, output: int | None = None, **options: Any) ->
 
 def responses(curves: Sequence[ResponseCurve], output: int | None = None) -> list[Chart]:
     """Several inputs' curves on one scale, so that their slopes can be compared."""
+    curves = [each for curve in curves for each in (curve, *curve.cycles.values())]
     at = slice(None) if output is None else output
     if output is None and curves and len(curves[0].outputs) <= 2:
         at = -1

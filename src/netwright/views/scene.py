@@ -26,6 +26,13 @@ def _features(signature: TableSignature, encoding: Encoding) -> list[tuple[int, 
     columns = list(enumerate(signature.schema.columns))
     return [
         *((at, column.name) for at, column in columns if not column.n_codes),
+        *(
+            (at, f"{column.name}: {cycle} {shape} {harmonic}")
+            for at, column in columns
+            for cycle, n_harmonics in column.cycles
+            for harmonic in range(1, n_harmonics + 1)
+            for shape in ("cos", "sin")
+        ),
         *((at, f"{column.name} missing") for at, column in columns if encoding.flagged[at]),
         *(
             (at, f"{column.name}: {category}")
@@ -94,7 +101,7 @@ class Scene:
         values, outputs = self.values[0], graph.outputs(self.values)
         inputs = [f"{value:.3g}" for value in features[0]]
         for place, (at, _) in enumerate(
-            _features(signature, self.encoding)[: self.encoding.n_numbers]
+            _features(signature, self.encoding)[: np.count_nonzero(self.encoding.n_codes == 0)]
         ):
             inputs[place] = _written(values[at], signature.schema.columns[at])
         if signature.classifies:

@@ -1,11 +1,13 @@
 """What a model predicts as one input runs through its values."""
 
+import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from netwright.analysis.explain import calendar
 from netwright.analysis.explain.sensitivity import output_names
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import DataError
@@ -34,6 +36,8 @@ class ResponseCurve(Result):
     low: Doubles  # The tenth and the ninetieth percentile of those rows.
     high: Doubles
     spread: Doubles  # The standard deviation of the members' own means.
+    # For a date, the curves over those of the hour, weekday and season that the model sees.
+    cycles: dict[str, "ResponseCurve"] = field(default_factory=dict)
 
     def lines(self) -> Iterator[str]:
         header, parts = self.outputs[:_MAX_SHOWN_OUTPUTS], self.mean[:, :_MAX_SHOWN_OUTPUTS]
@@ -45,6 +49,8 @@ class ResponseCurve(Result):
             for point, row in zip(self.points, parts, strict=True)
         ]
         yield from aligned([[self.input, *header], *rows])
+        for curve in self.cycles.values():
+            yield from ("", *curve.lines())
 
 
 def response_curves(
@@ -58,7 +64,8 @@ def response_curves(
     """A curve for each input, or for those given by name or position.
 
     A number runs over the middle 98% of its values in X, or over its training range if X has only
-    one. The other inputs keep the values that they have in up to `max_rows` rows.
+    one. The other inputs keep the values that they have in up to `max_rows` rows. Along a date,
+    each row keeps its weekday and hour, which have curves of their own in `cycles`.
     """
     model = as_table_model(model, "response_curves")
     require_count("`n_points=`", n_points, 2)
@@ -68,36 +75,51 @@ def response_curves(
     rows = values[rng.choice(len(values), min(len(values), max_rows), replace=False)]
     width = rows.shape[1] + len(graph.centres) * (len(graph.members) + 2)
     require_memory(8 * n_points * len(rows) * width, "A curve", "Lower `n_points=`.")
-    alone = [
-        replace(graph, members=(member,), ensemble_weights=np.ones(1)) for member in graph.members
-    ]
     curves = {}
     for place in _places(model, inputs):
         column, ends = schema.columns[place], (graph.encoding.lows, graph.encoding.highs)
         grid = _grid(column, values[:, place], [end[place] for end in ends], n_points)
-        varied = np.tile(rows.astype(np.float64), (len(grid), 1))
-        varied[:, place] = np.repeat(grid, len(rows))
-        members = np.array([each.outputs(varied, model.arguments.get("n_jobs")) for each in alone])
-        members = members.reshape(len(alone), len(grid), len(rows), -1)
-        outputs = np.tensordot(graph.ensemble_weights, members, 1)
-        if model.classifies:
-            members, outputs = softmax(members), softmax(outputs)
-        means = members.mean(axis=2)
-        variance = np.tensordot(
-            graph.ensemble_weights, (means - np.average(means, 0, graph.ensemble_weights)) ** 2, 1
-        )
-        low, high = np.quantile(outputs, [0.1, 0.9], axis=1)
-        curves[column.name] = ResponseCurve(
-            column.name,
-            column.kind,
-            output_names(model),
-            _labels(column, grid),
-            outputs.mean(axis=1),
-            low,
-            high,
-            np.sqrt(variance),
-        )
+        along = functools.partial(_curve, model, rows.astype(np.float64), place)
+        cells = np.repeat(grid[:, None], len(rows), axis=1)
+        cycles: dict[str, ResponseCurve] = {}
+        if column.cycles:
+            days = np.nan_to_num(rows[:, place].astype(np.float64), nan=np.median(grid).round())
+            cells = calendar.near(grid, days, column.cycles)
+            for name, _ in column.cycles:
+                kind, points, moved = calendar.through(name, days, values[:, place], grid[[0, -1]])
+                cycles[name] = along(f"{column.name}: {name}", kind, points, moved)
+        curve = along(column.name, column.kind, _labels(column, grid), cells)
+        curves[column.name] = replace(curve, cycles=cycles)
     return curves
+
+
+def _curve(
+    model: TableModel,
+    rows: Doubles,
+    place: int,
+    name: str,
+    kind: str,
+    points: list[Any],
+    cells: Doubles,
+) -> ResponseCurve:
+    """`cells` holds, for each point, what each row has in that place."""
+    graph, varied = model.graph, np.tile(rows, (len(points), 1))
+    varied[:, place] = cells.ravel()
+    alone = [
+        replace(graph, members=(member,), ensemble_weights=np.ones(1)) for member in graph.members
+    ]
+    members = np.array([each.outputs(varied, model.arguments.get("n_jobs")) for each in alone])
+    members = members.reshape(len(alone), len(points), len(rows), -1)
+    outputs = np.tensordot(graph.ensemble_weights, members, 1)
+    if model.classifies:
+        members, outputs = softmax(members), softmax(outputs)
+    means = members.mean(axis=2)
+    variance = np.tensordot(
+        graph.ensemble_weights, (means - np.average(means, 0, graph.ensemble_weights)) ** 2, 1
+    )
+    low, high = np.quantile(outputs, [0.1, 0.9], axis=1)
+    mean, spread = outputs.mean(axis=1), np.sqrt(variance)
+    return ResponseCurve(name, kind, output_names(model), points, mean, low, high, spread)
 
 
 def _places(model: TableModel, inputs: names.Selection) -> Sequence[int]:

@@ -96,6 +96,7 @@ class Surrogate:
             values=self.data.values[unique.rows].take(columns, axis=1),
             targets=self.data.targets[unique.rows],
             n_codes=self.data.n_codes[list(columns)],
+            cycles=[self.data.cycles[at] for at in columns] if self.data.cycles else (),
             exposure=None if self.data.exposure is None else self.data.exposure[unique.rows],
         )
         preprocessor = Preprocessor.learn(data, rows, self.settings)

@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.core.errors import ModelFileError
+from netwright.core.networks.cycles import PERIODS, Cycle
 
 UNSEEN = -1.0  # The code of a category that training never saw. A missing value is NaN.
 RARE = "(rare)"  # How the pool of rare categories is shown.
+_MAX_HARMONICS = 100
 
 Kind = Literal["number", "date", "category"]
 DateOrder = Literal["", "day-first", "month-first"]
@@ -36,6 +38,8 @@ class Column:
     first_year: int = 1969  # Two-digit years lie in the century that starts here.
     clock: Clock = ""  # How times are written, if the training cells showed it.
     missing: tuple[float, ...] = ()  # Numbers, such as -999, that are read as missing.
+    zone: str = ""  # If its clocks change in summer, the time zone whose local time is read.
+    cycles: tuple[Cycle, ...] = ()  # Those of a date that the model sees, beside its trend.
     # Only in a model first saved in format 1: the digests of its rare labels, each with its code.
     digests: tuple[tuple[str, int], ...] = ()
 
@@ -141,6 +145,8 @@ def _column(data: Any) -> Column:
         first_year=data["first_year"],
         clock=data["clock"],
         missing=_numbers(data["missing"]),
+        zone=data["zone"],
+        cycles=tuple((name, int(count)) for name, count in data["cycles"]),
         digests=tuple((str(digest), int(code)) for digest, code in data["digests"]),
     )
     _require(column.kind in get_args(Kind) and column.date_order in get_args(DateOrder))
@@ -148,4 +154,6 @@ def _column(data: Any) -> Column:
     _require(isinstance(column.first_year, int) and column.clock in get_args(Clock))
     _require((column.kind == "category") == (column.n_codes > 0))
     _require(all(0 <= code < column.n_codes for _, code in column.digests))
+    _require(isinstance(column.zone, str) and (column.kind == "date" or not column.cycles))
+    _require(all(name in PERIODS and 0 < count <= _MAX_HARMONICS for name, count in column.cycles))
     return column

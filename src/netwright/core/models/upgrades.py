@@ -35,7 +35,7 @@ def _add_column_fields(header: Header, arrays: Arrays) -> None:
     if schema := _schema(header):
         schema |= {"target_missing": [], "numbered": False}
         for column in schema["columns"]:
-            column |= {"missing": [], "first_year": 1969, "clock": ""}
+            column |= {"missing": [], "first_year": 1969, "clock": "", "zone": "", "cycles": []}
 
 
 def _category_counts(header: Header, arrays: Arrays) -> list[NDArray[Any]]:

@@ -21,11 +21,12 @@ class InfiniteValueError(NetwrightError):
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """The features are all scaled numbers, then all flags for missing values, then all categories.
+    """The features are scaled numbers, waves, flags for missing values, and then categories.
 
     A number becomes (x - centre)·gain, worked out in float64, or 0 if it is missing. A category
     becomes one feature for each code; one that is missing or unknown becomes their frequencies.
-    Every array but `frequencies` has an entry for each column.
+    A date x may give waves too: cos 2π(harmonic·x/period + phase), or 0 if it is missing.
+    Every array but `frequencies` and `waves` has an entry for each column.
     """
 
     n_codes: Indices  # 0 for a number.
@@ -37,6 +38,7 @@ class Encoding:
     frequencies: Doubles  # Of every code of every category.
     # Four rows: each column's mean, standard deviation, number present and number missing.
     census: Doubles | None = None
+    waves: Doubles | None = None  # A row for each: its column, period, harmonic and phase.
 
     def __post_init__(self) -> None:
         per_column = (self.centres, self.gains, self.flagged, self.lows, self.highs)
@@ -46,12 +48,30 @@ class Encoding:
             and ((self.n_codes >= 0) & (self.n_codes <= self.frequencies.size)).all()
             and self.frequencies.shape == (self.n_codes.sum(),)
             and (self.census is None or self.census.shape == (4, *self.n_codes.shape))
+            and (self.waves is None or self._has_sound_waves(self.waves))
         ):
             raise NetwrightError("The parts of an encoding do not agree in size.")
 
+    def _has_sound_waves(self, waves: Doubles) -> bool:
+        if waves.shape[1:] != (4,):
+            return False
+        return bool(
+            np.isin(waves[:, 0], np.flatnonzero(self.n_codes == 0)).all()
+            and (waves[:, 1] > 0).all()
+        )
+
+    @property
+    def wave_columns(self) -> Indices:
+        return np.empty(0, np.intp) if self.waves is None else self.waves[:, 0].astype(np.intp)
+
+    @property
+    def number_columns(self) -> Indices:
+        """The column of each feature that is a number: the scaled ones, and then the waves."""
+        return np.append(np.flatnonzero(self.n_codes == 0), self.wave_columns)
+
     @property
     def n_numbers(self) -> int:
-        return int(np.count_nonzero(self.n_codes == 0))
+        return len(self.number_columns)
 
     @functools.cached_property
     def n_features(self) -> int:
@@ -60,7 +80,7 @@ class Encoding:
     @property
     def n_indexed(self) -> int:
         """The number of features `by_index`, where a category has only one."""
-        return len(self.n_codes) + int(np.count_nonzero(self.flagged))
+        return len(self.n_codes) + len(self.wave_columns) + int(np.count_nonzero(self.flagged))
 
     @functools.cached_property
     def encoder(self) -> "EncodingArrays":

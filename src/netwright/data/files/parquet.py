@@ -19,6 +19,7 @@ import polars as pl
 from netwright.core.errors import DataError
 from netwright.core.files import FilePath
 from netwright.core.text import listed, quoted
+from netwright.data.parsing import zones
 from netwright.data.parsing.names import check_names
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -133,7 +134,7 @@ def _is_wide(kind: Any) -> bool:
 
 
 def _as_read(kind: Any) -> Any:
-    if isinstance(kind, pl.Datetime) and kind.time_zone:
+    if isinstance(kind, pl.Datetime) and kind.time_zone and not zones.is_known(kind.time_zone):
         return pl.Datetime(kind.time_unit, "UTC")
     return pl.Float64 if _is_wide(kind) else kind
 
@@ -180,6 +181,9 @@ def common_types(files: Sequence[ParquetFile]) -> pl.Schema:
             raise DataError(
                 f"{file.source} and {files[0].source} differ in their columns: {listed(odd)}"
             )
+    zoned = pl.selectors.datetime(time_zone="*")
+    if any(each.select(zoned).schema != empties[0].select(zoned).schema for each in empties):
+        empties = [each.with_columns(zoned.dt.convert_time_zone("UTC")) for each in empties]
     try:
         return pl.concat(empties, how="diagonal_relaxed").schema
     except pl.exceptions.PolarsError as error:

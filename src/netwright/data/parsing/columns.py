@@ -115,7 +115,10 @@ def _typed(
             notes.append(f"Left out {quoted(name)}: {reason}.")
             continue
         if column.kind == "date":
-            notes.append(f"{quoted(name)} holds dates or times, which are used as a count of days.")
+            local = f", in the local time of {column.zone}" if column.zone else ""
+            notes.append(
+                f"{quoted(name)} holds dates or times, which are used as a count of days{local}."
+            )
         columns.append(column)
         values.append(numbers)
     if not columns:
@@ -174,6 +177,11 @@ def _as_written(schema: Schema, X: Any) -> Matrix:
 def _learn(
     name: str, given: Cells, is_category: bool, tally: Any
 ) -> tuple[Column | None, Any, list[str]]:
+    if not is_category and given.zone not in ("", "UTC"):
+        from netwright.data.parsing import zones
+
+        if zones.changes_clocks(given.values, given.zone):
+            return Column(name, "date", zone=given.zone), _local(given.values, given.zone), []
     if not is_category and (given.sort == "number" or given.sort == "date"):
         return Column(name, given.sort), given.values, []
     from netwright.data.parsing import cells
@@ -187,6 +195,10 @@ def _read(column: Column, given: Cells) -> Any:
     if is_percentage and (is_too_large := np.abs(_array(given.values)) > MAX_FRACTION).any():
         problem = "the model was fitted on percentages. Give 45% as 0.45, or as text with its %."
         raise CellError(column.name, int(is_too_large.argmax()), problem)
+    if column.zone and given.zone:
+        if forked.lacks_polars():
+            return forked.call(_local, given.values, column.zone)
+        return _local(given.values, column.zone)
     if given.sort == column.kind != "category":
         return given.values
     if (given.sort, column.kind) == ("date", "number"):
@@ -201,6 +213,12 @@ def _read(column: Column, given: Cells) -> Any:
             values = values.to_numpy() if is_float else np.array(values.to_list(), object)
         return forked.call(_parse_as_array, column, values)
     return _parse(column, values)
+
+
+def _local(days: NDArray[np.float64], zone: str) -> NDArray[np.float64]:
+    from netwright.data.parsing import zones
+
+    return days + zones.offsets(days, zone)
 
 
 def _parse(column: Column, values: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Dates and times of day, read as days since 1970. Times with a zone are taken to UTC."""
+"""Dates and times of day, read as days since 1970.
+
+Times with a zone are taken to UTC or, if their clocks change in summer, to the column's local time.
+"""
 
 from dataclasses import replace
 
@@ -6,6 +9,7 @@ import polars as pl
 
 from netwright.core.models.schema import Clock, Column, DateOrder
 from netwright.core.text import CellError, quoted
+from netwright.data.parsing import zones
 from netwright.data.parsing.numbers import without_missing
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -23,7 +27,7 @@ _ORDERS: dict[DateOrder, str] = {"day-first": "%d-%m", "month-first": "%m-%d"}
 _CLOCK = (
     r"(?<hour>\d\d?|^-?\d{1,5}):(?<minute>[0-5]\d)"
     r"(?:(?<fraction>[.,]\d+)|:(?<second>[0-6]\d(?:[.,]\d+)?))?\s*(?<half>[ap]m)?"
-    r"\s*(?:z|utc|gmt)?(?:(?<zone_hour>[-+]\d\d):?(?<zone_minute>\d\d)?)?"
+    r"\s*(?<utc>z|utc|gmt)?(?:(?<zone_hour>[-+]\d\d):?(?<zone_minute>\d\d)?)?"
 )
 _DATE = "|".join([*_SHAPES, rf"(?:{_BEFORE_SHORT_YEAR})\d\d"])
 _MOMENT = rf"(?i)^(?<date>{_DATE})?(?:(?:^|[t, ]+){_CLOCK})?$"
@@ -63,14 +67,30 @@ def with_order(text: pl.Series, order: DateOrder) -> pl.Series:
 
 
 def in_iso_form(text: pl.Series) -> pl.Series:
-    """Dates written as 2024-01-31, with their time if any has one."""
-    days = learn(text)[1]
+    """Dates written as 2024-01-31, with their time if any has one, and with any zone's offset."""
+    column, parts, days, _ = _learn_in_utc(text)
+    minutes, is_stated = parts.select(a=_offset_minutes(), b=_states_zone()).get_columns()
+    days += minutes / 1440
     moments = (days * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
-    return (moments if (days % 1).sum() else moments.dt.date()).cast(pl.String).alias(text.name)
+    has_times = (days % 1).sum() or is_stated.any()
+    written = (moments if has_times else moments.dt.date()).cast(pl.String).alias(column.name)
+    if not is_stated.any():
+        return written
+    suffixes = {
+        m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02.0f}:{abs(m) % 60:02.0f}"
+        for m in minutes.unique()
+    }
+    return (written + minutes.replace_strict(suffixes)).zip_with(is_stated, written)
 
 
 def learn(text: pl.Series) -> tuple[Column, pl.Series, list[str]]:
     """How a column's dates are written, the column as days, and notes on what was inferred."""
+    column, parts, days, notes = _learn_in_utc(text)
+    zone = _zone_of(days, parts)
+    return replace(column, zone=zone), _in_zone(days, parts, zone), notes
+
+
+def _learn_in_utc(text: pl.Series) -> tuple[Column, pl.DataFrame, pl.Series, list[str]]:
     cells, order = _unmarked(text)
     column = Column(text.name, "date", date_order=order)
     notes = []
@@ -86,7 +106,7 @@ def learn(text: pl.Series) -> tuple[Column, pl.Series, list[str]]:
         span = " to ".join(map(str, dict.fromkeys([full.min(), full.max()])))
         notes.append(f"In {quoted(text.name)}, two-digit years are read as {span}.")
     days, order, remarks = _moments(cells, parts, column)
-    return replace(column, date_order=order), days, [*notes, *remarks]
+    return replace(column, date_order=order), parts, days, [*notes, *remarks]
 
 
 def read(text: pl.Series, column: Column) -> pl.Series:
@@ -97,7 +117,24 @@ def read(text: pl.Series, column: Column) -> pl.Series:
         position = (parts["second"].is_null() & cells.is_not_null()).arg_true()[0]
         problem = "may be hours or minutes, and the model would take hours. Write it as h:mm:ss."
         raise CellError(text.name, position, f"{quoted(cells[position])} {problem}")
-    return _moments(cells, parts, replace(column, date_order=order or column.date_order))[0]
+    days = _moments(cells, parts, replace(column, date_order=order or column.date_order))[0]
+    return _in_zone(days, parts, column.zone)
+
+
+def _zone_of(days: pl.Series, parts: pl.DataFrame) -> str:
+    """The zone that the cells' offsets from UTC show, if all have one."""
+    stated = parts.select(_offset_minutes().filter(_states_zone())).to_series()
+    if not parts["date"].count() or len(stated) < days.count():
+        return ""
+    return zones.with_these_offsets(days.drop_nulls().to_numpy(), stated.to_numpy() / 1440)
+
+
+def _in_zone(days: pl.Series, parts: pl.DataFrame, zone: str) -> pl.Series:
+    """A cell that states no zone is in local time already."""
+    if not zone:
+        return days
+    is_stated = parts.select(_states_zone()).to_series().to_numpy()
+    return days + pl.Series(zones.offsets(days.to_numpy(), zone) * is_stated)
 
 
 def _unmarked(text: pl.Series) -> tuple[pl.Series, DateOrder]:
@@ -232,19 +269,29 @@ def _days(dates: pl.Series, order: DateOrder, first_year: int) -> pl.Series:
     return dates.replace_strict(distinct, days, default=None, return_dtype=pl.Float64)
 
 
+def _part(name: str) -> pl.Expr:
+    return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64)
+
+
+def _sign(name: str) -> pl.Expr:
+    return pl.when(pl.col(name).str.starts_with("-")).then(-1).otherwise(1)
+
+
+def _states_zone() -> pl.Expr:
+    return pl.col("zone_hour").is_not_null() | pl.col("utc").is_not_null()
+
+
+def _offset_minutes() -> pl.Expr:
+    minutes = _sign("zone_hour") * _part("zone_minute").fill_null(0)
+    return (60 * _part("zone_hour") + minutes).fill_null(0)
+
+
 def _time_of_day(clock: Clock) -> pl.Expr:
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64)
-
-    def sign(name: str) -> pl.Expr:
-        return pl.when(pl.col(name).str.starts_with("-")).then(-1).otherwise(1)
-
     afternoon = pl.col("half").str.to_lowercase() == "pm"
-    hour = pl.coalesce(part("hour") % 12 + 12 * afternoon.cast(pl.Float64), part("hour").abs())
-    zone = 60 * part("zone_hour") + sign("zone_hour") * part("zone_minute").fill_null(0)
-    minutes = 60 * hour + part("minute") + part("fraction").fill_null(0) - zone.fill_null(0)
-    lacks_hours = part("fraction").is_not_null() | (part("second").is_null() & (clock == "m:ss"))
+    hour = pl.coalesce(_part("hour") % 12 + 12 * afternoon.cast(pl.Float64), _part("hour").abs())
+    minutes = 60 * hour + _part("minute") + _part("fraction").fill_null(0) - _offset_minutes()
+    lacks_hours = _part("fraction").is_not_null() | (_part("second").is_null() & (clock == "m:ss"))
     seconds = (
-        pl.when(lacks_hours).then(minutes).otherwise(60 * minutes + part("second").fill_null(0))
+        pl.when(lacks_hours).then(minutes).otherwise(60 * minutes + _part("second").fill_null(0))
     )
-    return sign("hour") * seconds / 86_400
+    return _sign("hour") * seconds / 86_400

@@ -1,7 +1,7 @@
 """Arrays and data frames of every library, taken apart into columns of three sorts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +20,7 @@ class Cells:
 
     sort: Literal["number", "date", "text", "category"]
     values: Any
+    zone: str = ""  # If the dates had a time zone, its name. They are then in UTC.
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,14 @@ def _from_series(series: Any) -> Cells:
             f"column {quoted(series.name)} holds lists or records. Give each value a column of "
             "its own, or leave this one out with `ignore=`."
         )
-    if dtype == nw.Datetime and is_polars:
-        return _from_numpy(native.to_numpy())  # Which is in UTC, whatever the zone.
-    if dtype == nw.Datetime and dtype.time_zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    elif dtype.is_numeric() or dtype == nw.Boolean:
+    if dtype == nw.Datetime and (is_polars or dtype.time_zone):
+        if not is_polars:  # Polars gives NumPy the times in UTC by itself.
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return replace(
+            _from_numpy(native.to_numpy() if is_polars else series.to_numpy()),
+            zone=dtype.time_zone or "",
+        )
+    if dtype.is_numeric() or dtype == nw.Boolean:
         if is_polars:
             return Cells("number", native)
         if dtype == nw.Decimal or _has_gaps(series):

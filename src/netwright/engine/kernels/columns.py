@@ -19,7 +19,7 @@ from netwright.engine.kernels.vectors import (
 )
 
 FEATURE_LIMIT = 1e9  # Far beyond any sane input, and small enough for float32 to stay finite.
-NUMBERS, FLAG, CATEGORY, FLAG_INDEX, CATEGORY_INDEX = range(5)
+NUMBERS, WAVES, FLAG, CATEGORY, FLAG_INDEX, CATEGORY_INDEX = range(6)
 _BLOCK = 64
 
 
@@ -36,6 +36,7 @@ class EncodingArrays(NamedTuple):
     gains: Doubles
     # By feature: what stands in for a missing or unknown category. For an index, that is a row.
     frequencies: Doubles
+    waves: Doubles  # Rows of (column, period, harmonic, phase).
 
 
 @inner
@@ -43,7 +44,7 @@ def encode_rows(
     out: Floats, values: Floats, rows: Indices, first: int, encoder: EncodingArrays
 ) -> bool:
     """Write the features of rows `first + rows[i]`. False if one of their values is infinite."""
-    steps, centres, gains, frequencies = encoder
+    steps, centres, gains, frequencies, waves = encoder
     width, n_features, lanes = len(centres), len(frequencies), lanes_of(centres)
     infinities = zero = filled(centres, 0.0)
     for step in range(len(steps)):
@@ -60,6 +61,14 @@ def encode_rows(
                     scaled = clip((value - centre) * gain, FEATURE_LIMIT)
                     scaled = where(scaled == scaled, scaled, 0.0)
                     store_doubles(out, i * n_features + feature + done, scaled, count - done)
+        elif kind == WAVES:
+            for wave in range(count):
+                column, period = int(waves[wave, 0]), waves[wave, 1]
+                for i, row in enumerate(rows):
+                    turns = np.float64(values[(first + row) * width + column]) / period
+                    turns = (turns - np.floor(turns)) * waves[wave, 2] + waves[wave, 3]
+                    height = 0.0 if np.isnan(turns) else np.cos(2 * np.pi * turns)
+                    out[i * n_features + feature + wave] = height
         else:
             for i in range(len(rows)):
                 code, start = values[(first + rows[i]) * width + column], i * n_features + feature

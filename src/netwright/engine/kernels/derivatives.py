@@ -51,7 +51,7 @@ COLUMN = np.dtype(
 
 class Differentiation(NamedTuple):
     encoder: EncodingArrays
-    columns: NDArray[np.void]
+    columns: NDArray[np.void]  # Each wave counts as one more, after the user's.
     members: NDArray[np.void]  # As for prediction.
     centres: Doubles  # Of the outputs.
     scales: Doubles
@@ -160,7 +160,7 @@ def differentiate(
     """
     (ops, weights, counting, ends), model = (
         parts[:4],
-        Differentiation(EncodingArrays(*parts[4:8]), *parts[8:]),
+        Differentiation(EncodingArrays(*parts[4:9]), *parts[9:]),
     )
     signals, deltas, scratch = memory[: ends[0]], memory[ends[0] : ends[1]], memory[ends[1] :]
     features, blend, chances = memory[ends[2] :], memory[ends[3] :], memory[ends[4] : ends[5]]
@@ -168,7 +168,7 @@ def differentiate(
     frame = Frame(
         ops, weights, scratch, signals, deltas, scratch, scratch, counting, no_random, CHUNK
     )
-    n_rows, n_features = len(values) // len(model.columns), len(model.encoder.frequencies)
+    n_rows, n_features = len(values) // len(model.encoder.centres), len(model.encoder.frequencies)
     before, pointer, finite = flush_denormals(), pointer_to(frame), True
     is_alone = len(model.members) == 1
     for start in range(0, n_rows, CHUNK):

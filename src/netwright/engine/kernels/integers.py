@@ -18,6 +18,9 @@ MISSING = -(2**31) + 2  # A value that no saturating arithmetic, symmetric or no
 LIMIT = 2**30  # Of a potential or an output.
 ONE = 2**14  # As a flag, a category or a vote.
 UNIT = 2**16  # One, as a curve's potential, a knot, a class's score or a probability.
+TURN = 2**32  # As a wave's angle, which wraps round as an unsigned integer does.
+# Times ONE, the a, b and c with which x·(a - x²·(b - x²·c)) is sin(πx/2) within 2e-4.
+SINE = (25733, 10539, 1191)
 BOWL_SHIFT = 8  # Bits taken off the product of a potential and a knot, so that it fits in 32.
 LN_2 = 45426  # Times UNIT.
 MAX_HALVINGS = 30  # After which nothing is left of an exponential.
@@ -35,8 +38,11 @@ OP = np.dtype([(name, np.int64) for name in (*FIELDS, *STRIDES, "gains")])
 
 
 class Tables(NamedTuple):
-    columns: Integers  # That each number, then each flag, then each category reads.
+    columns: Integers  # That each number, each wave, each flag and then each category reads.
     centres: Integers  # By number.
+    drops: Integers  # By number: the bits that its input loses first. Only a date has any.
+    paces: Integers  # By wave: what one count of its date adds to its angle,
+    phases: Integers  # and its angle at zero.
     counts: Integers  # Of each category's codes.
     frequencies: Integers  # By code: what stands in for an unknown one.
     weights: Integers
@@ -58,13 +64,26 @@ def _clamped(value: int, most: int) -> int:
 
 
 @inner
+def _cosine(angle: int) -> int:
+    rise = abs((angle >> 16) - 2 * ONE) - ONE  # From ONE down to -ONE, and back.
+    size, square = abs(rise), rise * rise >> 14
+    height = size * (SINE[0] - (square * (SINE[1] - (square * SINE[2] >> 14)) >> 14)) >> 14
+    return -height if rise < 0 else height
+
+
+@inner
 def _feature(tables: Tables, inputs: Integers, k: int) -> int:
     n_plain = len(tables.columns) - len(tables.counts)
     if k < n_plain:
         value = inputs[tables.columns[k]]
-        if k >= len(tables.centres):
+        wave = k - len(tables.centres)
+        if wave >= len(tables.paces):
             return ONE if value == MISSING else 0
-        return 0 if value == MISSING else _clamped(value - tables.centres[k], tables.most)
+        if value == MISSING:
+            return 0
+        if wave >= 0:
+            return _cosine((value * tables.paces[wave] + tables.phases[wave]) % TURN)
+        return _clamped((value >> tables.drops[k]) - tables.centres[k], tables.most)
     code, category = k - n_plain, 0
     while code >= tables.counts[category]:
         code -= tables.counts[category]

@@ -159,7 +159,7 @@ class StoredTable:
             store,
             roles,
             totals,
-            replace(task, data=data),
+            replace(task, data=data).with_cycles(),
             holdout.keys(validation),
             data.group_noun if reader.groups else None,
             _dataset(Block.concatenate(totals.outliers), reader, class_weights),

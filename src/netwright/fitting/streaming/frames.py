@@ -14,6 +14,7 @@ from netwright.core.errors import DataError
 from netwright.core.files import FilePath
 from netwright.core.text import CellError
 from netwright.data.files import parquet
+from netwright.data.parsing import zones
 from netwright.data.parsing.names import check_names
 
 T = TypeVar("T")
@@ -67,7 +68,8 @@ class Frames(ABC):
 def _in_polars(rows: Any) -> pl.DataFrame:
     """A pandas frame, with zones such as +05:30, which Polars refuses, taken to UTC."""
     zoned = rows.select_dtypes("datetimetz")
-    return pl.from_pandas(rows.assign(**{name: zoned[name].dt.tz_convert("UTC") for name in zoned}))
+    odd = [name for name in zoned if not zones.is_known(str(zoned[name].dt.tz))]
+    return pl.from_pandas(rows.assign(**{name: zoned[name].dt.tz_convert("UTC") for name in odd}))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,45 @@
+"""Rows moved through the calendar, so that a curve shows one of a date's effects at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from netwright.core.arrays import Doubles, Floats
+from netwright.core.networks.cycles import PERIODS, Cycle, CycleName
+
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_FIRST_WEEKDAY = _WEEKDAYS.index("Thursday")  # Of 1970.
+_ROUNDING = 1e-6  # Days, by which a whole hour may fall short.
+
+
+def near(dates: Doubles, days: Doubles, cycles: Sequence[Cycle]) -> Doubles:
+    """Dates by rows: the nearest time that has the row's own hour and, if it counts, weekday."""
+    period = max((PERIODS[name] for name, _ in cycles if name != "season"), default=1)
+    return days + period * np.rint((dates.reshape(len(dates), -1) - days) / period)
+
+
+def through(
+    name: CycleName, days: Doubles, seen: Floats, ends: Doubles
+) -> tuple[str, list[Any], Doubles]:
+    """A cycle's kind of curve, its points, and for each of those the rows' times.
+
+    Only the hours and weekdays of `seen` are points. Months are taken between the two `ends`.
+    """
+    seen = np.append(seen[~np.isnan(seen)], days) + _ROUNDING
+    if name == "hour":
+        hours = np.unique(seen % 1 * 24 // 1)
+        return "number", hours.tolist(), np.floor(days + _ROUNDING) + hours[:, None] / 24
+    if name == "weekday":
+        weekdays = np.unique(_weekday(seen))
+        moved = days + weekdays[:, None] - _weekday(days + _ROUNDING)
+        return "category", [_WEEKDAYS[at] for at in weekdays], moved
+    year = PERIODS[name]
+    middles = days // year * year + (np.arange(12)[:, None] + 0.5) * year / 12
+    middles += year * (middles < ends[0]) - year * (middles > ends[1])
+    return "category", list(_MONTHS), near(middles, days, [("weekday", 1)])
+
+
+def _weekday(days: Floats) -> np.ndarray:
+    return ((days + _FIRST_WEEKDAY) % 7).astype(np.intp)
