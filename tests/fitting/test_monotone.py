@@ -154,6 +154,13 @@ def test_positions_name_the_columns_of_an_array():
     assert_allclose(slopes[1:], [-2, 3], atol=0.3)
 
 
+def test_a_wide_table_gets_a_sparse_line_that_keeps_them():
+    X = np.random.default_rng(0).normal(size=(60, 300))
+    model = regressor(monotone={0: 1, 1: 1}, effort=0.1).fit(X, 2 * X[:, 0] - X[:, 1] / 2 + X[:, 2])
+    assert "sparse" in model.recipe_ and model.validation_score_ > 0.85
+    assert nw.explain.derivatives(model, X)[:, 0, :2].min() >= 0
+
+
 def test_an_identifier_that_becomes_an_input_shifts_no_direction():
     X, y = table()
     X.insert(0, "batch", np.arange(300) % 20)

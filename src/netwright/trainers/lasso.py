@@ -9,6 +9,7 @@ from netwright.engine.objectives.protocol import Objective
 from netwright.engine.objectives.rows import as_rows
 from netwright.trainers.base import FullBatchTrainer
 from netwright.trainers.runs import Iterates
+from netwright.trainers.signs import cut_off, signs_of
 
 _LAST_STRENGTH = 0.02  # As a share of the one that keeps every input out.
 _MOST_STEPS, _TOLERANCE = 30, 1e-3
@@ -33,11 +34,11 @@ def lasso(
 
     Gives the parameters, their E, and the rate that backtracking came down to.
     """
-    ahead = parameters
+    ahead, signs = parameters, signs_of(objective)
     for step in range(_MOST_STEPS):
         value, gradient = objective.value_and_gradient(ahead)
         while True:
-            trial = shrunk(ahead - rate * gradient, rate * strengths)
+            trial = shrunk(cut_off(signs, ahead - rate * gradient), rate * strengths)
             move, reached = trial - ahead, objective.value(trial)
             if not reached > value * (1 + 1e-5) + move @ (gradient + move / (2 * rate)):
                 break
@@ -57,7 +58,7 @@ class LassoPath(FullBatchTrainer):
     """
 
     name = "lasso"
-    is_single_layer = True
+    is_single_layer = keeps_signs = True
 
     epochs: int = 20
     patience: int | None = None

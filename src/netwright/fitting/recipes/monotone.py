@@ -36,7 +36,8 @@ class Monotone(Automatic):
         if settings.loss.output and settings.chooses_loss and data.exposure is None:
             rivals = candidates.linear, quadratic, smooth, bayesian
             specs += links.without_link(data, prepared.training.rows, size, settings, rivals)
-        return specs
+        sparse = candidates.sparse(size, settings)  # It starts from the line, with its signs.
+        return [*specs, sparse] if sparse else specs
 
 
 def quadratic(size: Size, settings: Settings) -> CandidateSpec | None:
