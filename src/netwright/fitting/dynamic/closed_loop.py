@@ -27,7 +27,7 @@ from netwright.fitting.dynamic.innovations import (
 )
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.search import SearchSpace
-from netwright.fitting.dynamic.stability import is_stable, path_radius
+from netwright.fitting.dynamic.stability import is_stable, poles
 from netwright.fitting.dynamic.training import SearchProgress, TrainedCell, lowered
 
 _NOISE_MODELS = (
@@ -40,6 +40,8 @@ _NOISE_MODELS = (
 )
 _MAX_ORDER, _MAX_ROUNDS, _MAX_SAMPLES = 6, 8, 8000
 _LINEAR_STEPS, _NETWORK_STEPS = 30, 60
+_STRENGTH = 0.1  # A light penalty, since the criterion charges for every weight.
+_PROMISING = 20.0  # A network so little behind the linear model may yet pass it.
 _WIDTHS = (2, 4, 8)
 _MAX_GAP = 10  # A predictor starts afresh after a longer one.
 _RIVAL = 4.0  # A design whose criterion is within this of the best might as well be the truth.
@@ -51,7 +53,12 @@ class FittedPlant:
     plant: NoisyPlant
     covariance: Doubles  # Of its surprises.
     criterion: float
-    losses: tuple[float, ...]
+    losses: tuple[float, ...] = ()
+    radius: float = 1.0  # The size of its largest pole amid the data, if that is over 1.
+
+    @property
+    def is_unstable(self) -> bool:
+        return self.radius > 1
 
     @property
     def design(self) -> Design:
@@ -83,6 +90,7 @@ class PlantSearch:
     ) -> None:
         self._seed, self._n_jobs, self._progress = seed, n_jobs, progress
         self._space, self._fits = space, dict[Design, FittedPlant]()
+        self._least_linear = np.inf  # The criterion that a network must beat.
         columns = range(data.inputs.shape[1])
         # A controller acts on what it has just measured, so the plant cannot answer at once.
         self._least_dead = tuple(int(column in feedback.controlled) for column in columns)
@@ -107,6 +115,8 @@ class PlantSearch:
         space, least = self._space, self._least_dead
         design = replace(space.design, kind="narx", hidden=(), n_states=None, reads="all")
         design = replace(design, idle_inputs=feedback.set_points, noise=NoiseModel(order=1))
+        if "strength" not in space.fixed:
+            design = replace(design, strength=_STRENGTH)
         timings = [tuple(map(max, least, design.dead_times))]
         if "dead_times" not in space.fixed:
             # Differences, smoothed again, leave out most of a slow load and of a sensor's noise.
@@ -125,7 +135,7 @@ class PlantSearch:
         objective, rng = plant.objective(data), np.random.default_rng(0)
         n_outputs, run = len(plant.scales), lowered(objective, n_steps, rng, self._progress)
         if run is None:
-            return FittedPlant(plant, np.eye(n_outputs), np.inf, ())
+            return FittedPlant(plant, np.eye(n_outputs), np.inf)
         plant, errors = plant.with_parameters(run.parameters), objective.errors(run.parameters)
         is_known = np.isfinite(errors)
         errors, counts = np.where(is_known, errors, 0), np.maximum(is_known.sum(axis=0), 1)
@@ -138,7 +148,8 @@ class PlantSearch:
         criterion += np.log(count) * n_parameters + n_starts * objective.n_segments
         if not (np.isfinite(criterion) and plant.disturbance.radius <= 1):
             criterion = np.inf
-        return FittedPlant(plant, covariance, float(criterion), tuple(run.losses))
+        radius = float(np.abs(poles(plant.cell)).max(initial=1))
+        return FittedPlant(plant, covariance, float(criterion), tuple(run.losses), radius)
 
     def _rng(self, design: Design) -> np.random.Generator:
         key = repr((design.hidden, design.reads, design.order))
@@ -149,36 +160,65 @@ class PlantSearch:
         return self.further(start, self._sample, _LINEAR_STEPS)
 
     def _network(self, design: Design, linear: FittedPlant) -> FittedPlant:
-        """Around a stable linear plant it must be stable too, if need be with that path held."""
-        data, start = (
-            self._sample,
-            network_start(design, linear.plant, self._sample, self._rng(design)),
+        """Unless the plant is unstable, the network must not be: if need be its path is held."""
+        data = self._sample
+        start = network_start(design, linear.plant, data, self._rng(design))
+        fitted = self._from_silence(start)
+        bar = np.inf if "hidden" in self._space.fixed else self._least_linear
+        if fitted.criterion > bar or (linear.is_unstable and fitted.is_unstable):
+            return fitted
+        if not self._is_stable(fitted) and not linear.is_unstable:
+            of_changes = replace(design, increments=False)
+            cell, is_free = linear_path.with_path_held(start.cell, of_changes, shrink=1.0)
+            fitted = self._from_silence(
+                replace(start, cell=cell, strengths=start.strengths[is_free])
+            )
+        return (
+            replace(fitted, radius=1.0)
+            if self._is_stable(fitted)
+            else replace(fitted, criterion=np.inf)
         )
-        # While the error is still large, the full penalty would silence the hidden units for good.
-        for holds_path in False, True:
-            if holds_path:
-                cell, is_free = linear_path.with_path_held(
-                    start.cell, replace(design, increments=False), 1.0
-                )
-                start = replace(start, cell=cell, strengths=start.strengths[is_free])
-            early = self.further(replace(start, strengths=0.02 * start.strengths), data, 15).plant
-            fitted = self.further(replace(early, strengths=start.strengths), data, _NETWORK_STEPS)
-            is_rival = fitted.criterion < linear.criterion or "hidden" in self._space.fixed
-            if not is_rival or is_unstable(linear) or is_stable(fitted.plant.alone, design, data):
-                return fitted
-        return replace(fitted, criterion=np.inf)
 
-    def _best(self, designs: Iterable[Design], linear: FittedPlant | None = None) -> FittedPlant:
+    def _is_stable(self, fitted: FittedPlant) -> bool:
+        return is_stable(fitted.plant.alone, fitted.design, self._sample)
+
+    def _from_silence(self, start: NoisyPlant) -> FittedPlant:
+        # While the error is still large, the full penalty would silence the hidden units for good.
+        early = self.further(replace(start, strengths=0.02 * start.strengths), self._sample, 15)
+        plant = replace(early.plant, strengths=start.strengths)
+        return self.further(plant, self._sample, _NETWORK_STEPS)
+
+    def _best(self, designs: Iterable[Design]) -> FittedPlant:
         designs = list(dict.fromkeys(designs))
         new = [design for design in designs if design not in self._fits]
-        fit = functools.partial(self._network, linear=linear) if linear else self._linear
-        tasks = [functools.partial(fit, design) for design in new]
+        if networks := [design for design in new if design.hidden]:
+            self._best(map(self._linear_twin, networks))
+        tasks = [
+            functools.partial(self._network, design, self._fits[self._linear_twin(design)])
+            if design.hidden
+            else functools.partial(self._linear, design)
+            for design in new
+        ]
         self._fits |= zip(new, run_anywhere(tasks, self._n_jobs), strict=True)
         return min((self._fits[design] for design in designs), key=lambda each: each.criterion)
+
+    def _linear_twin(self, design: Design) -> Design:
+        first = self._first[0]
+        return replace(design, hidden=(), reads=first.reads, unit=first.unit)
+
+    def _climb(self, best: FittedPlant, n_rounds: int) -> FittedPlant:
+        """One change at a time, for as long as that helps."""
+        for _ in range(n_rounds):
+            earlier, best = best, self._best(self._neighbours(best.design))
+            if best is earlier:
+                break
+        return best
 
     def _neighbours(self, design: Design) -> list[Design]:
         space, order, n_taps = self._space, design.order, design.n_taps or 1
         choices = space.varied(design, noise=_NOISE_MODELS)
+        if design.hidden and design.reads != "speed":
+            choices += space.varied(design, reads=["all", "state", "inputs"], unit=search.UNITS)
         if "order" not in space.fixed:
             for by, more_taps in itertools.product((-1, 1), (0, 1)):
                 choices.append(replace(design, order=order + by, n_taps=n_taps + by * more_taps))
@@ -196,6 +236,10 @@ class PlantSearch:
         return [design, *filter(self._is_allowed, choices)]
 
     def _is_allowed(self, design: Design) -> bool:
+        if design.reads in ("state", "speed") and not design.order:
+            return False
+        if design.reads == "speed" and not design.increments:
+            return False
         is_late = all(np.greater_equal(design.dead_times, self._least_dead))
         is_sized = 1 - design.increments <= design.order <= self._max_order
         if not (is_late and (is_sized or "order" in self._space.fixed) and design.n_taps):
@@ -203,27 +247,32 @@ class PlantSearch:
         return max(link.delay for link in self._links(design)) < self._margin
 
     def best_linear(self) -> FittedPlant:
-        """From a few starts, one change at a time for as long as that helps."""
-        best = self._best(self._first)
-        for _ in range(_MAX_ROUNDS):
-            earlier, best = best, self._best(self._neighbours(best.design))
-            if best is earlier:
-                break
+        best = self._climb(self._best(self._first), _MAX_ROUNDS)
+        self._least_linear = best.criterion
         return best
 
     def best_network(self, linear: FittedPlant) -> FittedPlant:
-        """The linear plant with hidden units, which grow in number while that helps."""
-        space = self._space
-        widths = [space.design.hidden] if "hidden" in space.fixed else [(w,) for w in _WIDTHS]
-        design = replace(linear.design, hidden=widths[0], strength=space.design.strength)
-        reads = ["state", "inputs"] if design.order else ["inputs"]
-        best = self._best(space.varied(design, reads=reads), linear)
-        for hidden in widths[1:]:
+        """A linear model spends lags on what it cannot follow, so plainer forms are tried too."""
+        space, own = self._space, linear.design
+        plainest = min(self._first, key=lambda each: (each.order, each.dead_times))
+        forms = [own, replace(plainest, dead_times=own.dead_times), plainest]
+        forms += space.varied(plainest, increments=[True] if self._sample.memory > 4 else [])
+        hidden = space.design.hidden if "hidden" in space.fixed else (_WIDTHS[0],)
+        best = self._best(
+            design
+            for form in forms
+            for design in space.varied(replace(form, hidden=hidden), reads=["state", "inputs"])
+            if design.order or design.reads != "state"
+        )
+        if friction := search.friction_forms(space, plainest, self._sample):
+            best = self._best([best.design, *friction, replace(friction[0], n_taps=3, order=2)])
+        if best.criterion < linear.criterion + _PROMISING:
+            best = self._climb(best, _MAX_ROUNDS // 2)
+        for width in _WIDTHS[1:] if "hidden" not in space.fixed else ():
             if best.criterion > linear.criterion:
                 break
-            wider = replace(best.design, hidden=hidden)
-            designs = space.varied(wider, unit=search.UNITS, reads=["all"])
-            earlier, best = best, self._best([best.design, *designs], linear)
+            wider = space.varied(replace(best.design, hidden=(width,)), unit=search.UNITS)
+            earlier, best = best, self._best([best.design, *wider])
             if best is earlier:
                 break
         return best
@@ -238,7 +287,7 @@ class PlantSearch:
         pinned = self.further(
             resting_at(linear.plant, inputs, outputs), self._sample, _LINEAR_STEPS
         )
-        is_alike = is_unstable(pinned) == is_unstable(linear)
+        is_alike = pinned.is_unstable == linear.is_unstable
         return pinned if is_alike and pinned.criterion < linear.criterion else linear
 
     def on_all(self, fitted: FittedPlant, data: Recordings) -> FittedPlant:
@@ -246,7 +295,7 @@ class PlantSearch:
         if (usable := self.usable(data)).n_samples == self._sample.n_samples:
             return fitted
         again = self.further(fitted.plant, usable, _LINEAR_STEPS)
-        is_sound = is_unstable(fitted) or is_stable(again.plant.alone, fitted.design, self._sample)
+        is_sound = again.is_unstable if fitted.is_unstable else self._is_stable(again)
         return again if is_sound and again.criterion < np.inf else fitted
 
     def doubt(self, linear: FittedPlant, columns: Sequence[int]) -> float:
@@ -255,7 +304,7 @@ class PlantSearch:
         It is the larger of two standard errors, and the distance to a design that fits as well.
         """
         plant, objective = linear.plant, linear.plant.objective(self._sample)
-        n_steps = self._margin + (5 if is_unstable(linear) else 15)
+        n_steps = self._margin + (5 if linear.is_unstable else 15)
 
         def responses(each: NoisyPlant) -> Doubles:
             return step_responses(each.alone, n_steps)[list(columns)].ravel()
@@ -273,7 +322,3 @@ class PlantSearch:
         rivals = (f for f in self._fits.values() if f.criterion < linear.criterion + _RIVAL)
         errors += [np.abs(responses(f.plant) - own) for f in rivals if not f.design.hidden]
         return float(np.max(errors) / (np.abs(own).max() + 1e-30))
-
-
-def is_unstable(linear: FittedPlant) -> bool:
-    return path_radius(linear.plant.cell) > 1

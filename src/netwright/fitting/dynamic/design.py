@@ -29,6 +29,7 @@ class Design:
     n_taps: int | None = None  # Samples of each input that are read. None is order + 1.
     increments: bool = False  # Whether the cell gives each output's change.
     # What the hidden units read: "all", "state" or "inputs". The rest acts through the linear path.
+    # With increments, "speed" is each output's last change, on which dry friction depends.
     reads: str = "all"
     strength: float = 30.0
     unit: Layer = TANH

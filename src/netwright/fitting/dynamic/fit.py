@@ -1,22 +1,20 @@
 """From recordings and plain arguments to a `DynamicModel`."""
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from netwright.core import events
-from netwright.core.cluster import active_client, run_anywhere
-from netwright.core.errors import DataError, DivergenceError, NetwrightError
+from netwright.core.cluster import active_client
+from netwright.core.errors import DataError, NetwrightError
 from netwright.core.events import Meter
 from netwright.core.models.dynamic import WARM_UP, DynamicModel
 from netwright.core.models.storage import Json
 from netwright.core.networks.system import FilteredCell, System
 from netwright.core.options import require_number
 from netwright.core.parallel import serial_blas
-from netwright.fitting.dynamic import search
 from netwright.fitting.dynamic.arguments import (
     DynamicArguments,
     IdentificationSettings,
@@ -27,26 +25,20 @@ from netwright.fitting.dynamic.arguments import (
 )
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.feedback import Feedback, find_feedback
+from netwright.fitting.dynamic.free_runs import fit_with_validation, fit_without_validation
 from netwright.fitting.dynamic.kalman import fit_filter, with_peaks
 from netwright.fitting.dynamic.measurements import Measurements
-from netwright.fitting.dynamic.objective import require_settling
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.report import Outcome, notes_without_a_noise_model, report_on
-from netwright.fitting.dynamic.search import SearchSpace
-from netwright.fitting.dynamic.selection import MOST_RESTARTS, DesignSelection
-from netwright.fitting.dynamic.stability import is_stable
 from netwright.fitting.dynamic.training import (
-    HorizonCurriculum,
-    LinearStarts,
     SearchProgress,
     TrainedCell,
     TrainingOptions,
 )
-from netwright.fitting.dynamic.validation import HeldOut, ValidationSplits
+from netwright.fitting.dynamic.validation import ValidationSplits
 from netwright.fitting.stored_arguments import encode_arguments
 
 FEWEST_SAMPLES = 40  # For held-out spans.
-_MOST_DESIGNS, _USUAL_MEMBERS = 4, 8
 _STAGES_IN_A_SEARCH = 400  # Roughly, for the progress bar.
 
 
@@ -145,9 +137,9 @@ def _outcome(data: Measurements, settings: IdentificationSettings) -> Outcome:
 
         return fit_under_feedback(data, feedback, settings, splits, progress)
     if splits:
-        outcome = _fit_with_validation(scaled, settings, splits, progress)
+        outcome = fit_with_validation(scaled, settings, splits, progress)
     else:
-        outcome = Outcome(_fit_without_validation(scaled, settings, progress))
+        outcome = Outcome(fit_without_validation(scaled, settings, progress))
     return replace(outcome, notes=notes_without_a_noise_model(data, feedback))
 
 
@@ -183,93 +175,3 @@ def _progress(settings: IdentificationSettings) -> SearchProgress | None:
         return None
     n_stages = _STAGES_IN_A_SEARCH * len(settings.spaces) if settings.validate else 4
     return SearchProgress(callbacks, n_stages)
-
-
-def _unstable() -> DivergenceError:
-    return DivergenceError(
-        "No model was stable in free run. Train in closed loop, with a longer `horizon=`, a "
-        "bounded `activation=tanh` or a lower learning rate, or record more of the plant."
-    )
-
-
-def _fit_without_validation(
-    data: Recordings, settings: IdentificationSettings, progress: SearchProgress | None
-) -> list[TrainedCell]:
-    linear_starts = LinearStarts()
-
-    def train(number: int) -> TrainedCell:
-        rng = np.random.default_rng([settings.seed, number])
-        curriculum = HorizonCurriculum(data, settings.options, rng, progress, linear_starts)
-        for _ in range(MOST_RESTARTS):
-            *earlier, last = curriculum.stages(settings.spaces[0].design)
-            if settings.options.settles:
-                require_settling(last.member.cell, data, last.horizon)
-                return last
-            for trained in last, *reversed(earlier):
-                if stable := curriculum.stabilised(trained):
-                    return stable
-            if last.stopped:
-                break
-        raise _unstable()
-
-    tasks = [functools.partial(train, number) for number in range(settings.n_members or 1)]
-    return run_anywhere(tasks, settings.n_jobs)
-
-
-def _search(selection: DesignSelection, settings: IdentificationSettings) -> None:
-    spaces: Sequence[SearchSpace] = settings.spaces
-    linear = []
-    if not settings.options.labels:
-        spaces = search.with_dead_times(selection, spaces)
-        linear = search.linear_models(selection, spaces[0])
-    for space in spaces:
-        if space.design.is_classical:
-            search.classical(selection, space)
-        else:
-            search.with_linear_path(selection, space, linear)
-    if len(selection.splits.folds) == 1:
-        search.finish(selection, settings.spaces)
-
-
-def _train_on_all(
-    selection: DesignSelection, data: Recordings, number: int, trained: TrainedCell
-) -> TrainedCell:
-    curriculum = selection.curriculum(data, key=(number,))
-    horizon = curriculum.horizons(trained)[-1] if trained.is_longest else trained.horizon
-    n_steps = 15 if data.n_samples < 2 * selection.splits.folds[0].training.n_samples else 40
-    further = trained if trained.stopped else curriculum.further(trained, horizon, n_steps)
-    return further if is_stable(further.member.cell, further.design, data) else trained
-
-
-def _fit_with_validation(
-    data: Recordings,
-    settings: IdentificationSettings,
-    splits: ValidationSplits,
-    progress: SearchProgress | None,
-) -> Outcome:
-    """Search the designs, select among them, and train the members on the held-out spans too."""
-    selection = DesignSelection(splits, settings.options, settings.seed, settings.n_jobs, progress)
-    _search(selection, settings)
-    count = settings.n_members or (1 if settings.is_textbook else _USUAL_MEMBERS)
-    kinds = [space.design.kind for space in settings.spaces]
-    choice = selection.select(
-        kinds, min(count, _MOST_DESIGNS), prefers_linear=not settings.is_textbook
-    )
-    ensemble, wants_linear = choice.chosen, settings.spaces[0].design.hidden == ()
-    if not ensemble or (ensemble[0].is_linear and settings.is_textbook and not wants_linear):
-        raise _unstable()
-    # Fold after fold, each design from another, so that the members differ as much as they can.
-    models = [
-        candidate.models[(turn + place) % len(candidate.models)]
-        for turn in range(len(splits.folds))
-        for place, candidate in enumerate(ensemble)
-        if turn < len(candidate.models)
-    ]
-    kept = enumerate(models[: 1 if ensemble[0].is_linear else count])
-    tasks = [functools.partial(_train_on_all, selection, data, *each) for each in kept]
-    by_fold = [
-        [each.trained.member for each in results if each.is_bounded]
-        for results in zip(*(candidate.by_fold for candidate in ensemble), strict=True)
-    ]
-    held_out = HeldOut(splits, by_fold, choice.predictions, choice.linear_predictions)
-    return Outcome(run_anywhere(tasks, settings.n_jobs), held_out)

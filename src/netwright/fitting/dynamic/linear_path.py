@@ -15,6 +15,7 @@ from netwright.fitting.dynamic.kalman import states_at
 from netwright.fitting.dynamic.recordings import Recordings
 
 _MOST_ROWS = 20_000  # Settle a linear fit well enough for a start.
+_SHARPNESS = 2.0
 
 
 def _lag_table(data: Recordings, links: list[Link]) -> tuple[Doubles, Doubles]:
@@ -79,6 +80,26 @@ def _add_nonlinear_path(
     return builder.add([*below, *links], matrix, strengths=strengths)
 
 
+def _friction_units(
+    builder: Builder, speeds: Sequence[Link], pushes: Doubles, design: Design
+) -> tuple[Link, ...]:
+    """Units that read each output's last change. For each, one flips as it passes through zero.
+
+    Dry friction is far sharper than a penalty would allow, or training find. These start as sharp
+    as one step can follow, given the `pushes` that the inputs give in a step.
+    """
+    (width,), count = design.hidden, len(speeds)
+    # The sharpness is a stage of its own, so that one damping suits all weights.
+    sharpness = np.diag(_SHARPNESS / np.clip(pushes, 1e-3, 1.0))
+    both = builder.fix(speeds, np.hstack([sharpness, np.eye(count)]))
+    # The other units bend to one side, since friction is seldom the same both ways.
+    units = np.arange(width)
+    is_sharp, matrix = units < count, np.zeros((2 * count + 1, width))
+    matrix[units % count + np.where(is_sharp, 0, count), units] = 1
+    matrix[-1] = np.where(is_sharp, 0, (-1) ** (units // count))
+    return lagged(builder.add(lagged(both, 0), matrix, design.unit, matrix != 0, ~is_sharp), 0)
+
+
 def measured_links(design: Design, n_outputs: int) -> list[Link]:
     """What a NARX reads, with the outputs numbered after the inputs, and listed before them."""
     all_lags = (*design.input_lags, *design.output_lags(n_outputs))
@@ -113,12 +134,16 @@ def narx(
     by_input = [lagged([column], *lags) for column, lags in enumerate(design.input_lags) if lags]
     taps = list(zip(*by_input, strict=False))
     n_copies = len(taps) if design.reads == "inputs" else 1
-    sources = [
-        *builder.inputs,
-        *builder.upcoming(n_outputs, len(measured) + n_copies * sum(design.hidden)),
-    ]
+    n_between = n_copies * sum(design.hidden) + (2 * n_outputs if design.reads == "speed" else 0)
+    sources = [*builder.inputs, *builder.upcoming(n_outputs, len(measured) + n_between)]
     white = builder.fix([Link(sources[signal], delay) for signal, delay in measured], whitening)
     step_sizes = _step_sizes(data.bridged[data.samples])
+    if design.reads == "speed":
+        speeds = lagged(sources[-n_outputs:], 1)
+        pushes = np.abs((whitening @ linear[:-1])[n_fed_back:].sum(axis=0))
+        units = _friction_units(builder, speeds, pushes, design)
+        matrix = np.vstack([np.zeros((len(units), n_outputs)), linear])
+        return builder.finish(builder.add([*units, *lagged(white, 0)], matrix, strengths=0.0))
     outputs = _add_nonlinear_path(
         builder, lagged(white, 0), n_fed_back, taps, linear.astype(float), step_sizes, design, rng
     )

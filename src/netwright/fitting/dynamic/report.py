@@ -17,7 +17,6 @@ from netwright.fitting.dynamic.error_growth import measure_growth
 from netwright.fitting.dynamic.feedback import Feedback
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.selection import LINEAR_MARGIN
-from netwright.fitting.dynamic.stability import poles
 from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainedCell
 from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOut, ValidationSplits
 
@@ -33,7 +32,12 @@ _NAMES = {
 _NOTHING = 0.05  # An R² below which nothing was learnt.
 _DISTURBED = 0.25  # Of the outputs' variance.
 ADVICE = "Record again while the set-point steps, or with a small random signal added to the input."
-_READS = {"all": [], "state": ["linear in the inputs"], "inputs": ["linear in the state"]}
+_READS = {
+    "all": [],
+    "state": ["linear in the inputs"],
+    "inputs": ["linear in the state"],
+    "speed": ["friction"],
+}
 
 
 def _spelt(lags: Sequence[int]) -> str:
@@ -50,6 +54,7 @@ class Outcome:
     held_out: HeldOut | None = None
     notes: Sequence[str] = ()
     growth_ratio: float = 1.0  # Over 1 for an unstable plant: the size of its largest pole.
+    under_feedback: bool = False
 
     @property
     def has_noise_model(self) -> bool:
@@ -124,10 +129,10 @@ def _validation_method(outcome: Outcome, splits: ValidationSplits, carried_to: i
 
 def _remembers(trained: TrainedCell, n_steps: int) -> bool:
     """Whether an error in its state is still there after so many steps."""
-    design, member = trained.design, trained.member
+    design = trained.design
     if design.increments or (design.noise and design.noise.drifts):
         return True
-    return bool(np.abs(poles(member.cell, member.rest)).max(initial=0) > 0.5 ** (1 / n_steps))
+    return trained.slowest_pole > 0.5 ** (1 / n_steps)
 
 
 def _error_growth(outcome: Outcome, held_out: HeldOut) -> ErrorGrowth | None:
@@ -205,7 +210,7 @@ def report_on(
         history=history(outcome.models),
         validation=Validation("not scored: trained on every sample"),
         notes=tuple(notes),
-        under_feedback=outcome.has_noise_model,
+        under_feedback=outcome.under_feedback,
         steps_ahead=STEPS_AHEAD if outcome.growth_ratio > 1 else None,
     )
     if held_out is None:

@@ -18,6 +18,7 @@ _SERIES_ORDERS = (13, 16, 25, 32)  # Seasons of months or hours.
 UNITS = (TANH, Activation("silu"))
 _SAMPLES_PER_WEIGHT = 40
 _PLENTY = 4000  # Independent samples.
+_NEAR_ENOUGH = 20.0  # The plainest friction may be this far behind, and a finer one ahead.
 _CLEARLY, _WORTH_A_ROUND = 0.8, 0.95  # Of a squared error.
 _DEAD_TIME_ORDER, _DEAD_TIME_TAPS, _LONGEST_DEAD_TIME = 3, 3, 200
 _EVIDENCE = 14.0  # In twice the log-likelihood: chance rarely gives so much to any of the delays.
@@ -107,10 +108,12 @@ def linear_models(selection: DesignSelection, space: SearchSpace) -> list[Design
         if not bests or best.error <= 4 * bests[0].error:
             bests.append(_climb(selection, space, best, orders[2:], is_patient=not found))
     least = min(each.error for each in bests)
+    # Where a linear model all but integrates, a network may well do so exactly.
+    margin = 4 if selection.all_but_integrates(bests[0]) else 1.5
     return [
         best.design
         for best in bests
-        if best.error <= (1.5 if best.design.increments else 4) * least
+        if best.error <= (margin if best.design.increments else 4) * least
     ]
 
 
@@ -175,6 +178,39 @@ def with_linear_path(
     )
 
 
+def friction_forms(space: SearchSpace, design: Design, data: Recordings) -> list[Design]:
+    """A mass with dry friction whose position is measured, unless the user has ruled that out."""
+    is_open = not {"hidden", "order", "unit"} & set(space.fixed)
+    may_sum = design.increments or "increments" not in space.fixed
+    if not (
+        is_open and may_sum and design.kind == "narx" and design.dead_times and data.memory > 4
+    ):
+        return []
+    hidden = (data.outputs.shape[1],)
+    form = replace(design, hidden=hidden, order=1, increments=True, reads="speed", unit=TANH)
+    return [form if "n_taps" in space.fixed else replace(form, n_taps=2)]
+
+
+def with_friction(selection: DesignSelection, space: SearchSpace) -> None:
+    """It is tried further only if it comes near the best so far."""
+    first = replace(space.design, n_taps=None)
+    if "dead_times" not in space.fixed:
+        first = replace(first, dead_times=tuple(min(dead, 1) for dead in first.dead_times))
+    if not (forms := friction_forms(space, first, selection.splits.folds[0].training)):
+        return
+    rival = min(map(selection.cost, selection.ranking()), default=np.inf)
+    timings = [space.design.dead_times, (1,) * len(first.dead_times)]
+    best = selection.evaluate(space.varied(forms[0], dead_times=timings))
+    if selection.cost(best) < _NEAR_ENOUGH * rival:
+        refine_friction(selection, space, best.design)
+
+
+def refine_friction(selection: DesignSelection, space: SearchSpace, design: Design) -> None:
+    (width,) = design.hidden
+    design = selection.evaluate(space.varied(design, hidden=[(2 * width,), (3 * width,)])).design
+    selection.evaluate(space.varied(design, order=[2], n_taps=[1, 3]))
+
+
 def _neighbours(space: SearchSpace, design: Design) -> list[Design]:
     dead, n_taps = design.dead_times, design.n_taps or design.order + 1
     later = replace(design, dead_times=tuple(each + 1 for each in dead))
@@ -204,7 +240,11 @@ def finish(selection: DesignSelection, spaces: Sequence[SearchSpace]) -> None:
         space, (width, *_) = by_kind[best.design.kind], best.design.hidden
         per_unit = len(best.models[0].strengths) / width
         most = min(selection.n_independent / _SAMPLES_PER_WEIGHT, MOST_FOR_LM) / per_unit
-        widths = [] if best.design.is_classical else [(w,) for w in (12, 24) if w <= most]
+        widths = (
+            []
+            if best.design.is_classical or best.design.reads == "speed"
+            else [(w,) for w in (12, 24) if w <= most]
+        )
         designs = space.varied(best.design, hidden=widths)[-2:]
         selection.evaluate(designs, attempts=2)
         best_designs += [each for each in selection.ranking() if each.design in designs]

@@ -27,6 +27,7 @@ from netwright.fitting.dynamic.validation import N_FOLDS, ValidationSplits
 LINEAR_MARGIN = 1.1  # A linear model within this factor of the best squared error is as good.
 MOST_RESTARTS = 3  # Of a model that ends up unstable.
 _ROUNDING = 1e-12  # Of a squared error.
+_KEPT = 0.6  # Of an error in the state, at the end of a span.
 _NEAR = 2.0  # A design within this factor of the best may join it in an ensemble.
 # After these folds, a design goes on if it is within a factor of the best, and among so many.
 _HEATS = (((1,), 2.0, 6), ((1, 2), 1.3, 3))
@@ -122,7 +123,17 @@ class DesignSelection:
             penalty *= 4  # The linear models compete in their own right.
         if self.splits.period and candidate.design.hidden and candidate.design.reads == "all":
             penalty *= 4  # Inputs that come again cannot show whether they were learnt by heart.
+        if not candidate.is_linear and self.all_but_integrates(candidate):
+            penalty *= 4  # It has learnt the levels that it saw, and another run goes to others.
         return penalty
+
+    def all_but_integrates(self, candidate: ScoredDesign) -> bool:
+        """Whether it forgets nothing within a held-out span, though it does not sum increments."""
+        design, (training, held_out) = candidate.design, self.splits.folds[0]
+        length = max(span.length for span in held_out.spans)
+        if design.increments or not design.dead_times or 16 * training.memory < length:
+            return False
+        return candidate.models[0].slowest_pole > _KEPT ** (1 / length)
 
     def cost(self, candidate: ScoredDesign) -> float:
         return candidate.error * self._complexity_penalty(candidate)

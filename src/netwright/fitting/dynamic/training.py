@@ -1,5 +1,6 @@
 """Training one cell: a start, and then free runs that grow longer."""
 
+import functools
 import math
 import threading
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.kalman import fit_filter, states_at
 from netwright.fitting.dynamic.objective import SequenceObjective, SettledObjective
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.stability import has_bounded_units, is_stable, path_radius
+from netwright.fitting.dynamic.stability import has_bounded_units, is_stable, path_radius, poles
 from netwright.trainers import Adam, LevenbergMarquardt, Run, Trainer
 from netwright.trainers.loop import Monitor, run_training, tell_callbacks
 
@@ -122,12 +123,20 @@ class TrainedCell:
     has_converged: bool = False  # At that horizon.
     stopped: bool = False  # By a callback, or a loss that is not finite.
 
-    @property
+    @functools.cached_property
+    def slowest_pole(self) -> float:
+        """Its size, at the mean state of training."""
+        return float(np.abs(poles(self.member.cell, self.member.rest)).max(initial=0))
+
+    @functools.cached_property
     def has_silent_units(self) -> bool:
         """Whether the penalty has switched off all hidden units, which leaves a linear model."""
         weights = self.member.cell.parameters
         has_path = bool(
-            self.design.hidden and self.strengths.any() and not self.design.is_classical
+            self.design.hidden
+            and self.strengths.any()
+            and not self.design.is_classical
+            and self.design.reads != "speed"
         )
         return has_path and self.strengths @ weights**2 < 1e-3 * self.design.strength
 
@@ -192,7 +201,7 @@ class HorizonCurriculum:
         if is_driven and (design.is_classical or not design.hidden):
             steps = [] if design.is_classical else [64]
         steps = [step for step in steps if 2 * step <= last]
-        if design.kind == "narx":
+        if design.kind == "narx" and design.reads != "speed":
             steps.insert(0, 1)  # The open loop.
         horizons = [step for step in steps if step < last] + [last]
         if design.hidden and not trainer:
@@ -207,6 +216,9 @@ class HorizonCurriculum:
         data, scales = self._training_data(design)
         if design.is_classical:
             untrained = classical(design, data.inputs.shape[1], data.outputs.shape[1], self._rng)
+        elif design.reads == "speed":
+            slopes = linear_path.slopes_of(self._linear(design, data).cell)
+            untrained = linear_path.narx(design, data, self._rng, slopes)
         elif design.kind == "narx":
             untrained = linear_path.narx(design, data, self._rng)
         else:
@@ -221,11 +233,15 @@ class HorizonCurriculum:
                 process_noise=0 * member.process_noise,
             )
         trained = TrainedCell(design, member, design.strength * untrained.strengths)
-        return self._with_filter(trained) if design.kind == "state-space" else trained
+        return (
+            self._with_filter(trained)
+            if design.kind == "state-space" or design.reads == "speed"
+            else trained
+        )
 
     def _linear(self, design: Design, data: Recordings) -> FilteredCell:
         """The linear NARX of the same order. Designs that are tried on the same spans share it."""
-        linear = Design(order=design.order, dead_times=design.dead_times)
+        linear = Design(order=design.order, dead_times=design.dead_times, n_taps=design.n_taps)
         key = (linear, design.increments)
         if key not in self._linear_starts:
             curriculum = HorizonCurriculum(data.thinned(8000), TrainingOptions(), self._rng)

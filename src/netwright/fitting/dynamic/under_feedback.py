@@ -10,15 +10,20 @@ from netwright.core.cluster import run_anywhere
 from netwright.core.errors import DivergenceError
 from netwright.core.networks.system import FilteredCell
 from netwright.fitting.dynamic.arguments import IdentificationSettings
-from netwright.fitting.dynamic.closed_loop import FittedPlant, PlantSearch, is_unstable
+from netwright.fitting.dynamic.closed_loop import FittedPlant, PlantSearch, step_responses
 from netwright.fitting.dynamic.feedback import Feedback
+from netwright.fitting.dynamic.free_runs import ensemble_of
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.report import ADVICE, Outcome, input_names
-from netwright.fitting.dynamic.stability import path_radius
+from netwright.fitting.dynamic.search import with_friction
+from netwright.fitting.dynamic.selection import DesignSelection
 from netwright.fitting.dynamic.training import SearchProgress
 from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOut, SpanFold, ValidationSplits
 
 _N_STEPS = 30  # Of training on other spans.
+_COMPARED_STEPS, _AGREEMENT = 20, 0.3
+_FAR_BETTER, _SMALL = 0.25, 0.01  # Of another squared error, and of the outputs' variance.
 _DOUBTFUL, _UNKNOWN = 0.15, 0.5  # Shares of a step response.
 
 
@@ -37,7 +42,9 @@ def _on_fold(
     if (usable := search.usable(fold.training)).spans:
         again = search.further(fitted.plant, usable, _N_STEPS)
         # Fewer samples may tip a slow pole over the edge, which is not the model that is kept.
-        if again.criterion < np.inf and is_unstable(again) <= is_unstable(fitted):
+        if again.criterion < np.inf and (
+            fitted.design.hidden or again.is_unstable <= fitted.is_unstable
+        ):
             fitted = again
     member = fitted.trained(fold.training).member
     run = splits.predict(member, fold)
@@ -46,12 +53,17 @@ def _on_fold(
     ) if run is None else run
 
 
-def _notes(data: Measurements, feedback: Feedback, doubt: float, radius: float) -> list[str]:
-    controlled = input_names(data, feedback.controlled)
+def _notes(data: Measurements, feedback: Feedback, outcome: Outcome, doubt: float) -> list[str]:
+    controlled, radius = input_names(data, feedback.controlled), outcome.growth_ratio
+    how = "The model was trained on its errors one step ahead, with a noise model and"
+    if not outcome.has_noise_model:
+        how = (
+            "The disturbances are small, and a fit with a noise model gave the same response. So "
+            "the model was trained in free run, with"
+        )
     notes = [
-        f"Recorded under feedback: {controlled} answers the outputs. The model was trained on its "
-        "errors one step ahead, with a noise model and no direct feed-through. If no controller "
-        "was acting, use `feedback=False`."
+        f"Recorded under feedback: {controlled} answers the outputs. {how} no direct "
+        "feed-through. If no controller was acting, use `feedback=False`."
     ]
     if feedback.set_points:
         notes.append(
@@ -92,24 +104,63 @@ def fit_under_feedback(
     linear = search.best_linear()
     if linear.criterion == np.inf:
         raise DivergenceError("No model could predict this recording one step ahead.")
-    notes = _notes(
-        data, feedback, search.doubt(linear, feedback.controlled), path_radius(linear.plant.cell)
-    )
     best = linear if space.design.hidden == () else search.best_network(linear)
     if settings.is_textbook and best.criterion == np.inf:
         raise DivergenceError("No network of this size was stable. Leave `hidden` open.")
     if best.criterion >= linear.criterion and not settings.is_textbook:
         best = linear
+    # A linear model's doubt is no measure of a network's, which has had more to go by.
+    doubt = search.doubt(linear, feedback.controlled) if best.criterion >= linear.criterion else 0.0
     if best is linear:
         best = linear = search.without_offset(linear, *_zeros(data))
-    radius = max(path_radius(linear.plant.cell), 1.0)
+    radius = best.radius
     held_out = None
     if splits:
         splits = replace(splits, steps_ahead=STEPS_AHEAD) if radius > 1 else splits
         members, runs = _held_out_runs(search, best, splits, n_jobs)
         baseline = runs if best is linear else _held_out_runs(search, linear, splits, n_jobs)[1]
         held_out = HeldOut(splits, members, runs, baseline)
-    return Outcome([search.on_all(best, scaled).trained(scaled)], held_out, notes, radius)
+    outcome = Outcome([search.on_all(best, scaled).trained(scaled)], held_out, growth_ratio=radius)
+    if held_out and best is not linear and radius == 1 and not settings.is_textbook:
+        outcome = _in_free_run(best, scaled, held_out, settings, progress) or outcome
+    return replace(outcome, notes=_notes(data, feedback, outcome, doubt), under_feedback=True)
+
+
+def _in_free_run(
+    fitted: FittedPlant,
+    data: Recordings,
+    held_out: HeldOut,
+    settings: IdentificationSettings,
+    progress: SearchProgress | None,
+) -> Outcome | None:
+    """A model of the same plant that was trained in free run, if that is safe and far better.
+
+    Errors one step ahead say little of slow effects, such as the drift that friction causes.
+    Feedback biases a free run only through the disturbances, so those must be small, and the
+    response must be the one that the noise model found.
+    """
+    space, splits = settings.spaces[0], held_out.splits
+    design = replace(fitted.design, noise=None, strength=space.design.strength)
+    selection = DesignSelection(splits, settings.options, settings.seed, settings.n_jobs, progress)
+    selection.evaluate([design, replace(design, hidden=(), reads="all")])
+    with_friction(selection, replace(space, design=design))
+    if not any(each.design.hidden for each in selection.ranking()):
+        return None
+    if len(splits.folds) == 1:
+        selection.train_on(selection.ranking()[:2])
+    try:
+        outcome = ensemble_of(
+            selection, data, replace(settings, spaces=(replace(space, design=design),))
+        )
+    except DivergenceError:
+        return None
+    assert outcome.held_out is not None
+    own, other = (splits.squares(each.predictions).mean() for each in (outcome.held_out, held_out))
+    n_steps = fitted.plant.cell.depth + _COMPARED_STEPS
+    expected = step_responses(fitted.plant.alone, n_steps)
+    found = np.mean([step_responses(each.member.cell, n_steps) for each in outcome.models], axis=0)
+    agrees = np.abs(found - expected).max() < _AGREEMENT * np.abs(expected).max()
+    return outcome if agrees and own < min(_FAR_BETTER * other, _SMALL) else None
 
 
 def _zeros(data: Measurements) -> tuple[Doubles, Doubles]:
