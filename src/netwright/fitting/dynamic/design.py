@@ -33,6 +33,7 @@ class Design:
     reads: str = "all"
     strength: float = 30.0
     unit: Layer = TANH
+    holds_path: bool = False  # Whether the linear path keeps the linear model's poles.
     noise: NoiseModel | None = None  # With one, it is trained on errors one step ahead.
     idle_inputs: tuple[int, ...] = ()  # Those that are not read.
     # The rest stand in for what `order` and `dead_times` would give.
@@ -50,6 +51,11 @@ class Design:
     def is_classical(self) -> bool:
         """Whether it starts every recording from zero, and has no linear path."""
         return self.kind not in ("narx", "state-space")
+
+    @property
+    def starts_from_free_run(self) -> bool:
+        """Whether its linear path starts as a linear model's that was trained in free run."""
+        return self.kind == "state-space" or self.reads == "speed" or self.holds_path
 
     def output_lags(self, n_outputs: int) -> Lags:
         return self.given_output_lags or (tuple(range(1, self.order + 1)),) * n_outputs

@@ -70,6 +70,7 @@ def _search(selection: DesignSelection, settings: IdentificationSettings) -> Non
             search.classical(selection, space)
         else:
             search.with_linear_path(selection, space, linear)
+            search.cautious(selection, space, linear[0])
             search.with_friction(selection, space)
     if len(selection.splits.folds) == 1:
         search.finish(selection, settings.spaces)
@@ -104,9 +105,8 @@ def ensemble_of(
     splits = selection.splits
     count = settings.n_members or (1 if settings.is_textbook else _USUAL_MEMBERS)
     kinds = [space.design.kind for space in settings.spaces]
-    choice = selection.select(
-        kinds, min(count, _MOST_DESIGNS), prefers_linear=not settings.is_textbook
-    )
+    n_designs = count if selection.is_scarce else min(count, _MOST_DESIGNS)
+    choice = selection.select(kinds, n_designs, prefers_linear=not settings.is_textbook)
     ensemble, wants_linear = choice.chosen, settings.spaces[0].design.hidden == ()
     if not ensemble or (ensemble[0].is_linear and settings.is_textbook and not wants_linear):
         raise _unstable()

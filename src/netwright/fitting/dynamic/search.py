@@ -18,6 +18,7 @@ _SERIES_ORDERS = (13, 16, 25, 32)  # Seasons of months or hours.
 UNITS = (TANH, Activation("silu"))
 _SAMPLES_PER_WEIGHT = 40
 _PLENTY = 4000  # Independent samples.
+_CAUTIOUS_STRENGTH, _WITHIN_CHANCE = 150.0, 2.5
 _NEAR_ENOUGH = 20.0  # The plainest friction may be this far behind, and a finer one ahead.
 _CLEARLY, _WORTH_A_ROUND = 0.8, 0.95  # Of a squared error.
 _DEAD_TIME_ORDER, _DEAD_TIME_TAPS, _LONGEST_DEAD_TIME = 3, 3, 200
@@ -178,6 +179,23 @@ def with_linear_path(
     )
 
 
+def cautious(selection: DesignSelection, space: SearchSpace, linear: Design) -> None:
+    """Networks that stay near the linear model, for a record that shows only a few swings.
+
+    Held-out errors are then too erratic to choose by, and these go least wrong beyond the data.
+    """
+    is_open = not {"hidden", "order", "given_output_lags", "given_input_lags"} & set(space.fixed)
+    if not (is_open and linear.dead_times and selection.is_scarce):
+        return
+    wanted = {"strength": _CAUTIOUS_STRENGTH, "unit": UNITS[1], "dead_times": linear.dead_times}
+    design = replace(space.design, **{k: v for k, v in wanted.items() if k not in space.fixed})
+    design = replace(design, hidden=(4,), order=min(linear.order, 2), holds_path=True)
+    design = replace(design, increments=linear.increments)
+    best = selection.evaluate(space.varied(design, reads=["state"]))
+    if selection.cost(best) < _WITHIN_CHANCE * selection.least_cost:
+        selection.evaluate(space.varied(best.design, hidden=[(8,)]), attempts=2)
+
+
 def friction_forms(space: SearchSpace, design: Design, data: Recordings) -> list[Design]:
     """A mass with dry friction whose position is measured, unless the user has ruled that out."""
     is_open = not {"hidden", "order", "unit"} & set(space.fixed)
@@ -198,7 +216,7 @@ def with_friction(selection: DesignSelection, space: SearchSpace) -> None:
         first = replace(first, dead_times=tuple(min(dead, 1) for dead in first.dead_times))
     if not (forms := friction_forms(space, first, selection.splits.folds[0].training)):
         return
-    rival = min(map(selection.cost, selection.ranking()), default=np.inf)
+    rival = selection.least_cost
     timings = [space.design.dead_times, (1,) * len(first.dead_times)]
     best = selection.evaluate(space.varied(forms[0], dead_times=timings))
     if selection.cost(best) < _NEAR_ENOUGH * rival:

@@ -28,6 +28,7 @@ LINEAR_MARGIN = 1.1  # A linear model within this factor of the best squared err
 MOST_RESTARTS = 3  # Of a model that ends up unstable.
 _ROUNDING = 1e-12  # Of a squared error.
 _KEPT = 0.6  # Of an error in the state, at the end of a span.
+_SCARCE = 100  # Independent samples.
 _NEAR = 2.0  # A design within this factor of the best may join it in an ensemble.
 # After these folds, a design goes on if it is within a factor of the best, and among so many.
 _HEATS = (((1,), 2.0, 6), ((1, 2), 1.3, 3))
@@ -138,6 +139,15 @@ class DesignSelection:
     def cost(self, candidate: ScoredDesign) -> float:
         return candidate.error * self._complexity_penalty(candidate)
 
+    @property
+    def is_scarce(self) -> bool:
+        """Whether the record shows so few swings that held-out errors are erratic."""
+        return self.n_independent < _SCARCE
+
+    @property
+    def least_cost(self) -> float:
+        return min(map(self.cost, self.ranking()), default=np.inf)
+
     def curriculum(
         self, data: Recordings, key: tuple[object, ...], linear_starts: LinearStarts | None = None
     ) -> HorizonCurriculum:
@@ -244,7 +254,7 @@ class DesignSelection:
     def _best(
         self, entries: Sequence[list[ScoredDesign]], most: int, parts: NDArray[np.bool_]
     ) -> list[ScoredDesign]:
-        """The best stable designs of the best kind on these parts, each at its best stage."""
+        """The best stable designs on these parts, each at its best stage."""
 
         @functools.cache
         def cost(each: ScoredDesign) -> float:
@@ -253,8 +263,7 @@ class DesignSelection:
         while True:
             bests = (min(entry, key=cost) for entry in entries)
             ranked = sorted((each for each in bests if each.error < np.inf), key=cost)
-            same_kind = [each for each in ranked if each.design.kind == ranked[0].design.kind]
-            chosen = [each for each in same_kind[:most] if cost(each) <= _NEAR * cost(ranked[0])]
+            chosen = [each for each in ranked[:most] if cost(each) <= _NEAR * cost(ranked[0])]
             if not self.check(chosen):
                 return chosen
 
@@ -274,7 +283,7 @@ class DesignSelection:
         return cross_select(quarters, choose, predict)
 
     def select(self, kinds: Collection[str], most: int, *, prefers_linear: bool) -> DesignChoice:
-        """The best designs of the best of these kinds, or a linear model if that is as good.
+        """The best designs of these kinds, or a linear model if that is as good.
 
         Each held-out span is predicted by the designs selected on the other spans, so the error of
         the predictions does not gain from the selection. Those errors, which are the ones that

@@ -12,7 +12,7 @@ from netwright.core import events
 from netwright.core.arrays import Doubles
 from netwright.core.events import Callback, Meter
 from netwright.core.models.dynamic import WARM_UP
-from netwright.core.networks.cell import unsummed, with_outputs_measured
+from netwright.core.networks.cell import UntrainedCell, unsummed, with_outputs_measured
 from netwright.core.networks.system import FilteredCell
 from netwright.engine.time_loop import SETTLING_STEPS
 from netwright.fitting.dynamic import linear_path
@@ -201,7 +201,7 @@ class HorizonCurriculum:
         if is_driven and (design.is_classical or not design.hidden):
             steps = [] if design.is_classical else [64]
         steps = [step for step in steps if 2 * step <= last]
-        if design.kind == "narx" and design.reads != "speed":
+        if design.kind == "narx" and not design.starts_from_free_run:
             steps.insert(0, 1)  # The open loop.
         horizons = [step for step in steps if step < last] + [last]
         if design.hidden and not trainer:
@@ -216,13 +216,16 @@ class HorizonCurriculum:
         data, scales = self._training_data(design)
         if design.is_classical:
             untrained = classical(design, data.inputs.shape[1], data.outputs.shape[1], self._rng)
-        elif design.reads == "speed":
-            slopes = linear_path.slopes_of(self._linear(design, data).cell)
-            untrained = linear_path.narx(design, data, self._rng, slopes)
         elif design.kind == "narx":
-            untrained = linear_path.narx(design, data, self._rng)
+            linear = self._linear(design, data) if design.starts_from_free_run else None
+            slopes = linear_path.slopes_of(linear.cell) if linear else None
+            untrained = linear_path.narx(design, data, self._rng, slopes)
         else:
             untrained = linear_path.state_space(design, data, self._linear(design, data), self._rng)
+        if design.holds_path:
+            of_changes = replace(design, increments=False)
+            cell, is_free = linear_path.with_path_held(untrained.cell, of_changes, shrink=1.0)
+            untrained = UntrainedCell(cell, untrained.strengths[is_free])
         member = FilteredCell.untrained(untrained.cell)
         if design.increments:
             member = member.summed(scales)
@@ -233,11 +236,7 @@ class HorizonCurriculum:
                 process_noise=0 * member.process_noise,
             )
         trained = TrainedCell(design, member, design.strength * untrained.strengths)
-        return (
-            self._with_filter(trained)
-            if design.kind == "state-space" or design.reads == "speed"
-            else trained
-        )
+        return self._with_filter(trained) if design.starts_from_free_run else trained
 
     def _linear(self, design: Design, data: Recordings) -> FilteredCell:
         """The linear NARX of the same order. Designs that are tried on the same spans share it."""
@@ -266,7 +265,12 @@ class HorizonCurriculum:
         design, cell, data = trained.design, trained.member.cell, self._data
         if is_stable(cell, design, data):
             return trained
-        if design.is_classical or trained.stopped or not has_bounded_units(cell):
+        if (
+            design.is_classical
+            or design.holds_path
+            or trained.stopped
+            or not has_bounded_units(cell)
+        ):
             return None
         radius = path_radius(unsummed(cell) if design.increments else cell)
         # A linear model has no units to take over. If it grows fast, so did the plant.

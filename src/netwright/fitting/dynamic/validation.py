@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from netwright.core.arrays import Doubles, Indices
@@ -23,6 +24,7 @@ FEW_SAMPLES = 3000  # Up to here every fold is held out in turn. Beyond, one is 
 _RUNAWAY = 1e3  # Standard deviations of the recording.
 _FORECAST = 16  # Steps ahead at which a series is scored.
 _N_PARTS = 8
+_CAP, _MAX_CUT = 4.0, 25.0  # Times the usual squared error; and the most that one is divided by.
 _ALIKE = 0.95  # A correlation at which the inputs count as repeating.
 _EXACT = 1e-14  # Smaller squared errors are rounding.
 
@@ -112,11 +114,34 @@ class ValidationSplits:
         outputs = free_run(member, held, segments)[held.samples]
         return outputs if np.abs(outputs).max() < _RUNAWAY else None
 
+    @functools.cached_property
+    def _goes_beyond(self) -> NDArray[np.bool_]:
+        """Which parts have a signal outside the range that their fold trained on."""
+        is_outside = []
+        for training, held in self.folds:
+            signals = np.hstack([training.inputs, training.bridged])
+            known, own = signals[training.samples], signals[held.samples]
+            is_outside.append(((own < known.min(axis=0)) | (own > known.max(axis=0))).any(axis=1))
+        return np.bincount(self.parts, np.concatenate(is_outside)) > 0
+
     def squares(self, predictions: Doubles) -> Doubles:
-        """Each output's mean squared error."""
+        """Each output's mean squared error, as it is to be expected on another recording.
+
+        One part that lies beyond all the others can outweigh them many times over, though the
+        final model has trained on it. So the error of such a part is capped.
+        """
         is_known = np.isfinite(self.measured)
         squares = np.where(is_known, predictions - self.measured, 0) ** 2
-        return squares.sum(axis=0) / np.maximum(is_known.sum(axis=0), 1)
+        means = []
+        for own, known in zip(squares.T, is_known.T, strict=True):
+            counts = np.bincount(self.parts, known)
+            by_part = np.bincount(self.parts, own) / np.maximum(counts, 1)
+            if len(self.folds) > 1 and counts.any():
+                usual = np.exp(np.average(np.log(by_part + _EXACT), weights=counts))
+                cap = max(_CAP * usual, by_part[~self._goes_beyond].max(initial=0))
+                by_part = np.clip(cap, by_part / _MAX_CUT, by_part)
+            means.append(by_part @ counts / max(counts.sum(), 1))
+        return np.array(means)
 
     def errors(self, predictions: Doubles, place: slice = np.s_[:]) -> Doubles:
         """The logarithm of the mean squared error in each part of these held-out samples.
