@@ -122,14 +122,18 @@ class _Plant:
         n_outputs, fit = self._outputs.shape[1], _regression(self._table, self._outputs)
         if fit.size > _CLEAR * np.diff(self._outputs, axis=0).std():
             return False
-        n_signals = self._n_inputs + n_outputs
-        for n_lags in range(1, self._n_lags + 1):
-            short = _regression(self._table[:, np.r_[: n_lags * n_signals, -1]], self._outputs)
+        lags, signals = np.divmod(np.arange(self._table.shape[1]), self._n_inputs + n_outputs)
+        is_output = signals >= self._n_inputs
+        for n_lags in range(1, min(self._n_lags, _LAW_LAGS) + 1):
+            is_read = ~is_output | (lags < n_lags)
+            short = _regression(self._table[:, is_read], self._outputs)
             if short.size < 1.5 * fit.size:
                 break
-        by_lag = short.slopes[:-1].reshape(n_lags, -1, n_outputs)[:, self._n_inputs :]
+        else:
+            return False
+        by_lag = short.slopes[is_output[is_read]]
         companion = np.eye(n_lags * n_outputs, k=n_outputs)
-        companion[:, :n_outputs] = by_lag.reshape(-1, n_outputs)
+        companion[:, :n_outputs] = by_lag
         radius = max(np.abs(np.linalg.eigvals(companion)).max(), 1.0)
         return bool(self._longest * np.log(radius) > _MAX_LOG_GROWTH)
 

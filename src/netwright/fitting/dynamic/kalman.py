@@ -16,6 +16,7 @@ from netwright.fitting.dynamic.recordings import Recordings
 _NOISE_RATIOS = 10.0 ** np.arange(-6, 6, 2)  # Process noise over measurement noise.
 _FEW_RATIOS = (1e-4, 1e-2, 1.0, 1e3)
 _QUICK_EFFORT, _MAX_EFFORT = 3, 8  # Windows on which a ratio is rated.
+_SAMPLES_PER_EFFORT = 4000
 _MAX_STATE = 1e6
 _FEW_STATES = 12  # With more, each step of the filter is dear, and it is fitted on fewer.
 _LEAST_NOISE = 1e-12  # Any less, and covariances would lose all of their digits.
@@ -136,7 +137,9 @@ def fit_filter(
     member = _with_prior(member, states, rest, member.cell.outputs if design.increments else ())
     ratios = _FEW_RATIOS if quickly else _NOISE_RATIOS
     choices = [_with_noise_ratio(member, ratio, variances) for ratio in ratios]
-    return _best_filter(choices, data, WARM_UP + member.cell.depth, effort)
+    # A filter that goes astray once in a while shows that only on many windows.
+    n_windows = effort * min(max(data.n_samples // _SAMPLES_PER_EFFORT, 1), _MAX_EFFORT)
+    return _best_filter(choices, data, WARM_UP + member.cell.depth, n_windows)
 
 
 def with_peaks(member: FilteredCell, data: Recordings, design: Design) -> FilteredCell:

@@ -232,3 +232,27 @@ def with_path_held(cell: Cell, design: Design, shrink: float) -> tuple[Cell, NDA
     own[held] = -1
     owners = np.where(owners >= 0, np.cumsum(is_free)[owners] - 1, -1)
     return replace(cell, weights=weights, param_index=owners), is_free
+
+
+def grown(narrow: Cell, wide: Cell, rng: np.random.Generator) -> Cell:
+    """The wide cell, made to do what the narrow one does. They have one hidden layer.
+
+    Its further units are silent. They look where the others have learnt to, and bend elsewhere.
+    """
+    matrices, n_old, n_new, n_copies = [], 0, 0, 0
+    for old, new in zip(narrow.networks(), wide.networks(), strict=True):
+        (matrix,), shape = old.matrices(), new.matrices()[0].shape
+        if len(old.layers) > 1:
+            if not n_copies:
+                n_old, n_new = matrix.shape[1], shape[1]
+                added = matrix[:, np.arange(n_new - n_old) % n_old]
+                added = added * rng.uniform(0.7, 2.0, n_new - n_old)
+                added[-1] += rng.normal(0, 0.7, n_new - n_old)
+            matrix, n_copies = np.hstack([matrix, added]), n_copies + 1
+        elif shape != matrix.shape:
+            by_unit, rest = np.split(matrix, [n_copies * n_old])
+            by_unit = by_unit.reshape(n_copies, n_old, -1)
+            padded = np.pad(by_unit, ((0, 0), (0, n_new - n_old), (0, 0)))
+            matrix = np.vstack([*padded, rest])
+        matrices.append(matrix.ravel())
+    return replace(wide, weights=np.concatenate(matrices))

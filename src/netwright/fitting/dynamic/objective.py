@@ -25,7 +25,7 @@ from netwright.fitting.dynamic.recordings import Recordings, Span
 from netwright.trainers import LevenbergMarquardt, Run
 
 _TAPE_NUMBERS = 2**20  # More segments side by side would spill the tape out of the cache.
-_SAMPLES_PER_WEIGHT = 60  # Give a Gauss-Newton matrix as good as all samples would.
+_SAMPLES_PER_WEIGHT = 200  # Give a Gauss-Newton matrix as good as all samples would.
 _SLICE_WORK = 2**30  # Products in a call of the compiled trainer: some hundredths of a second.
 
 RECORDINGS = Offer(
@@ -205,6 +205,20 @@ class SequenceObjective:
             by_start = self._learning[1].start_gradients[:, -self._n_free :]
             gradient[self._n_weights :] = self._start_scale * by_start.ravel()
         return self._penalised(parameters, total, gradient)
+
+    def gradient_of(self, parameters: Floats, errors: Doubles, instead: Doubles) -> Doubles:
+        """The gradient of L if its `errors` at these parameters were other ones: Jᵀ·instead."""
+        frame, course = self._learning
+        course = course._replace(targets=course.targets + errors - instead)
+        self._set(parameters)
+        gradient = np.zeros(self.size)
+        for block in self._blocks(self._all, self._block_size):
+            self._sweep(frame, course, block)
+            gradient[: self._n_weights] += self._by_parameter(frame.gradient[: len(self._owners)])
+        if self._n_free:
+            by_start = course.start_gradients[:, -self._n_free :]
+            gradient[self._n_weights :] = self._start_scale * by_start.ravel()
+        return gradient * self.penalty(parameters)[0] / self.n_scored
 
     @functools.cached_property
     def _workspace(self) -> tuple[Frame, Workspace]:

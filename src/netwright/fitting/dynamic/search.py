@@ -16,8 +16,8 @@ from netwright.fitting.dynamic.training import MOST_FOR_LM
 _ORDERS = (1, 2, 3, 4, 6, 8, 10)
 _SERIES_ORDERS = (13, 16, 25, 32)  # Seasons of months or hours.
 UNITS = (TANH, Activation("silu"))
-_SAMPLES_PER_WEIGHT = 40
-_PLENTY = 4000  # Independent samples.
+_WIDTHS, _SAMPLES_PER_WEIGHT = (12, 24), 40
+_MAX_FINALISTS, _MAX_CHEAP_WEIGHTS = 4, 120
 _CAUTIOUS_STRENGTH, _WITHIN_CHANCE = 150.0, 2.5
 _NEAR_ENOUGH = 20.0  # The plainest friction may be this far behind, and a finer one ahead.
 _CLEARLY, _WORTH_A_ROUND = 0.8, 0.95  # Of a squared error.
@@ -156,7 +156,7 @@ def _best_order(
     designs += space.varied(undelayed, reads=["inputs"] if is_driven else [])
     best = selection.evaluate(designs)
     may_be_higher = linear.order > 3 and best.design.dead_times == linear.dead_times
-    if best.design.order > 2 or may_be_higher or selection.n_independent >= _PLENTY:
+    if best.design.order > 2 or may_be_higher or selection.is_plentiful:
         return _climb(selection, space, best, orders[3:], is_patient=False)
     return best
 
@@ -165,7 +165,7 @@ def with_linear_path(
     selection: DesignSelection, space: SearchSpace, linear: Sequence[Design]
 ) -> None:
     """NARX or state space: first the order, then one change at a time, and last the size."""
-    is_short = selection.n_independent < _PLENTY
+    is_short = not selection.is_plentiful
     hidden = space.design.hidden if "hidden" in space.fixed else (4,) if is_short else (6,)
     best = min((_best_order(selection, space, each, hidden) for each in linear), key=selection.cost)
     if not hidden:
@@ -250,20 +250,19 @@ def classical(selection: DesignSelection, space: SearchSpace) -> None:
 
 
 def finish(selection: DesignSelection, spaces: Sequence[SearchSpace]) -> None:
-    """With samples to spare, train the best designs on all of them, and wider versions too."""
-    ranking = selection.ranking()
-    best_designs = [each for each in ranking if each.is_linear][:1]
-    by_kind = {space.design.kind: space for space in spaces}
-    if best := next((each for each in ranking if not each.is_linear), None):
-        space, (width, *_) = by_kind[best.design.kind], best.design.hidden
-        per_unit = len(best.models[0].strengths) / width
+    """With samples to spare, train the best designs on all of them, and let them grow wider."""
+    while selection.check(selection.ranking()[:_MAX_FINALISTS]):
+        pass  # Each round may put out some, and bring up others.
+    ranking, by_kind = selection.ranking(), {space.design.kind: space for space in spaces}
+    networks = [each for each in ranking if not each.is_linear]
+    is_dear = networks and len(networks[0].models[0].strengths) > _MAX_CHEAP_WEIGHTS
+    plans: dict[ScoredDesign, list[int]] = {}
+    for each in networks[: _MAX_FINALISTS // 2 if is_dear else _MAX_FINALISTS]:
+        design, (width, *_) = each.design, each.design.hidden
+        per_unit = len(each.models[0].strengths) / width
         most = min(selection.n_independent / _SAMPLES_PER_WEIGHT, MOST_FOR_LM) / per_unit
-        widths = (
-            []
-            if best.design.is_classical or best.design.reads == "speed"
-            else [(w,) for w in (12, 24) if w <= most]
-        )
-        designs = space.varied(best.design, hidden=widths)[-2:]
-        selection.evaluate(designs, attempts=2)
-        best_designs += [each for each in selection.ranking() if each.design in designs]
-    selection.train_on(best_designs)
+        is_open = "hidden" not in by_kind[design.kind].fixed
+        may_grow = is_open and not (design.is_classical or design.reads == "speed")
+        plans[each] = [w for w in _WIDTHS if width < w <= most] if may_grow else []
+    baseline = [each for each in ranking if each.is_linear][:1]
+    selection.train_on(plans | {each: [] for each in baseline})

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.cluster import run_anywhere
 from netwright.core.metrics import cross_select
-from netwright.fitting.dynamic.design import Design
+from netwright.fitting.dynamic.design import TANH, Design
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.training import (
     HorizonCurriculum,
@@ -27,12 +27,14 @@ from netwright.fitting.dynamic.validation import N_FOLDS, ValidationSplits
 LINEAR_MARGIN = 1.1  # A linear model within this factor of the best squared error is as good.
 MOST_RESTARTS = 3  # Of a model that ends up unstable.
 _ROUNDING = 1e-12  # Of a squared error.
+_NEAR_WITH_PLENTY = 1.12  # Held-out errors are then sure, and a worse design only dilutes.
 _KEPT = 0.6  # Of an error in the state, at the end of a span.
-_SCARCE = 100  # Independent samples.
+_SCARCE, _PLENTY = 100, 4000  # Independent samples.
 _NEAR = 2.0  # A design within this factor of the best may join it in an ensemble.
 # After these folds, a design goes on if it is within a factor of the best, and among so many.
 _HEATS = (((1,), 2.0, 6), ((1, 2), 1.3, 3))
 _Key = tuple[Design, int]  # With the number of the attempt.
+_MAX_ROUNDS = 8
 _WORTHWHILE = 0.96  # What a round of training must bring the squared error down to.
 
 
@@ -124,6 +126,10 @@ class DesignSelection:
             penalty *= 4  # The linear models compete in their own right.
         if self.splits.period and candidate.design.hidden and candidate.design.reads == "all":
             penalty *= 4  # Inputs that come again cannot show whether they were learnt by heart.
+        if self.is_plentiful and not candidate.is_linear and candidate.design.unit == TANH:
+            penalty *= (
+                1.15  # Of two that fit alike, units that do not level off extrapolate better.
+            )
         if not candidate.is_linear and self.all_but_integrates(candidate):
             penalty *= 4  # It has learnt the levels that it saw, and another run goes to others.
         return penalty
@@ -143,6 +149,10 @@ class DesignSelection:
     def is_scarce(self) -> bool:
         """Whether the record shows so few swings that held-out errors are erratic."""
         return self.n_independent < _SCARCE
+
+    @property
+    def is_plentiful(self) -> bool:
+        return self.n_independent >= _PLENTY
 
     @property
     def least_cost(self) -> float:
@@ -230,24 +240,27 @@ class DesignSelection:
         bests = [min(entry, key=lambda each: each.error) for entry in self._results.values()]
         return sorted((each for each in bests if each.error < np.inf), key=self.cost)
 
-    def _train_on(self, candidate: ScoredDesign) -> ScoredDesign:
-        """Train on all of the one fold's spans, for as long as that lowers the held-out error."""
+    def _train_on(self, candidate: ScoredDesign, widths: Sequence[int]) -> ScoredDesign:
+        """Train on all of the one fold's spans, and widen, while that lowers the held-out error."""
         (fold,), (trained,), best, idle = self.splits.folds, candidate.models, candidate, 0
-        curriculum = self.curriculum(fold.training, key=())
+        key = (trained.design.hidden, trained.losses[-1:])
+        curriculum, wider = self.curriculum(fold.training, key), list(widths)
         horizon = curriculum.horizons(trained)[-1]
-        for _ in range(12):
+        for _ in range(_MAX_ROUNDS):
             trained = replace(curriculum.further(trained, horizon, n_steps=30), is_longest=True)
             latest = ScoredDesign((self._result(trained, 0),))
             idle = idle + 1 if latest.error > _WORTHWHILE * best.error else 0
             best = min(best, latest, key=lambda each: each.error)
             if idle == 2 or trained.stopped:
                 break
+            if idle and wider:
+                trained = curriculum.widened(best.models[0], wider.pop(0))
         return best
 
-    def train_on(self, best_designs: Sequence[ScoredDesign]) -> None:
-        """Give these designs one more stage, on all training samples and not only some."""
-        by_size = sorted(best_designs, key=lambda each: -len(each.models[0].strengths))
-        tasks = [functools.partial(self._train_on, each) for each in by_size]
+    def train_on(self, widths: Mapping[ScoredDesign, Sequence[int]]) -> None:
+        """Give these designs one more stage, on all training samples, with room to grow so wide."""
+        by_size = sorted(widths, key=lambda each: -len(each.models[0].strengths))
+        tasks = [functools.partial(self._train_on, each, widths[each]) for each in by_size]
         for earlier, later in zip(by_size, run_anywhere(tasks, self._n_jobs), strict=True):
             next(entry for entry in self._results.values() if earlier in entry).append(later)
 
@@ -263,7 +276,8 @@ class DesignSelection:
         while True:
             bests = (min(entry, key=cost) for entry in entries)
             ranked = sorted((each for each in bests if each.error < np.inf), key=cost)
-            chosen = [each for each in ranked[:most] if cost(each) <= _NEAR * cost(ranked[0])]
+            near = _NEAR_WITH_PLENTY if self.is_plentiful else _NEAR
+            chosen = [each for each in ranked[:most] if cost(each) <= near * cost(ranked[0])]
             if not self.check(chosen):
                 return chosen
 

@@ -18,6 +18,7 @@ from netwright.engine.time_loop import SETTLING_STEPS
 from netwright.fitting.dynamic import linear_path
 from netwright.fitting.dynamic.classical import classical
 from netwright.fitting.dynamic.design import Design
+from netwright.fitting.dynamic.geodesic import GeodesicLM
 from netwright.fitting.dynamic.kalman import fit_filter, states_at
 from netwright.fitting.dynamic.objective import SequenceObjective, SettledObjective
 from netwright.fitting.dynamic.recordings import Recordings
@@ -26,12 +27,14 @@ from netwright.trainers import Adam, LevenbergMarquardt, Run, Trainer
 from netwright.trainers.loop import Monitor, run_training, tell_callbacks
 
 LONGEST_HORIZON = 32_768  # Bounds the tape's memory.
+FEW_SAMPLES = 3000  # Up to here every fold is held out in turn. Beyond, one is enough.
 TRUNCATION = 32  # The usual horizon of a mini-batch trainer.
 MOST_FOR_LM = 700  # Parameters, beyond which the automatic trainer is Adam.
 _MOST_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
+_DEAR_MATRIX = 10**8  # Products, beside which a few more runs cost little.
 _MAX_LOG_GROWTH = 4.0  # Over a whole recording.
-_MAX_TUNED_HORIZON = 128  # Later stages change a cell too little to need another filter.
+_MAX_TUNED_HORIZON = 128  # On a short recording, later stages keep the filter that they have.
 _ASKED, _NOT_FINITE = _STOPS = "a callback asked", "the loss is not finite"
 
 
@@ -91,8 +94,12 @@ def lowered(
         # A smaller fall in the loss would add less than a fortieth to the log-likelihood.
         tolerance = min(max(0.05 / objective.n_scored, 1e-5), 1e-3)
         damping = min(max(value, 1e-12), 1.0)
-        trainer = LevenbergMarquardt(epochs=n_steps, damping=damping, tolerance=tolerance)
-        run = objective.marquardt(trainer, rng)
+        if objective.cell.parameters.size**2 * objective.n_scored > _DEAR_MATRIX:
+            trainer = GeodesicLM(epochs=n_steps, damping=damping, tolerance=tolerance)
+            run = trainer.start(objective, objective.parameters, rng)
+        else:
+            trainer = LevenbergMarquardt(epochs=n_steps, damping=damping, tolerance=tolerance)
+            run = objective.marquardt(trainer, rng)
     monitor = _StageMonitor(progress, events.Inside(trainer, objective, run))
     with np.errstate(all="ignore"):  # A trial step may make the run unstable.
         run_training(run, trainer.epochs, [monitor])
@@ -162,6 +169,7 @@ class HorizonCurriculum:
         self._linear_starts = {} if linear_starts is None else linear_starts
         self._data, self._options, self._rng, self._progress = data, options, rng, progress
         self._longest = min(max(span.length for span in data.spans), LONGEST_HORIZON)
+        self._is_short = data.n_samples <= FEW_SAMPLES  # A filter then costs as much as a stage.
 
     def stages(self, design: Design) -> Iterator[TrainedCell]:
         """The model after each stage that the options allow it to end with."""
@@ -178,6 +186,13 @@ class HorizonCurriculum:
                 yield trained
             if trained.stopped:
                 return
+
+    def widened(self, trained: TrainedCell, width: int) -> TrainedCell:
+        """The same model with more hidden units, ready to be trained further."""
+        wide = self._start(replace(trained.design, hidden=(width,)))
+        cell = linear_path.grown(trained.member.cell, wide.member.cell, self._rng)
+        member = replace(trained.member, cell=cell, peaks=wide.member.peaks)
+        return replace(trained, design=wide.design, member=member, strengths=wide.strengths)
 
     def _trainer_for(self, trained: TrainedCell) -> Trainer | None:
         is_large = len(trained.strengths) > MOST_FOR_LM
@@ -257,7 +272,7 @@ class HorizonCurriculum:
     def _with_filter(self, trained: TrainedCell) -> TrainedCell:
         if self._options.labels or self._options.settles:
             return trained
-        member = fit_filter(trained.member, self._data, trained.design, quickly=True)
+        member = fit_filter(trained.member, self._data, trained.design, quickly=self._is_short)
         return replace(trained, member=member)
 
     def stabilised(self, trained: TrainedCell) -> TrainedCell | None:
@@ -302,7 +317,7 @@ class HorizonCurriculum:
         if not (run := lowered(objective, n_steps, self._rng, self._progress, trainer)):
             return replace(trained, stopped=True)
         cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
-        is_new = trained.horizon < horizon <= _MAX_TUNED_HORIZON or not trained.losses
+        is_early = trained.horizon < horizon <= _MAX_TUNED_HORIZON or not trained.losses
         trained = replace(
             trained,
             member=replace(trained.member, cell=cell),
@@ -311,7 +326,7 @@ class HorizonCurriculum:
             has_converged=bool(run.stop_reason),
             stopped=run.stop_reason in _STOPS,
         )
-        return self._with_filter(trained) if is_new else trained
+        return self._with_filter(trained) if is_early or not self._is_short else trained
 
     def _open_loop(self, trained: TrainedCell, trainer: Trainer | None) -> SequenceObjective:
         """One step ahead from measured outputs, which makes the samples rows of a table."""
@@ -347,7 +362,11 @@ class HorizonCurriculum:
         n_free = len(segments) * (len(member.cell.state) - member.cell.n_past_inputs)
         is_free = not design.is_classical and n_free <= min(_MOST_FREE_STARTS, data.n_samples / 16)
         if design.is_classical or (horizon >= 8 * WARM_UP and not is_free):
-            segments = data.segments(horizon, lead=WARM_UP, margin=margin)
+            # The start's error must have died away, even where the noise is a thousandth.
+            lead = (
+                WARM_UP if design.is_classical else max(WARM_UP, min(horizon, _LONG_SEGMENT) // 8)
+            )
+            segments = data.segments(horizon, lead=lead, margin=margin)
         starts = states_at(member, data, segments["first"], unfiltered=design.is_classical)
         parts = (member.cell, data, segments, starts, trained.strengths)
         return SequenceObjective(*parts, free_starts=is_free)

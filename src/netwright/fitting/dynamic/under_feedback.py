@@ -147,7 +147,7 @@ def _in_free_run(
     if not any(each.design.hidden for each in selection.ranking()):
         return None
     if len(splits.folds) == 1:
-        selection.train_on(selection.ranking()[:2])
+        selection.train_on({each: [] for each in selection.ranking()[:2]})
     try:
         outcome = ensemble_of(
             selection, data, replace(settings, spaces=(replace(space, design=design),))

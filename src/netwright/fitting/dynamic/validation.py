@@ -16,11 +16,10 @@ from netwright.core.networks.system import (
 )
 from netwright.fitting.dynamic.kalman import free_run
 from netwright.fitting.dynamic.recordings import Recordings, Span
-from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainingOptions
+from netwright.fitting.dynamic.training import FEW_SAMPLES, LONGEST_HORIZON, TrainingOptions
 
 N_FOLDS = 4
 STEPS_AHEAD = 5  # At which an unstable plant is scored.
-FEW_SAMPLES = 3000  # Up to here every fold is held out in turn. Beyond, one is enough.
 _RUNAWAY = 1e3  # Standard deviations of the recording.
 _FORECAST = 16  # Steps ahead at which a series is scored.
 _N_PARTS = 8

@@ -1,0 +1,181 @@
+"""Plants that were recorded under feedback, against the equations that made the recordings."""
+
+import numpy as np
+import plants
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import chirp, lfilter
+
+import netwright as nw
+from netwright.fitting.dynamic.design import Design, NoiseModel
+from netwright.fitting.dynamic.feedback import Feedback, find_feedback
+from netwright.fitting.dynamic.innovations import linear_start
+from netwright.fitting.dynamic.measurements import Measurements
+
+# b, a, and the gains of a PID controller.
+LOOPS = {
+    "lag": ([0, 0.2], [1, -0.8], (1.5, 0.2, 0)),
+    "falling, with a dead time": ([0, 0, 0, 0, -0.3], [1, -0.85], (-0.4, -0.05, 0)),
+    "resonance": ([0, 0.06, 0.05], [1, -1.7, 0.81], (0.6, 0.1, 3)),
+    "integrator": ([0, 0.05], [1, -1], (4, 0, 0)),
+    "unstable": ([0, 0.1], [1, -1.06], (2.5, 0.1, 0)),
+}
+
+
+def record(name, seed=0, n=700, swing=1.0, valve=lambda u: u):
+    """u, y and the set-point, with a slow load and a noisy sensor."""
+    (b, a, (p, i, d)), rng = LOOPS[name], np.random.default_rng(seed)
+    wanted = swing * np.repeat(rng.uniform(-1, 1, n), rng.integers(15, 60, n))[:n]
+    load = lfilter([0.02 * p], [1, -0.95], rng.normal(size=n))
+    u, y, state, total = np.zeros(n), np.zeros(n), np.zeros(max(len(a), len(b)) - 1), 0
+    for t in range(n):
+        y[t] = state[0] + rng.normal(0, 0.01)
+        total += wanted[t] - y[t]
+        u[t] = p * (wanted[t] - y[t]) + i * total - d * (y[t] - y[t - 1])
+        _, state = lfilter(b, a, [valve(u[t]) + load[t]], zi=state)
+    return u, y, wanted
+
+
+def miss(model, name, size=0.5, valve=lambda u: u):
+    u = np.repeat([0, size], [30, 20])
+    truth = lfilter(*LOOPS[name][:2], valve(u))
+    return np.abs(model.simulate(u, np.zeros(30)) - truth).max() / np.abs(truth).max()
+
+
+def found_in(u, y):
+    return find_feedback(Measurements.of(u, y).scaled)
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_the_step_response_is_the_plants_and_not_the_controllers(name):
+    model = nw.identify(*record(name)[:2], rng=0)
+    assert miss(model, name) < 0.1
+    assert "Recorded under feedback" in model.notes_[0]
+    assert model.model_.report.is_unstable == (name == "unstable")
+    assert_array_equal(model.linearize(model.initial_state(), 0.0).D, 0)
+
+
+def test_an_unstable_plant_is_scored_a_few_steps_ahead(tmp_path):
+    nw.identify(*record("unstable")[:2], rng=0).save(tmp_path / "m.nw")
+    model, (u, y, _) = nw.load(tmp_path / "m.nw"), record("unstable", seed=1)
+    assert "5 steps ahead" in model.validation_method_
+    assert any("unstable, with a pole of size 1.06" in note for note in model.notes_)
+    fresh = plants.rmse(model.predict(u, y, steps=5)[50:], y[50:])
+    assert 0.7 < model.validation_rmse_[0] / fresh < 1.4
+    assert model.score(u, y) == pytest.approx(1 - fresh**2 / y[50:].var())
+    low, high = model.model_.simulate_interval(u[:150], y[:50])
+    assert (high - low)[-1] > 100 * (high - low)[55]
+
+
+def test_a_valve_that_saturates_is_learnt_under_feedback():
+    model = nw.identify(*record("lag", swing=0.9, valve=np.tanh)[:2], rng=0)
+    assert max(miss(model, "lag", size, np.tanh) for size in (-1.5, 0.4, 1.5)) < 0.1
+
+
+def test_dropouts_and_several_recordings_under_feedback():
+    us, ys, _ = zip(record("unstable", 0, 400), record("unstable", 1, 400), strict=True)
+    ys[0][np.random.default_rng(0).random(400) < 0.15] = np.nan
+    ys[1][150:220] = np.nan
+    assert miss(nw.identify(list(us), list(ys), rng=0), "unstable") < 0.1
+
+
+def test_two_loops_that_stir_each_other():
+    rng, a, b = np.random.default_rng(0), np.diag([0.9, 0.7]), np.array([[0.1, 0.04], [-0.1, 0.3]])
+    wanted = np.repeat(rng.uniform(-1, 1, (2, 30)), [13, 47] * 15, axis=1).T
+    wanted[:, 1] = np.roll(wanted[:, 1], 23)
+    u, y, x, load, total = np.zeros((900, 2)), np.zeros((900, 2)), np.zeros(2), 0, 0
+    for t in range(900):
+        y[t], load = x + rng.normal(0, 0.01, 2), 0.95 * load + rng.normal(0, 0.02, 2)
+        total += 0.15 * (wanted[t] - y[t])
+        u[t] = wanted[t] - y[t] + total
+        x = a @ x + b @ (u[t] + load)
+    model = nw.identify(u, y, rng=0)
+    gains = (model.settle(np.eye(2)) - model.settle(np.zeros((1, 2)))).T
+    assert_allclose(gains, np.linalg.solve(np.eye(2) - a, b), atol=0.1)
+
+
+def test_a_logged_set_point_is_not_taken_for_a_cause():
+    u, y, wanted = record("lag")
+    model = nw.identify(np.c_[wanted, u], y, rng=0)
+    assert "'u0' acts only through the controller" in model.notes_[1]
+    assert_allclose(np.diff(model.settle([[0, 0], [1, 0], [1, 1]])), [0, 1], atol=0.08)
+
+
+@pytest.mark.parametrize("name", ["lag", "integrator", "unstable"])
+def test_a_loop_that_nothing_stirs_is_said_not_to_identify_the_plant(name):
+    model = nw.identify(*record(name, swing=0)[:2], rng=0)
+    assert any("cannot identify the plant" in note for note in model.notes_)
+
+
+def test_a_slow_controller_is_found():
+    rng, x, load, total, u, y = np.random.default_rng(0), 0, 0, 0, [0], []
+    for t, wanted in enumerate(np.repeat(rng.uniform(-1, 1, 20), 60)):
+        y.append(x + rng.normal(0, 0.01))
+        total += 0.4 * (wanted - y[-1]) * (t % 4 == 0)
+        u.append(u[-1] if t % 4 else 1.5 * (wanted - y[-1]) + total)
+        load = 0.97 * load + rng.normal(0, 0.05)
+        x = 0.9 * x + 0.1 * (u[-1] + load)
+    assert found_in(np.array(u[1:]), np.array(y)).controlled == (0,)
+
+
+INPUTS = {
+    "white": lambda rng: rng.normal(size=600),
+    "coloured": lambda rng: lfilter([0.3], [1, -0.95], rng.normal(size=600)),
+    "steps": lambda rng: plants.held_noise(600, rng),
+    "square": lambda rng: np.sign(np.sin(np.arange(600) / 8 + 0.1)),
+    "chirp": lambda rng: chirp(np.arange(600), 0.002, 600, 0.1),
+}
+PLANTS = {
+    "lag": lambda u: lfilter([0, 0.1], [1, -0.9], u),
+    "at once": lambda u: lfilter([0.5, 0.2], [1, -0.6], u),
+    "integrator": lambda u: lfilter([0, 0.1], [1, -1], u),
+    "limited": lambda u: lfilter([0.3], [1, -0.8], np.clip(u, -0.7, 0.7)),
+    "inverse response": lambda u: np.tanh(lfilter([0, -0.1, 0.15], [1, -1.5, 0.55], u)),
+}
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+@pytest.mark.parametrize("signal", INPUTS)
+def test_an_open_loop_is_not_taken_for_feedback(signal, plant):
+    rng = np.random.default_rng(0)
+    u = INPUTS[signal](rng)
+    y = PLANTS[plant](u)
+    white, drift = 0.05 * y.std() * rng.normal(size=(2, 600))
+    assert not found_in(u, y).controlled
+    assert found_in(u, y + white) == Feedback()
+    assert found_in(u, y + lfilter([1], [1, -0.97], drift)) == Feedback()
+    assert not found_in(u + rng.normal(0, 0.03, 600), y + white / 5).controlled
+
+
+def test_the_user_may_say_whether_there_was_feedback():
+    u, y, _ = record("lag")
+    assert not nw.NARX((), feedback=False).fit(u, y).model_.report.under_feedback
+    assert "without a noise model" in nw.NARX((), horizon=20).fit(u, y).notes_[0]
+    assert nw.NARX((), feedback=True).fit(*plants.linear(200, 0, 0.05)).model_.report.under_feedback
+    with pytest.raises(nw.NetwrightError, match="feedback=True"):
+        nw.RecurrentNet("elman", feedback=True).fit(u, y)
+
+
+def test_given_sizes_are_kept_under_feedback_and_threads_change_nothing():
+    u, y, _ = record("lag")
+    one, two = (nw.NARX((3,), 2, 1, random_state=0, n_jobs=n).fit(u, y) for n in (1, 2))
+    assert "3 tanh units; lags 1,2 of y and 1 of u" in one.recipe_
+    assert_array_equal(one.simulate(u, y[:9]), two.simulate(u, y[:9]))
+    assert miss(one, "lag") < 0.1
+    assert miss(nw.NARX((), 1, 1, validation=None).fit(u, y), "lag") < 0.1
+
+
+@pytest.mark.parametrize("increments", [False, True])
+@pytest.mark.parametrize(
+    "noise", [NoiseModel(0), NoiseModel(2), NoiseModel(1, True), NoiseModel(1, at_output=True)]
+)
+def test_the_kept_model_filters_as_the_predictor_that_was_trained(noise, increments):
+    data = Measurements.of(*record("lag")[:2]).scaled.after(5)
+    design = Design(order=1, dead_times=(1,), increments=increments, noise=noise)
+    plant = linear_start(design, data, np.random.default_rng(0))
+    objective = plant.objective(data)
+    errors = objective.errors(objective.parameters)
+    predicted = plant.filtered(data, np.eye(1)).filter(data.inputs, data.outputs).predicted
+    if not (increments and noise.at_output):  # Nothing there corrects where the sum began.
+        assert_allclose((predicted - data.outputs)[300:], errors[300:], atol=2e-3)
+    assert_allclose(np.diff(predicted - data.outputs - errors, axis=0)[600:], 0, atol=2e-3)
