@@ -17,6 +17,7 @@ _ORDERS = (1, 2, 3, 4, 6, 8, 10)
 _SERIES_ORDERS = (13, 16, 25, 32)  # Seasons of months or hours.
 UNITS = (TANH, Activation("silu"))
 _WIDTHS, _SAMPLES_PER_WEIGHT = (12, 24), 40
+_NEAR_FINALIST = 1.3
 _MAX_FINALISTS, _MAX_CHEAP_WEIGHTS = 4, 120
 _CAUTIOUS_STRENGTH, _WITHIN_CHANCE = 150.0, 2.5
 _NEAR_ENOUGH = 20.0  # The plainest friction may be this far behind, and a finer one ahead.
@@ -255,6 +256,10 @@ def finish(selection: DesignSelection, spaces: Sequence[SearchSpace]) -> None:
         pass  # Each round may put out some, and bring up others.
     ranking, by_kind = selection.ranking(), {space.design.kind: space for space in spaces}
     networks = [each for each in ranking if not each.is_linear]
+    # Some units only learn more slowly, so the best of another kind goes on too if it is near.
+    others = [each for each in networks if each.design.unit != networks[0].design.unit]
+    if others and selection.cost(others[0]) < _NEAR_FINALIST * selection.cost(networks[0]):
+        networks = list(dict.fromkeys([networks[0], others[0], *networks]))
     is_dear = networks and len(networks[0].models[0].strengths) > _MAX_CHEAP_WEIGHTS
     plans: dict[ScoredDesign, list[int]] = {}
     for each in networks[: _MAX_FINALISTS // 2 if is_dear else _MAX_FINALISTS]:
