@@ -53,7 +53,7 @@ BUDGETS = {
     "simulate tank.nw tank.csv": (RUNNING, 124),
     "export table.nw --to c -o c": ({"jinja2", "llvmlite", "numpy.random", "scipy"}, 100),
     "fit table.csv -t strength -o default.nw": (FITTING, 200),
-    f"identify tank.csv -i pump -t level -o new.nw --kind narx {SMALL}": (FITTING | {"scipy"}, 181),
+    f"identify tank.csv -i pump -t level -o new.nw --kind narx {SMALL}": (FITTING | {"scipy"}, 183),
     "evaluate table.nw table.csv": (RUNNING | {"numpy.random"}, 179),
     "explain table.nw table.csv": (RUNNING, 132),
     "suggest table.nw table.csv --maximize strength -n 1": (

@@ -74,13 +74,17 @@ def test_a_held_path_has_its_poles_shrunk_and_fixed():
         assert stability.path_radius(each) == pytest.approx(0.5 * stability.path_radius(cell))
 
 
-@pytest.mark.parametrize("hidden", ["auto", (), (4,)])
-def test_a_growing_season_can_be_given_thirteen_lags(hidden):
+@pytest.mark.parametrize(
+    ("hidden", "unit"), [("auto", "auto"), ((), "auto"), (4, "auto"), (4, "relu")]
+)
+def test_a_growing_season_can_be_given_thirteen_lags(hidden, unit):
     t, rng = np.arange(144), np.random.default_rng(0)
     y = np.exp(0.01 * t + 0.2 * np.sin(t * np.pi / 6) + rng.normal(0, 0.02, 144))
-    model = fit_dynamic(NARXArguments(hidden, output_lags=13, random_state=0), None, y[:132])
+    model = fit_dynamic(
+        NARXArguments(hidden, output_lags=13, activation=unit, random_state=0), None, y[:132]
+    )
     run = model.simulate(3000, y[:132])
-    assert plants.rmse(run[132:144], y[132:]) < 0.15 * y[132:].mean()
+    assert plants.rmse(run[132:144], y[132:]) < (0.3 if unit == "relu" else 0.15) * y[132:].mean()
     assert np.abs(run).max() < 100 * y.max()
 
 

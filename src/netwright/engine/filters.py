@@ -96,6 +96,15 @@ class KalmanFilter:
         self._local.memory = cell.loop.frame(cell.weights, rows=1), work
         return self._local.memory
 
+    def load(self, member: FilteredCell) -> None:
+        """On this thread, take the weights and noise of a member that is wired as its only one."""
+        frame, work = self._memory()
+        frame.weights[: len(member.cell.weights)] = member.cell.weights[member.cell.loop.order]
+        work.process_noise[:], work.noise[:] = (
+            member.process_noise.ravel(),
+            member.measurement_noise,
+        )
+
     def follow(
         self,
         start: State,

@@ -1,6 +1,8 @@
 """Running a cell on the compiled time loop: freely, to a fixed point, or with a Kalman filter."""
 
+import functools
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -71,8 +73,8 @@ class TimeLoop:
             program = Program(len(stage.links), dtype, backward=True)
             target = program.add_chain(stage.layers) + self._n_units
             ops = program.ops()
-            for field in "source", "target", "memory":
-                ops[field] += self._n_units
+            for name in "source", "target", "memory":
+                ops[name] += self._n_units
             ops["weights"] += new_places[place.start]
             first_op = sum(map(len, tables))
             extent = (first_op, first_op + len(ops), len(links), len(links) + len(stage.links))
@@ -210,3 +212,23 @@ class TimeLoop:
                     f"{_MOST_ROUNDS * SETTLING_STEPS:,} steps: it oscillates or integrates there."
                 )
         return outputs
+
+
+@functools.lru_cache(maxsize=64)
+def _tables(shape: "_Shape") -> TimeLoop:
+    return TimeLoop(shape.cell)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """A cell, compared by all but its weights."""
+
+    key: tuple[object, ...]
+    cell: Cell = field(compare=False)
+
+
+def loop_of(cell: Cell) -> TimeLoop:
+    """A search makes the same few shapes many times, and they share their tables."""
+    owners = None if cell.param_index is None else cell.param_index.tobytes()
+    shape = _Shape((cell.n_inputs, cell.stages, cell.outputs, owners), cell)
+    return _tables(shape).with_weights(cell.weights)

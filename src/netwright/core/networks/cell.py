@@ -75,16 +75,21 @@ class Cell(Weighted):
     @functools.cached_property
     def loop(self) -> "TimeLoop":
         """What runs the cell. The engine is loaded only here."""
-        from netwright.engine.time_loop import TimeLoop
+        from netwright.engine.time_loop import loop_of
 
-        return TimeLoop(self)
+        return loop_of(self)
 
     def _with(self, **changes: Any) -> Self:
-        """Training changes only the weights, and what follows from the wiring is kept."""
-        if changes.keys() != {"weights"} or changes["weights"].shape != self.weights.shape:
-            return super()._with(**changes)
+        return (
+            self.with_weights(**changes) if [*changes] == ["weights"] else super()._with(**changes)
+        )
+
+    def with_weights(self, weights: Floats) -> Self:
+        """Training changes only the weights, so what follows from the wiring is kept."""
+        if weights.shape != self.weights.shape:
+            return super()._with(weights=weights)
         cell = object.__new__(type(self))
-        vars(cell).update(vars(self), **changes)
+        vars(cell).update(vars(self), weights=weights)
         if "loop" in vars(self):
             vars(cell)["loop"] = self.loop.with_weights(cell.weights)
         return cell

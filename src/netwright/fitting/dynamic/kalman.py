@@ -1,6 +1,7 @@
 """Tuning a cell's Kalman filter on recordings, and running the cell from the states it finds."""
 
 import itertools
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.models.dynamic import WARM_UP
-from netwright.core.networks.system import FilteredCell
+from netwright.core.networks.system import FilteredCell, FilterResult, State
+from netwright.engine.filters import KalmanFilter
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.recordings import Recordings
 
@@ -20,6 +22,25 @@ _SAMPLES_PER_EFFORT = 4000
 _MAX_STATE = 1e6
 _FEW_STATES = 12  # With more, each step of the filter is dear, and it is fitted on fewer.
 _LEAST_NOISE = 1e-12  # Any less, and covariances would lose all of their digits.
+
+
+_latest = threading.local()
+
+
+def _filtered(
+    member: FilteredCell,
+    inputs: Doubles,
+    measured: Doubles,
+    wanted: Indices | None = None,
+    period: int = 0,
+) -> FilterResult:
+    """As `member.filter` from rest. Training changes only numbers, so the last filter may do."""
+    if getattr(_latest, "wiring", None) is not member.cell.loop.wiring:
+        _latest.wiring, _latest.filter = member.cell.loop.wiring, KalmanFilter([member])
+    kalman_filter: KalmanFilter = _latest.filter
+    kalman_filter.load(member)
+    rest = State(member.rest, member.rest_covariance.ravel())
+    return kalman_filter.follow(rest, inputs, measured, wanted, period)
 
 
 def states_at(
@@ -41,8 +62,8 @@ def states_at(
         if unfiltered:
             states[group] = member.cell.loop.chain(data.inputs[part], member.rest, wanted)[1]
         else:
-            states[group] = member.filter(
-                data.inputs[part], data.outputs[part], wanted=wanted
+            states[group] = _filtered(
+                member, data.inputs[part], data.outputs[part], wanted=wanted
             ).states
     return states
 
@@ -76,7 +97,7 @@ def _best_filter(
     measured = np.where((np.arange(len(samples)) % length < warm)[:, None], outputs, np.nan)
 
     def rating(member: FilteredCell) -> float:
-        errors = member.filter(inputs, measured, period=length).predicted - outputs
+        errors = _filtered(member, inputs, measured, period=length).predicted - outputs
         squares = np.where(np.isnan(outputs), 0, errors**2).reshape(-1, length, errors.shape[1])
         near, far = squares[:, warm // 2 : warm + 1].sum(), squares[:, warm:].sum()
         return np.inf if np.isnan(near + far) else (near + _LEAST_NOISE) * (far + _LEAST_NOISE)
@@ -89,7 +110,9 @@ def _followed(member: FilteredCell, data: Recordings, effort: int) -> tuple[Doub
     states, errors = [], []
     for _, first, end in data.thinned(96 * (1 + effort), 2 + effort // 2).spans:
         settled = np.arange(min(WARM_UP, (end - first) // 4), end - first)
-        filtered = member.filter(data.inputs[first:end], data.outputs[first:end], wanted=settled)
+        filtered = _filtered(
+            member, data.inputs[first:end], data.outputs[first:end], wanted=settled
+        )
         states.append(filtered.states)
         errors.append((filtered.predicted - data.outputs[first:end])[settled])
     squares = np.concatenate(errors) ** 2

@@ -5,8 +5,6 @@ units is bounded from every start just if that path is stable. Other units have 
 and runs from far starts stand in for it.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from netwright.core.arrays import Doubles
@@ -38,7 +36,7 @@ def path_radius(cell: Cell) -> float:
     for stage, _, place in cell.laid_out():
         if len(stage.layers) > 1:
             weights[place] = 0
-    return float(np.abs(poles(replace(cell, weights=weights))).max(initial=0))
+    return float(np.abs(poles(cell.with_weights(weights))).max(initial=0))
 
 
 def has_bounded_units(cell: Cell) -> bool:

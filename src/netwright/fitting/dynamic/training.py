@@ -22,7 +22,7 @@ from netwright.fitting.dynamic.geodesic import GeodesicLM
 from netwright.fitting.dynamic.kalman import fit_filter, states_at
 from netwright.fitting.dynamic.objective import SequenceObjective, SettledObjective
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.stability import has_bounded_units, is_stable, path_radius, poles
+from netwright.fitting.dynamic.stability import is_stable, path_radius, poles
 from netwright.trainers import Adam, LevenbergMarquardt, Run, Trainer
 from netwright.trainers.loop import Monitor, run_training, tell_callbacks
 
@@ -33,6 +33,7 @@ MOST_FOR_LM = 700  # Parameters, beyond which the automatic trainer is Adam.
 _MOST_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
 _DEAR_MATRIX = 10**8  # Products, beside which a few more runs cost little.
+_MAX_MENDINGS, _FIRMER = 3, 10.0
 _MAX_LOG_GROWTH = 4.0  # Over a whole recording.
 _MAX_TUNED_HORIZON = 128  # On a short recording, later stages keep the filter that they have.
 _ASKED, _NOT_FINITE = _STOPS = "a callback asked", "the loss is not finite"
@@ -276,31 +277,39 @@ class HorizonCurriculum:
         return replace(trained, member=member)
 
     def stabilised(self, trained: TrainedCell) -> TrainedCell | None:
-        """The model if it is stable. Otherwise, if that helps, with a stable linear path."""
-        design, cell, data = trained.design, trained.member.cell, self._data
-        if is_stable(cell, design, data):
+        """The model if it is stable, or else one that has been mended, if that can be done.
+
+        The linear path is made stable and held so. Units without bounds can undo that, and are
+        then penalised ever more.
+        """
+        design, data = trained.design, self._data
+        if is_stable(trained.member.cell, design, data):
             return trained
-        if (
-            design.is_classical
-            or design.holds_path
-            or trained.stopped
-            or not has_bounded_units(cell)
-        ):
+        if design.is_classical or trained.stopped or not (mended := self._on_stable_path(trained)):
             return None
+        for _ in range(_MAX_MENDINGS if design.hidden else 0):
+            if is_stable(mended.member.cell, design, data):
+                return mended
+            firmer = replace(mended, strengths=_FIRMER * mended.strengths)
+            mended = self.further(firmer, trained.horizon, 15)
+        return mended if is_stable(mended.member.cell, design, data) else None
+
+    def _on_stable_path(self, trained: TrainedCell) -> TrainedCell | None:
+        design, cell = trained.design, trained.member.cell
         radius = path_radius(unsummed(cell) if design.increments else cell)
         # A linear model has no units to take over. If it grows fast, so did the plant.
         grows_fast = self._longest * np.log(max(radius, 1)) > _MAX_LOG_GROWTH
         if not design.hidden and cell.n_inputs and grows_fast:
             return None
         memory = self._training_data(design)[0].memory if design.hidden else 10 * self._longest
-        if radius <= (wanted := 1 - 0.5 / memory):
-            return None
+        if radius <= (wanted := 1 - 0.5 / memory) or (design.holds_path and radius < 1):
+            return trained
         cell, is_free = linear_path.with_path_held(cell, design, wanted / radius)
         member, strengths = replace(trained.member, cell=cell), trained.strengths[is_free]
         held = replace(trained, member=member, strengths=strengths)
         for horizon in [h for h in self.horizons(held) if h < trained.horizon] + [trained.horizon]:
             held = self.further(held, horizon, 15)
-        return held if is_stable(held.member.cell, design, data) else None
+        return held
 
     def further(self, trained: TrainedCell, horizon: int, n_steps: int) -> TrainedCell:
         """The model after one more stage, of `n_steps` unless the user has given a trainer."""
