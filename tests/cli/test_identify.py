@@ -147,3 +147,53 @@ def test_a_model_keeps_the_units_of_its_cells(run):
     assert run("simulate m.nw log.csv").status == 0
     for line in ("simulate m.nw small.csv", f"identify log.csv small.csv {QUICK}"):
         assert "is not a number in 'V'" in run(line).err
+
+
+def test_simulate_adds_the_bands_that_python_gives_and_shrink_takes_the_model(run):
+    LOG.write_csv("log.csv")
+    assert run("identify log.csv -i pump -t level -o m.nw --hidden 8 --kind narx").status == 0
+    table = run("simulate m.nw log.csv --warmup 20 --interval 0.8").table
+    bounds = table.select("level_low", "level_high").cast(pl.Float64).to_numpy().T
+    assert_allclose(bounds, nw.load("m.nw").simulate_interval(U, Y[:20], 0.8), atol=1e-7)
+    facts = json.loads(run("shrink m.nw log.csv -o s.nw --max-weights 15 --json").out)
+    assert facts["n_weights"] <= 15 < facts["n_weights_before"] and facts["time"] == "time"
+    small = nw.design.shrink(nw.load("m.nw"), U, Y, 15, rng=0)
+    assert_allclose(nw.load("s.nw").simulate(U, Y[:20]), small.simulate(U, Y[:20]))
+
+
+def test_a_jittered_log_with_dropouts_gives_python_s_model_and_notes(run):
+    rng = np.random.default_rng(0)
+    micros = (1e6 * (LOG["time"].to_numpy() + rng.uniform(0, 0.2, 200))).astype("m8[us]")
+    log = LOG.with_columns(
+        time=np.datetime64("2024-05-01") + micros, level=pl.when(ROW % 9 != 4).then("level")
+    )
+    log.write_csv("log.csv")
+    assert run(f"identify log.csv {QUICK}").status == 0
+    model = nw.NARX((3,), validation=None, random_state=0)
+    model.fit(log.select("time", "pump"), log["level"])
+    loaded = nw.load("m.nw")
+    assert loaded.notes_ == model.notes_ and "resampled" in model.notes_[0]
+    assert "is missing in" in model.notes_[1] and loaded.sample_time_ == model.sample_time_
+    assert_allclose(loaded.simulate(U, Y[:20]), model.simulate(U, Y[:20]), atol=2e-3)
+    assert run("simulate m.nw log.csv").table["level"].count() == 200
+
+
+def test_lost_rows_get_no_made_up_outputs(tmp_path):
+    LOG.filter(~ROW.is_in([50, 51, 120])).write_csv(tmp_path / "log.csv")
+    found = nw.data.read_recording(tmp_path / "log.csv", "pump", "level")
+    assert found.sample_time == 0.5 and "skip 3 samples in 2 gaps" in found.table.notes[0]
+    assert found.y.equals(LOG.select(level=pl.when(~ROW.is_in([50, 51, 120])).then("level")))
+    assert found.u["pump"].count() == 200
+
+
+def test_a_steady_column_is_the_time_wherever_it_stands(tmp_path):
+    LOG.select("pump", "level", n=ROW, abc="time").write_csv(tmp_path / "log.csv")
+    found = nw.data.read_recording(tmp_path / "log.csv", "pump", "level")
+    assert (found.time_name, found.sample_time) == ("abc", 0.5)
+
+
+@pytest.mark.parametrize("empty", ['""', "NaN", "NA"])
+def test_an_empty_cell_in_a_lone_column_is_a_dropout(empty, tmp_path):
+    (tmp_path / "y.csv").write_text(f"y\n1.5\n2\n{empty}\n4\n5\n{empty}\n{empty}\n8\n")
+    found = nw.data.read_recording(tmp_path / "y.csv", None, "y").y["y"].to_numpy()
+    assert_allclose(found, [1.5, 2, np.nan, 4, 5, np.nan, np.nan, 8])

@@ -18,7 +18,7 @@ INDEXES = {
     "weeks": pd.date_range("2020-01-05", periods=75, freq="W"),
     "working days": pd.bdate_range("2024-01-03", periods=75),
     "hours": pd.date_range("2024-03-28 03:00", periods=75, freq="h", tz="Europe/Prague"),
-    "local days": pd.date_range("2024-01-20", periods=75, tz="Europe/Prague"),
+    "local days": pd.date_range("2024-02-01", periods=75, tz="Europe/Prague"),
     "tenths": pd.date_range("2024-01-01", periods=75, freq="100ms"),
     "periods": pd.period_range("2001Q1", periods=75, freq="Q"),
     "durations": pd.timedelta_range("0s", periods=75, freq="5min"),
@@ -61,6 +61,7 @@ def test_a_column_of_dates_goes_on(plain):
         ("weeks", "%Y%m%d", "20210523"),
         ("working days", "%m/%d/%Y", "2024-04-12"),
         ("hours", "%Y-%m-%dT%H:%M:%S%z", "2024-03-31 02:00:00Z"),
+        ("local days", "%Y-%m-%d %H:%M%z", "2024-04-13"),
         ("tenths", "%H:%M:%S.%f", "00:00:07.200"),
     ],
 )

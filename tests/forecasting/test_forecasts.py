@@ -147,3 +147,24 @@ def test_given_seasons_are_used_and_checked():
         nw.identify(None, y, seasons="monthly")
     with pytest.raises(nw.NetwrightError, match="chooses its own design"):
         nw.NARX((3,), seasons=12).fit(None, y)
+
+
+def test_rare_events_are_forecast_at_their_mean():
+    y = np.random.default_rng(0).poisson(0.2, 300)
+    assert ahead(nw.identify(None, y, rng=0), y, 24).mean() == pytest.approx(0.2, abs=0.08)
+
+
+def test_an_outlier_hides_no_season():
+    y, truth = seasonal(156)
+    y[100] += 15
+    model = nw.identify(None, y[:144], rng=0)
+    assert model.seasons_ == (12,) and rmse(ahead(model, y[:144], 12), truth[144:]) < 0.5
+
+
+@pytest.mark.parametrize(("n", "quick", "slow"), [(1400, 7, 365.25), (6000, 24, 1440)])
+def test_a_slow_season_beside_a_quick_one(n, quick, slow):
+    noisy, truth = seasonal(n + 200, (quick,), trend=0, noise=0.5)
+    wave = 5 * np.sin(2 * np.pi * np.arange(n + 200) / slow)
+    model = nw.identify(None, (noisy + wave)[:n], validation=None)
+    assert model.seasons_ == pytest.approx((quick, slow), abs=0.25)
+    assert rmse(ahead(model, (noisy + wave)[:n], 200), (truth + wave)[n:]) < 0.5

@@ -164,7 +164,7 @@ def test_a_dynamic_model_is_shown_in_free_run(narx):
     rmse = np.sqrt(np.nanmean((y - simulated)[20:] ** 2))
     assert f"RMSE on these samples {rmse:.4g}" in text_of(page)
     assert "Warnings" not in text_of(page)
-    assert np.array_equal(charts_of(page, "Measured and simulated")[0].data["1"]["y"], simulated)
+    assert np.array_equal(charts_of(page, "Measured and simulated")[0].data["2"]["y"], simulated)
     residuals = charts_of(page, "Residuals")[0].data["0"]["y"]
     assert np.array_equal(residuals, np.r_[[np.nan] * 20, (y - simulated)[20:]], equal_nan=True)
 
@@ -283,3 +283,24 @@ def test_the_network_that_is_drawn_is_of_the_kind_with_most_weight():
     )
     page = nw.report(replace(model.model_, graph=graph), X, X[:, 0])
     assert "Network 3 of 4" in [each.title for each in parts_of(page) if isinstance(each, Chart)]
+
+
+def test_a_plant_s_report_has_its_poles_and_a_forecaster_s_its_band():
+    from made_up_series import seasonal
+    from plants import linear
+
+    u, y = linear(300, 0, noise=0.001)
+    model = nw.NARX((), 2, 1, validation=None).fit(u, y, sample_time=0.5)
+    text = text_of(nw.report(model, u, y))
+    pole = np.roots([1, -1.2, 0.5])[0]
+    assert "Poles and frequency response" in text and "Gain to y" in text
+    found = re.search(r"(0\.\d+) ± (0\.\d+)i (\S+) (\S+)", text)
+    expected = [pole.real, abs(pole.imag), -0.5 / np.log(abs(pole)), np.pi / abs(np.angle(pole))]
+    assert list(map(float, found.groups())) == pytest.approx(expected, rel=0.01)
+
+    series = seasonal(120)[0]
+    model = nw.identify(None, series)
+    page = nw.report(model, None, series)
+    assert "given 108 measured samples" in text_of(page)
+    band = charts_of(page, "Measured and simulated")[0].data["0"]
+    assert np.array_equal([band["y1"], band["y2"]], model.simulate_interval(120, series[:108]))

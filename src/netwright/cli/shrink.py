@@ -1,7 +1,8 @@
 """`netwright shrink`: from a saved model to one small network."""
 
 import math
-import time
+import time as timing
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 
 import netwright as nw
 from netwright.cli import groups, options, terminal
+from netwright.core.errors import NetwrightError
 
 
 def shrink(
@@ -18,7 +20,10 @@ def shrink(
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the small model.")
     ],
     max_weights: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The most weights; by default, 300.")
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="The most weights; by default 300, or 30 if dynamic."
+        ),
     ] = None,
     max_bytes: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="The most flash for the c-fixed export.")
@@ -33,6 +38,7 @@ def shrink(
     effort: Annotated[
         float, typer.Option(metavar="X", help="A factor on the length of training.")
     ] = 1.0,
+    time: options.Time = "auto",
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     figure: options.Figure = None,
@@ -40,19 +46,31 @@ def shrink(
     *,
     reading: groups.Reading,
 ) -> None:
-    """Distil a model into one small network, given the table that it was trained on."""
-    started = time.perf_counter()
+    """Distil a model into one small network, given the data that it was trained on."""
+    started = timing.perf_counter()
     from netwright.analysis.evaluate.own_scores import shown_score
     from netwright.cli import saved, summary
     from netwright.cli.destinations import check_destination, check_page
     from netwright.cli.predictions import unseen_categories
     from netwright.core.models.container import MODEL
+    from netwright.core.models.dynamic import DynamicModel
     from netwright.data.files import training
     from netwright.export import flash_bytes
 
     check_destination(output, [model, data, validation_data], MODEL)
     check_page(figure, [model, data, validation_data, output])
-    teacher = saved.with_jobs(saved.open_table_model(model, reading, "shrink"), jobs)
+    opened = saved.open_model(model, reading)
+    if isinstance(opened, DynamicModel):
+        from netwright.cli.shrink_dynamic import shrink_and_show
+
+        if target or group or figure:
+            raise NetwrightError("--target, --group and --figure are not for a dynamic model")
+        how = {"max_weights": max_weights, "max_bytes": max_bytes, "effort": effort, "rng": seed}
+        opened = replace(opened, arguments=opened.arguments | {"n_jobs": jobs or -1})
+        paths = (data, validation_data)
+        shrink_and_show(opened, paths, output, how, options.time_column(time), reading, as_json)
+        return
+    teacher = saved.with_jobs(saved.as_table_model(opened, "shrink"), jobs)
     targets = target or teacher.target_names
     rows = training.read_training_data(
         data, targets, group=group or (), options=reading, like=teacher
@@ -99,7 +117,7 @@ def shrink(
         "n_weights_before": teacher.n_weights,
         "validation_score_before": before if math.isfinite(before) else None,
         "flash_bytes": flash,
-        "seconds": round(time.perf_counter() - started, 2),
+        "seconds": round(timing.perf_counter() - started, 2),
     }
     summary.show(small, facts, as_json=as_json)
     if not as_json:

@@ -8,7 +8,7 @@ from typing import Any
 from netwright.analysis.evaluate import own_scores
 from netwright.analysis.evaluate.scores import shown
 from netwright.cli import terminal
-from netwright.core.models.dynamic import DynamicModel
+from netwright.core.models.dynamic import MONTH, DynamicModel
 from netwright.core.models.report import Validation
 from netwright.core.models.schema import Column
 from netwright.core.models.table import TableModel
@@ -184,6 +184,8 @@ def _error_lines(facts: dict[str, Any], run: str) -> list[str]:
 def _time_text(facts: dict[str, Any]) -> str:
     step, column = facts["sample_time"], f" in {facts['time']}" if facts["time"] else ""
     rate = f"samples {step:g} apart{column}" if step else "sample time unknown"
+    if step and (months := round(step / MONTH)) and abs(step / MONTH - months) < 1e-5 * months:
+        rate = f"samples {counted(months, 'month')} apart{column}"
     return f"{rate}; a warm-up needs at least {counted(facts['warmup'], 'sample')}"
 
 

@@ -1,7 +1,7 @@
 """The estimators of dynamic systems: their arguments, and the `DynamicModel` that a fit leaves."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,9 @@ from netwright.fitting.dynamic import by_hand
 from netwright.fitting.dynamic.arguments import NARXArguments, RecurrentArguments
 from netwright.fitting.dynamic.fit import fit_settled
 from netwright.fitting.identification import identify_as, identify_either
+
+if TYPE_CHECKING:
+    from netwright.core.models.control import Disturbance
 
 
 class DynamicEstimator(Estimator[DynamicModel]):
@@ -197,9 +200,24 @@ class DynamicEstimator(Estimator[DynamicModel]):
         """The steady state: for each row of `u`, the outputs once it has been held long enough."""
         return self._fitted.settle(u)
 
-    def linearize(self, state: State, u: Any = None) -> Linearisation:
-        """(A, B, C, D) about this state and input, with u and y in the user's units."""
-        return self._fitted.linearize(state, u)
+    def linearize(
+        self, state: State | None, u: Any = None, *, minimal: bool = False, tolerance: float = 0.01
+    ) -> Linearisation:
+        """(A, B, C, D) about this state and input, with u and y in the user's units.
+
+        With no state, it is the one at which `u` brings the model to rest. `minimal` gives the
+        fewest balanced states that keep the frequency response within `tolerance`, as a share.
+        """
+        return self._fitted.linearize(state, u, minimal=minimal, tolerance=tolerance)
+
+    def offset_free(self, time_constant: int = 20, disturbance: "Disturbance" = "auto") -> Self:
+        """A copy with a constant disturbance in its state, which measurements reveal.
+
+        A controller that plans with it leaves no steady offset. The disturbance is found to 63%
+        within `time_constant` samples. It acts on the "output", or on the "input" of a plant that
+        integrates or is unstable.
+        """
+        return self._around(self._fitted.offset_free(time_constant, disturbance))
 
     def outside_range(self, u: Any) -> NDArray[np.bool_]:
         """Whether each sample has an input well beyond those of the training record."""

@@ -122,6 +122,11 @@ def flash_bytes(graph: Graph, classifies: bool = False) -> int:
     return FixedC(quantize_model(exported, frugal=False)).flash_bytes
 
 
+def dynamic_flash_bytes(model: DynamicModel) -> int:
+    """The flash that a dynamic model's integer C takes on a Cortex-M0."""
+    return FixedC(quantize_model(_export_model(model))).flash_bytes
+
+
 def exportable_model(given: object) -> TableModel | DynamicModel:
     """The plain-data model, or that of a fitted estimator, unless it is of another kind."""
     model_class = given.model_class if isinstance(given, HasModel) else type(given)

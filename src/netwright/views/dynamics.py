@@ -28,6 +28,13 @@ def outline(times: Doubles, values: Doubles) -> tuple[Doubles, Doubles]:
     return times[kept], values[kept]
 
 
+def outline_band(times: Doubles, low: Doubles, high: Doubles, name: str) -> marks.Mark:
+    """A band of any length, by the widest reach of each stretch."""
+    starts = np.arange(0, len(times), -(-len(times) // _MAX_BUCKETS))
+    ends = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+    return marks.band(times[starts], *ends, name, color=theme.SERIES[1])
+
+
 def traces(
     title: str,
     x_label: str,

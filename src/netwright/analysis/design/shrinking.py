@@ -18,6 +18,8 @@ from netwright.analysis.design.nested_validation import FitData, FoldTrainer, Ne
 from netwright.analysis.design.size_search import SizeSearch, with_design
 from netwright.analysis.refitting import plain_estimator
 from netwright.core.errors import NetwrightError
+from netwright.core.models.dynamic import DynamicModel
+from netwright.core.models.model import HasModel, as_model
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.network import Network
 from netwright.core.options import Seed, require_count, require_number
@@ -81,7 +83,7 @@ def _counter(progress: Callable[[float], Any] | None, total: int) -> Callable[[]
 
 
 def shrink(
-    model: TableEstimator,
+    model: Any,
     X: Any,
     y: Any,
     max_weights: int | None = None,
@@ -95,11 +97,14 @@ def shrink(
     X_val: Any = None,
     y_val: Any = None,
     exposure: Any = None,
-) -> TableEstimator:
+) -> Any:
     """One small network that copies the model, by distilling, pruning and retraining.
 
     X and y are the rows that the model was trained on, or others like them. The first row of the
     result's `size_history_` is the given model's.
+
+    A dynamic model takes its recordings u and y for X and y, and others to be scored on as X_val
+    and y_val. It gives a dynamic model, of 30 weights if there is no budget.
 
     Parameters
     ----------
@@ -109,6 +114,15 @@ def shrink(
     progress : a function that is told what share of the work is done.
     sample_weight, groups, X_val, y_val, exposure : as for `fit`.
     """
+    if isinstance(model, HasModel) and model.model_class is DynamicModel:
+        from netwright.analysis.design.dynamic_shrinking import shrink_dynamic
+        from netwright.estimators.dynamic import estimator_of
+
+        if any(each is not None for each in (sample_weight, groups, exposure)):
+            raise NetwrightError("A dynamic model takes no sample weights, groups or exposure.")
+        asked: dict[str, Any] = {"max_bytes": max_bytes, "effort": effort, "progress": progress}
+        asked |= {"rng": rng, "u_val": X_val, "y_val": y_val}
+        return estimator_of(shrink_dynamic(as_model(model), X, y, max_weights, **asked))
     require_number("effort", effort, _MAX_EFFORT)
     if max_bytes is not None:
         require_count("max_bytes", max_bytes)

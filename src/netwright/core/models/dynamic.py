@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,11 @@ from netwright.core.networks.system import Linearisation, State, System
 from netwright.core.options import require_count, require_number
 from netwright.core.text import counted, quoted
 
+if TYPE_CHECKING:
+    from netwright.core.models.control import Disturbance
+
 WARM_UP = 50  # Measured samples from which a filter has found the state well.
+MONTH = 365.2425 * 86_400 / 12  # The sample time of monthly dates, in seconds.
 _SAME_SAMPLE_TIME = 0.01
 _RANGE_MARGIN = 0.1  # Of the range, on each side.
 
@@ -342,6 +346,10 @@ class DynamicModel(Model):
         """
         return self._compared(u, y, warmup, steps=None)
 
+    def scored_run(self, u: Any, y: Any = None, warmup: int | None = None) -> FreeRun:
+        """What `score` judges: `free_run`, or an unstable plant's predictions a few steps ahead."""
+        return self._compared(u, y, warmup, self.report.steps_ahead)
+
     def _compared(self, u: Any, y: Any, warmup: int | None, steps: int | None) -> FreeRun:
         if warmup is not None:
             require_count("warmup", warmup, 0)
@@ -378,7 +386,7 @@ class DynamicModel(Model):
         """
         from netwright.data.signals import labels_in
 
-        outputs, warmup, rmse = self._compared(u, y, warmup, self.report.steps_ahead)
+        outputs, warmup, rmse = self.scored_run(u, y, warmup)
         if self.classes is not None:
             labels, known = labels_in(y)
             return float(np.mean(outputs[known] == labels[known]))
@@ -445,9 +453,34 @@ class DynamicModel(Model):
         """The steady state: for each row of `u`, the outputs once it has been held long enough."""
         return self._shaped(self.system.settle(self.inputs.read(u)))
 
-    def linearize(self, state: State, u: Any = None) -> Linearisation:
-        """(A, B, C, D) about this state and input, with u and y in the user's units."""
-        return self.system.linearised(state, self.inputs.read_sample(u)[0])
+    def linearize(
+        self, state: State | None, u: Any = None, *, minimal: bool = False, tolerance: float = 0.01
+    ) -> Linearisation:
+        """(A, B, C, D) about this state and input, with u and y in the user's units.
+
+        With no state, it is the one at which `u` brings the model to rest. `minimal` gives the
+        fewest balanced states that keep the frequency response within `tolerance`, as a share.
+        """
+        from netwright.core.models import control
+
+        require_number("tolerance", tolerance, 1, zero=True)
+        system, inputs = self.system, self.inputs.read_sample(u)[0]
+        state = control.operating_point(system, inputs) if state is None else state
+        full = system.linearised(state, inputs)
+        return control.least(system, full, tolerance) if minimal else full
+
+    def offset_free(self, time_constant: int = 20, disturbance: "Disturbance" = "auto") -> Self:
+        """The model with a constant disturbance in its state, which measurements reveal.
+
+        A controller that plans with it leaves no steady offset. The disturbance is found to 63%
+        within `time_constant` samples. It acts on the "output", or on the "input" of a plant that
+        integrates or is unstable.
+        """
+        from netwright.core.models import control
+
+        if self.classifies:
+            raise NetwrightError("A model of labels has no offset.")
+        return replace(self, system=control.offset_free(self.system, time_constant, disturbance))
 
     def probabilities(self, u: Any, *, state: State | None = None) -> Doubles:
         """Each class's chance at each sample, from outputs that were fitted by least squares."""

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from netwright.engine.filters import KalmanFilter
 
 _STARTS_AT_A_TIME = 2**14
-_STEPS_TO_A_STEADY_GAIN = 200
+_STEPS_TO_A_STEADY_GAIN, _STEPS_TO_REST = 200, 20_000
 # Each array of a filter, and its name in a model file.
 _FILTER_KEYS = {
     "rest": "rest",
@@ -189,7 +189,7 @@ def _read_stage(data: Json) -> Stage:
 
 
 class Linearisation(NamedTuple):
-    """For small changes x of `State.values` and u of the inputs: next x = Ax + Bu, y = Cx + Du."""
+    """For small changes x of the state and u of the inputs: next x = Ax + Bu, y = Cx + Du."""
 
     A: Doubles
     B: Doubles
@@ -343,6 +343,13 @@ class System:
     def settle(self, inputs: Doubles) -> Doubles:
         scaled, values = self.scaled_inputs(inputs), self.rest.values
         return self._mean(lambda cell, at: cell.loop.settled(scaled, values[at]))
+
+    def held(self, inputs: Doubles) -> State:
+        """The state after this row of inputs has been held for long, starting from rest."""
+        steady = np.tile(self.scaled_inputs(inputs), (_STEPS_TO_REST, 1))
+        end = np.array([_STEPS_TO_REST])
+        ends = [each.cell.loop.chain(steady, each.rest, end)[1][0] for each in self.members]
+        return self.rest._replace(values=np.concatenate(ends))
 
     def play(self, inputs: Doubles, segments: NDArray[np.void], starts: Doubles) -> Doubles:
         """Free runs over these segments, each from its row of state values. NaN elsewhere."""

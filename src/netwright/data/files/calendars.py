@@ -6,18 +6,18 @@ Months differ in length, and working days skip weekends. Both are counted, and t
 import calendar
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles
+from netwright.core.models.dynamic import MONTH
 from netwright.data.files.table import Table
 from netwright.data.parsing import dates, numbers
 
 DAY = 86_400
-MONTH = 365.2425 * DAY / 12
 _NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _YEAR, _NAMED = r"(?P<year>[12]\d{3})", rf"(?P<name>{_NAMES})[a-z]*\.?"
 _PERIODS = (
@@ -139,14 +139,20 @@ def of_moments(moments: Moments) -> Timeline:
 
 
 def _written(text: pl.Series, table: Table) -> Timeline:
-    seconds = np.round(DAY * dates.learn(dates.with_order(text, table.date_order))[1].to_numpy(), 5)
+    cells = dates.with_order(text, table.date_order)
+    column, days, _ = dates.learn(cells)
+    # Summer time leaves days even on the local clock, and hours in UTC.
+    is_local = bool(column.zone) and (days % 1).round(6).n_unique() == 1
+    if column.zone and not is_local:
+        days = dates.read(cells, replace(column, zone=""))
+    seconds = np.round(DAY * days.to_numpy(), 5)
     if np.nanmax(np.abs(seconds), initial=0) < DAY:  # With no date, midnight starts from zero.
         return Timeline(
             np.round(np.unwrap(seconds, period=DAY), 5),
             lambda later: pl.Series(np.rint(later % DAY * 1e3).astype("M8[ms]")).dt.time(),
         )
     found = of_moments(np.rint(seconds * 1e6).astype("M8[us]"))
-    if not text.str.contains(_ZONE).any():
+    if is_local or not text.str.contains(_ZONE).any():
         return found
     utc = pl.Datetime(time_zone="UTC")
     return Timeline(found.times, lambda later: found.cells_at(later).cast(utc))

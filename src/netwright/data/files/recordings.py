@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -160,6 +161,20 @@ def _in_order(
     return free
 
 
+def _with_empty_cells(table: Table) -> Table:
+    """A lone column with its empty cells back, which pandas writes as "" on a line."""
+    n_empty = int(table.positions[-1]) + 1 - table.frame.height if table.frame.height else 0
+    if table.frame.width > 1 or not n_empty or not (path := Path(table.source)).is_file():
+        return table
+    if path.read_bytes().split().count(b'""') < n_empty:
+        return table
+    places = table.positions.to_numpy()
+    rows = np.full(places[-1] + 1, np.nan)
+    rows[places] = np.arange(len(places))
+    frame = table.frame.select(pl.all().gather(pl.Series(rows, nan_to_null=True).cast(pl.Int64)))
+    return replace(table, frame=frame, rows=table.first_row + pl.int_range(len(rows), eager=True))
+
+
 def _refuse_empty_rows(table: Table) -> None:
     """Without a time, nothing else shows a lost sample. Double spacing is no gap."""
     rows = table.rows.to_numpy()
@@ -168,7 +183,7 @@ def _refuse_empty_rows(table: Table) -> None:
         raise RowError(
             int(rows[at]) + 1,
             "an empty or comment row may be a gap in the recording. If no sample is missing, "
-            f"remove the row. Otherwise fill it in, {clocks.SPLIT}",
+            f"remove the row. Otherwise fill it in, with NaN for an output, {clocks.SPLIT}",
         )
 
 
@@ -182,7 +197,7 @@ def _recording(
     known_units: Mapping[str, str] | None,
 ) -> Recording:
     """`inputs` and `outputs` map the model's names to the file's."""
-    units = dict(known_units or {})
+    units, table = dict(known_units or {}), _with_empty_cells(table)
 
     def frame(columns: dict[str, str], are_labels: bool) -> pl.DataFrame | None:
         cells = pl.DataFrame({name: table.frame[found] for name, found in columns.items()})

@@ -12,7 +12,7 @@ from netwright.core.models.seasonal import CALIBRATED_AT, half_width, spread
 from netwright.core.networks.system import System
 from netwright.core.parallel import run_all
 from netwright.engine.time_loop import segments_between
-from netwright.fitting.forecasting.ensemble import Recording
+from netwright.fitting.forecasting.learner import Recording
 
 _N_REFITS, _TESTED_SHARE, _MAX_ORIGINS = 2, 0.4, 40
 _MIN_TRAINING, _MIN_TESTED, _USUAL_TESTED = 20, 4, 600
@@ -52,9 +52,10 @@ class Backtest:
         errors = (self.forecasts.forecast - self.forecasts.measured)[:, :horizon]
         return np.sqrt(np.nanmean(errors**2, axis=(0, 1)))
 
-    def rmse_at(self, step: int) -> Doubles:
-        errors = (self.forecasts.forecast - self.forecasts.measured)[:, step - 1]
-        return np.sqrt(np.nansum(errors**2, axis=0) / np.maximum(np.isfinite(errors).sum(0), 1))
+    def errors_at(self, step: int) -> Doubles:
+        """Of the first output, where it was measured."""
+        errors = (self.forecasts.forecast - self.forecasts.measured)[:, step - 1, 0]
+        return errors[~np.isnan(errors)]
 
     @property
     def widening(self) -> Doubles:
@@ -69,10 +70,11 @@ def _cuts(recording: Recording, horizon: int, season: float) -> list[int]:
     """Where the models' training ends, and then the end of the recording."""
     known = np.flatnonzero(np.isfinite(recording.outputs).all(axis=1))
     tested = int(min(_TESTED_SHARE * len(known), max(_USUAL_TESTED, 4 * horizon)))
-    if len(known) - 3 * season >= _MIN_TESTED:  # Seasons need their cycles to be found.
-        tested = min(tested, int(len(known) - 3 * season))
-    elif len(known) - 2 * season - 2 >= _MIN_TESTED:
-        tested = min(tested, int(len(known) - 2 * season - 2))
+    # Seasons need their cycles to be found, if that leaves enough to test on.
+    for left in len(known) - 3 * season, len(known) - 2 * season - 2:
+        if left >= max(horizon / 3, _MIN_TESTED):
+            tested = min(tested, int(left))
+            break
     tested = min(tested, len(known) - _MIN_TRAINING)
     if tested < _MIN_TESTED:
         return [len(recording.outputs)] * (_N_REFITS + 1)

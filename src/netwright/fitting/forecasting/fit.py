@@ -29,10 +29,10 @@ from netwright.fitting.forecasting.backtest import USUAL_WIDENING, Backtest, bac
 from netwright.fitting.forecasting.ensemble import (
     ForecastOptions,
     Mixture,
-    Recording,
     fit_mixture,
     system_of,
 )
+from netwright.fitting.forecasting.learner import Recording
 
 MIN_SAMPLES = 24
 _USUAL_HORIZON, _MIN_SEASONAL_HORIZON, _MAX_HORIZON = 16, 12, 400
@@ -131,8 +131,9 @@ def _findings(mixture: Mixture, name: str, *, were_given: bool) -> Iterator[str]
 def _scored(
     report: IdentificationReport, test: Backtest, data: Measurements, horizon: int, season: float
 ) -> IdentificationReport:
+    steps = counted(min(horizon, test.n_tested), "step")
     method = (
-        f"forecasts of up to {counted(horizon, 'step')} over the last {test.n_tested:,} samples, "
+        f"forecasts of up to {steps} over the last {test.n_tested:,} samples, "
         f"by {test.n_refits} models that were chosen and fitted on earlier samples only"
     )
     # The error to beat is the whole record's standard deviation, as for a plant.

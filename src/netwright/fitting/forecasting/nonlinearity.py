@@ -8,7 +8,7 @@ from netwright.core.arrays import Doubles
 from netwright.fitting.forecasting.backtest import Backtest
 
 _MIN_SAMPLES, _MAX_TRAINING, _MAX_TESTED = 100, 400, 200
-_LINEAR_LAGS = 20
+_LINEAR_LAGS, _MAX_REACH = 20, 24
 _EMBEDDINGS = ((1, 2), (1, 4), (4, 5))  # The spacing of the past samples, and their number.
 _RIDGES = (1e-6, 1e-2, 1.0)
 _CLEARLY, _LUCK = 0.85, 3.0  # A share of the linear error, less so many standard errors.
@@ -21,11 +21,12 @@ def _kernel_error(past: Doubles, targets: Doubles, train: np.ndarray, test: np.n
         for rows in (train, test)
     )
     factors = (cho_factor(gram + ridge * np.eye(len(train))) for ridge in _RIDGES)
-    return min(_rms(cross @ cho_solve(each, targets[train]) - targets[test]) for each in factors)
+    return min(_size(cross @ cho_solve(each, targets[train]) - targets[test]) for each in factors)
 
 
-def _rms(errors: Doubles) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
+def _size(errors: Doubles) -> float:
+    """A quantile, since an outlier among the lags upsets a line far more than a kernel."""
+    return float(np.quantile(np.abs(errors), 0.75)) if len(errors) else np.inf
 
 
 def nonlinear_reach(series: Doubles, test: Backtest, horizon: int) -> int:
@@ -33,7 +34,7 @@ def nonlinear_reach(series: Doubles, test: Backtest, horizon: int) -> int:
 
     Chaos can be foreseen for a few steps only, and training on longer runs would blur it.
     """
-    scale = np.nanstd(series)
+    scale, horizon = np.nanstd(series), min(horizon, _MAX_REACH)
     scaled = (series - np.nanmean(series)) / scale
     for step in sorted({1, min(2, horizon), max(horizon // 2, 1)}, reverse=True):
         now = np.arange(_LINEAR_LAGS + step, len(scaled))[-20_000:]
@@ -45,7 +46,9 @@ def nonlinear_reach(series: Doubles, test: Backtest, horizon: int) -> int:
         train, tested = early[:: len(early) // _MAX_TRAINING + 1], late[-_MAX_TESTED:]
         table = np.c_[past, np.ones(len(past))]
         line = np.linalg.lstsq(table[early], targets[early])[0]
-        linear = min(_rms(table[tested] @ line - targets[tested]), test.rmse_at(step)[0] / scale)
+        linear = min(
+            _size(table[tested] @ line - targets[tested]), _size(test.errors_at(step)) / scale
+        )
         views = (past[:, : spacing * count : spacing] for spacing, count in _EMBEDDINGS)
         bar = _CLEARLY * np.exp(-_LUCK / np.sqrt(len(tested))) * linear
         if any(_kernel_error(each, targets, train, tested) < bar for each in views):

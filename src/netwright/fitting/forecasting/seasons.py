@@ -21,11 +21,8 @@ _NEIGHBOURS = 40  # Frequencies on each side that give the background, at most.
 _STRENGTHS = np.array([0.0, 2.0, 10.0, 50.0])  # A harmonic's power over the background's,
 _CHANCES = np.array([0.3, 0.25, 0.25, 0.2])  # and how likely each is.
 _CLEAR = 7.0  # A stronger peak counts only by its logarithm, since backgrounds are uncertain.
-_MIN_FIRST, _MIN_RIVAL, _MIN_FURTHER = (
-    -2.0,
-    4.0,
-    8.0,
-)  # Log odds. The likelihoods of models have the last word.
+# Log odds. The likelihoods of models have the last word.
+_MIN_FIRST, _MIN_RIVAL, _MIN_FURTHER = -2.0, 4.0, 5.0
 
 
 def filled(series: Doubles) -> Doubles:
@@ -156,16 +153,22 @@ def without_season(changes: Doubles, period: float) -> Doubles:
 
 def _refined(changes: Doubles, period: float) -> float:
     """The nearby period that fits best, or a usual one that cannot be told from it."""
+    # Differences of plain noise would drown a slow wave, so they are partly summed up again.
+    rest = without_season(changes, period)
+    overdone = np.clip(-2 * (rest[1:] @ rest[:-1]) / (rest @ rest + 1e-300), 1e-6, 0.999)
+    fading = ((1 - np.sqrt(1 - overdone**2)) / overdone) ** np.arange(100)
+    white = np.convolve(changes - changes.mean(), fading)[: len(changes)]
 
     def misfit(trial: float) -> float:
-        rest = _without_waves(changes, trial)
-        return len(changes) / 2 * np.log(np.mean(rest**2) + 1e-12 * changes.var())
+        squares = np.mean(_without_waves(white, trial) ** 2)
+        return len(white) / 2 * np.log(squares + 1e-12 * white.var())
 
     reach = 0.4 * period**2 / len(changes)
     bounds = max(period - reach, 2.0), period + reach
     best = minimize_scalar(misfit, bounds=bounds, options={"xatol": 1e-5 * reach})
     # A calendar's season that wanders a little is still that season.
-    slack = _SNAP + (0.2 * len(changes) if period in _CALENDAR else 0)
+    is_firm = period in _CALENDAR and (period <= 168 or len(changes) > 6 * period)
+    slack = _SNAP + (0.2 * len(changes) if is_firm else 0)
     whole = period if period % 1 == 0 else round(best.x)
     usual = {each: misfit(each) for each in (whole, *_YEARS) if bounds[0] <= each <= bounds[1]}
     years = [each for each in usual if usual[each] < usual.get(whole, np.inf) - _SNAP]
@@ -193,7 +196,11 @@ def _likeliest(changes: Doubles, periods: Doubles, odds: Doubles) -> float:
         if rivals.any():
             rival = _refined(changes, float(periods[rivals][odds[rivals].argmax()]))
             if explained(rival) > share * explained(best):
-                return rival
+                best = rival
+                break
+    if best % 1:  # It may have been found by a multiple that is nearly whole.
+        parts = (best / count for count in range(_SMOOTH, 1, -1) if best / count > 2)
+        return next((each for each in parts if explained(each) > 0.9 * explained(best)), best)
     return best
 
 
@@ -207,9 +214,17 @@ def _leftover(changes: Doubles, periods: Sequence[float]) -> Doubles:
     return rest - basis @ np.linalg.lstsq(basis, rest)[0]
 
 
+def _without_spikes(changes: Doubles) -> Doubles:
+    """One wild value has power at every frequency. A season's spike recurs, and stays visible."""
+    middle = np.median(changes)
+    reach = 1.5 * np.quantile(np.abs(changes - middle), 0.95) or np.inf
+    return np.clip(changes, middle - reach, middle + reach)
+
+
 def find_seasons(series: Doubles) -> list[float]:
     """Up to three periods, in samples, of which the record holds two cycles or more."""
-    changes, found, count = np.diff(filled(series)), list[float](), len(series)
+    changes = all_changes = _without_spikes(np.diff(filled(series)))
+    found, count = list[float](), len(series)
     usual = np.array([*range(2, min(count // 2, _MAX_WHOLE) + 1), *_YEARS], float)
     while len(found) < _MAX_SEASONS and np.ptp(changes) > 1e-9 * np.ptp(filled(series)):
         taken = np.concatenate([[], *(harmonics(each, count) for each in found)])
@@ -224,8 +239,11 @@ def find_seasons(series: Doubles) -> list[float]:
         odds = evidence + _log_prior(periods, count, found)
         if odds.max() < (_MIN_FURTHER if found else _MIN_FIRST):
             break
-        found.append(_likeliest(changes, periods, odds))
-        changes = _leftover(np.diff(filled(series)), found)
+        period = _likeliest(changes, periods, odds)
+        if are_near(np.array([1 / period]), taken, 1 / count)[0]:
+            break
+        found.append(period)
+        changes = _leftover(all_changes, found)
     return found
 
 

@@ -15,7 +15,7 @@ from netwright.fitting.forecasting.arima import Factor, Structure
 from netwright.fitting.forecasting.seasons import Periodogram, filled, harmonics, strong_harmonics
 
 LONGEST_LAG = 400  # Longer seasons are waves, since the filter takes time in the lag's square.
-_MAX_WAVES, _MAX_FURTHER_WAVES = 24, 10
+MAX_WAVES, _MAX_FURTHER_WAVES = 24, 10
 _MAX_ORDER = 12
 _DRIFT, _SEASONAL_DRIFT = 0.15, 1.0
 _REVERTING = 0.7  # Log odds: the likelihood of single steps undervalues a return to the trend.
@@ -108,5 +108,5 @@ def families(recordings: Sequence[Doubles], seasons: Sequence[float]) -> list[li
 
     found = [family(_differenced(lag), lag, _MAX_FURTHER_WAVES) for lag in lags[-2:]]
     if wave_seasons:
-        found.append(family(_plain(len(series)), lag=None, most_waves=_MAX_WAVES))
+        found.append(family(_plain(len(series)), lag=None, most_waves=MAX_WAVES))
     return [*(each for each in found if each[0].seasons), _plain(len(series))]

@@ -1,6 +1,6 @@
 """The report on a dynamic model: its free run, and what the residuals say."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from netwright.core.text import counted
 from netwright.data.signals import labels_in, paired
 from netwright.evaluate import class_scores, regression_scores
 from netwright.fitting.dynamic.recordings import Recordings, Span
-from netwright.views import agreement, dynamics, marks, page, residuals, theme
+from netwright.views import agreement, dynamics, linear_models, marks, page, residuals, theme
 from netwright.views.findings import MAX_TARGETS
 from netwright.views.reports import parts
 from netwright.views.reports.parts import MAX_LINES, Headline, Origin, heading
@@ -39,10 +39,11 @@ class DynamicReport:
             for _, y in pairs
         ]
         self.us = [model.inputs.read(u, len(y)) for (u, _), y in zip(pairs, self.ys, strict=True)]
-        free = [model.free_run(u, y, warmup) for u, y in zip(self.us, self.ys, strict=True)]
+        free = [model.scored_run(u, y, warmup) for u, y in zip(self.us, self.ys, strict=True)]
         self.warmups = [run.warmup for run in free]
         self.inputs, self.measured = np.concatenate(self.us), np.concatenate(self.ys)
-        self.simulated = np.concatenate([run.outputs for run in free]).reshape(self.measured.shape)
+        runs = [run.outputs for run in free]
+        self.simulated = np.concatenate(runs).reshape(self.measured.shape)
         if self.classifies:
             self.is_scored = np.concatenate([labels_in(y)[1] for _, y in pairs])
         else:
@@ -55,20 +56,26 @@ class DynamicReport:
             )
         truth, answers = self.measured[self.is_scored], self.simulated[self.is_scored]
         self.scores: Any = (class_scores if self.classifies else regression_scores)(truth, answers)
+        ahead = model.report.steps_ahead
+        self.how = f"{ahead} steps ahead" if ahead else "In free run"
         self.is_trained_on = origin.trained_on or self._matches_training()
-        self.times = np.arange(len(self.measured), dtype=np.float64) * (model.sample_time or 1.0)
-        self.clock = "Time" if model.sample_time else "Sample"
+        # A forecaster's seasons are counted in samples, and its dates in seconds.
+        step = None if model.forecasting else model.sample_time
+        self.times = np.arange(len(self.measured), dtype=np.float64) * (step or 1.0)
+        self.clock = "Time" if step else "Sample"
 
     def _matches_training(self) -> bool:
         """A model keeps the means and spreads of its recordings, which no others share."""
         system = self.system
         known = [(self.inputs, system.input_centres, system.input_scales)]
         if not self.classifies:
-            known.append((self.measured, system.output_centres, system.output_scales))
+            known.append(
+                (system.warped(self.measured), system.output_centres, system.output_scales)
+            )
         return any(
             values.size
             and np.allclose(
-                [(values.mean(0) - centres) / scales + 1, values.std(0) / scales],
+                [(np.nanmean(values, 0) - centres) / scales + 1, np.nanstd(values, 0) / scales],
                 1,
                 rtol=1e-9,
                 atol=0,
@@ -93,6 +100,8 @@ class DynamicReport:
         warmup = max(self.warmups)
         start = f"it was given {counted(warmup, 'measured sample')}, and then" if warmup else "it"
         here = [f"On {self._samples}: {start} ran freely, with no further look at the outputs."]
+        if model.report.is_unstable:
+            here = [f"On {self._samples}: the plant is unstable, so it was predicted {self.how}."]
         if not self.is_trained_on:
             here.append("That is a fair test if they played no part in fitting or choosing it.")
         return page.Page(
@@ -112,19 +121,19 @@ class DynamicReport:
     def _headlines(self) -> Iterator[Headline]:
         metric, model = self.metric, self.model
         yield parts.own_score(model, metric)
-        value, remark = shown(metric, self.scores.measures().get(metric)), "In free run"
+        value, remark = shown(metric, self.scores.measures().get(metric)), self.how
         yield Headline(value, f"{title(metric)} on {self._samples}", remark)
         if not self.classifies and len(model.target_names) == 1:
-            unit = f"In free run, in units of {parts.named(model.target_names)}"
+            unit = f"{self.how}, in units of {parts.named(model.target_names)}"
             yield Headline(figure(self.scores.rmse), f"RMSE on {self._samples}", unit)
 
     def _warnings(self) -> Iterator[str]:
         model = self.model
         if self.is_trained_on:
             yield "The model was trained on these samples, so expect larger errors on new ones."
-        if not model.inputs.names:
+        if not (model.inputs.names or model.forecasting):
             yield "With no input to drive it, a long free run drifts away from any noisy series."
-        elif not self.is_trained_on:
+        elif not (self.is_trained_on or model.forecasting):
             yield from parts.shortfall(
                 model, self.metric, self.scores.measures().get(self.metric), len(self.times)
             )
@@ -155,7 +164,13 @@ class DynamicReport:
         yield agreement.confusion_matrix(self.scores.confusion, self.scores.classes, "samples")
 
     def _traces(
-        self, title: str, label: str, signals: Any, part: slice = slice(None), **options: Any
+        self,
+        title: str,
+        label: str,
+        signals: Any,
+        part: slice = slice(None),
+        band: Sequence[marks.Mark] = (),
+        **options: Any,
     ) -> Any:
         joints = self.times[np.cumsum([len(y) for y in self.ys[:-1]], dtype=int)]
         rules = [
@@ -163,8 +178,17 @@ class DynamicReport:
         ]
         signals = {name: values[part] for name, values in signals.items()}
         return dynamics.traces(
-            title, self.clock, label, self.times[part], signals, *rules, **options
+            title, self.clock, label, self.times[part], signals, *band, *rules, **options
         )
+
+    def _band(self, at: int) -> list[marks.Mark]:
+        model = self.model
+        if model.report.is_unstable or not (model.error_growth or model.forecasting):
+            return []
+        runs = zip(self.us, self.ys, self.warmups, strict=True)
+        bounds = [model.simulate_interval(u, y[:warmup]) for u, y, warmup in runs]
+        low, high = np.concatenate(bounds, axis=1).reshape(2, len(self.times), -1)[..., at]
+        return [dynamics.outline_band(self.times, low, high, "90% band")]
 
     def _runs(self) -> Iterator[Any]:
         model, longest = self.model, int(np.argmax([len(y) for y in self.ys]))
@@ -176,8 +200,10 @@ class DynamicReport:
         for at, name in enumerate(model.target_names[:MAX_TARGETS]):
             both = {"Measured": self.measured[:, at], "Simulated": self.simulated[:, at]}
             errors = np.where(self.is_scored, both["Measured"] - both["Simulated"], np.nan)
-            yield heading(f"Free run of {name}")
-            yield self._traces("Measured and simulated", name, both)
+            yield heading(
+                f"{name}, {self.how}" if model.report.is_unstable else f"Free run of {name}"
+            )
+            yield self._traces("Measured and simulated", name, both, band=self._band(at))
             yield self._traces("Residuals", "Measured − simulated", {"": errors}, height=200)
             first = min(
                 max(int(np.nanargmax(abs(errors))) - _CLOSE_UP // 2, 0),
@@ -221,13 +247,28 @@ class DynamicReport:
             )
         if not self.classifies:
             yield [chart for at in range(len(names)) for chart in self._step_responses(at)]
+            yield from self._linear_view()
+
+    def _linear_view(self) -> Iterator[Any]:
+        model = self.model
+        linear = model.linearize(None, self.system.input_centres, minimal=True)
+        if not len(linear.A) and not linear.D.any():
+            return
+        yield heading("Poles and frequency response, at the mean inputs")
+        poles = np.linalg.eigvals(linear.A)
+        yield [linear_models.pole_map(poles), linear_models.pole_table(poles, model.sample_time)]
+        names = model.inputs.names[: len(theme.SERIES)], model.target_names[:MAX_TARGETS]
+        yield from linear_models.bode_plots(linear, *names, model.sample_time)
 
     def _step_responses(self, at: int) -> Iterator[Any]:
         """The difference that a step makes, to a run with every input at its mean."""
         model, system = self.model, self.system
         whole = Recordings(self.inputs, self.measured, (Span(0, 0, len(self.measured)),))
         count, size = min(max(6 * whole.memory, 30), 2000), system.input_scales[at]
-        steady, outputs = np.tile(system.input_centres, (3 * count, 1)), []
+        lead = 2 * count
+        if model.report.is_unstable:  # It would overflow, or hide how it begins.
+            count, lead = 20, 1
+        steady, outputs = np.tile(system.input_centres, (lead + count, 1)), []
         for change in 0, size, -size:
             stepped = steady.copy()
             stepped[-count:, at] += change
