@@ -3,7 +3,6 @@
 MAX_COLUMNS = 20_000
 MAX_LINE = 5_000_000  # Bytes in one line of text.
 MAX_CATEGORIES = 10_000  # Different values in one input column.
-MAX_CODES = 1_000  # Of those, how many are told apart; the rest are pooled.
 MAX_CLASSES = 1_000
 MAX_FRACTION = 10  # Given as a number for a percentage. 45 is likelier a slip than 4,500%.
 MIN_ROWS = 5  # For a fit from a file.

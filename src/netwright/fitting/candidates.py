@@ -11,9 +11,9 @@ import numpy as np
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.networks.initial import Init
-from netwright.core.networks.layers import Activation, Dense, Layer, Periodic, Slope
+from netwright.core.networks.layers import Activation, Dense, Layer
 from netwright.core.networks.network import Network, count_weights, dense_layers
-from netwright.engine.objectives.losses import CrossEntropy, Loss
+from netwright.engine.objectives.losses import Loss
 from netwright.engine.penalties.kinds import InputPenalty, Penalty, SoftSharing
 from netwright.fitting import monotone, surfaces
 from netwright.fitting.dataset import Dataset
@@ -66,14 +66,14 @@ def work(trainer: Trainer, layers: tuple[Layer, ...], size: Size) -> float:
 
 def linear(size: Size, settings: Settings) -> CandidateSpec:
     """Ridge or logistic regression, with the ridge set by the evidence where that is cheap."""
-    layers = _layers((), _SILU, size, settings)
+    layers = (*embedding(size, size.n_outputs), *network_layers((), _SILU, size, settings))
     size = replace(size, n_rows=min(size.n_rows, _MAX_LINEAR_ROWS))
     trainer: Trainer = BayesianLM(epochs=30, damping=1e-3, prior="single")
     decay = settings.weight_decay
-    if work(trainer, layers, size) > 3e9:
+    if size.lookup or work(trainer, layers, size) > 3e9:
         trainer, decay = LBFGS(epochs=60, precision="float32"), decay + 1 / size.n_rows
     zeros = Network(size.n_features, layers, np.zeros(count_weights(size.n_features, layers)))
-    zeros = monotone.untrained(zeros, size, settings)
+    zeros = _adding_lookups(zeros) if size.lookup else monotone.untrained(zeros, size, settings)
     return CandidateSpec(
         lambda _: zeros,
         trainer,
@@ -106,42 +106,10 @@ def quadratic(size: Size, settings: Settings) -> CandidateSpec | None:
     )
 
 
-def smooth(size: Size, settings: Settings) -> CandidateSpec:
-    """For inputs that act together. Beyond the data it goes on in straight lines."""
-    trainer = replace(adam_for(size.n_rows), learning_rate=0.01, decay=0.05)
-    return _deep((Slope(),), trainer, size, settings, label_smoothing=0.1)
-
-
-def detailed(size: Size, settings: Settings) -> CandidateSpec | None:
-    """For thresholds, ripples and long tails in single inputs."""
-    # With more numbers than rows, detail in each cannot be learnt, and costs five times the rest.
-    if size.n_numbers > max(size.n_rows, 100):
-        return None
-    periodic = (Periodic(size.n_numbers, waves=4),) if size.n_numbers else ()
-    front = (_SOFTCLIP, Slope(), *periodic)
-    return _deep(front, adam_for(size.n_rows), size, settings, label_smoothing=0.02)
-
-
-def bayesian(size: Size, settings: Settings) -> CandidateSpec | None:
-    """For few rows, where knowing which inputs matter counts most."""
-    hidden, trainer = _two_small_layers(size, widest=12, max_weights=250), BayesianLM(epochs=50)
-    layers = _layers(hidden, settings.activation or _SILU, size, settings)
-    if settings.dropout or work(trainer, layers, size) > 4e9:
-        return None
-    return CandidateSpec(
-        functools.partial(Network.random, size.n_features, layers),
-        trainer,
-        settings.loss,
-        weight_decay=settings.weight_decay,
-        checkpoints=_checkpoints(trainer, (0.1, 0.25, 0.5, 1.0)),
-        optional=True,
-    )
-
-
 def sparse(size: Size, settings: Settings) -> CandidateSpec | None:
     """For so many inputs that a fit must first find the few that matter."""
     trainer, is_wide = LassoPath(), size.n_features >= max(_MIN_SPARSE_FEATURES, size.n_rows / 5)
-    if not is_wide or work(trainer, (Dense(size.n_outputs),), size) > 2e10:
+    if size.lookup or not is_wide or work(trainer, (Dense(size.n_outputs),), size) > 2e10:
         return None
     return CandidateSpec(
         linear(size, settings).start,
@@ -162,7 +130,7 @@ def plain(size: Size, settings: Settings) -> CandidateSpec:
     trainer.check_depth(hidden)
     rectifier = Activation("relu") if settings.directions else _SILU  # SiLU dips before it rises.
     activation = settings.activation or (rectifier if isinstance(trainer, Adam) else _TANH)
-    layers = _layers(hidden, activation, size, settings)
+    layers = network_layers(hidden, activation, size, settings)
     init = settings.init or Init(trainer.usual_init)
     spec = CandidateSpec(
         functools.partial(init.network, size.n_features, layers),
@@ -176,17 +144,17 @@ def plain(size: Size, settings: Settings) -> CandidateSpec:
 
 def quick(size: Size, settings: Settings, n_steps: int) -> CandidateSpec:
     """A small network trained in a few milliseconds, for jobs on the side."""
-    layers = (_SOFTCLIP, *_layers((32, 16), _SILU, size, settings))
+    layers = (*embedding(size, 4), _SOFTCLIP, *network_layers((32, 16), _SILU, size, settings))
     epochs = int(np.clip(n_steps * 64 / size.n_rows, 4, 300))
     trainer = replace(adam_for(size.n_rows), learning_rate=0.015, epochs=epochs)
     start = functools.partial(Network.random, size.n_features, layers)
-    return CandidateSpec(start, trainer, settings.loss, checkpoints=_checkpoints(trainer))
+    return CandidateSpec(start, trainer, settings.loss, checkpoints=checkpoints_of(trainer))
 
 
 def pilot_fit(data: Dataset, rows: Indices, loss: Loss, n_steps: int) -> tuple[Doubles, Doubles]:
     """A quick network's outputs for the rows that it trained on, and their targets, both scaled."""
     settings = Settings(loss)
-    preprocessor = Preprocessor.learn(data, rows, settings)
+    preprocessor = Preprocessor.learn(data, rows, settings).with_lookups(len(rows))
     encoded = preprocessor.encode(data, rows, np.ones(len(rows)), np.float32)
     spec = quick(preprocessor.size(len(rows)), settings, n_steps)
     rng = np.random.default_rng(0)  # What it finds is a fact about the table.
@@ -210,7 +178,20 @@ def penalties_for(size: Size, settings: Settings) -> tuple[Penalty, ...]:
     return tuple(map(on_features, settings.penalties))
 
 
-def _layers(
+def embedding(size: Size, width: int) -> tuple[Layer, ...]:
+    """What a network must begin with, if its categories are looked up."""
+    return (replace(size.lookup, width=width),) if size.lookup else ()
+
+
+def _adding_lookups(line: Network) -> Network:
+    """A linear model in which each output adds its own column of the table, and only that."""
+    is_free, n_outputs = np.ones(len(line.weights), bool), line.n_outputs
+    line.matrices()[0][-n_outputs - 1 : -1] = np.eye(n_outputs)
+    is_free[-n_outputs * (n_outputs + 1) : -n_outputs] = False
+    return replace(line, param_index=np.where(is_free, np.cumsum(is_free) - 1, -1))
+
+
+def network_layers(
     hidden: tuple[int, ...], activation: Layer, size: Size, settings: Settings
 ) -> tuple[Layer, ...]:
     return (
@@ -218,7 +199,9 @@ def _layers(
     )
 
 
-def _checkpoints(trainer: Trainer, fractions: tuple[float, ...] = _CHECKPOINTS) -> tuple[int, ...]:
+def checkpoints_of(
+    trainer: Trainer, fractions: tuple[float, ...] = _CHECKPOINTS
+) -> tuple[int, ...]:
     return tuple(sorted({max(1, round(trainer.epochs * fraction)) for fraction in fractions}))
 
 
@@ -230,42 +213,12 @@ def _hidden_for(trainer: Trainer | None, size: Size) -> tuple[int, ...]:
     if trainer and trainer.uses_batches:
         return (64, 64)
     max_weights = int(np.clip(size.n_rows * size.n_outputs / 2, 60, 400))
-    return _two_small_layers(size, widest=16, max_weights=max_weights)
+    return two_small_layers(size, widest=16, max_weights=max_weights)
 
 
-def _two_small_layers(size: Size, widest: int, max_weights: int) -> tuple[int, ...]:
+def two_small_layers(size: Size, widest: int, max_weights: int) -> tuple[int, ...]:
     for width in range(widest, 4, -1):
         layers = dense_layers((width, width), size.n_outputs, _TANH)
         if count_weights(size.n_features, layers) <= max_weights:
             return width, width
     return 4, 4
-
-
-def _deep(
-    front: tuple[Layer, ...],
-    trainer: Adam,
-    size: Size,
-    settings: Settings,
-    *,
-    label_smoothing: float,
-) -> CandidateSpec:
-    body = _layers((64, 64, 64), settings.activation or _SILU, size, settings)
-    return CandidateSpec(
-        functools.partial(_start_deep, size.n_features, (*front, *body)),
-        trainer,
-        CrossEntropy(label_smoothing) if settings.loss.classifies else settings.loss,
-        weight_decay=settings.weight_decay,
-        checkpoints=_checkpoints(trainer),
-        optional=True,
-    )
-
-
-def _start_deep(n_features: int, layers: tuple[Layer, ...], rng: np.random.Generator) -> Network:
-    network = Network.random(n_features, layers, rng)
-    first, *inner, _ = network.matrices()
-    # Periodic features start faint, so that a smooth fit comes first and detail only if it helps.
-    first[:n_features] *= np.sqrt(len(first) / n_features)
-    first[n_features:-1] *= 0.05
-    for matrix in inner:
-        matrix[:-1] *= 1.5  # Makes up for what SiLU units cut off.
-    return network

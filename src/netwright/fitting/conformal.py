@@ -110,7 +110,7 @@ def _learn_spread(
     spread_data = Dataset(inputs, n_codes, np.log(sizes + floor), sample.rows.weights)
 
     unique, settings = replace(sample.rows, rows=np.arange(len(inputs))), Settings(SQUARED)
-    preprocessor = Preprocessor.learn(spread_data, unique.rows, settings)
+    preprocessor = Preprocessor.learn(spread_data, unique.rows, settings).with_lookups(len(unique))
     encoded = preprocessor.encode(spread_data, unique.rows, unique.weights, np.float32)
     splits = k_fold(spread_data, unique, _FOLDS, rng, n_members=_FOLDS, in_blocks=in_blocks)
     size = preprocessor.size(len(splits.folds[0].train))

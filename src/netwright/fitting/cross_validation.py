@@ -54,14 +54,17 @@ def cross_fit(
     rng: np.random.Generator,
 ) -> list[Candidate]:
     """Each spec trained once for each member's fold, unless it diverged and is optional."""
-    candidates = []
-    for spec, members in _train(specs, data, splits.member_folds, workers, rng):
-        select = (
-            _common_epoch(spec, members, data, splits) if spec.checkpoints else _own_epoch(members)
-        )
-        chosen = [select(number, None) for number in range(len(members))]
-        candidates.append(_candidate(spec, members, chosen, _out_of_fold(select, data, splits)))
-    return candidates
+    trained = train_members(specs, data, splits.member_folds, workers, rng)
+    return [cross_tested(spec, members, data, splits) for spec, members in trained]
+
+
+def cross_tested(
+    spec: CandidateSpec, members: list[Attempts], data: EncodedData, splits: Splits
+) -> Candidate:
+    """The candidate that these members make, given one for each of the splits' member folds."""
+    select = _common_epoch(spec, members, data, splits) if spec.checkpoints else _own_epoch(members)
+    chosen = [select(number, None) for number in range(len(members))]
+    return _candidate(spec, members, chosen, _out_of_fold(select, data, splits))
 
 
 def fit_every_row(
@@ -73,7 +76,7 @@ def fit_every_row(
 ) -> list[Candidate]:
     """With no rows held out, each member is the last epoch of its attempt with the lowest loss."""
     candidates, folds = [], [Fold(np.arange(len(data.inputs)))] * n_members
-    for spec, members in _train(specs, data, folds, workers, rng):
+    for spec, members in train_members(specs, data, folds, workers, rng):
         best = [min(attempts, key=lambda member: member.losses[-1:]) for attempts in members]
         chosen = [(member, member.best_epoch) for member in best]
         candidates.append(_candidate(spec, members, chosen, np.empty((0, 1))))
@@ -89,13 +92,14 @@ def best_constant(data: EncodedData, rows: Indices, loss: Loss, n_outputs: int) 
     return np.log(counts / counts.sum())
 
 
-def _train(
+def train_members(
     specs: Sequence[CandidateSpec],
     data: EncodedData,
     folds: Sequence[Fold],
     workers: Workers,
     rng: np.random.Generator,
 ) -> Iterator[tuple[CandidateSpec, list[Attempts]]]:
+    """Each spec with a member for each fold, unless it diverged and is optional."""
     attempts = [spec.restarts or (spec,) for spec in specs]
     jobs = [(attempt, fold) for each in attempts for fold in folds for attempt in each]
     results = iter(workers.train(jobs, data, rng))

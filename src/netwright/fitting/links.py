@@ -14,7 +14,6 @@ from netwright.core.arrays import Doubles, Indices
 from netwright.core.networks.network import Network
 from netwright.engine.objectives.losses import FLOOR, SQUARED, Loss, Quantile, Tweedie
 from netwright.engine.objectives.rows import EncodedData
-from netwright.fitting import candidates
 from netwright.fitting.candidates import pilot_fit
 from netwright.fitting.dataset import Dataset, UniqueRows
 from netwright.fitting.options import read_loss
@@ -64,14 +63,13 @@ def with_chosen_loss(settings: Settings, name: str | None) -> Settings:
 
 
 def without_link(
-    data: Dataset, rows: Indices, size: Size, settings: Settings, kinds: Sequence[Kind] = ()
+    data: Dataset, rows: Indices, size: Size, settings: Settings, kinds: Sequence[Kind]
 ) -> list[CandidateSpec]:
     """Rivals to the log link, for effects that add up. They are cut off at zero afterwards."""
     plain = replace(settings, loss=SQUARED)
     linked_scales = target_scaling(data, rows, settings)[1]
     centres, scales = np.multiply(target_scaling(data, rows, plain), reciprocal(linked_scales))
-    usual = candidates.linear, candidates.quadratic, candidates.smooth, candidates.bayesian
-    specs = [kind(size, plain) for kind in kinds or usual]
+    specs = [kind(size, plain) for kind in kinds]
     return [
         replace(
             spec,

@@ -140,6 +140,18 @@ class Recipe(ABC):
     def preprocessor(self, data: Dataset, rows: Indices) -> Preprocessor:
         return Preprocessor.learn(data, rows, self.settings)
 
+    def size(self, prepared: Prepared, preprocessor: Preprocessor, n_rows: int) -> Size:
+        return preprocessor.size(n_rows)
+
+    def cross_fit(
+        self,
+        specs: Sequence[CandidateSpec],
+        data: EncodedData,
+        splits: Splits,
+        rng: np.random.Generator,
+    ) -> list[Candidate]:
+        return cross_fit(specs, data, splits, self.workers, rng)
+
     @abstractmethod
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]: ...
 
@@ -218,7 +230,7 @@ def _fit_with_validation(
 ) -> FitResult:
     settings = recipe.settings
     preprocessor = recipe.preprocessor(prepared.data, prepared.training.rows)
-    size = preprocessor.size(len(splits.folds[0].train))
+    size = recipe.size(prepared, preprocessor, len(splits.folds[0].train))
     specs = recipe.candidates(prepared, size)
     encoded = prepared.encoded(preprocessor, specs[0].trainer.precision)
     if recipe.has_baseline:
@@ -229,7 +241,7 @@ def _fit_with_validation(
 
     if prepared.extra_rows:
         splits = splits.training_also_on(np.arange(len(prepared.rows), len(encoded.inputs)))
-    trained = cross_fit(specs, encoded, splits, recipe.workers, rng)
+    trained = recipe.cross_fit(specs, encoded, splits, rng)
     stack = Stack(trained, encoded, splits, settings.usual_loss)
     ensemble = recipe.combine(prepared, stack, preprocessor, rng)
 
@@ -249,7 +261,7 @@ def _fit_without_validation(
     prepared: Prepared, recipe: Recipe, rng: np.random.Generator
 ) -> FitResult:
     preprocessor = recipe.preprocessor(prepared.data, prepared.training.rows)
-    specs = recipe.candidates(prepared, preprocessor.size(len(prepared.training)))
+    specs = recipe.candidates(prepared, recipe.size(prepared, preprocessor, len(prepared.training)))
     encoded = prepared.encoded(preprocessor, specs[0].trainer.precision)
 
     trained = fit_every_row(specs, encoded, recipe.n_unvalidated_members, recipe.workers, rng)

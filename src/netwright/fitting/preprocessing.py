@@ -28,7 +28,7 @@ _NULL_AXIS = 1e-4  # Of the widest axis's deviation. A narrower one is mostly ro
 
 @dataclass(frozen=True)
 class Size:
-    """The dimensions of what a network trains on, and a sample of its numbers if one was taken."""
+    """The dimensions of what a network trains on, and a sample of its features if one was taken."""
 
     n_rows: int
     n_features: int
@@ -36,7 +36,16 @@ class Size:
     n_outputs: int
     columns: tuple[int, ...] = ()  # The one that each feature comes from, unless they are mixed.
     lookup: Lookup | None = None  # If features are indices, networks begin with one of any width.
-    numbers: Floats | None = field(default=None, compare=False, repr=False)
+    sample: Floats | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def features(self) -> Doubles:
+        assert self.sample is not None
+        return self.sample.astype(np.float64)
+
+    @property
+    def numbers(self) -> Doubles:
+        return self.features[:, : self.n_numbers]
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ DRIFT_NOTE = (
     "The rows drift with their order, as in a log, so they were held out in blocks. If their order "
     "means nothing, say so with `ordered=False`."
 )
+_MIN_MEMBERS, _MAX_MEMBERS = 3, 32  # Of each kind, whatever the effort.
 _LONE_FRACTION = 0.2  # Held out for a single network.
 _STRATUM = 20  # Groups with neighbouring targets, which are shuffled among themselves.
 _BLOCK_WORTH = 30  # The rows of one block of a log are worth only about this many others.
@@ -136,6 +137,7 @@ class Splitter:
     min_rows : with fewer unrelated rows, none is held out.
     spares_designs : whether a complete design is left whole.
     needs_score : whether it is an error if all rows are in one group.
+    effort : more of it gives more folds their networks.
     """
 
     n_members: int | None = None
@@ -144,11 +146,15 @@ class Splitter:
     min_rows: int = MIN_ROWS
     spares_designs: bool = False
     needs_score: bool = True
+    effort: float = 1.0
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         n_members = settings.n_members or (None if settings.hidden is None else 1)
-        return cls(n_members=n_members, fraction=settings.held_out, ordered=settings.ordered)
+        effort = settings.effort if settings.is_automatic else 1.0
+        return cls(
+            n_members=n_members, fraction=settings.held_out, ordered=settings.ordered, effort=effort
+        )
 
     def can_hold_out(self, data: Dataset, unique: UniqueRows) -> bool:
         if data.n_validation:
@@ -167,7 +173,9 @@ class Splitter:
 
     def split(self, data: Dataset, unique: UniqueRows, rng: np.random.Generator) -> Splits:
         """Folds of places in `unique`, after which come those of any validation set."""
-        n_folds, n_members = _fold_counts(data, unique)
+        n_folds, usual = _fold_counts(data, unique)
+        n_members = int(np.clip(round(usual * self.effort**0.3), _MIN_MEMBERS, _MAX_MEMBERS))
+        n_folds = n_members if n_folds == usual else max(n_folds, n_members)
         if self.n_members:
             n_folds = n_members = self.n_members
         if data.n_validation:

@@ -34,7 +34,7 @@ _FORMULA_OVER_SIMPLER, _NETWORKS_OVER_CONSTANT, NETWORKS_OVER_LINE = 4.0, 6.0, 1
 _FORMULA_IN_DESIGN = 2.5  # Its factors were chosen because they are likely to matter.
 _MAX_TOTAL = 1.3  # Of a regression's weights: more would only magnify a faint chance pattern.
 _MIN_WEIGHT = 0.06  # Of the total: below it, a candidate is not worth its size.
-_NEWTON_STEPS, _TOLERANCE = 20, 2e-3
+_NEWTON_STEPS, _TOLERANCE, _MAX_PIVOTS = 20, 2e-3, 10
 
 
 @dataclass(frozen=True)
@@ -126,15 +126,23 @@ class OutOfFold:
 def non_negative_minimum(matrix: Doubles, vector: Doubles) -> Doubles:
     """The x ≥ 0 that minimises ½xᵀ·matrix·x - vectorᵀx, for a handful of unknowns.
 
-    It tries every set of unknowns that may be above zero. SciPy's `nnls` does the same job, but
-    takes longer to import than a small fit takes to run.
+    By Lawson and Hanson's active sets. SciPy's `nnls` does the same job, but takes longer to import
+    than a small fit takes to run.
     """
-    size = len(vector)
-    is_free = (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(bool)
-    systems = np.where(is_free[:, :, None] & is_free[:, None, :], matrix, np.eye(size))
-    points = np.linalg.solve(systems, np.where(is_free, vector, 0)[..., None])[..., 0]
-    points = points[(points >= 0).all(axis=1)]
-    return points[np.argmax(points @ vector)]  # At each point the value is -½·vectorᵀx.
+    point, is_free = np.zeros(len(vector)), np.ones(len(vector), bool)
+    for _ in range(_MAX_PIVOTS * len(vector)):
+        goal = np.zeros(len(vector))
+        goal[is_free] = np.linalg.solve(matrix[is_free][:, is_free], vector[is_free])
+        if (is_blocked := goal < 0).any():  # Go as far as the first bound, and stay on it.
+            reaches = point[is_blocked] / (point - goal)[is_blocked]
+            point = np.maximum(point + reaches.min() * (goal - point), 0)
+            is_free[np.flatnonzero(is_blocked)[reaches == reaches.min()]] = False
+            continue
+        point, pulls = goal, np.where(is_free, 0, vector - matrix @ goal)
+        if not pulls.max() > 1e-12 * abs(vector).max():
+            break
+        is_free[pulls.argmax()] = True
+    return point
 
 
 def simplest_adequate(
@@ -246,6 +254,6 @@ def mixture(
 
 def _merged(networks: list[Network]) -> list[Network]:
     """The mean of linear networks is one linear network. With a link, it is nearly one."""
-    if len(networks[0].matrices()) > 1:
+    if not networks[0].is_linear:
         return networks
     return [replace(networks[0], weights=np.mean([each.weights for each in networks], axis=0))]

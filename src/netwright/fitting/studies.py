@@ -215,7 +215,7 @@ def with_later_rows(
 
 def _can_bend(graph: Graph) -> bool:
     """Whether it is mostly networks. A line cannot follow the past, and then stay level."""
-    has_hidden_units = [len(member.matrices()) > 1 for member in graph.members]
+    has_hidden_units = [not member.is_linear for member in graph.members]
     return bool(graph.ensemble_weights @ has_hidden_units > 0.5)
 
 

@@ -38,7 +38,7 @@ _EPOCHS_IN_SLICE = 20  # About, for a run that tests on its held-out rows withou
 _PROBE_ROWS = 256  # Enough to tell whether training ended far worse than it began.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CandidateSpec:
     """One way to make a network: its first weights, its trainer and its loss.
 
@@ -257,6 +257,9 @@ class Workers:
     n_jobs: int | None = 1
     callbacks: Sequence[Callback] = ()
     use_cluster: bool = True  # The active one, if any. Jobs of milliseconds are not worth the trip.
+    # For a fit that trains in stages: the part of it that this one spans, and its first number.
+    progress: tuple[float, float] = (0.0, 1.0)
+    first_member: int = 0
 
     def train_one(
         self, spec: CandidateSpec, data: EncodedData, fold: Fold, rng: np.random.Generator
@@ -274,7 +277,9 @@ class Workers:
         rngs = rng.spawn(len(jobs))
         works = [_work(job, start) for job, start in zip(jobs, starts, strict=True)]
         reported = [at for at, spec in enumerate(specs) if self.callbacks and not spec.is_baseline]
-        reporter = ProgressReporter(self.callbacks, [works[at] for at in reported])
+        reporter = ProgressReporter(
+            self.callbacks, [works[at] for at in reported], self.progress, self.first_member
+        )
         order = sorted(range(len(jobs)), key=lambda at: -works[at])  # So that threads end together.
 
         def train_here(at: int) -> Member | None:

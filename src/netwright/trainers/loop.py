@@ -50,15 +50,25 @@ def tell_callbacks(
 class ProgressReporter:
     """Tells the callbacks, one call at a time, how far all the networks of a fit have come."""
 
-    def __init__(self, callbacks: Sequence[Callback], works: Sequence[float]) -> None:
-        """`works` holds the planned work of each network, in any unit."""
+    def __init__(
+        self,
+        callbacks: Sequence[Callback],
+        works: Sequence[float],
+        span: tuple[float, float] = (0.0, 1.0),
+        first_member: int = 0,
+    ) -> None:
+        """`works` holds the planned work of each network, in any unit.
+
+        If they are one stage of a fit, they `span` that part of it, after some other members.
+        """
+        self._span, self._first_member = span, first_member
         self.callbacks, self._lock = callbacks, threading.Lock()
         self._fractions = (np.array(works) + 1) / (sum(works) + len(works))
         self._done, self._due = np.zeros(len(works)), [0.0] * len(works)
 
     @property
     def _fraction(self) -> float:
-        return min(float(self._done @ self._fractions), 1.0)
+        return float(np.interp(self._done @ self._fractions, (0, 1), self._span))
 
     def report(self, member: int, done: float, run: Run, validation_loss: float | None) -> bool:
         """Whether a callback asks this network to stop."""
@@ -66,7 +76,8 @@ class ProgressReporter:
             return False
         with self._lock:
             self._done[member] = done
-            stop = tell_callbacks(self.callbacks, member, run, self._fraction, validation_loss)
+            number = self._first_member + member
+            stop = tell_callbacks(self.callbacks, number, run, self._fraction, validation_loss)
             self._due[member] = perf_counter() + interval(self.callbacks)
             if stop:
                 self._done[member] = 1

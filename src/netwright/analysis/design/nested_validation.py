@@ -21,7 +21,7 @@ from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.metrics import platt_targets
 from netwright.core.networks.graph import Graph
-from netwright.core.networks.layers import Periodic, Winner
+from netwright.core.networks.layers import Periodic, Piecewise, Winner
 from netwright.core.networks.monotone import turned_to_signs
 from netwright.core.networks.network import Network
 from netwright.core.options import Seed, generator
@@ -156,9 +156,9 @@ class NestedValidation(Generic[Fitted]):
 
         def merit(at: int) -> tuple[bool, bool, bool, float]:
             member = graph.members[at]
-            is_plain = not any(isinstance(layer, Periodic) for layer in member.layers)
+            is_plain = not any(isinstance(layer, Periodic | Piecewise) for layer in member.layers)
             return (
-                len(member.layers) > 1 + len(self.settings.output_layers),
+                len(member.sizes) > 2,
                 is_plain,
                 not is_floored(member),
                 graph.ensemble_weights[at],

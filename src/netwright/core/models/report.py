@@ -10,7 +10,7 @@ import numpy as np
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.models.model import read_score, read_texts, require_agreement
 from netwright.core.models.storage import Json, TensorStore
-from netwright.core.networks.layers import Activation, CustomActivation, Dense, Periodic
+from netwright.core.networks.layers import Activation, CustomActivation, Dense, Periodic, Piecewise
 from netwright.core.networks.network import Network
 from netwright.core.results import figure
 from netwright.core.text import counted, listed
@@ -45,6 +45,9 @@ def outlier_note(row_numbers: Sequence[int]) -> str:
     return _OUTLIERS.format(f"row {listed(row_numbers, 10, str)}")
 
 
+_FEATURES = {Piecewise: "piecewise-linear", Periodic: "periodic"}
+
+
 def hidden_activation(network: Network) -> str:
     """The name of the units after the first dense layer."""
     for layer, following in itertools.pairwise(network.layers):
@@ -63,8 +66,8 @@ def describe_networks(networks: Sequence[Network]) -> str:
     network = networks[0]
     count = "1 network" if len(networks) == 1 else f"{len(networks)} networks"
     text = f"{count} of {'-'.join(map(str, network.sizes))} {hidden_activation(network)}"
-    is_periodic = any(isinstance(layer, Periodic) for layer in network.layers)
-    return f"{text} with periodic features" if is_periodic else text
+    features = [_FEATURES[type(layer)] for layer in network.layers if type(layer) in _FEATURES]
+    return f"{text} with {' and '.join(features)} features" if features else text
 
 
 Metric = Literal["r2", "accuracy", "d2"]  # D² is R² for a quantile's loss.

@@ -13,7 +13,7 @@ from netwright.core.errors import NetwrightError
 from netwright.core.memory import require_memory
 from netwright.core.networks import by_hand
 from netwright.core.networks.images import Convolution, Normalise, Pool, Spectrum
-from netwright.core.networks.layers import Activation, Dense, Dropout, Layer
+from netwright.core.networks.layers import Activation, Dense, Dropout, Layer, Piecewise
 from netwright.core.networks.parameters import Weighted
 
 Signs = NDArray[np.int8]
@@ -112,6 +112,11 @@ class Network(Weighted):
     def sizes(self) -> tuple[int, ...]:
         """The number of inputs, then the width of each dense layer."""
         return self.n_inputs, *(layer.width for layer in self.layers if isinstance(layer, Dense))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is one dense layer, apart from any embedding and output units."""
+        return len(self.sizes) == 2 and not any(isinstance(each, Piecewise) for each in self.layers)
 
     def main_layers(self) -> Iterator[tuple[Layer, int]]:
         """The layers that a diagram shows, with their numbers of units."""

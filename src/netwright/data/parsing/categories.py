@@ -9,7 +9,7 @@ from netwright.core.errors import DataError
 from netwright.core.models.schema import Column
 from netwright.core.models.spellings import FORMS, digest, folded, tidied
 from netwright.core.text import counted, listed, quoted
-from netwright.data.limits import MAX_CATEGORIES, MAX_CODES
+from netwright.data.limits import MAX_CATEGORIES
 from netwright.data.parsing.numbers import MISSING
 
 _REAL_WORDS = {"none", "nil", "missing", "--", "---"}  # As in "coating: none", or a rating.
@@ -63,8 +63,7 @@ def learn(name: str, tallied: pl.DataFrame, *, required: bool) -> tuple[Column |
     if not counts:
         return None, [f"Left out {quoted(name)}: it is empty."]
     fewest = min(5, max(2, counts.total() / 100))
-    commonest = sorted(counts, key=lambda label: (-counts[label], label))[:MAX_CODES]
-    repeated = {label for label in commonest if counts[label] > 1}
+    repeated = {label for label, count in counts.items() if count > 1}
     kept = {label for label in repeated if counts[label] >= fewest}
     if sum(counts[label] for label in kept) < 0.2 * counts.total():
         if not required:

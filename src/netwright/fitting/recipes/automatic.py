@@ -6,16 +6,22 @@ from typing import Self
 
 import numpy as np
 
-from netwright.core.arrays import Doubles
+from netwright.core.arrays import Doubles, Indices
 from netwright.core.metrics import base_rate_shift, mean_of_measured
 from netwright.core.models.report import Description
 from netwright.core.networks.graph import Graph
+from netwright.engine.objectives.rows import EncodedData
 from netwright.fitting import candidates, links
-from netwright.fitting.cross_validation import Candidate
+from netwright.fitting.cross_validation import Candidate, cross_fit
 from netwright.fitting.dataset import Dataset, UniqueRows
+from netwright.fitting.drift import clock_column
+from netwright.fitting.extrapolation import with_linear_path
 from netwright.fitting.pipeline import Ensemble, Prepared, Recipe
 from netwright.fitting.preprocessing import Preprocessor, Size
+from netwright.fitting.racing import race
+from netwright.fitting.recipes import kinds
 from netwright.fitting.recipes.choice import Chooser
+from netwright.fitting.splits import Splits
 from netwright.fitting.stacking import (
     Stack,
     mixture,
@@ -23,14 +29,8 @@ from netwright.fitting.stacking import (
 from netwright.fitting.summaries import reciprocal
 from netwright.fitting.training import CandidateSpec
 
-_KINDS = (
-    candidates.quadratic,
-    candidates.detailed,
-    candidates.smooth,
-    candidates.bayesian,
-    candidates.sparse,
-)
-_MAX_CALIBRATION_ROWS = 200_000
+_RIVALS = candidates.linear, candidates.quadratic, kinds.smooth, kinds.bayesian  # To a log link.
+_MAX_CALIBRATION_ROWS, _SAMPLE_ROWS = 200_000, 5000
 
 
 class Automatic(Recipe):
@@ -41,14 +41,39 @@ class Automatic(Recipe):
     def adapted(self, data: Dataset, unique: UniqueRows) -> Self:
         return replace(self, settings=links.with_link(self.settings, data, unique))
 
+    def preprocessor(self, data: Dataset, rows: Indices) -> Preprocessor:
+        usual = super().preprocessor(data, rows)
+        return usual if self.settings.directions else usual.with_lookups(len(rows))
+
+    def size(self, prepared: Prepared, preprocessor: Preprocessor, n_rows: int) -> Size:
+        size = preprocessor.size(n_rows)
+        rows = prepared.training.rows[:: len(prepared.training) // _SAMPLE_ROWS + 1]
+        sample = preprocessor.encoding.encode(
+            prepared.data.values, rows, np.float32, by_index=preprocessor.by_index
+        )
+        return replace(size, sample=sample)
+
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]:
         settings = self.settings
         if not prepared.splits:  # With no rows to choose by, the safest kind is the only one.
-            return [replace(candidates.smooth(size, settings), checkpoints=(), optional=False)]
-        specs = [spec for kind in _KINDS if (spec := kind(size, settings))]
+            safest = kinds.smooth(size, settings)
+            assert safest
+            return [replace(safest, checkpoints=(), optional=False)]
+        specs = [spec for kind in kinds.tried(size, settings) if (spec := kind(size, settings))]
         if settings.loss.output and settings.chooses_loss and prepared.data.exposure is None:
-            specs += links.without_link(prepared.data, prepared.training.rows, size, settings)
+            specs += links.without_link(
+                prepared.data, prepared.training.rows, size, settings, _RIVALS
+            )
         return specs
+
+    def cross_fit(
+        self,
+        specs: Sequence[CandidateSpec],
+        data: EncodedData,
+        splits: Splits,
+        rng: np.random.Generator,
+    ) -> list[Candidate]:
+        return race(specs, data, splits, self.settings.usual_loss, self.workers, rng)
 
     def combine(
         self,
@@ -78,9 +103,19 @@ class Automatic(Recipe):
     def calibrated(
         self, graph: Graph, prepared: Prepared, out_of_fold: Doubles | None = None
     ) -> Graph:
-        """Right on average: a mean of the targets, or each class as often as it occurs.
+        graph = self._right_on_average(graph, prepared, out_of_fold)
+        data, rows, splits = prepared.data, prepared.training.rows, prepared.splits
+        if data.classifies or self.settings.loss.output or all(x.is_linear for x in graph.members):
+            return graph
+        clock = clock_column(data, rows, is_log=bool(splits and splits.in_blocks))
+        return with_linear_path(graph, data, rows, clock)
 
-        Adam damps the rare large errors of a heavy tail, and so aims a little low. Smoothed labels
+    def _right_on_average(
+        self, graph: Graph, prepared: Prepared, out_of_fold: Doubles | None
+    ) -> Graph:
+        """With the mean of the targets, or with each class as often as it occurs.
+
+        Training damps the rare large errors of a heavy tail, and so aims a little low. Smoothed labels
         and a fitted temperature favour the rare class.
         """
         data, loss = prepared.data, self.settings.loss
@@ -120,6 +155,15 @@ class Settled(Automatic):
 
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]:
         return list(self.specs)
+
+    def cross_fit(
+        self,
+        specs: Sequence[CandidateSpec],
+        data: EncodedData,
+        splits: Splits,
+        rng: np.random.Generator,
+    ) -> list[Candidate]:
+        return cross_fit(specs, data, splits, self.workers, rng)
 
     def combine(
         self,

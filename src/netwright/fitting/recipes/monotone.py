@@ -16,6 +16,7 @@ from netwright.engine.objectives.losses import CrossEntropy
 from netwright.fitting import candidates, links, monotone, monotone_surfaces
 from netwright.fitting.pipeline import Prepared
 from netwright.fitting.preprocessing import Size
+from netwright.fitting.recipes import kinds
 from netwright.fitting.recipes.automatic import Automatic
 from netwright.fitting.settings import Settings
 from netwright.fitting.training import CandidateSpec
@@ -31,8 +32,8 @@ class Monotone(Automatic):
         settings, data = self.settings, prepared.data
         if not prepared.splits:  # With no rows to choose by, the safest kind is the only one.
             return [replace(smooth(size, settings), checkpoints=(), optional=False)]
-        kinds = quadratic, detailed, smooth, bayesian
-        specs = [spec for kind in kinds if (spec := kind(size, settings))]
+        own = quadratic, detailed, smooth, bayesian
+        specs = [spec for kind in own if (spec := kind(size, settings))]
         if settings.loss.output and settings.chooses_loss and data.exposure is None:
             rivals = candidates.linear, quadratic, smooth, bayesian
             specs += links.without_link(data, prepared.training.rows, size, settings, rivals)
@@ -72,7 +73,7 @@ def detailed(size: Size, settings: Settings) -> CandidateSpec | None:
 
 def bayesian(size: Size, settings: Settings) -> CandidateSpec | None:
     """For few rows, where knowing which inputs matter counts most."""
-    spec = candidates.bayesian(size, replace(settings, activation=settings.activation or _TANH))
+    spec = kinds.bayesian(size, replace(settings, activation=settings.activation or _TANH))
     return spec and monotone.constrained(spec, size, settings)
 
 

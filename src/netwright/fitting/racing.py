@@ -1,0 +1,80 @@
+"""Cross-validation that stops spending on candidates once they have clearly lost.
+
+All candidates train on the first fold or two. Those test rows then vote in two separate parts, and
+a candidate is dropped only if each part alone would drop it. So no row is scored without a
+candidate that the other part would have kept for it, and weights still come from other rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from netwright.engine.objectives.losses import Loss
+from netwright.engine.objectives.rows import EncodedData
+from netwright.fitting.cross_validation import Candidate, cross_fit, cross_tested, train_members
+from netwright.fitting.splits import Splits
+from netwright.fitting.stacking import Stack
+from netwright.fitting.training import CandidateSpec, Workers
+
+_MIN_VOTERS = 100  # Unrelated test rows.
+_MIN_WEIGHT = 0.15  # Of the networks' total in a vote, to stay in the race.
+_SPARE_CHECKPOINTS = 2  # Training goes this far past the best checkpoint so far.
+
+
+def race(
+    specs: Sequence[CandidateSpec],
+    data: EncodedData,
+    splits: Splits,
+    loss: Loss,
+    workers: Workers,
+    rng: np.random.Generator,
+) -> list[Candidate]:
+    """What `cross_fit` gives, less the losers. `loss` judges them."""
+    if not (heat := _first_folds(splits)):
+        return cross_fit(specs, data, splits, workers, rng)
+    part = heat.n_members / splits.n_members
+    started = cross_fit(specs, data, heat, replace(workers, progress=(0, part)), rng)
+    votes = _votes(Stack(started, data, heat, loss))
+    kept = [
+        each
+        for each, vote in zip(started, votes, strict=True)
+        if vote >= _MIN_WEIGHT or each.spec.formula
+    ]
+    earlier = {_shortened(each): [[member] for member in each.members] for each in kept}
+    n_watched = sum(len(each.members) for each in started if not each.spec.is_baseline)
+    workers = replace(workers, progress=(part, 1), first_member=n_watched)
+    later_folds = splits.member_folds[heat.n_members :]
+    return [
+        cross_tested(spec, earlier[spec] + later, data, splits)
+        for spec, later in train_members(list(earlier), data, later_folds, workers, rng)
+    ]
+
+
+def _first_folds(splits: Splits) -> Splits | None:
+    """None if too few rows would vote, or if they are one stretch of a log and unlike the rest."""
+    if splits.in_blocks:
+        return None
+    for count in range(1, min(2, len(splits.folds) // 3) + 1):
+        heat = replace(splits, folds=splits.folds[:count], n_members=count)
+        if heat.effective_size >= _MIN_VOTERS:
+            return heat
+    return None
+
+
+def _votes(stack: Stack) -> list[float]:
+    """Each candidate's part of the stacking weights, in the vote that gives it the most."""
+    rows, parts = stack.out_of_fold, stack.splits.selection_folds
+    everyone = range(len(stack.candidates))
+    weights = np.array(
+        [rows.only(np.flatnonzero(parts == part)).best_weights(everyone) for part in (0, 1)]
+    )
+    weights[:, [bool(each.spec.formula) for each in stack.candidates]] = 0
+    return (weights / weights.sum(axis=1, keepdims=True).clip(1e-9)).max(axis=0).tolist()
+
+
+def _shortened(candidate: Candidate) -> CandidateSpec:
+    """Without the epochs that lie far into overfitting."""
+    spec, best = candidate.spec, max(epoch for _, epoch in candidate.checkpoints)
+    n_useful = int(np.searchsorted(spec.checkpoints, best)) + 1
+    return replace(spec, checkpoints=spec.checkpoints[: n_useful + _SPARE_CHECKPOINTS])

@@ -1,0 +1,227 @@
+"""The kinds of network that the automatic recipe tries. Each suits other tables than the rest.
+
+A kind gives None for a table that it does not suit, by size alone or by the shape of its inputs.
+No kind looks at the targets.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from netwright.core.arrays import Doubles
+from netwright.core.networks.layers import Activation, Layer, Periodic, Piecewise, Slope
+from netwright.core.networks.network import Network
+from netwright.engine.objectives.losses import CrossEntropy
+from netwright.engine.objectives.rows import EncodedData
+from netwright.fitting import candidates
+from netwright.fitting.candidates import (
+    checkpoints_of,
+    embedding,
+    network_layers,
+    two_small_layers,
+    work,
+)
+from netwright.fitting.knots import Knots
+from netwright.fitting.links import Kind
+from netwright.fitting.preprocessing import Rotation, Size
+from netwright.fitting.settings import Settings
+from netwright.fitting.training import CandidateSpec
+from netwright.trainers.levenberg import BayesianLM
+from netwright.trainers.shampoo import Shampoo
+
+_SILU, _RELU, _TANH, _SOFTCLIP = map(Activation, ("silu", "relu", "tanh", "softclip"))
+_SMALL, _MEDIUM = 200, 1500  # Rows.
+_MAX_RAMPS = 1600  # Over all inputs.
+_MAX_BAYESIAN_WORK = 1e9
+_HIGH_EFFORT, _LOW_EFFORT = 3, 0.5
+_N_AXES, _MIN_COLLINEAR, _MAX_COLLINEAR = 12, 20, 2000  # The last two are numbers of features.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deep:
+    """Three hidden layers, trained by Shampoo. Widths and epochs grow with rows and effort."""
+
+    activation: Activation = _SILU
+    detail: float = 0.0  # Ramps for each number, over the root of the number of rows.
+    n_functions: int = 1  # Piecewise-linear ones, for each number.
+    waves: int = 0
+    breadth: float = 1.0  # A factor on the widths.
+    length: float = 1.0  # A factor on the epochs.
+    rate: float = 0.05
+    decay: float = 0.05
+    whitening: int = 7
+    dropout: float = 0.0
+    label_smoothing: float = 0.05
+
+    def __call__(self, size: Size, settings: Settings) -> CandidateSpec | None:
+        # With more numbers than rows, detail in each cannot be learnt.
+        if self.detail and size.n_numbers > min(max(size.n_rows, 100), _MAX_RAMPS // 4):
+            return None
+        width = (32 if size.n_rows < _MEDIUM else 40 if size.n_rows < 8000 else 48) * (
+            settings.effort**0.15
+        )
+        width *= self.breadth * (1.5 if size.n_outputs > 8 and not self.detail else 1)
+        own = replace(settings, dropout=settings.dropout or self.dropout)
+        body = network_layers(
+            (max(round(width), 8),) * 3, settings.activation or self.activation, size, own
+        )
+        trainer, knots = self._trainer(size.n_rows, settings.effort), None
+        if self.detail and size.n_numbers:
+            count = np.clip(
+                self.detail * size.n_rows**0.5, 4, min(200, _MAX_RAMPS / size.n_numbers)
+            )
+            knots = Knots.of(_softclip(size.numbers), int(count))
+        return CandidateSpec(
+            functools.partial(self._start, replace(size, sample=None), knots, body),
+            trainer,
+            CrossEntropy(self.label_smoothing) if settings.loss.classifies else settings.loss,
+            weight_decay=settings.weight_decay,
+            checkpoints=checkpoints_of(trainer),
+            optional=True,
+        )
+
+    def _trainer(self, n_rows: int, effort: float) -> Shampoo:
+        """Enough steps for a small table, and enough epochs for a large one."""
+        usual_batch = 192 if n_rows < 2000 else 256 if n_rows < 6000 else 512
+        per_epoch = -(-n_rows // usual_batch)
+        epochs = np.clip(29 * (15_000 / n_rows) ** 0.5, np.clip(2.5e7 / n_rows, 2, 6), 29)
+        epochs = np.clip(340 / per_epoch, epochs, 140) * self.length * effort**0.3
+        return Shampoo(
+            learning_rate=self.rate * min(1, 600 / (epochs * per_epoch)) ** 0.3,
+            batch_size=-(-n_rows // per_epoch),
+            epochs=max(round(epochs), 1),
+            schedule="linear",
+            warmup=0.05,
+            beta1=0.87,
+            beta2=0.97,
+            decay=self.decay,
+            whitening=self.whitening,
+            patience=None,
+        )
+
+    def _start(
+        self, size: Size, knots: Knots | None, body: tuple[Layer, ...], rng: np.random.Generator
+    ) -> Network:
+        lookup = embedding(size, width=16 if size.lookup and size.lookup.n_rows < 1000 else 4)
+        n_functions = self.n_functions if size.n_numbers <= 40 else 1
+        front = (_SOFTCLIP, Piecewise(knots.draw(rng), n_functions)) if knots else ()
+        waves = (Periodic(size.n_numbers, self.waves),) if self.waves and knots else ()
+        network = _as_ranks(
+            Network.random(size.n_features, (*lookup, *front, Slope(), *waves, *body), rng)
+        )
+        # All but the inputs and their ranks start faint, so that a smooth fit comes first.
+        first, *inner, _ = network.matrices()
+        gains, n_numbers = np.ones(len(first) - 1), size.n_numbers
+        if knots:
+            gains[n_numbers : n_functions * n_numbers] = 0.3
+            gains[n_functions * n_numbers :][:n_numbers] = 1.5
+        gains[len(gains) - self.waves * n_numbers :] = 0.05
+        first[:-1] *= gains[:, None] * np.sqrt(len(first) / (gains @ gains))
+        for matrix in inner:
+            matrix[:-1] *= 1.5  # Makes up for what the units cut off.
+        return network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bayesian:
+    """A network so small that the evidence can set a prior for each of its inputs."""
+
+    activation: Activation = _SILU
+    max_weights: int = 150  # Of its two hidden layers. With 0 it has none.
+    is_piecewise: bool = False
+
+    def __call__(self, size: Size, settings: Settings) -> CandidateSpec | None:
+        if size.lookup or settings.dropout or (self.is_piecewise and not size.n_numbers):
+            return None
+        trainer = BayesianLM(epochs=max(round(30 * settings.effort**0.3), 15))
+        wider = replace(size, n_features=size.n_features + size.n_numbers * self.is_piecewise)
+        max_weights = round(self.max_weights * settings.effort**0.15)
+        hidden = two_small_layers(wider, widest=12, max_weights=max_weights) if max_weights else ()
+        body = network_layers(hidden, settings.activation or self.activation, size, settings)
+        knots = None
+        if self.is_piecewise:
+            most = 10 if hidden else 30
+            knots = Knots.of(size.numbers, int(np.clip(size.n_rows**0.5 - 1, 2, most)))
+        start = functools.partial(_start_small, size.n_features, knots, body)
+        layers = start(np.random.default_rng(0)).layers
+        if work(trainer, layers, size) > _MAX_BAYESIAN_WORK * settings.effort:
+            return None
+        return CandidateSpec(
+            start,
+            trainer,
+            settings.loss,
+            weight_decay=settings.weight_decay,
+            checkpoints=checkpoints_of(trainer, (0.1, 0.25, 0.5, 1.0)),
+            label="" if hidden else "a sum of piecewise-linear functions",
+            optional=True,
+        )
+
+
+smooth = Deep(rate=0.04, decay=0.1, label_smoothing=0.1)
+detailed = Deep(detail=0.3, n_functions=2, decay=0.1)
+stepped = Deep(activation=_RELU, detail=1.5, n_functions=2, decay=0.15, whitening=6)
+rippled = Deep(detail=0.3, n_functions=2, waves=3, whitening=6)
+bayesian = Bayesian()
+saturating = Bayesian(activation=_TANH)
+warped = Bayesian(is_piecewise=True)
+additive = Bayesian(is_piecewise=True, max_weights=0)
+
+
+def tried(size: Size, settings: Settings) -> list[Kind]:
+    """The kinds that are worth their time on a table of this size, at this effort."""
+    always: list[Kind] = [candidates.quadratic, candidates.sparse, principal, smooth]
+    if settings.effort >= _HIGH_EFFORT:
+        return [*always, detailed, stepped, rippled, bayesian, saturating, warped, additive]
+    if settings.effort <= _LOW_EFFORT:
+        return [*always, warped if size.n_rows < _SMALL else stepped]
+    if size.n_rows < _SMALL:
+        return [*always, bayesian, saturating, warped, additive]
+    if size.n_rows < _MEDIUM:
+        return [*always, detailed, stepped, warped if size.n_numbers else bayesian]
+    return [*always, stepped]
+
+
+def principal(size: Size, settings: Settings) -> CandidateSpec | None:
+    """For many inputs that move together, such as a spectrum: their main axes, whitened."""
+    spec = bayesian(replace(size, n_features=_N_AXES), settings)
+    if not (
+        spec
+        and _MIN_COLLINEAR <= size.n_features <= _MAX_COLLINEAR
+        and len(size.features) > 2 * _N_AXES
+    ):
+        return None
+    features = size.features[:: len(size.features) // 300 + 1].astype(np.float64)
+    rotation = Rotation.learn(features, kept_variance=1, whiten=True)
+    rotation = replace(rotation, axes=rotation.axes[:, :_N_AXES])
+    variances = 1 / np.sum(rotation.axes**2, axis=0).clip(1e-300)
+    if not 0.9 < variances.sum() / (features.var(axis=0).sum() + 1e-12) < 1.1:
+        return None
+    spec = bayesian(replace(size, n_features=len(variances)), settings)
+    return spec and replace(
+        spec, subtask=functools.partial(_rotated, rotation), convert=rotation.absorbed
+    )
+
+
+def _rotated(rotation: Rotation, data: EncodedData) -> EncodedData:
+    return EncodedData(rotation.apply(data.inputs), data.targets, data.sample_weight)
+
+
+def _softclip(values: Doubles) -> Doubles:
+    return values / np.hypot(1, values / 3)
+
+
+def _start_small(
+    n_features: int, knots: Knots | None, body: tuple[Layer, ...], rng: np.random.Generator
+) -> Network:
+    front = (Piecewise(knots.draw(rng), 1),) if knots else ()
+    return _as_ranks(Network.random(n_features, (*front, *body), rng))
+
+
+def _as_ranks(network: Network) -> Network:
+    """Each number's first piecewise function starts as its rank, with a deviation of one."""
+    for layer, _, place in network.placed():
+        if isinstance(layer, Piecewise):
+            rises = 3**0.5 / np.repeat(layer.counts, layer.counts)
+            network.weights[place].reshape(-1, layer.width)[:, 0] = rises
+    return network
