@@ -205,7 +205,7 @@ def _fold_counts(data: Dataset, unique: UniqueRows) -> tuple[int, int]:
         counts = np.bincount(data.labels(unique.rows))
         if counts[counts > 0].min() < 100:
             return 6, 6
-    return (10, 6) if unique.n_groups < 2000 else (16, 4)
+    return (10, 6) if unique.n_groups < 2000 else (16, 4) if unique.n_groups < 8000 else (16, 3)
 
 
 def k_fold(

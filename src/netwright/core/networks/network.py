@@ -98,7 +98,7 @@ class Network(Weighted):
     def placed(self) -> Iterator[tuple[Layer, int, slice]]:
         return placed(self.n_inputs, self.layers)
 
-    @property
+    @functools.cached_property
     def n_outputs(self) -> int:
         *_, (last, width, _) = self.placed()
         return last.n_out(width)

@@ -66,10 +66,10 @@ class Deep:
         body = network_layers(
             (max(round(width), 8),) * 3, settings.activation or self.activation, size, own
         )
-        trainer, knots = self._trainer(size.n_rows, settings.effort), None
+        trainer, knots = self._trainer(size, settings.effort), None
         if self.detail and size.n_numbers:
             count = np.clip(
-                self.detail * size.n_rows**0.5, 4, min(200, _MAX_RAMPS / size.n_numbers)
+                self.detail * size.n_rows**0.5, 4, min(128, _MAX_RAMPS / size.n_numbers)
             )
             knots = Knots.of(_softclip(size.numbers), int(count))
         return CandidateSpec(
@@ -81,12 +81,16 @@ class Deep:
             optional=True,
         )
 
-    def _trainer(self, n_rows: int, effort: float) -> Shampoo:
+    def _trainer(self, size: Size, effort: float) -> Shampoo:
         """Enough steps for a small table, and enough epochs for a large one."""
+        n_rows = size.n_rows
         usual_batch = 192 if n_rows < 2000 else 256 if n_rows < 6000 else 512
         per_epoch = -(-n_rows // usual_batch)
         epochs = np.clip(29 * (15_000 / n_rows) ** 0.5, np.clip(2.5e7 / n_rows, 2, 6), 29)
-        epochs = np.clip(340 / per_epoch, epochs, 140) * self.length * effort**0.3
+        epochs = np.clip(460 / per_epoch if n_rows < _MEDIUM else 340 / per_epoch, epochs, 170)
+        # Rows lie close together in few inputs, so there is fine detail to learn.
+        epochs *= np.clip(10 / size.n_features, 1, 2.5) ** (0.5 * (n_rows >= _MEDIUM))
+        epochs *= self.length * effort**0.3
         return Shampoo(
             learning_rate=self.rate * min(1, 600 / (epochs * per_epoch)) ** 0.3,
             batch_size=-(-n_rows // per_epoch),
@@ -159,7 +163,7 @@ class Bayesian:
 
 
 smooth = Deep(rate=0.04, decay=0.1, label_smoothing=0.1)
-detailed = Deep(detail=0.3, n_functions=2, decay=0.1)
+detailed = Deep(detail=0.4, decay=0.1, whitening=5)
 stepped = Deep(activation=_RELU, detail=1.5, n_functions=2, decay=0.15, whitening=6)
 rippled = Deep(detail=0.3, n_functions=2, waves=3, whitening=6)
 bayesian = Bayesian()
@@ -178,8 +182,8 @@ def tried(size: Size, settings: Settings) -> list[Kind]:
     if size.n_rows < _SMALL:
         return [*always, bayesian, saturating, warped, additive]
     if size.n_rows < _MEDIUM:
-        return [*always, detailed, stepped, warped if size.n_numbers else bayesian]
-    return [*always, stepped]
+        return [*always, detailed, stepped, bayesian, warped if size.n_numbers else saturating]
+    return [*always, detailed, stepped]
 
 
 def principal(size: Size, settings: Settings) -> CandidateSpec | None:
