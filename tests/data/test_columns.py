@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from netwright import DataError, ModelFileError
 from netwright.core.models.schema import UNSEEN, Column, Schema
-from netwright.data.limits import MAX_CATEGORIES, MAX_CODES
+from netwright.data.limits import MAX_CATEGORIES
 from netwright.data.parsing.columns import describe, extract
 
 NAN = np.nan
@@ -239,7 +239,7 @@ def test_numbers_as_categories_match_however_they_are_typed():
 
 def test_limits_on_categories():
     labels = [f"k{i}" for i in range(MAX_CATEGORIES + 1)]
-    assert learn(labels[:1500] * 5)[0].n_codes == MAX_CODES + 1
+    assert learn(labels[:1500] * 5)[0].n_codes == 1500
     assert learn(labels)[0] is None
     with pytest.raises(DataError, match="limit is 10,000"):
         learn(labels * 2)
