@@ -65,10 +65,11 @@ def test_the_student_of_an_ensemble_keeps_the_link(ensemble, tool, options):
 
 
 def test_derivatives_pass_through_the_output_activation(ensemble):
-    steps = 1e-2 * np.eye(3)
-    differences = [(ensemble.predict(X + h) - ensemble.predict(X - h)) / 2e-2 for h in steps]
+    steps = 2e-4 * np.eye(3)
+    differences = [(ensemble.predict(X + h) - ensemble.predict(X - h)) / 4e-4 for h in steps]
     found = explain.derivatives(ensemble, X)[:, 0]
-    np.testing.assert_allclose(found, np.transpose(differences), rtol=0.02, atol=0.02)
+    agrees = np.isclose(found, np.transpose(differences), rtol=0.02, atol=0.02)
+    assert agrees.mean() > 0.99  # A few steps cross a corner of a ReLU unit or a ramp.
     assert np.argsort(-explain.sensitivity(ensemble, X).importance).tolist() == [0, 1, 2]
 
 

@@ -1,10 +1,7 @@
-import copy
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from models_with import with_graph
 from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 
@@ -75,11 +72,10 @@ def test_a_budget_in_bytes_is_kept_and_used(committee, tmp_path):
     assert small.validation_score_ > 0.95
 
 
-def test_a_wide_member_of_the_default_committee_is_pruned_on_its_answers(committee):
-    wide = copy.copy(committee)
-    members = tuple(each for each in committee.graph_.members if len(each.weights) > 1000)
-    shares = np.full(len(members), 1 / len(members))
-    wide = with_graph(wide, replace(committee.graph_, members=members, ensemble_weights=shares))
+def test_a_wide_member_of_the_default_committee_is_pruned_on_its_answers():
+    wide = nw.NetRegressor(validation=None, random_state=0).fit(X, Y)
+    wide.set_params(validation="auto")
+    assert min(len(each.weights) for each in wide.graph_.members) > 2000
     pruned = nw.design.prune(wide, X, Y, share=0.6, patience=1, **VALIDATION)
     assert pruned.n_weights_ < 700 and rmse(pruned) < 1.1 * rmse(wide)
 

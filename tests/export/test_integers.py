@@ -1,5 +1,6 @@
 """The integer arithmetic: its curves, its sums, what it does beyond its range, and its verdicts."""
 
+import functools
 import re
 import runpy
 from dataclasses import replace
@@ -14,7 +15,7 @@ from scipy.special import expit
 
 import netwright as nw
 from netwright.core.networks.activations import ACTIVATIONS
-from netwright.core.networks.layers import Activation, Dense, Periodic
+from netwright.core.networks.layers import Activation, Dense, Periodic, Piecewise
 from netwright.core.networks.network import Network
 from netwright.data.model_inputs import read_inputs
 from netwright.engine.kernels import integers
@@ -44,6 +45,9 @@ def test_each_curve_follows_its_formula_in_integers_and_in_floats(name, tmp_path
     X = np.arange(-12 * 256, 12 * 256 + 1.0)[:, None] / 256
     if name == "cos":
         model, truth = by_hand((Periodic(1, 1), Dense(1)), [1, 0, 0, 1, 0], X), np.cos
+    elif name == "clip":
+        model = by_hand((Piecewise(((-1, 1),), 1), Dense(1)), [1, 1, 0, 0], X)
+        truth = functools.partial(np.clip, a_min=-1, a_max=1)
     else:
         model, truth = by_hand((Activation(name), Dense(1)), [1, 0], X), CURVES[name]
     peak, model = abs(truth(X)).max(), with_score(model, 1.0)  # An exact model gets fine curves.

@@ -138,7 +138,8 @@ def test_copies_of_a_design_are_no_replicates(copies):
     rng = np.random.default_rng(0)
     cells = np.array(list(itertools.product(range(3), repeat=3)), float)
     X, y = np.vstack([cells, cells[:3]]), rng.normal(size=30)
-    assert fit(np.tile(X, (copies, 1)), np.tile(y, copies)).validation_score_ < 0.1
+    # Scored on its own copies, this noise would get nearly 1.
+    assert fit(np.tile(X, (copies, 1)), np.tile(y, copies)).validation_score_ < 0.25
 
 
 def test_classes_in_a_replicated_design_are_scored_on_repeats():

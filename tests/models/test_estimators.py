@@ -174,7 +174,7 @@ def test_divergence_names_the_setting_and_keeps_the_old_model(rate, validation):
 def test_the_automatic_recipe_recovers_from_divergence():
     explosive = nw.CustomActivation(lambda v: v * np.nan, lambda v: v * np.nan)
     model = nw.NetRegressor(activation=explosive, random_state=0).fit(X[:60], y[:60])
-    assert model.recipe_ == "a linear model"
+    assert "a linear model" in model.recipe_ and "network" not in model.recipe_
 
 
 @pytest.mark.parametrize(

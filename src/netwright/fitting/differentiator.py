@@ -11,6 +11,7 @@ from netwright.core.memory import require_memory
 from netwright.core.networks.cycles import angles
 from netwright.core.networks.encoding import Encoding, InfiniteValueError
 from netwright.core.networks.graph import Graph
+from netwright.core.networks.layers import BroadPiecewise, Layer, Piecewise
 from netwright.core.parallel import run_all
 from netwright.engine import callbacks
 from netwright.engine.kernels import columns, derivatives
@@ -43,9 +44,11 @@ class Differentiator:
         networks, ensemble_weights = graph.terms()
         weights = np.concatenate([member.weights for member in networks])
         self._program = program = Program(encoding.n_features, weights.dtype, backward=True)
+        self._broad = Program(encoding.n_features, weights.dtype, backward=True)
         members = []
         for member, ensemble_weight in zip(networks, ensemble_weights, strict=True):
             outputs = program.add_chain(member.layers)
+            self._broad.add_chain([_broadened(layer) for layer in member.layers])
             members.append((len(program), outputs, ensemble_weight))
         padded = buffer(len(weights), weights.dtype)
         padded[: len(weights)] = weights
@@ -55,8 +58,9 @@ class Differentiator:
         ends = derivatives.memory_ends(
             program.n_units, program.n_inputs, len(wanted), n_outputs * chances
         )
+        self._ops, self._broad_ops = program.ops(), self._broad.ops()
         self._parts = (
-            *(program.ops(), padded, COUNTING, ends, *encoding.encoder, table),
+            *(padded, COUNTING, ends, *encoding.encoder, table),
             *(np.array(members, MEMBER), graph.centres.copy(), graph.scales.copy(), wanted),
         )
         self._n_terms = len(networks)
@@ -107,6 +111,7 @@ class Differentiator:
     def averages(self, values: Floats, n_jobs: int | None = 1) -> Averages:
         """A missing number counts at the value that the encoding puts in its place.
 
+        The fine steps of a piecewise layer are smoothed, or their slopes would swamp all others.
         A date's slope is that of its trend. Its effect takes in its waves, as independent inputs.
         """
         n_terms = self._n_terms
@@ -135,13 +140,18 @@ class Differentiator:
 
     def _run(self, out: Doubles, values: Floats, *, summing: bool) -> None:
         memory = buffer(self._memory, self._program.dtype)
-        if not derivatives.differentiate(out, summing, columns.flat(values), memory, self._parts):
+        parts = (self._broad_ops if summing else self._ops, *self._parts)
+        if not derivatives.differentiate(out, summing, columns.flat(values), memory, parts):
             raise InfiniteValueError("The table holds infinity.")
         callbacks.raise_pending()
 
 
 # Building one takes longer than differentiating a thousand rows of a small network.
 differentiator_of = functools.lru_cache(maxsize=2)(Differentiator)
+
+
+def _broadened(layer: Layer) -> Layer:
+    return BroadPiecewise(layer.knots, layer.width) if isinstance(layer, Piecewise) else layer
 
 
 def _column_table(encoding: Encoding) -> np.ndarray:

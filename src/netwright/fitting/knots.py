@@ -16,7 +16,7 @@ _BY_VALUE = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Knots:
-    """Quantiles of each input, of which each network draws other ones, so that steps average out."""
+    """Quantiles of each input. Each network draws other ones, so that their steps average out."""
 
     quantiles: Doubles  # Inputs by levels, from the lowest value to the highest.
 

@@ -71,6 +71,7 @@ class Splits:
     n_members: int = 1  # Networks of each kind. They take the folds in turn.
     unscored: Indices = field(default_factory=no_rows)  # Test rows that must not count.
     notes: tuple[str, ...] = ()
+    looks_ahead: bool = False  # Whether each fold is tested on what comes after its training rows.
 
     @classmethod
     def of(
@@ -286,7 +287,8 @@ def forward(data: Dataset, unique: UniqueRows, times: Floats) -> Splits | None:
             half = half if half.any() else np.arange(len(test)) % 2
             folds.append(Fold(np.flatnonzero(stretch_of < stretch), test, half=half))
     method = f"later {data.row_noun}, each by a model of those before"
-    return Splits(folds, unique.group_ids, True, method, len(folds)) if folds else None
+    splits = Splits(folds, unique.group_ids, True, method, len(folds), looks_ahead=True)
+    return splits if folds else None
 
 
 def hold_out_method(noun: str, *, in_blocks: bool) -> str:

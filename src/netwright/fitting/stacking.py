@@ -25,12 +25,12 @@ from netwright.fitting.preprocessing import Preprocessor
 from netwright.fitting.splits import Splits
 from netwright.fitting.summaries import sample_of
 
-# The precisions of three priors: that the weights are equal; that a network which the user asked
-# for needs no calibration; and, where they must, that the weights add up to one.
-_EQUAL_WEIGHTS, _NO_CALIBRATION, _SUM_OF_ONE = 10.0, 4.0, 1e8
+# The precisions of priors: that the weights are equal; that a network which the user asked for
+# needs no calibration; that a mix adds up to about one; and, where it must, to exactly one.
+_EQUAL_WEIGHTS, _NO_CALIBRATION, _SUM_NEAR_ONE, _SUM_OF_ONE = 25.0, 4.0, 8.0, 1e8
 # The deviance that a richer model must gain to displace a simpler one. Networks are the best of
-# many tries, and a chance win over a line would cost that line its slope beyond the data.
-_FORMULA_OVER_SIMPLER, _NETWORKS_OVER_CONSTANT, NETWORKS_OVER_LINE = 4.0, 6.0, 11.0
+# many tries, and a line is far easier to read and to trust beyond the data.
+_FORMULA_OVER_SIMPLER, _NETWORKS_OVER_CONSTANT, NETWORKS_OVER_LINE = 4.0, 6.0, 8.0
 _FORMULA_IN_DESIGN = 2.5  # Its factors were chosen because they are likely to matter.
 _MAX_TOTAL = 1.3  # Of a regression's weights: more would only magnify a faint chance pattern.
 _MIN_WEIGHT = 0.06  # Of the total: below it, a candidate is not worth its size.
@@ -90,6 +90,8 @@ class OutOfFold:
         prior = _NO_CALIBRATION * identity if near_one else _EQUAL_WEIGHTS * (identity - 1 / count)
         if self.loss.output:  # Only a mean of positive outputs is sure to be positive.
             prior += _SUM_OF_ONE
+        elif count > 1 and not self.loss.classifies:
+            prior += _SUM_NEAR_ONE
         evidence, cost_of_error = self.effective_size, self.effective_size
         if not self.loss.classifies:
             evidence /= abs(min(map(self.error, np.eye(len(weights))[among]))) + 1e-12

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from netwright.analysis.evaluate.scores import shown
 from netwright.core.models.report import Validation
 from netwright.core.models.table import TableModel
-from netwright.core.networks.layers import Activation, Dense, Dropout
 from netwright.core.results import figure
 
 SCORE_NAMES = {"r2": "R²", "d2": "D²", "accuracy": "accuracy"}
@@ -29,11 +28,8 @@ def shown_score(validation: Validation, value: float | None) -> str:
 
 def rival_score(model: TableModel, validation: Validation) -> float | None:
     """The score of a linear model, unless the model is one itself, with or without a link."""
-    for member in model.graph.members:
-        layers = [each for each in member.layers if not isinstance(each, Activation | Dropout)]
-        if len(layers) > 1 or not isinstance(layers[0], Dense):
-            return validation.linear_score
-    return None
+    is_linear = all(member.is_linear for member in model.graph.members)
+    return None if is_linear else validation.linear_score
 
 
 def score_lines(model: TableModel) -> Iterator[str]:

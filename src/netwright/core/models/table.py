@@ -24,7 +24,6 @@ from netwright.core.models.schema import Schema
 from netwright.core.models.storage import Json, TensorStore
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.images import ImageLayer, Shape
-from netwright.core.networks.layers import Dense
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,8 +89,7 @@ class TableModel(Model, TableSignature):
     def is_constant(self) -> bool:
         """Whether the fit found nothing to learn, and left a model that ignores its inputs."""
         (member, *others) = self.graph.members
-        is_linear = isinstance(member.layers[0], Dense) and len(member.matrices()) == 1
-        return is_linear and not others and not member.matrices()[0][:-1].any()
+        return member.is_linear and not others and not member.matrices()[0][:-1].any()
 
     @property
     def layer_sizes(self) -> tuple[int, ...]:

@@ -201,6 +201,7 @@ class Piecewise(Layer):
     knots: tuple[tuple[float, ...], ...]  # Rising, for each of those inputs.
     width: int
     in_place = False
+    reach: ClassVar[float] = 0.0  # A ramp's slope is spread over at least this far to each side.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "knots", tuple(tuple(map(float, each)) for each in self.knots))
@@ -226,7 +227,7 @@ class Piecewise(Layer):
 
     @functools.cached_property
     def constants(self) -> Doubles:
-        return np.concatenate([self.counts, self.ramps], axis=None)
+        return np.concatenate([self.reach, self.counts, self.ramps], axis=None)
 
     @property
     def setting(self) -> float:
@@ -246,6 +247,13 @@ class Piecewise(Layer):
         """Random walks of about unit size."""
         sizes = np.repeat(self.counts, self.counts * self.width)
         return rng.normal(0, sizes**-0.5)
+
+
+class BroadPiecewise(Piecewise):
+    """The same values, with slopes that follow their trend and not each fine step."""
+
+    reach = 0.3
+    is_exact = False
 
 
 @dataclass(frozen=True)

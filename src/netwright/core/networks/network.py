@@ -13,7 +13,7 @@ from netwright.core.errors import NetwrightError
 from netwright.core.memory import require_memory
 from netwright.core.networks import by_hand
 from netwright.core.networks.images import Convolution, Normalise, Pool, Spectrum
-from netwright.core.networks.layers import Activation, Dense, Dropout, Layer, Piecewise
+from netwright.core.networks.layers import Activation, Dense, Dropout, Embedding, Layer
 from netwright.core.networks.parameters import Weighted
 
 Signs = NDArray[np.int8]
@@ -116,7 +116,8 @@ class Network(Weighted):
     @property
     def is_linear(self) -> bool:
         """Whether it is one dense layer, apart from any embedding and output units."""
-        return len(self.sizes) == 2 and not any(isinstance(each, Piecewise) for each in self.layers)
+        kinds = Dense | Embedding | Activation | Dropout
+        return len(self.sizes) == 2 and all(isinstance(layer, kinds) for layer in self.layers)
 
     def main_layers(self) -> Iterator[tuple[Layer, int]]:
         """The layers that a diagram shows, with their numbers of units."""

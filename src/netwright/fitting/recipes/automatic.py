@@ -103,8 +103,10 @@ class Automatic(Recipe):
     def calibrated(
         self, graph: Graph, prepared: Prepared, out_of_fold: Doubles | None = None
     ) -> Graph:
-        graph = self._right_on_average(graph, prepared, out_of_fold)
         data, rows, splits = prepared.data, prepared.training.rows, prepared.splits
+        if splits and splits.looks_ahead:  # A correction by all rows would know the future's level.
+            return graph
+        graph = self._right_on_average(graph, prepared, out_of_fold)
         if data.classifies or self.settings.loss.output or all(x.is_linear for x in graph.members):
             return graph
         clock = clock_column(data, rows, is_log=bool(splits and splits.in_blocks))
@@ -115,8 +117,8 @@ class Automatic(Recipe):
     ) -> Graph:
         """With the mean of the targets, or with each class as often as it occurs.
 
-        Training damps the rare large errors of a heavy tail, and so aims a little low. Smoothed labels
-        and a fitted temperature favour the rare class.
+        Training damps the rare large errors of a heavy tail, and so aims a little low. Smoothed
+        labels and a fitted temperature favour the rare class.
         """
         data, loss = prepared.data, self.settings.loss
         if not (loss.aims_at_mean or data.classifies):
