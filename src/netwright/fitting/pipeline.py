@@ -115,6 +115,7 @@ class Recipe(ABC):
     has_baseline: ClassVar[bool] = True  # Whether a linear model is trained, as candidate 0.
     # Whether it can fit any of the rows afresh, to answer the questions of `studies`.
     can_be_replayed: ClassVar[bool] = True
+    can_look_up: ClassVar[bool] = False  # Whether its candidates can read categories by index.
 
     settings: Settings
 
@@ -138,7 +139,8 @@ class Recipe(ABC):
         return Splitter.of(self.settings)
 
     def preprocessor(self, data: Dataset, rows: Indices) -> Preprocessor:
-        return Preprocessor.learn(data, rows, self.settings)
+        learnt = Preprocessor.learn(data, rows, self.settings)
+        return learnt.with_lookups(len(rows)) if self.can_look_up else learnt
 
     def size(self, prepared: Prepared, preprocessor: Preprocessor, n_rows: int) -> Size:
         return preprocessor.size(n_rows)

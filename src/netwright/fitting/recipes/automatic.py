@@ -34,16 +34,14 @@ _MAX_CALIBRATION_ROWS, _SAMPLE_ROWS = 200_000, 5000
 
 
 class Automatic(Recipe):
+    can_look_up = True
+
     @property
     def records_every_epoch(self) -> bool:
         return False
 
     def adapted(self, data: Dataset, unique: UniqueRows) -> Self:
         return replace(self, settings=links.with_link(self.settings, data, unique))
-
-    def preprocessor(self, data: Dataset, rows: Indices) -> Preprocessor:
-        usual = super().preprocessor(data, rows)
-        return usual if self.settings.directions else usual.with_lookups(len(rows))
 
     def size(self, prepared: Prepared, preprocessor: Preprocessor, n_rows: int) -> Size:
         size = preprocessor.size(n_rows)
@@ -90,6 +88,7 @@ class Automatic(Recipe):
             specs=tuple(_at_chosen_epoch(stack.candidates[at]) for at in used),
             weights=choice.weights[used],
             constant=stack.fold_constants.mean(axis=0),
+            by_index=preprocessor.by_index,
         )
         return Ensemble(
             stack.ensemble(choice.weights, preprocessor),
@@ -154,6 +153,13 @@ class Settled(Automatic):
     specs: tuple[CandidateSpec, ...]  # The first is the linear model, even if it has no weight.
     weights: Doubles
     constant: Doubles
+    by_index: bool  # Whether the specs read categories that way.
+
+    def preprocessor(self, data: Dataset, rows: Indices) -> Preprocessor:
+        return replace(super().preprocessor(data, rows), by_index=self.by_index)
+
+    def size(self, prepared: Prepared, preprocessor: Preprocessor, n_rows: int) -> Size:
+        return preprocessor.size(n_rows)
 
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]:
         return list(self.specs)

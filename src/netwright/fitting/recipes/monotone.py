@@ -28,6 +28,8 @@ _CHECKPOINTS = (0.04, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8, 1.0)  # As fractions of t
 
 
 class Monotone(Automatic):
+    can_look_up = False
+
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]:
         settings, data = self.settings, prepared.data
         if not prepared.splits:  # With no rows to choose by, the safest kind is the only one.

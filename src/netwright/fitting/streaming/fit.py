@@ -248,19 +248,23 @@ class _StreamedRecipe(Recipe):
     @functools.cached_property
     def _preprocessor(self) -> Preprocessor:
         totals = self.table.totals
-        return Preprocessor.learn(
+        learnt = Preprocessor.learn(
             self.table.task.data,
             self.sample.rows,
             self.settings,
             input_totals=totals.inputs,
             target_totals=totals.targets,
         )
+        return learnt.with_lookups(totals.n_training) if self.in_memory.can_look_up else learnt
 
     def preprocessor(self, data: Dataset, rows: Indices) -> Preprocessor:
         return self._preprocessor
 
+    def size(self, prepared: Prepared, preprocessor: Preprocessor, n_rows: int) -> Size:
+        return self.in_memory.size(prepared, preprocessor, self.table.totals.n_training)
+
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]:
-        totals, size = self.table.totals, replace(size, n_rows=self.table.totals.n_training)
+        totals = self.table.totals
         if self.full_batch:
             rows, weights = self.sample.rows, self.sample.weights
             sample = self._preprocessor.encode(prepared.data, rows, weights, np.float32)
