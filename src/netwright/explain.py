@@ -5,19 +5,25 @@ from typing import TYPE_CHECKING
 from netwright.analysis import lazy_names
 
 if TYPE_CHECKING:
+    from netwright.analysis.explain.contributions import Contributions, Waterfall, contributions
+    from netwright.analysis.explain.importance import importance
     from netwright.analysis.explain.dependence import Dependence, dependence
     from netwright.analysis.explain.response_curves import ResponseCurve, response_curves
     from netwright.analysis.explain.retraining import train_on_significant
-    from netwright.analysis.explain.sensitivity import InputSensitivity, derivatives, sensitivity
+    from netwright.analysis.explain.sensitivity import InputRanking, derivatives, sensitivity
     from netwright.analysis.explain.significance import Patterns, significant_patterns
 
 __all__ = [
+    "Contributions",
     "Dependence",
-    "InputSensitivity",
+    "InputRanking",
     "Patterns",
     "ResponseCurve",
+    "Waterfall",
+    "contributions",
     "dependence",
     "derivatives",
+    "importance",
     "response_curves",
     "sensitivity",
     "significant_patterns",
@@ -27,9 +33,11 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
+        "contributions": ["Contributions", "Waterfall", "contributions"],
+        "importance": ["importance"],
         "response_curves": ["ResponseCurve", "response_curves"],
         "significance": ["Patterns", "significant_patterns"],
-        "sensitivity": ["InputSensitivity", "derivatives", "sensitivity"],
+        "sensitivity": ["InputRanking", "derivatives", "sensitivity"],
         "dependence": ["Dependence", "dependence"],
         "retraining": ["train_on_significant"],
     },

@@ -1,5 +1,6 @@
 """`netwright explain`: which inputs and rows matter to a saved model."""
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from netwright.cli.output import CsvWriter
     from netwright.core.models.table import TableModel
     from netwright.data.files.table import Table
-    from netwright.explain import InputSensitivity
+    from netwright.explain import InputRanking, Waterfall
 
 _BLOCK_CELLS = 2**21
 
@@ -22,6 +23,26 @@ _BLOCK_CELLS = 2**21
 def explain(
     model: options.Model,
     data: options.Data,
+    row: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Split the prediction for this row of the file instead."),
+    ] = None,
+    of: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The target or class that --row shows.")
+    ] = None,
+    contributions: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Write every row's contributions.")
+    ] = None,
+    background: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Rows to compare with, for --row and --contributions."),
+    ] = None,
+    effort: Annotated[
+        float, typer.Option(metavar="X", help="The work for those two, times the usual.")
+    ] = 1.0,
+    sensitivity: Annotated[
+        bool, typer.Option("--sensitivity", help="Rank by mean slope, not by contribution.")
+    ] = False,
     curve: Annotated[
         list[str] | None, options.columns_option(help="Add these inputs' response curves.")
     ] = None,
@@ -55,7 +76,7 @@ def explain(
     *,
     reading: groups.Reading,
 ) -> None:
-    """Rank a model's inputs on a table, and show how it responds to them."""
+    """Rank a model's inputs on a table, or give the reasons for its predictions."""
     from netwright.cli import saved, summary
     from netwright.cli.destinations import check_destination, check_page, check_table
     from netwright.cli.output import csv_writer
@@ -68,15 +89,26 @@ def explain(
         raise NetwrightError("give --select or --retrain, and then the other on the new model")
     if group and not (select or retrain):
         raise NetwrightError("--group goes with --select or --retrain")
+    splits = row is not None or contributions is not None
+    if not splits and (background or effort != 1):
+        raise NetwrightError("--background and --effort go with --row or --contributions")
+    if of is not None and row is None:
+        raise NetwrightError("--of goes with --row")
+    if sensitivity and row is not None:
+        raise NetwrightError("--row takes the place of the ranking: leave out --sensitivity")
+    sources = [model, data, background]
     if destination := select or retrain:
-        check_destination(destination, [model, data], MODEL)
-        if derivatives and derivatives.resolve() == destination.resolve():
-            raise NetwrightError("give the derivatives and the new model different names")
-    if derivatives == Path("-"):
-        raise NetwrightError("--derivatives needs a file, since the ranking takes standard output")
-    if derivatives:
-        check_table(derivatives, [model, data])
-    check_page(figure, [model, data, destination, derivatives])
+        check_destination(destination, sources, MODEL)
+    written = {"derivatives": derivatives, "contributions": contributions, "new model": destination}
+    for (first, path), (second, other) in itertools.combinations(written.items(), 2):
+        if path and other and path.resolve() == other.resolve():
+            raise NetwrightError(f"give the {first} and the {second} different names")
+    for name in ("derivatives", "contributions"):
+        if (path := written[name]) == Path("-"):
+            raise NetwrightError(f"--{name} needs a file, since the ranking takes standard output")
+        if path:
+            check_table(path, sources)
+    check_page(figure, [*sources, *written.values()])
     fitted = saved.with_jobs(saved.open_table_model(model, reading, "explain"), jobs)
     rows = saved.read_rows(fitted, data, reading, group or ()) if destination else None
     inputs = rows.inputs if rows else saved.read_inputs(fitted, data, reading)
@@ -85,8 +117,18 @@ def explain(
         terminal.note(note)
 
     X, by, tools, parts = inputs.frame, patterns or "sensitivity", nw.explain, dict[str, Any]()
+    if splits:
+        from netwright.cli.contributions import Reasons
+
+        with terminal.compile_notice():
+            reasons = Reasons(fitted, inputs, background, reading, effort)
     with terminal.compile_notice(), inputs.located():
-        ranking, responses = tools.sensitivity(fitted, X), {}
+        main: InputRanking | Waterfall
+        if row is not None:
+            main = reasons.waterfall(row, of)
+        else:
+            main = (tools.sensitivity if sensitivity else tools.importance)(fitted, X)
+        responses = {}
         if curve or curves:
             responses = tools.response_curves(fitted, X, None if curves else curve)
         if dependence:
@@ -101,15 +143,20 @@ def explain(
             found = tools.significant_patterns(fitted, X, by=by, share=share)
             parts["patterns"] = replace(found, rows=inputs.rows.gather(found.rows).to_numpy())
         if derivatives:
-            with csv_writer(derivatives, [model, data]) as write:
-                _write_derivatives(fitted, inputs, ranking, write)
-        if figure:
+            with csv_writer(derivatives, sources) as write:
+                _write_derivatives(fitted, inputs, write)
+        if contributions:
+            with csv_writer(contributions, sources) as write:
+                reasons.write_all(write)
+        if figure and isinstance(main, tools.InputRanking):
             from netwright.views.findings import importance, response_rows
 
-            lines = response_rows(fitted, X, ranking, list(responses.values()))
-            nw.views.Page("The inputs that matter", importance(ranking, fitted), *lines).save(
-                figure
-            )
+            lines = response_rows(fitted, X, main, list(responses.values()))
+            nw.views.Page("The inputs that matter", importance(main, fitted), *lines).save(figure)
+        elif figure:
+            charts = nw.views.responses(list(responses.values()))
+            shown = [nw.views.waterfall(main), *([charts] if charts else [])]
+            nw.views.Page(f"The reasons for row {row}", *shown).save(figure)
         new = None
         if rows and destination:
             estimator, X = saved.for_refit(fitted, rows, seed, jobs)
@@ -144,10 +191,10 @@ def explain(
         extras = {name: part.to_json() for name, part in parts.items()}
         extras |= {"curves": {k: v.to_json() for k, v in responses.items()}} if responses else {}
         terminal.show_json(
-            ranking.to_json() | extras | ({"new_model": summary.of(new)} if new else {})
+            main.to_json() | extras | ({"new_model": summary.of(new)} if new else {})
         )
         return
-    for number, part in enumerate([ranking, *responses.values(), *parts.values()]):
+    for number, part in enumerate([main, *responses.values(), *parts.values()]):
         if number:
             terminal.show("")
         for line in part.lines():
@@ -157,19 +204,20 @@ def explain(
         summary.show(new, summary.of(new), as_json=False)
 
 
-def _write_derivatives(
-    model: "TableModel", inputs: "Table", ranking: "InputSensitivity", write: "CsvWriter"
-) -> None:
+def _write_derivatives(model: "TableModel", inputs: "Table", write: "CsvWriter") -> None:
     """A column for each output by each input that is a number or a date."""
     import polars as pl
 
+    from netwright.analysis.explain.sensitivity import output_names
     from netwright.cli.output import rounded
 
-    places = [at for at, kind in enumerate(ranking.kinds) if kind in ("number", "date")]
-    header = [f"d({y})/d({ranking.inputs[at]})" for y in ranking.outputs for at in places]
+    names, outputs = model.schema.names, output_names(model)
+    numbers = {column.name for column in model.schema.columns if not column.n_codes}
+    places = [at for at, name in enumerate(names) if name in numbers]
+    header = [f"d({y})/d({names[at]})" for y in outputs for at in places]
     if not header:
         raise NetwrightError("every input of this model is a category, which has no derivative")
-    step, positions = _BLOCK_CELLS // ranking.effects.size + 1, inputs.positions
+    step, positions = _BLOCK_CELLS // (len(names) * len(outputs)) + 1, inputs.positions
     for start in range(0, len(positions), step):
         slopes = nw.explain.derivatives(model, inputs.frame.slice(start, step))[:, :, places]
         rows = pl.DataFrame(rounded(slopes.reshape(len(slopes), -1)), header, orient="row")

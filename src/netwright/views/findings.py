@@ -7,35 +7,41 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netwright.analysis.explain.response_curves import ResponseCurve, response_curves
-from netwright.analysis.explain.sensitivity import InputSensitivity
+from netwright.analysis.explain.sensitivity import InputRanking
 from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.models.schema import Schema
 from netwright.core.models.table import TableModelLike, as_table_model
 from netwright.core.networks.images import Shape
+from netwright.core.results import figure
 from netwright.data.windows import Window
 from netwright.views import marks, theme
 from netwright.views.chart import Chart
 
 if TYPE_CHECKING:  # Racing imports scikit-learn, which no figure needs.
+    from netwright.analysis.explain.contributions import Waterfall
     from netwright.estimators.racing import Lap
 
 MAX_TARGETS = 4  # That get figures of their own.
 _MAX_CURVES, _MAX_ASKED = 6, 30
 _MAX_BARS, _MAX_CATEGORIES, _MAX_NAMED_PLACES = 20, 12, 40
+_MEASURES = {
+    "contribution": (
+        "Mean size of contribution",
+        "How far each input typically moves a prediction, in the target's spread or in probability",
+    ),
+    "sensitivity": ("Sensitivity", "How far the output moves when an input moves by its own spread"),
+}
 
 
-def importance(ranking: InputSensitivity, model: TableModelLike | None = None) -> Chart:
+def importance(ranking: InputRanking, model: TableModelLike | None = None) -> Chart:
     """The strongest inputs as bars. Given a convolutional `model`, a map of its examples."""
     fitted = None if model is None else as_table_model(model, "importance")
     if fitted and fitted.image_shape:
         return _importance_map(ranking, fitted.schema, fitted.image_shape)
     order = np.argsort(-ranking.importance, kind="stable")
     order = order[np.array(ranking.kinds)[order] != "unused"]
-    shown, caption = (
-        order[:_MAX_BARS],
-        "How far the output moves when an input moves by its own spread",
-    )
+    shown, (label, caption) = order[:_MAX_BARS], _MEASURES[ranking.measure]
     sizes, spreads, places = ranking.importance[shown], ranking.spread[shown], np.arange(len(shown))
     whiskers = []
     if len(ranking.member_importance) > 1:
@@ -45,7 +51,32 @@ def importance(ranking: InputSensitivity, model: TableModelLike | None = None) -
     if len(order) > len(shown):
         caption += f". The strongest {len(shown)} of {len(order):,}"
     names = [ranking.inputs[at] for at in shown]
-    return marks.bars("Importance", "Sensitivity", names, sizes, *whiskers, caption=caption)
+    return marks.bars("Importance", label, names, sizes, *whiskers, caption=caption)
+
+
+def waterfall(found: "Waterfall") -> Chart:
+    """One row's way from the base to its prediction."""
+    steps, levels = found.shown(), found.levels()
+    names = [f"{step.input} = {step.value}" if step.value else step.input for step in steps]
+    places, rises = np.arange(len(steps)), np.diff(levels) >= 0
+    parts = [
+        marks.boxes(levels[:-1][kind], levels[1:][kind], places[kind] - 0.36, places[kind] + 0.36, name)
+        for name, kind in (("Raises it", rises), ("Lowers it", ~rises))
+    ]
+    joints = marks.segments(levels[1:], places, levels[1:], places + 1, color=theme.MUTED)
+    end = marks.points(found.prediction, len(steps), color=theme.INK, size=9)
+    caption = f"From the base of {figure(found.base)} to the prediction of {figure(found.prediction)}"
+    return marks.plot(
+        "Contributions",
+        found.output,
+        "",
+        joints,
+        *parts,
+        marks.rule(x=found.base, name="Base"),
+        end,
+        names=[*names, "Prediction"],
+        caption=caption,
+    )
 
 
 def image(title: str, values: Doubles, label: str, caption: str = "") -> Chart:
@@ -54,7 +85,7 @@ def image(title: str, values: Doubles, label: str, caption: str = "") -> Chart:
     return marks.plot(title, "Column", "Line", cells, caption=caption, aspect_ratio=shape)
 
 
-def _importance_map(ranking: InputSensitivity, schema: Schema, shape: Shape) -> Chart:
+def _importance_map(ranking: InputRanking, schema: Schema, shape: Shape) -> Chart:
     n_channels, height, width = shape
     sizes = ranking.importance[np.array(ranking.kinds) != "unused"].reshape(height, width, -1)
     caption = "How strongly the class probabilities respond to each value"
@@ -117,7 +148,7 @@ def responses(curves: Sequence[ResponseCurve], output: int | None = None) -> lis
 
 
 def response_rows(
-    model: TableModelLike, X: Any, ranking: InputSensitivity, curves: Sequence[ResponseCurve] = ()
+    model: TableModelLike, X: Any, ranking: InputRanking, curves: Sequence[ResponseCurve] = ()
 ) -> Iterator[list[Chart]]:
     """A row of curves for each of the first targets, or one for all classes."""
     model = as_table_model(model, "response_rows")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -19,16 +19,18 @@ _BAR, _MAX_SHOWN = 20, 60
 
 
 @dataclass(frozen=True)
-class InputSensitivity(Result):
+class InputRanking(Result):
     """Arrays end in an entry for each of `inputs`: every column that the model was fitted on."""
 
+    measure: Literal["contribution", "sensitivity"]
     inputs: list[str]
     kinds: list[str]  # "number", "date", "category" or "unused"
     outputs: list[str]  # The targets, or the classes whose probabilities respond.
     importance: Doubles  # The mean of `effects` over the outputs, with targets standardised.
     spread: Doubles  # The standard deviation of the members' own importances.
     ranking: list[str]  # The inputs, most important first.
-    effects: Doubles  # By output: the mean |derivative| times the input's standard deviation.
+    # By output: the mean |contribution|, or the mean |derivative| times the input's spread.
+    effects: Doubles
     slopes: Doubles  # By output: the mean derivative, in the user's units. NaN for a category.
     member_importance: Doubles
     notes: list[str]
@@ -43,7 +45,7 @@ class InputSensitivity(Result):
             bar = "#" * round(_BAR * self.importance[at] / top) if top else ""
             bar = "(unused)" if self.kinds[at] == "unused" else bar
             table.append([self.inputs[at], *(f"{x[at]:.4f}" for x in columns.values()), bar])
-        mirrored = len(self.outputs) == 2 and np.array_equal(*self.effects)
+        mirrored = len(self.outputs) == 2 and np.allclose(*self.effects, rtol=1e-9, atol=0)
         if len(self.outputs) == 1 or mirrored:
             table[0].insert(-1, f"Mean slope of {self.outputs[-1]}")
             for row, at in zip(table[1:], order, strict=False):
@@ -76,7 +78,7 @@ def _differentiate(model: TableModel, X: Any, method: Callable[..., T]) -> T:
         raise locate_infinity(model.schema, values) from None
 
 
-def _by_input(model: TableModel, by_column: Doubles) -> Doubles:
+def by_input(model: TableModel, by_column: Doubles) -> Doubles:
     """Widen the last axis with zeros for the columns that the model does not read."""
     schema = model.schema
     if len(schema.columns) == len(schema.names):
@@ -85,6 +87,17 @@ def _by_input(model: TableModel, by_column: Doubles) -> Doubles:
     wide = np.zeros((*by_column.shape[:-1], len(schema.names)))
     wide[..., [name in used for name in schema.names]] = by_column
     return wide
+
+
+def ranked(model: TableModel, importance: Doubles, members: Doubles) -> dict[str, Any]:
+    """The fields of a ranking that follow from the ensemble's importances and its members'."""
+    weights, names = model.graph.ensemble_weights, model.schema.names
+    return {
+        "importance": importance,
+        "member_importance": members,
+        "spread": np.sqrt(weights @ (members - weights @ members) ** 2),
+        "ranking": [names[at] for at in (-importance).argsort(kind="stable").tolist()],
+    }
 
 
 def derivatives(model: TableModelLike, X: Any) -> Doubles:
@@ -99,10 +112,10 @@ def derivatives(model: TableModelLike, X: Any) -> Doubles:
         raise NetwrightError(
             "A vote changes in jumps, so it has no useful derivatives. Fit with `combine=mean`."
         )
-    return _by_input(model, _differentiate(model, X, Differentiator.jacobian))
+    return by_input(model, _differentiate(model, X, Differentiator.jacobian))
 
 
-def sensitivity(model: TableModelLike, X: Any) -> InputSensitivity:
+def sensitivity(model: TableModelLike, X: Any) -> InputRanking:
     """Rank the inputs by the mean size of the outputs' derivatives on these rows.
 
     An importance of 0.5 says that moving the input by its standard deviation in training typically
@@ -112,21 +125,19 @@ def sensitivity(model: TableModelLike, X: Any) -> InputSensitivity:
     slopes, effects, member_effects = _differentiate(model, X, Differentiator.averages)
     graph, names = model.graph, model.schema.names
     scales = 1.0 if model.classifies else graph.scales[:, None]
-    importance = _by_input(model, effects.sum(axis=0) / len(effects))
-    members = _by_input(model, member_effects.sum(axis=1) / len(effects))
+    importance = by_input(model, effects.sum(axis=0) / len(effects))
+    members = by_input(model, member_effects.sum(axis=1) / len(effects))
     kinds = {column.name: column.kind for column in model.schema.columns}
     notes = [] if importance.any() else ["The model is a constant, so no input matters."]
     if _votes(model):
         notes.append("A vote has no slopes, so these are the slopes of the members' own outputs.")
-    return InputSensitivity(
+    return InputRanking(
+        measure="sensitivity",
         inputs=list(names),
         kinds=[kinds.get(name, "unused") for name in names],
         outputs=output_names(model),
-        importance=importance,
-        spread=np.sqrt(graph.ensemble_weights @ (members - graph.ensemble_weights @ members) ** 2),
-        ranking=[names[at] for at in (-importance).argsort(kind="stable").tolist()],
-        effects=_by_input(model, effects * scales),
-        slopes=_by_input(model, np.where(graph.encoding.n_codes, np.nan, slopes)),
-        member_importance=members,
+        effects=by_input(model, effects * scales),
+        slopes=by_input(model, np.where(graph.encoding.n_codes, np.nan, slopes)),
         notes=notes,
+        **ranked(model, importance, members),
     )

@@ -298,7 +298,7 @@ class TableReport:
 
     def _inputs(self) -> Iterator[Any]:
         model = self.model
-        ranking = explain.sensitivity(model, self.some)
+        ranking = explain.importance(model, self.some)
         yield heading("The inputs that matter")
         yield " ".join(
             [

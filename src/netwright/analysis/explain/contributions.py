@@ -1,0 +1,208 @@
+"""Each prediction, split among the user's columns."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from netwright.analysis.explain.background import summary_rows
+from netwright.analysis.explain.sensitivity import by_input, output_names
+from netwright.analysis.explain.shapley import Shapley, pool_size
+from netwright.core.arrays import Doubles, Floats
+from netwright.core.errors import DataError, NetwrightError
+from netwright.core.memory import require_memory
+from netwright.core.metrics import softmax
+from netwright.core.models.schema import Column
+from netwright.core.models.table import TableModel, TableModelLike, as_table_model
+from netwright.core.options import require_between
+from netwright.core.results import Result, aligned, figure
+from netwright.core.text import listed, quoted
+from netwright.data.model_inputs import exposure_for, finite_inputs, read_exposure
+
+_PREDICTIONS_A_ROW = 768  # Shared among the walks, of which a narrow table so gets more.
+_MIN_WALKS, _MAX_WALKS = 24, 96
+_MAX_EFFORT = 1000
+_MAX_STEPS, _BAR = 15, 30  # Of a waterfall.
+_MAX_SHOWN = 60
+
+
+class Step(NamedTuple):
+    input: str
+    value: str  # The row's own, as text.
+    contribution: float
+
+
+@dataclass(frozen=True)
+class Waterfall(Result):
+    """The way from the base to one row's prediction, largest step first."""
+
+    output: str
+    base: float
+    prediction: float
+    steps: list[Step]
+
+    def shown(self) -> list[Step]:
+        """The steps, with the smallest as one if there are many."""
+        if len(self.steps) <= _MAX_STEPS:
+            return self.steps
+        first, rest = self.steps[: _MAX_STEPS - 1], self.steps[_MAX_STEPS - 1 :]
+        return [*first, Step(f"{len(rest):,} others", "", sum(each.contribution for each in rest))]
+
+    def levels(self) -> Doubles:
+        """The base, and where each shown step ends."""
+        return np.cumsum([self.base, *(step.contribution for step in self.shown())])
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"steps": [step._asdict() for step in self.steps]}
+
+    def lines(self) -> Iterator[str]:
+        levels = self.levels()
+        places = np.rint(_BAR * (levels - levels.min()) / (np.ptp(levels) or 1)).astype(int)
+        # Enough digits to show the steps, however far the level is from zero.
+        decimals = int(np.clip(3 - np.floor(np.log10(np.ptp(levels) or 1)), 0, 15))
+        totals = [f"{level:z,.{decimals}f}" for level in levels]
+        rows = [["Input", "Value", "Contribution", self.output, ""], ["(base)", "", "", totals[0], ""]]
+        for at, step in enumerate(self.shown()):
+            left, right = sorted(places[at : at + 2])
+            bar = " " * left + ("+" if step.contribution > 0 else "-") * (right - left)
+            change = f"{step.contribution:+z,.{decimals}f}"
+            rows.append([step.input, step.value, change, totals[at + 1], bar])
+        yield from aligned([*rows, ["(prediction)", "", "", totals[-1], ""]], left=(0, 1, 4))
+
+
+@dataclass(frozen=True)
+class Contributions(Result):
+    """`base + values.sum(axis=1)` is `predictions`. With one output, no array has its axis."""
+
+    inputs: list[str]  # Every column that the model was fitted on. An unused one gets 0.
+    outputs: list[str]  # The targets, or the classes' probabilities.
+    base: Any  # The mean prediction over the background. With an exposure, each row has its own.
+    is_exact: bool  # Whether every order of the inputs was counted, and not a sample of them.
+    values: Doubles = field(repr=False)  # Rows by inputs by outputs.
+    predictions: Doubles = field(repr=False)
+    model: TableModel = field(repr=False)
+    rows: Floats = field(repr=False)  # As the model reads them.
+
+    def to_json(self) -> dict[str, Any]:
+        arrays = {"values": self.values.tolist(), "predictions": self.predictions.tolist()}
+        return super().to_json() | arrays
+
+    def waterfall(self, row: int = 0, output: Any = None) -> Waterfall:
+        """Of the row at that position, for a target or class: by default the first, or likeliest."""
+        n_rows, model = len(self.values), self.model
+        if not (isinstance(row, int | np.integer) and -n_rows <= row < n_rows):
+            raise NetwrightError(f"`row=` must be a position from 0 to {n_rows - 1}, not {row!r}.")
+        predictions = np.atleast_1d(self.predictions[row])
+        at = int(predictions.argmax()) if model.classifies else 0
+        if output is not None:
+            at = _output_at(model, str(output))
+        values = self.values[row].reshape(len(self.inputs), -1)[:, at]
+        by_name = dict(zip(self.inputs, values.tolist(), strict=True))
+        steps = [
+            Step(column.name, _as_text(column, float(cell)), by_name[column.name])
+            for column, cell in zip(model.schema.columns, self.rows[row], strict=True)
+        ]
+        steps.sort(key=lambda step: -abs(step.contribution))
+        base = np.atleast_1d(np.broadcast_to(self.base, self.predictions.shape)[row])
+        return Waterfall(self.outputs[at], float(base[at]), float(predictions[at]), steps)
+
+    def lines(self) -> Iterator[str]:
+        if len(self.values) == 1:
+            yield from self.waterfall().lines()
+            return
+        sizes = abs(self.values).mean(axis=0).reshape(len(self.inputs), -1)
+        order = np.argsort(-sizes.sum(axis=1), kind="stable")[:_MAX_SHOWN]
+        yield f"The mean size of each input's contribution, over {len(self.values):,} rows."
+        rows = [[self.inputs[at], *map(figure, sizes[at])] for at in order]
+        yield from aligned([["Input", *self.outputs], *rows])
+
+
+def _output_at(model: TableModel, name: str) -> int:
+    for names in (model.output_names, output_names(model)):
+        if name in names:
+            return names.index(name)
+    raise NetwrightError(f"The model predicts {listed(model.output_names)}, not {quoted(name)}.")
+
+
+def _as_text(column: Column, cell: float) -> str:
+    if np.isnan(cell):
+        return "(missing)"
+    if column.n_codes:
+        return column.labels[int(cell)] if cell >= 0 else "(unknown)"
+    if column.kind == "date":
+        return str(np.datetime_as_string(np.datetime64(round(cell * 86400), "s"), "auto"))
+    return f"{cell:.7g}" if abs(cell) < 1e5 else f"{cell:.12g}"
+
+
+def predictions_of(model: TableModel, rows: Doubles) -> Doubles:
+    outputs = model.graph.outputs(np.ascontiguousarray(rows))
+    return softmax(outputs) if model.classifies else outputs
+
+
+def count_walks(model: TableModel, effort: float = 1) -> int:
+    usual = _PREDICTIONS_A_ROW / (2 * max(len(model.schema.columns) - 1, 1))
+    return max(round(effort * min(max(usual, _MIN_WALKS), _MAX_WALKS)), 1)
+
+
+def sample_of(rows: Floats, count: int) -> Doubles:
+    """All the rows if there are no more, and otherwise a fixed sample."""
+    if len(rows) > count:
+        rows = rows[np.random.default_rng(0).choice(len(rows), count, replace=False)]
+    return rows.astype(np.float64)
+
+
+@functools.lru_cache(maxsize=2)  # Making one takes as long as explaining 70 rows.
+def _against_summaries(model: TableModel, n_walks: int) -> Shapley:
+    background = summary_rows(model, pool_size(n_walks))
+    return Shapley(functools.partial(predictions_of, model), background, n_walks)
+
+
+def explainer_for(model: TableModel, background: Any, effort: float) -> Shapley:
+    require_between("`effort=`", effort, 0.01, _MAX_EFFORT)
+    n_walks = count_walks(model, effort)
+    if background is None:
+        return _against_summaries(model, n_walks)
+    if not len(rows := finite_inputs(model, background)):
+        raise DataError("The background has no rows.")
+    rows = sample_of(rows, 2 * pool_size(n_walks))
+    return Shapley(functools.partial(predictions_of, model), rows, n_walks)
+
+
+def explained(model: TableModel, explainer: Shapley, X: Any, exposure: Any = None) -> Contributions:
+    rows, base = finite_inputs(model, X), explainer.base.copy()
+    n_bytes = 16 * len(rows) * len(model.schema.names) * len(base)
+    require_memory(n_bytes, f"Explaining {len(rows):,} rows", "Give fewer at a time.")
+    amounts = None
+    if exposure is not None:
+        amounts = read_exposure(exposure_for(model, X, exposure), X, len(rows))[:, None]
+    values = explainer.values(rows.astype(np.float64), model.arguments.get("n_jobs"))
+    values = by_input(model, values.swapaxes(1, 2)).swapaxes(1, 2)
+    predictions = predictions_of(model, rows)
+    if amounts is not None:
+        base, values, predictions = base * amounts, values * amounts[..., None], predictions * amounts
+    if len(explainer.base) == 1:
+        base, values, predictions = base.T[0], values[..., 0], predictions[:, 0]
+    inputs, outputs = list(model.schema.names), output_names(model)
+    return Contributions(inputs, outputs, base, explainer.is_exact, values, predictions, model, rows)
+
+
+def contributions(
+    model: TableModelLike, X: Any, *, background: Any = None, exposure: Any = None, effort: float = 1
+) -> Contributions:
+    """Split each row's prediction among the inputs, by their Shapley values.
+
+    The parts add up exactly, in the target's units or in probability. A row's are the same alone
+    or in any batch.
+
+    Parameters
+    ----------
+    background : the rows to compare with, such as the training table or one reference row
+        By default they are made from the model's summaries of its training table, with each
+        column drawn by itself. Where inputs depend on each other, real rows are the better choice.
+    exposure : as for `predict`. With it totals are split, and without it rates.
+    effort : the work, as a multiple of the usual. Four times as much halves the sampling error.
+    """
+    model = as_table_model(model, "contributions")
+    return explained(model, explainer_for(model, background, effort), X, exposure)

@@ -1,0 +1,80 @@
+"""The inputs, ranked by how much they contribute to predictions."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netwright.analysis.explain.background import summary_rows
+from netwright.analysis.explain.contributions import count_walks, sample_of
+from netwright.analysis.explain.sensitivity import InputRanking, by_input, ranked, sensitivity
+from netwright.analysis.explain.shapley import Shapley, pool_size
+from netwright.core.arrays import Doubles
+from netwright.core.metrics import softmax
+from netwright.core.models.table import TableModel, TableModelLike, as_table_model
+from netwright.data.model_inputs import finite_inputs
+from netwright.fitting.summaries import reciprocal
+
+_MAX_ROWS, _MIN_ROWS = 500, 60  # That are explained.
+_MAX_WALKS, _MIN_WALKS = 24, 8  # A mean over rows needs fewer than one row does.
+_USUAL_WORK, _MAX_WORK = 3e10, 3e11  # Multiply-adds.
+_CELL_WORK = 100  # What it costs to set one cell for one member, in the same.
+_MIN_BACKGROUND = 10
+_FEW_ROWS = "So few rows are compared with the model's summaries of its training table."
+_TOO_LARGE = "Contributions would take long for a model of this size, so these are mean slopes."
+
+
+def importance(model: TableModelLike, X: Any) -> InputRanking:
+    """Rank the inputs by the mean size of their contributions, on up to 500 of these rows.
+
+    An importance of 0.5 says that the input typically moves a target by half of its standard
+    deviation, or a probability by 0.5, from the mean prediction for X. The values of images and
+    signals, and the inputs of a very large model, are ranked by `sensitivity`.
+    """
+    model = as_table_model(model, "importance")
+    by_slopes = sensitivity(model, X)
+    if model.image_shape or model.is_constant:
+        return by_slopes
+    graph, n_columns = model.graph, len(model.schema.columns)
+    a_prediction = sum(member.n_products + _CELL_WORK * n_columns for member in graph.members)
+    a_walk = 2 * n_columns * a_prediction
+    if a_walk * _MIN_WALKS * 2 * _MIN_ROWS > _MAX_WORK:  # Choosing the walks doubles the work.
+        return replace(by_slopes, notes=[*by_slopes.notes, _TOO_LARGE])
+    affordable = _USUAL_WORK / a_walk
+    n_walks = int(np.clip(affordable / _MAX_ROWS, _MIN_WALKS, min(_MAX_WALKS, count_walks(model))))
+    n_rows = int(np.clip(affordable / n_walks, _MIN_ROWS, _MAX_ROWS))
+
+    rows = finite_inputs(model, X)
+    background, notes = sample_of(rows, pool_size(n_walks)), []
+    if len(rows) < _MIN_BACKGROUND:
+        background, notes = summary_rows(model, pool_size(n_walks)), [_FEW_ROWS]
+    explainer = Shapley(_WithMembers(model), background, n_walks)
+    values = explainer.values(sample_of(rows, n_rows), model.arguments.get("n_jobs"))
+    sizes = abs(values).mean(axis=0).T.reshape(-1, len(graph.centres), n_columns)
+    sizes = by_input(model, sizes)
+    units = 1.0 if model.classifies else reciprocal(graph.scales)[:, None]
+    standard = (sizes * units).mean(axis=1)
+    return replace(
+        by_slopes,
+        measure="contribution",
+        effects=sizes[0],
+        notes=notes,
+        **ranked(model, standard[0], standard[1:]),
+    )
+
+
+class _WithMembers:
+    """The ensemble's predictions and then each member's, at the cost of the first alone."""
+
+    def __init__(self, model: TableModel) -> None:
+        graph, self._model = model.graph, model
+        self._members = [
+            replace(graph, members=(each,), ensemble_weights=np.ones(1)) for each in graph.members
+        ]
+
+    def __call__(self, rows: Doubles) -> Doubles:
+        rows = np.ascontiguousarray(rows)
+        members = np.stack([each.outputs(rows) for each in self._members], axis=1)
+        mean = np.einsum("rmo,m->ro", members, self._model.graph.ensemble_weights)
+        outputs = np.concatenate([mean[:, None], members], axis=1)
+        return (softmax(outputs) if self._model.classifies else outputs).reshape(len(rows), -1)
