@@ -6,8 +6,8 @@ from netwright.analysis import lazy_names
 
 if TYPE_CHECKING:
     from netwright.analysis.explain.contributions import Contributions, Waterfall, contributions
-    from netwright.analysis.explain.importance import importance
     from netwright.analysis.explain.dependence import Dependence, dependence
+    from netwright.analysis.explain.importance import importance
     from netwright.analysis.explain.response_curves import ResponseCurve, response_curves
     from netwright.analysis.explain.retraining import train_on_significant
     from netwright.analysis.explain.sensitivity import InputRanking, derivatives, sensitivity

@@ -8,7 +8,9 @@ import numpy as np
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.models.costs import read_costs
+from netwright.core.models.profile import Profile
 from netwright.core.models.table import TableModel, TableSignature
+from netwright.core.networks.graph import Graph
 from netwright.core.parallel import serial_blas
 from netwright.core.text import CellError, listed, quoted
 from netwright.data import labelled, model_inputs
@@ -32,6 +34,8 @@ from netwright.fitting.recipes.automatic import Automatic
 from netwright.fitting.recipes.textbook import Textbook
 from netwright.fitting.settings import Settings
 from netwright.fitting.summaries import reciprocal
+
+_PROFILED_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -227,7 +231,19 @@ class TableTask:
             intervals=result.intervals,
             novelties=result.novelties,
             non_negative=loss.output is not None,
+            profile=self._profile(graph) if measures_peaks else None,
         )
+
+    def _profile(self, graph: Graph) -> Profile | None:
+        """Of a sample of the rows, without the outliers that training left out."""
+        rows = self.data.training_rows()
+        if self.signature.image_shape:
+            return None
+        if len(rows) > _PROFILED_ROWS:
+            rows = np.random.default_rng(0).choice(rows, _PROFILED_ROWS, replace=False)
+        values = self.data.values[rows]
+        values = values[~graph.encoding.outside(values)]
+        return Profile.of(values) if len(values) else None
 
 
 def require_measured(signature: TableSignature, targets: Doubles) -> None:

@@ -1,7 +1,16 @@
 """Figures of a model, for notebooks and saved pages, and the live oscilloscope."""
 
 from netwright.views.chart import Chart, film
-from netwright.views.findings import importance, legs, race, response, responses, route, sizes, waterfall
+from netwright.views.findings import (
+    importance,
+    legs,
+    race,
+    response,
+    responses,
+    route,
+    sizes,
+    waterfall,
+)
 from netwright.views.fitted import errors, kernels, network, predictions, surface
 from netwright.views.gallery import pictures
 from netwright.views.live.scope import Scope

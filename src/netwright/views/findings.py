@@ -30,7 +30,10 @@ _MEASURES = {
         "Mean size of contribution",
         "How far each input typically moves a prediction, in the target's spread or in probability",
     ),
-    "sensitivity": ("Sensitivity", "How far the output moves when an input moves by its own spread"),
+    "sensitivity": (
+        "Sensitivity",
+        "How far the output moves when an input moves by its own spread",
+    ),
 }
 
 
@@ -60,12 +63,16 @@ def waterfall(found: "Waterfall") -> Chart:
     names = [f"{step.input} = {step.value}" if step.value else step.input for step in steps]
     places, rises = np.arange(len(steps)), np.diff(levels) >= 0
     parts = [
-        marks.boxes(levels[:-1][kind], levels[1:][kind], places[kind] - 0.36, places[kind] + 0.36, name)
+        marks.boxes(
+            levels[:-1][kind], levels[1:][kind], places[kind] - 0.36, places[kind] + 0.36, name
+        )
         for name, kind in (("Raises it", rises), ("Lowers it", ~rises))
     ]
     joints = marks.segments(levels[1:], places, levels[1:], places + 1, color=theme.MUTED)
     end = marks.points(found.prediction, len(steps), color=theme.INK, size=9)
-    caption = f"From the base of {figure(found.base)} to the prediction of {figure(found.prediction)}"
+    caption = (
+        f"From the base of {figure(found.base)} to the prediction of {figure(found.prediction)}"
+    )
     return marks.plot(
         "Contributions",
         found.output,

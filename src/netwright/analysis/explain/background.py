@@ -3,16 +3,19 @@
 import numpy as np
 
 from netwright.core.arrays import Doubles
+from netwright.core.models.profile import correlations_of
 from netwright.core.models.schema import Column
 from netwright.core.models.table import TableModel
+from netwright.core.parallel import serial_blas
 from netwright.fitting.summaries import reciprocal
 
+_N_ROUNDS = 8
 _LEAST_SHAPE, _MOST_SHAPE = 1e-3, 1e5  # Of a beta distribution: two points, and a narrow bell.
 
 
 def summary_rows(model: TableModel, n_rows: int) -> Doubles:
-    """Independent columns, each with its training mean, spread, range, gaps and categories."""
-    encoding, rng = model.graph.encoding, np.random.default_rng(0)
+    """Columns that are spread as in training, with their gaps, categories and correlations."""
+    encoding, profile, rng = model.graph.encoding, model.profile, np.random.default_rng(0)
     census = encoding.census
     if census is None:  # The oldest files have none, and their scaling is the best guide.
         ones = np.ones(len(encoding.gains))
@@ -25,10 +28,32 @@ def summary_rows(model: TableModel, n_rows: int) -> Doubles:
             continue
         if column.n_codes:
             cells = _codes(frequencies[at], count)
+        elif profile:
+            cells = profile.slices[at, np.arange(count) * profile.slices.shape[1] // count]
         else:
             cells = _numbers(encoding.lows[at], encoding.highs[at], mean, deviation, count)
-            cells = _through_cycles(cells, column, encoding.lows[at])
+        cells = _through_cycles(cells, column, encoding.lows[at])
         rows[rng.permutation(n_rows)[:count], at] = cells
+    if profile is None or profile.correlations is None:
+        return rows
+    with serial_blas():
+        return _correlated(rows, profile.correlations, rng)
+
+
+def _correlated(rows: Doubles, wanted: Doubles, rng: np.random.Generator) -> Doubles:
+    """Each column's values in the order of correlated normal numbers (Iman and Conover 1982).
+
+    Ties and skew weaken a correlation, so each round asks for what the last one lacked.
+    """
+    noise, asked = rng.normal(size=rows.shape), wanted
+    gaps, ordered = np.isnan(rows), np.sort(rows, axis=0)
+    for _ in range(_N_ROUNDS):
+        variances, axes = np.linalg.eigh(asked)
+        root = (axes * variances.clip(min=0) ** 0.5) @ axes.T
+        root /= np.linalg.norm(root, axis=0).clip(min=1e-12)
+        ranks = np.where(gaps, np.inf, noise @ root).argsort(axis=0).argsort(axis=0)
+        rows = np.take_along_axis(ordered, ranks, axis=0)
+        asked = root.T @ root + wanted - correlations_of(rows)
     return rows
 
 
@@ -38,7 +63,7 @@ def _codes(frequencies: Doubles, count: int) -> Doubles:
 
 
 def _numbers(low: float, high: float, mean: float, deviation: float, count: int) -> Doubles:
-    """The means of equally likely slices of a beta distribution, so the mean is kept exactly."""
+    """For a model without a profile: the means of equal slices of a beta distribution."""
     from scipy.special import betainc, betaincinv
 
     if not (low < mean < high and deviation > 0):

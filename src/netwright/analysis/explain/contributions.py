@@ -63,7 +63,10 @@ class Waterfall(Result):
         # Enough digits to show the steps, however far the level is from zero.
         decimals = int(np.clip(3 - np.floor(np.log10(np.ptp(levels) or 1)), 0, 15))
         totals = [f"{level:z,.{decimals}f}" for level in levels]
-        rows = [["Input", "Value", "Contribution", self.output, ""], ["(base)", "", "", totals[0], ""]]
+        rows = [
+            ["Input", "Value", "Contribution", self.output, ""],
+            ["(base)", "", "", totals[0], ""],
+        ]
         for at, step in enumerate(self.shown()):
             left, right = sorted(places[at : at + 2])
             bar = " " * left + ("+" if step.contribution > 0 else "-") * (right - left)
@@ -181,15 +184,26 @@ def explained(model: TableModel, explainer: Shapley, X: Any, exposure: Any = Non
     values = by_input(model, values.swapaxes(1, 2)).swapaxes(1, 2)
     predictions = predictions_of(model, rows)
     if amounts is not None:
-        base, values, predictions = base * amounts, values * amounts[..., None], predictions * amounts
+        base, values, predictions = (
+            base * amounts,
+            values * amounts[..., None],
+            predictions * amounts,
+        )
     if len(explainer.base) == 1:
         base, values, predictions = base.T[0], values[..., 0], predictions[:, 0]
     inputs, outputs = list(model.schema.names), output_names(model)
-    return Contributions(inputs, outputs, base, explainer.is_exact, values, predictions, model, rows)
+    return Contributions(
+        inputs, outputs, base, explainer.is_exact, values, predictions, model, rows
+    )
 
 
 def contributions(
-    model: TableModelLike, X: Any, *, background: Any = None, exposure: Any = None, effort: float = 1
+    model: TableModelLike,
+    X: Any,
+    *,
+    background: Any = None,
+    exposure: Any = None,
+    effort: float = 1,
 ) -> Contributions:
     """Split each row's prediction among the inputs, by their Shapley values.
 
@@ -199,8 +213,7 @@ def contributions(
     Parameters
     ----------
     background : the rows to compare with, such as the training table or one reference row
-        By default they are made from the model's summaries of its training table, with each
-        column drawn by itself. Where inputs depend on each other, real rows are the better choice.
+        By default they are made from the model's summaries of its training table.
     exposure : as for `predict`. With it totals are split, and without it rates.
     effort : the work, as a multiple of the usual. Four times as much halves the sampling error.
     """

@@ -19,6 +19,7 @@ from netwright.core.models.model import (
     read_texts,
     require_agreement,
 )
+from netwright.core.models.profile import Profile
 from netwright.core.models.report import FitReport
 from netwright.core.models.schema import Schema
 from netwright.core.models.storage import Json, TensorStore
@@ -64,6 +65,7 @@ class TableModel(Model, TableSignature):
     intervals: Intervals | None = None
     novelties: tuple[Novelty, ...] = ()  # Kinds of row for which `intervals` are too narrow.
     non_negative: bool = False  # Whether the target cannot be negative, and so nor can a bound.
+    profile: Profile | None = None
 
     @classmethod
     def of(cls, signature: TableSignature, **parts: Any) -> Self:
@@ -126,6 +128,7 @@ class TableModel(Model, TableSignature):
             "graph": storage.put_graph(self.graph, tensors),
             "intervals": self.intervals and self.intervals.to_json(tensors),
             "novelties": [novelty.to_json(tensors) for novelty in self.novelties],
+            "profile": self.profile and self.profile.to_json(tensors),
             "exposure": self.exposure,
             "group_column": self.group_column,
             "chosen_loss": self.chosen_loss,
@@ -175,6 +178,8 @@ class TableModel(Model, TableSignature):
             novelties=tuple(
                 Novelty.from_json(each, tensors, graph) for each in header["novelties"]
             ),
+            profile=header["profile"]
+            and Profile.from_json(header["profile"], tensors, len(n_codes)),
             exposure=read_name(header["exposure"]),
             group_column=read_name(header["group_column"]),
             chosen_loss=read_name(header["chosen_loss"]),

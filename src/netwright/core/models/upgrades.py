@@ -97,7 +97,7 @@ def _structure_table_reports(header: Header, arrays: Arrays) -> None:
         return
     first, _, later = header["recipe"].partition("; ")
     header["recipe"] = {"parts": first.split(" + "), "later": later}
-    header |= {"outlier_note": "", "non_negative": False, "costs": None}
+    header |= {"outlier_note": "", "non_negative": False, "costs": None, "profile": None}
     header |= {"novelties": [], "exposure": None, "group_column": None, "chosen_loss": None}
     header.setdefault("sizes", None)
     header["validations"] = [
