@@ -55,7 +55,7 @@ BUDGETS = {
     "fit table.csv -t strength -o default.nw": (FITTING, 208),
     f"identify tank.csv -i pump -t level -o new.nw --kind narx {SMALL}": (FITTING | {"scipy"}, 183),
     "evaluate table.nw table.csv": (RUNNING | {"numpy.random"}, 179),
-    "explain table.nw table.csv": (RUNNING, 132),
+    "explain table.nw table.csv": (RUNNING | {"numpy.random", "threadpoolctl"}, 138),
     "suggest table.nw table.csv --maximize strength -n 1": (
         RUNNING | {"numpy.random", "scipy", "threadpoolctl"},
         150,

@@ -93,7 +93,7 @@ class Contributions(Result):
         return super().to_json() | arrays
 
     def waterfall(self, row: int = 0, output: Any = None) -> Waterfall:
-        """Of the row at that position, for a target or class: by default the first, or likeliest."""
+        """Of the row at that position. By default, for the first target or the likeliest class."""
         n_rows, model = len(self.values), self.model
         if not (isinstance(row, int | np.integer) and -n_rows <= row < n_rows):
             raise NetwrightError(f"`row=` must be a position from 0 to {n_rows - 1}, not {row!r}.")
