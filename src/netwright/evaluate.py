@@ -20,9 +20,11 @@ if TYPE_CHECKING:
     from netwright.analysis.evaluate.resampling import cross_validate, overfitting, split
     from netwright.analysis.evaluate.scores import ClassScores, RegressionScores
     from netwright.analysis.evaluate.scoring import class_scores, regression_scores
+    from netwright.analysis.evaluate.thresholds import ClassCurve
     from netwright.analysis.refitting import Predictor
 
 __all__ = [
+    "ClassCurve",
     "ClassScores",
     "Evaluation",
     "LearningCurve",
@@ -45,6 +47,7 @@ __getattr__, __dir__ = lazy_names(
     {
         "scoring": ["class_scores", "regression_scores"],
         "learning_curves": ["LearningCurve", "learning_curve"],
+        "thresholds": ["ClassCurve"],
         "evaluation": ["Evaluation"],
         "new_rows": ["score"],
         "dataset_shift": ["Resemblance", "resemblance"],

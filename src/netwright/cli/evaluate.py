@@ -1,6 +1,7 @@
 """`netwright evaluate`: a saved model on new rows, or a recipe by cross-validation."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -55,6 +56,10 @@ def evaluate(
     beta: Annotated[
         float, typer.Option(metavar="X", help="How much recall counts in the F-measure.")
     ] = 1.0,
+    thresholds: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.csv", help="Write the ROC and precision-recall curves."),
+    ] = None,
     *,
     columns: groups.Columns,
     exposure: options.Exposure = None,
@@ -77,6 +82,12 @@ def evaluate(
     if len(files) > 2 or (len(files) == 1 and not target):
         raise typer.BadParameter("give MODEL DATA, or DATA --target COL.")
     data = files[-1]
+    if thresholds == Path("-"):
+        raise NetwrightError("--thresholds needs a file, since the scores take standard output")
+    if thresholds:
+        from netwright.cli.destinations import check_table
+
+        check_table(thresholds, [*files, train, cost_matrix])
     scoring = options.arguments(cost_matrix=cost_matrix)
     scoring |= {"positive": positive, "beta": beta}
     if least_cost and cost_matrix is None:
@@ -97,14 +108,18 @@ def evaluate(
         columns = columns.for_options(recipe.get("loss"), exposure)
         model, rows = _new_recipe(data, target or [], columns, time, reading, exposure)
         X = rows.X
+        _check_thresholds(thresholds, classifies=rows.task == "classification")
         model.set_params(random_state=seed, n_jobs=jobs or -1)
     else:
         fitted = _saved(files[0], reading, target, columns)
+        _check_thresholds(thresholds, classifies=fitted.classifies)
         rows = saved.read_rows(fitted, data, reading, group, time)
         if least_cost:
             fitted = _deciding_by(fitted, scoring["cost_matrix"])
         if not by_folds:
-            _show(_score(fitted, rows, train, reading, scoring), None, rows, as_json)
+            result = _score(fitted, rows, train, reading, scoring)
+            _write_curves(result, thresholds)
+            _show(result, None, rows, as_json)
             return
         model, X = saved.for_refit(fitted, rows, seed, jobs)
     recipe |= {"cost_matrix": scoring["cost_matrix"]} if least_cost else {}
@@ -124,7 +139,36 @@ def evaluate(
         if curve:
             with terminal.progress_bar("Learning curve") as bar:
                 learning = nw.evaluate.learning_curve(model, X, rows.y, on_progress=bar, **cutting)
+    _write_curves(result, thresholds)
     _show(result, learning, rows, as_json)
+
+
+def _check_thresholds(path: Path | None, *, classifies: bool) -> None:
+    if path and not classifies:
+        raise NetwrightError("--thresholds is for classes, and this target is a quantity")
+
+
+def _write_curves(result: Any, path: Path | None) -> None:
+    """A line for each class at each of its distinct probabilities."""
+    if path is None:
+        return
+    import polars as pl
+
+    from netwright.cli.output import csv_writer
+
+    if not result.curves:
+        raise NetwrightError("--thresholds needs rows of at least two classes")
+    with csv_writer(path) as write:
+        for label, curve in result.curves.items():
+            columns = {
+                "threshold": curve.thresholds,
+                "false_alarms": curve.false_alarms,
+                "misses": curve.hits[-1] - curve.hits,
+                "false_alarm_rate": curve.false_alarm_rate,
+                "precision": curve.precision,
+                "recall": curve.recall,
+            }
+            write(pl.DataFrame(columns)[1:].insert_column(0, pl.lit(str(label)).alias("class")))
 
 
 def _deciding_by(model: "TableModel", cost_matrix: "CostMatrix") -> "TableModel":

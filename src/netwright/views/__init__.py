@@ -29,6 +29,7 @@ from netwright.views.marks import (
 from netwright.views.page import Page, table
 from netwright.views.reports.report import report
 from netwright.views.theme import SERIES as COLOURS
+from netwright.views.thresholds import class_curves
 
 __all__ = [
     "COLOURS",
@@ -38,6 +39,7 @@ __all__ = [
     "band",
     "bars",
     "cells",
+    "class_curves",
     "errors",
     "film",
     "importance",

@@ -1,5 +1,6 @@
 """What an evaluation finds, by either method."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,16 @@ import numpy as np
 
 from netwright.analysis.evaluate.dataset_shift import Resemblance
 from netwright.analysis.evaluate.diagnostics import Overfitting, judge_learning
-from netwright.analysis.evaluate.scores import ClassRules, Predictions, Rules, Scores, shown, title
+from netwright.analysis.evaluate.scores import (
+    ClassRules,
+    ClassScores,
+    Predictions,
+    Rules,
+    Scores,
+    shown,
+    title,
+)
+from netwright.analysis.evaluate.thresholds import ClassCurve
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.results import Result, aligned
 from netwright.core.text import counted, listed
@@ -46,6 +56,18 @@ class Evaluation(Result):
     truth: Any = field(repr=False)  # Labels, or a column for each target, NaN in any gaps.
     predictions: Any = field(repr=False)
     probabilities: Doubles | None = field(repr=False)
+    weights: Doubles | None = field(repr=False)
+
+    @functools.cached_property
+    def curves(self) -> dict[Any, ClassCurve]:
+        """By label, the ROC and precision-recall curves of each class that has rows."""
+        if self.probabilities is None or not isinstance(self.scores, ClassScores):
+            return {}
+        curves = (
+            ClassCurve.of(label, self.truth == label, scores, self.weights)
+            for label, scores in zip(self.scores.classes, self.probabilities.T, strict=True)
+        )
+        return {curve.label: curve for curve in curves if curve}
 
     def lines(self) -> Iterator[str]:
         yield f"{counted(self.n_rows, 'row')} scored {self.method}."
@@ -110,4 +132,5 @@ def assess(
         truth=truth,
         predictions=predictions,
         probabilities=answers.probabilities,
+        weights=answers.weights,
     )

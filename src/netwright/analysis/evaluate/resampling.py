@@ -115,12 +115,14 @@ def summarise(
 
 
 def _by_measure(folds: list[Scores]) -> dict[str, np.ndarray]:
-    """Precision, recall and F mean nothing for a fold that lacks a class."""
+    """Precision, recall, F and the areas mean nothing for a fold that lacks a class."""
     measures = [each.measures() for each in folds]
     is_partial = any(
         isinstance(x, ClassScores) and not x.confusion.any(axis=1).all() for x in folds
     )
-    skipped = ("precision", "recall", "f_measure") if is_partial else ()
+    skipped = (
+        ("precision", "recall", "f_measure", "roc_auc", "average_precision") if is_partial else ()
+    )
     return {
         name: np.array([each[name] for each in measures if name in each])
         for name in measures[0]

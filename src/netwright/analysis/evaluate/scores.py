@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from netwright.analysis.evaluate.thresholds import ClassCurve, ThresholdTable
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import NetwrightError
 from netwright.core.metrics import decide, mean_of_measured
@@ -30,6 +31,8 @@ _TITLES = {
     "precision": "Precision",
     "recall": "Recall",
     "f_measure": "F-measure",
+    "roc_auc": "ROC area",
+    "average_precision": "Average precision",
     "log_loss": "Log loss",
     "mean_cost": "Cost a row",
 }
@@ -45,7 +48,7 @@ def shown(measure: str, value: float | None) -> str:
         return "-"
     if measure in ("accuracy", "below"):
         return f"{value:.1%}"
-    if measure in ("r2", "d2", "precision", "recall", "f_measure"):
+    if measure in ("r2", "d2", "precision", "recall", "f_measure", "roc_auc", "average_precision"):
         return f"{value:z.5f}" if 0.999 < value < 1 else f"{value:z.3f}"
     return figure(value)
 
@@ -111,11 +114,13 @@ class OneClassScores:
     precision: float
     recall: float
     f_measure: float
+    roc_auc: float | None = None  # These need probabilities, and rows in and out of the class.
+    average_precision: float | None = None
 
 
 @dataclass(frozen=True)
 class ClassScores(Scores):
-    """Precision, recall and F are the `positive` class's or, with none, means over the classes."""
+    """Precision, recall, F and the areas are the `positive` class's, or else means over classes."""
 
     accuracy: float
     precision: float
@@ -131,19 +136,30 @@ class ClassScores(Scores):
     classes: list[Any]
     confusion: np.ndarray  # True class by predicted class: counts, or sums of weights.
     by_class: list[OneClassScores]
+    roc_auc: float | None = None
+    average_precision: float | None = None
+    thresholds: ThresholdTable | None = None  # Of the positive class.
 
     def details(self) -> Iterator[str]:
         whose = "means over the classes" if self.positive is None else f"of {quoted(self.positive)}"
-        yield f"Precision, recall and F{self.beta:g} are {whose}."
+        has_areas, f_measure = self.roc_auc is not None, f"F{self.beta:g}"
+        last = f", {f_measure} and the areas" if has_areas else f" and {f_measure}"
+        yield f"Precision, recall{last} are {whose}."
         rows = [["Class", "Rows", "False alarms", "Misses", "Precision", "Recall", "F-measure"]]
         for each in self.by_class:
             counts = map(figure, (each.n_rows, each.false_alarms, each.misses))
             rates = (shown("recall", x) for x in (each.precision, each.recall, each.f_measure))
             rows.append([str(each.label), *counts, *rates])
+        if has_areas:
+            rows[0] += ["ROC area", "Average precision"]
+            for row, each in zip(rows[1:], self.by_class, strict=True):
+                row += [shown("roc_auc", x) for x in (each.roc_auc, each.average_precision)]
         yield from ("", *aligned(rows))
         if len(labels := list(map(str, self.classes))) <= _MAX_SHOWN_CLASSES:
             rows = [[x, *map(figure, row)] for x, row in zip(labels, self.confusion, strict=True)]
             yield from ("", *aligned([["True \\ predicted", *labels], *rows]))
+        if self.thresholds:
+            yield from ("", *self.thresholds.lines())
 
 
 @dataclass(frozen=True)
@@ -297,7 +313,14 @@ class ClassRules:
         )
         columns = (part.tolist() for part in (true, given - right, true - right, *rates))
         by_class = list(map(OneClassScores, self.classes, *columns))
+        thresholds = None
+        for at, curve in self._curves(answers):
+            areas = {"roc_auc": curve.roc_auc, "average_precision": curve.average_precision}
+            by_class[at] = replace(by_class[at], **areas)  # type: ignore[arg-type]
+            if at == self.positive:
+                thresholds = curve.table(beta=self.beta, costs=self._costs_of_two(at))
         main = None if self.positive is None else by_class[self.positive]
+        counted = [main] if main else by_class
         among = true + given > 0 if self.positive is None else [self.positive]
         precision, recall, f_measure = (float(part[among].mean()) for part in rates)
         cost = None if self.costs is None else float(np.sum(confusion * self.costs))
@@ -316,7 +339,30 @@ class ClassRules:
             classes=self.classes,
             confusion=confusion,
             by_class=by_class,
+            roc_auc=_mean([each.roc_auc for each in counted]),
+            average_precision=_mean([each.average_precision for each in counted]),
+            thresholds=thresholds,
         )
+
+    def _curves(self, answers: Predictions) -> Iterator[tuple[int, ClassCurve]]:
+        """The classes that have one, by number. One is made at a time, as each is long."""
+        if answers.probabilities is None:
+            return
+        for at, label in enumerate(self.classes):
+            scores = answers.probabilities[:, at]
+            if curve := ClassCurve.of(label, answers.truth == at, scores, answers.weights):
+                yield at, curve
+
+    def _costs_of_two(self, positive: int) -> Doubles | None:
+        """With more classes, a threshold does not say which one the other rows are given."""
+        if self.costs is None or len(self.classes) != 2:
+            return None
+        return self.costs if positive else self.costs[::-1, ::-1]
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> Doubles:

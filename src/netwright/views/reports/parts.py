@@ -175,17 +175,21 @@ def class_table(scores: ClassScores) -> Markup:
     if len(classes) > MAX_LINES:
         caption += f". The {MAX_LINES} of {len(classes):,} with most misses"
         classes = sorted(classes, key=lambda each: -each.misses)[:MAX_LINES]
+    measures = [
+        "precision",
+        "recall",
+        "f_measure",
+        *([] if scores.roc_auc is None else ["roc_auc"]),
+    ]
     rows = (
         [
             each.label,
             *(f"{count:,.0f}" for count in (each.n_rows, each.misses, each.false_alarms)),
-            shown("precision", each.precision),
-            shown("recall", each.recall),
-            shown("f_measure", each.f_measure),
+            *(shown(name, vars(each)[name]) for name in measures),
         ]
         for each in classes
     )
-    header = ["Class", "Count", "Misses", "False alarms", "Precision", "Recall", "F-measure"]
+    header = ["Class", "Count", "Misses", "False alarms", *map(title, measures)]
     return page.table("Classes", header, rows, caption)
 
 

@@ -18,7 +18,7 @@ from netwright.core.text import counted, listed, quoted
 from netwright.data.model_inputs import exposure_for, finite_inputs, read_exposure, read_inputs
 from netwright.data.rows import take_rows
 from netwright.evaluate import score
-from netwright.views import agreement, findings, fitted, gallery, page, residuals, theme
+from netwright.views import agreement, findings, fitted, gallery, page, residuals, theme, thresholds
 from netwright.views.chart import Chart
 from netwright.views.findings import MAX_TARGETS
 from netwright.views.reports import parts
@@ -74,7 +74,7 @@ class TableReport:
             *parts.cautions(model, self._warnings(), origin),
             *self._scores(),
             *(self._mistakes() if self.classifies else self._errors()),
-            *self._intervals(),
+            *(self._thresholds() if self.classifies else self._intervals()),
             *self._inputs(),
             *parts.network(model, origin, *self._kernels(), diagram),
             parts.footer("values from some of the rows, as far as its figures show them"),
@@ -240,6 +240,19 @@ class TableReport:
                 "The images of those mistakes", {"": values}, notes, caption=caption
             )
 
+    def _thresholds(self) -> Iterator[Any]:
+        scores, curves = self.result.scores, self.result.curves
+        if not curves:
+            return
+        yield heading(f"Thresholds on {self._rows}")
+        yield "A lower threshold finds more rows of a class, and raises more false alarms."
+        yield thresholds.class_curves([curves[scores.positive]] if scores.thresholds else curves)
+        if scores.thresholds:
+            header, *rows = scores.thresholds.cells()
+            label = theme.shortened(scores.positive, 40)
+            caption = f"If a row is called {label} from this probability up"
+            yield page.table("Thresholds", header, rows, caption)
+
     @property
     def _image_size(self) -> tuple[int, int]:
         """The height and the width. A signal, or a row of a table, has one line."""
@@ -258,8 +271,6 @@ class TableReport:
         )
 
     def _intervals(self) -> Iterator[Any]:
-        if self.classifies:
-            return
         yield heading("Intervals")
         if self.model.intervals is None:
             yield "This model has none, because they need errors on enough held-out rows."

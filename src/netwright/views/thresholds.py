@@ -1,0 +1,67 @@
+"""The ROC and precision-recall curves of classes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from netwright.analysis.evaluate.thresholds import ClassCurve
+from netwright.core.arrays import Indices
+from netwright.views import marks, theme
+from netwright.views.chart import Chart
+
+_MAX_POINTS = 400  # For each of a curve's two axes.
+_UNIT = (-0.02, 1.02)
+_MARKED = (0.1, 0.5, 0.9)  # Thresholds.
+
+
+def class_curves(curves: Mapping[Any, ClassCurve] | Iterable[ClassCurve]) -> list[Chart]:
+    """Both charts, from an evaluation's `curves`. Of many classes, the hardest are drawn."""
+    every = list(curves.values() if isinstance(curves, Mapping) else curves)
+    shown = sorted(every, key=lambda curve: curve.average_precision)[: len(theme.SERIES)]
+    whose = "Each class against the rest"
+    if len(shown) < len(every):
+        whose = f"The {len(shown)} hardest of {len(every):,} classes, each against the rest"
+    roc, precision = (
+        [marks.line([0, 1], [0, 1], color=theme.MUTED, line_dash="4 3", line_width=1)],
+        [],
+    )
+    for curve in shown:
+        at, name = _outline(curve), theme.shortened(curve.label, 16) if len(shown) > 1 else ""
+        roc.append(marks.line(curve.false_alarm_rate[at], curve.recall[at], name))
+        # Each gain in recall is drawn at the precision that made it, as the area counts it.
+        steps = curve.recall[at].repeat(2)[1:-1], curve.precision[at][1:].repeat(2)
+        precision.append(marks.line(*steps, name))
+    captions = [whose, whose]
+    if len(shown) == 1:
+        (curve,) = shown
+        at = np.searchsorted(-curve.thresholds, -np.array(_MARKED), side="right") - 1
+        texts = [f"{each:g}" for each, place in zip(_MARKED, at, strict=True) if place]
+        at = at[at > 0]
+        for parts, x, y in (
+            (roc, curve.false_alarm_rate[at], curve.recall[at]),
+            (precision, curve.recall[at], curve.precision[at]),
+        ):
+            parts += [marks.points(x, y, color=theme.INK), marks.labels(x, y, texts, y_offset=16)]
+        precision.append(marks.rule(y=curve.precision[-1]))
+        legend = f"for {theme.shortened(curve.label, 30)}. Points are thresholds, and dashes chance"
+        captions = [
+            f"Area {curve.roc_auc:.3f}, {legend}",
+            f"Average precision {curve.average_precision:.3f}, {legend}",
+        ]
+    frame: dict[str, Any] = {"x_range": _UNIT, "y_range": _UNIT, "height": 340, "key_width": 50}
+    return [
+        marks.plot("ROC curve", "False alarm rate", "Recall", *roc, caption=captions[0], **frame),
+        marks.plot(
+            "Precision and recall", "Recall", "Precision", *precision, caption=captions[1], **frame
+        ),
+    ]
+
+
+def _outline(curve: ClassCurve) -> Indices:
+    """The points on either side of even steps along each axis."""
+    steps = np.linspace(0, 1, _MAX_POINTS)
+    after = np.concatenate(
+        [np.searchsorted(x, steps) for x in (curve.recall, curve.false_alarm_rate)]
+    )
+    return np.unique([*after, *(after - 1).clip(min=0), len(curve.recall) - 1])
