@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netwright.analysis.evaluate.thresholds import ClassCurve, ThresholdTable
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import NetwrightError
 from netwright.core.metrics import decide, mean_of_measured
@@ -17,6 +16,7 @@ from netwright.core.results import Result, aligned, figure
 from netwright.core.text import listed, quoted
 
 if TYPE_CHECKING:
+    from netwright.analysis.evaluate.thresholds import ClassCurve, ThresholdTable
     from netwright.engine.objectives.losses import Quantile
 
 _TITLES = {
@@ -138,7 +138,7 @@ class ClassScores(Scores):
     by_class: list[OneClassScores]
     roc_auc: float | None = None
     average_precision: float | None = None
-    thresholds: ThresholdTable | None = None  # Of the positive class.
+    thresholds: "ThresholdTable | None" = None  # Of the positive class.
 
     def details(self) -> Iterator[str]:
         whose = "means over the classes" if self.positive is None else f"of {quoted(self.positive)}"
@@ -344,8 +344,10 @@ class ClassRules:
             thresholds=thresholds,
         )
 
-    def _curves(self, answers: Predictions) -> Iterator[tuple[int, ClassCurve]]:
+    def _curves(self, answers: Predictions) -> Iterator[tuple[int, "ClassCurve"]]:
         """The classes that have one, by number. One is made at a time, as each is long."""
+        from netwright.analysis.evaluate.thresholds import ClassCurve  # A summary needs none.
+
         if answers.probabilities is None:
             return
         for at, label in enumerate(self.classes):
