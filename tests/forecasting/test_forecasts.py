@@ -168,3 +168,18 @@ def test_a_slow_season_beside_a_quick_one(n, quick, slow):
     model = nw.identify(None, (noisy + wave)[:n], validation=None)
     assert model.seasons_ == pytest.approx((quick, slow), abs=0.25)
     assert rmse(ahead(model, (noisy + wave)[:n], 200), (truth + wave)[n:]) < 0.5
+
+
+def test_an_output_that_leads_another_is_used():
+    rng = np.random.default_rng(0)
+    leader = lfilter([1], [1, -0.9], rng.normal(size=403))
+    y = np.c_[leader[3:], leader[:-3] + rng.normal(0, 0.1, 400)]
+    assert rmse(nw.identify(None, y, rng=0, n_jobs=1).predict(None, y)[20:, 1], y[20:, 1]) < 0.6
+
+
+def test_a_long_season_makes_a_small_file(tmp_path):
+    y = seasonal(840, (24, 168), trend=0)[0]
+    model = nw.identify(None, y, validation=None)
+    model.save(tmp_path / "m.nw")
+    assert (tmp_path / "m.nw").stat().st_size < 100_000
+    assert_array_equal(ahead(nw.load(tmp_path / "m.nw"), y, 24), ahead(model, y, 24))

@@ -26,6 +26,7 @@ from netwright.fitting.options import is_auto
 _MAX_SEASONS, _LONGEST_SEASON = 4, 20_000
 _CLEARLY_BETTER = 0.9  # The share of the other's error that the less usual model must stay under.
 _UNEXPLAINED = 0.95  # An R² under which a plant's residuals are searched for seasons.
+_LINKED_HORIZON = 4
 _FREE_RUN = 100  # Steps ahead at which a forecaster is compared with a plant's model.
 
 # The search, given how far ahead to judge, or None for as far as its arguments say.
@@ -133,16 +134,20 @@ def _series(
 ) -> DynamicModel:
     """A forecaster, unless the series is nonlinear, or has outputs that drive one another."""
     from netwright.fitting.forecasting.fit import fit_forecaster, recordings_of
-    from netwright.fitting.forecasting.nonlinearity import nonlinear_reach
+    from netwright.fitting.forecasting.nonlinearity import are_linked, nonlinear_reach
 
     model, horizon, backtest = fit_forecaster(arguments, data, settings, seasons)
     if seasons or backtest is None:
         return model
     longest = max((each.outputs for each in recordings_of(data)), key=len)
     if longest.shape[1] == 1:
-        if not (reach := nonlinear_reach(longest[:, 0], backtest, horizon)):
-            return model
-        horizon = horizon if settings.options.horizon else reach
+        reach = nonlinear_reach(longest[:, 0], backtest, horizon)
+    else:  # One output's lead on another shows in the first steps only.
+        errors = (longest - model.predict(None, longest))[model.warmup :]
+        reach = min(horizon, _LINKED_HORIZON) if are_linked(errors) else horizon
+    if not reach:
+        return model
+    horizon = horizon if settings.options.horizon else reach
     try:
         networks = _bounded_if_series(search(horizon), data)
     except (DataError, DivergenceError):  # Too short for networks, or none was stable.

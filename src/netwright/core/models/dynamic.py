@@ -465,7 +465,8 @@ class DynamicModel(Model):
 
         require_number("tolerance", tolerance, 1, zero=True)
         system, inputs = self.system, self.inputs.read_sample(u)[0]
-        state = control.operating_point(system, inputs) if state is None else state
+        if state is None:  # A trend never comes to rest.
+            state = system.rest if self.forecasting else control.operating_point(system, inputs)
         full = system.linearised(state, inputs)
         return control.least(system, full, tolerance) if minimal else full
 

@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from netwright.engine.filters import KalmanFilter
 
 _STARTS_AT_A_TIME = 2**14
+_MAX_SPARSE = 2000  # States. A small file must not ask for much memory.
 _STEPS_TO_A_STEADY_GAIN, _STEPS_TO_REST = 200, 20_000
 # Each array of a filter, and its name in a model file.
 _FILTER_KEYS = {
     "rest": "rest",
-    "rest_covariance": "spread",
     "process_noise": "drift",
     "measurement_noise": "noise",
     "peaks": "peaks",
@@ -163,6 +163,7 @@ class FilteredCell:
             "weights": tensors.put(cell.weights),
             "owners": None if cell.param_index is None else tensors.put(cell.param_index),
             **{key: tensors.put(getattr(self, name)) for name, key in _FILTER_KEYS.items()},
+            "spread": _put_square(self.rest_covariance, tensors),
         }
 
     @classmethod
@@ -171,7 +172,27 @@ class FilteredCell:
         outputs = tuple(map(operator.index, data["outputs"]))
         param_index = None if data["owners"] is None else tensors.get(data["owners"], np.intp)
         cell = Cell(n_inputs, stages, outputs, tensors.get(data["weights"]), param_index)
-        return cls(cell, **{name: tensors.get(data[key]) for name, key in _FILTER_KEYS.items()})
+        arrays = {name: tensors.get(data[key]) for name, key in _FILTER_KEYS.items()}
+        covariance = _get_square(data["spread"], len(cell.state), tensors)
+        return cls(cell, rest_covariance=covariance, **arrays)
+
+
+def _put_square(matrix: Doubles, tensors: TensorStore) -> str | list[str]:
+    """Whole, or as places and values if it is nearly all zeros, as a long season's is."""
+    places = np.flatnonzero(matrix)
+    if 4 * len(places) >= matrix.size or len(matrix) > _MAX_SPARSE:
+        return tensors.put(matrix)
+    return [tensors.put(places), tensors.put(matrix.ravel()[places])]
+
+
+def _get_square(stored: str | list[str], size: int, tensors: TensorStore) -> Doubles:
+    if isinstance(stored, str):
+        return tensors.get(stored)
+    if size > _MAX_SPARSE:
+        raise ValueError("a covariance is too large for its file")
+    matrix = np.zeros(size**2)
+    matrix[tensors.get(stored[0], np.intp)] = tensors.get(stored[1])
+    return matrix.reshape(size, size)
 
 
 def _kalman_filter(members: Sequence[FilteredCell]) -> "KalmanFilter":

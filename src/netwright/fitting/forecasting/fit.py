@@ -138,14 +138,14 @@ def _scored(
     )
     # The error to beat is the whole record's standard deviation, as for a plant.
     score = float(np.mean(1 - (test.rmse / data.scaling.output_scales) ** 2))
-    errors = ", ".join(map(figure, test.repeating_rmse))
-    baseline = f"Repeating the last {'season' if season > 1 else 'value'} has an RMSE of {errors}."
+    what = "season" if season > 1 else "value"
+    baseline = f"Repeating the last {what} has an RMSE of {figure(test.repeating_rmse[0])}."
     return replace(
         report,
         validation=Validation(method, score, linear_score=score),
         validation_rmse=test.rmse,
         linear_rmse=test.rmse,
-        notes=(*report.notes, baseline),
+        notes=(*report.notes, baseline) if len(test.rmse) == 1 else report.notes,
     )
 
 

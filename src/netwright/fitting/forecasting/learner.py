@@ -38,12 +38,25 @@ def _last_measured(recording: Recording, count: int) -> Recording:
     return Recording(*(part[known[0] : known[-1] + 1] for part in recording))
 
 
+def _weeks(found: Sequence[float], n_samples: int) -> list[float]:
+    """Five and seven times what may be a day, for the models to try.
+
+    A week often shows in the days' levels alone, which a periodogram of changes hardly sees.
+    """
+    if not found or found[0] % 1 or found[0] < 8 or found[0] in (12, 52):
+        return []
+    weeks = [5 * found[0], 7 * found[0]]
+    longest = min(LONGEST_LAG, n_samples / 3)
+    return [] if set(weeks) & set(found) else [each for each in weeks if each <= longest]
+
+
 def seasons_of(recordings: Sequence[Recording]) -> list[float]:
     """Those of the longest recording, less what its inputs explain at once."""
     inputs, values = _last_measured(max(recordings, key=lambda r: len(r.outputs)), _MAX_SAMPLES)
     scaled = filled(Scale.usual(values, Extent.of(values)).scaled(values))
     effects = np.linalg.lstsq(np.diff(inputs, axis=0), np.diff(scaled))[0]
-    return find_seasons(scaled - inputs @ effects)
+    found = find_seasons(scaled - inputs @ effects)
+    return [*found[:1], *_weeks(found, len(values)), *found[1:]]
 
 
 def _noise_sizes(errors: Doubles, reach: int) -> Doubles:

@@ -1,4 +1,4 @@
-"""A quick test of whether a search among networks may forecast a series better than lines do."""
+"""Quick tests of whether a search among networks may do better than a forecaster."""
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -9,6 +9,7 @@ from netwright.fitting.forecasting.backtest import Backtest
 
 _MIN_SAMPLES, _MAX_TRAINING, _MAX_TESTED = 100, 400, 200
 _LINEAR_LAGS, _MAX_REACH = 20, 24
+_LINK_LAGS = 8
 _EMBEDDINGS = ((1, 2), (1, 4), (4, 5))  # The spacing of the past samples, and their number.
 _RIDGES = (1e-6, 1e-2, 1.0)
 _CLEARLY, _LUCK = 0.85, 3.0  # A share of the linear error, less so many standard errors.
@@ -54,3 +55,15 @@ def nonlinear_reach(series: Doubles, test: Backtest, horizon: int) -> int:
         if any(_kernel_error(each, targets, train, tested) < bar for each in views):
             return min(2 * step, horizon)
     return 0
+
+
+def are_linked(errors: Doubles) -> bool:
+    """Whether any output's one-step errors follow from the recent ones of the others."""
+    now = np.arange(_LINK_LAGS, len(errors))[-20_000:]
+    past = np.nan_to_num(errors)[now[:, None] - np.arange(1, _LINK_LAGS + 1)]
+    for at, own in enumerate(np.nan_to_num(errors[now]).T):
+        others = np.delete(past, at, axis=2).reshape(len(now), -1)
+        left = np.sum((own - others @ np.linalg.lstsq(others, own)[0]) ** 2)
+        if left < _CLEARLY**2 * (own @ own) * (1 - others.shape[1] / len(now)):
+            return True
+    return False
