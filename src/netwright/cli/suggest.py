@@ -46,12 +46,20 @@ def suggest(
     constraint: Annotated[
         list[str] | None, _repeated("--constraint", metavar="RULE", help='Such as "a + b <= 500".')
     ] = None,
+    confidence: Annotated[
+        float | None,
+        typer.Option(
+            metavar="X", help="How sure a constraint on a prediction must be; 0.5 is even."
+        ),
+    ] = None,
     count: Annotated[
-        int, typer.Option("-n", "--count", metavar="N", min=1, max=1000, help="How many settings.")
-    ] = 5,
+        int | None,
+        typer.Option("-n", "--count", metavar="N", min=1, max=1000, help="5, or 12 of a front."),
+    ] = None,
     apart: Annotated[
-        float, typer.Option(metavar="X", help="Their least distance, in standard deviations.")
-    ] = 0.5,
+        float | None,
+        typer.Option(metavar="X", help="Their least distance: 0.5 deviations, or 0.1 on a front."),
+    ] = None,
     reach: Annotated[
         float, typer.Option(metavar="X", help="How far from DATA to go, in gaps between its rows.")
     ] = 1.0,
@@ -67,6 +75,7 @@ def suggest(
         typer.Option("--output", "-o", metavar="OUT.csv", help="By default, standard output."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the settings as JSON.")] = False,
+    figure: options.Figure = None,
     seed: options.Seed = 0,
     *,
     reading: groups.Reading,
@@ -77,12 +86,18 @@ def suggest(
     import polars as pl
 
     from netwright.analysis.design.grounds import open_identifier
+    from netwright.analysis.design.suggesting import USUAL_COUNT
     from netwright.cli import saved
+    from netwright.cli.destinations import check_page
     from netwright.cli.output import csv_writer
     from netwright.cli.predictions import unseen_categories
     from netwright.data.parsing.columns import extract
 
     options.require_coverage(interval)
+    n_aims = len(maximize or ()) + len(minimize or ())
+    if figure and n_aims < 2:
+        raise NetwrightError("--figure draws the front of two or more aims. Give another aim")
+    check_page(figure, [model, data, output])
     fitted = saved.open_table_model(model, reading, "suggest")
     goals: dict[str, Any] = {
         "target": {name: _number(value) for name, value in _pairs("target", target).items()},
@@ -101,12 +116,16 @@ def suggest(
             maximize,
             minimize,
             **goals,
+            confidence="auto" if confidence is None else confidence,
             n=count,
             apart=apart,
             reach=reach,
             coverage=interval,
             rng=seed,
         )
+        if figure:
+            charts = nw.views.front(table, maximize, minimize)
+            nw.views.Page("The trade-off between the aims", charts).save(figure)
         if write:
             write(_as_shown(table, rows.frame, goals["fixed"]))
     if as_json:
@@ -135,7 +154,9 @@ def suggest(
         terminal.note(
             f"Outside the training range, where intervals do not hold: {n_outside} of these."
         )
-    if table.height < count:
+    if n_aims > 1:
+        terminal.note("At each, no aim can gain unless another loses. The first counts all alike.")
+    if table.height < (count or (USUAL_COUNT if n_aims < 2 else 0)):
         terminal.note(
             f"Only {table.height} distinct settings were found. A lower --apart may give more."
         )

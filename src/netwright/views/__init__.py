@@ -12,6 +12,7 @@ from netwright.views.findings import (
     waterfall,
 )
 from netwright.views.fitted import errors, kernels, network, predictions, surface
+from netwright.views.fronts import front
 from netwright.views.gallery import pictures
 from netwright.views.live.scope import Scope
 from netwright.views.marks import (
@@ -42,6 +43,7 @@ __all__ = [
     "class_curves",
     "errors",
     "film",
+    "front",
     "importance",
     "kernels",
     "labels",

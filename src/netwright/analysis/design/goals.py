@@ -1,6 +1,6 @@
-"""What a user wants of a model's settings, as quantities with exact derivatives."""
+"""What a user wants of a model's settings, as quantities with derivatives."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,13 @@ from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.metrics import softmax
 from netwright.core.models.table import TableModel
+from netwright.core.networks.layers import Piecewise
 from netwright.core.options import require_between
 from netwright.core.text import listed
 from netwright.fitting.differentiator import Differentiator
+
+_MAX_SPANNED = 40  # Inputs. Slopes over a span take two predictions for each.
+_INTERVAL_SPAN = 0.01
 
 
 def _several(value: Any) -> list[Any]:
@@ -28,12 +32,12 @@ def quantity_names(model: TableModel) -> list[str]:
 
 
 class Goals:
-    """A cost to lower, and after it the targets and constraints, each scaled to about one."""
+    """The aims, and after them the conditions: targets and constraints."""
 
     def __init__(
         self, model: TableModel, maximize: Any, minimize: Any, target: Any, constraints: Any
     ) -> None:
-        self._graph, self._classifies = model.graph, model.classifies
+        self._model, self._graph, self._classifies = model, model.graph, model.classifies
         self._differentiator = Differentiator(model.graph, chances=self._classifies)
         columns, outputs = model.schema.columns, quantity_names(model)
         barred = {
@@ -46,6 +50,9 @@ class Goals:
             barred[model.target_names[0]] = f"is a class. Name a probability: {listed(outputs)}."
             labels = dict(zip(map(str, model.classes.tolist()), outputs, strict=True))
         self._numbers = [at for at, column in enumerate(columns) if not column.n_codes]
+        layers = (layer for member in model.graph.members for layer in member.layers)
+        has_ramps = any(isinstance(layer, Piecewise) for layer in layers)
+        self._is_rough = has_ramps and 0 < len(self._numbers) <= _MAX_SPANNED
         parser = FormulaParser([*outputs, *(columns[at].name for at in self._numbers)], barred)
         taken = {*outputs, *(column.name for column in columns)}
 
@@ -65,67 +72,140 @@ class Goals:
                 f"predicts {listed(outputs)}."
             )
         self._signs = np.repeat([-1.0, 1.0], [len(_several(maximize)), len(_several(minimize))])
-        conditions = []
+        conditions, self.texts = [], []  # The user's words for each condition.
         for name, value in (target or {}).items():
-            conditions.append((read(name), np.array([value, value])))
             require_between(f"The target of {name!r}", value, -1e300, 1e300)
-        conditions += [each for text in _several(constraints) for each in parser.conditions(text)]
+            conditions.append((read(name), np.array([value, value])))
+            self.texts.append(f"{name} = {value:g}")
+        for text in _several(constraints):
+            conditions += parser.conditions(text)
+            self.texts += [text] * (len(conditions) - len(self.texts))
         self._formulas = [*map(read, self.aims), *(formula for formula, _ in conditions)]
         self.limits = np.array([limits for _, limits in conditions], float).reshape(-1, 2).T
         # With nothing else to aim for, a target that is out of reach is approached.
         self.is_firm = np.arange(len(conditions)) >= (0 if self.aims else len(target))
-        self._sizes = np.ones(len(self._formulas))
+        self.sizes, self._scales = np.ones(len(self._formulas)), np.ones(len(columns))
+        # The inequalities on predictions, by their place among the formulas: 1 if large is bad.
+        self.specifications = {
+            at: 1 if low == -np.inf else -1
+            for at, (low, high) in enumerate(self.limits.T, len(self.aims))
+            if low < high and self._outputs_of(self._formulas[at])
+        }
+        # If set, those must hold all through the prediction intervals of this coverage.
+        self.coverage: float | None = None
 
     def calibrate(self, rows: Doubles, scales: Doubles) -> None:
         """Scale each quantity by its spread over the rows, so that all count alike."""
-        values, slopes = self.each(rows)
+        self._scales = scales
+        values, slopes = self.each(rows, span=0.0)
         for at, (value, slope) in enumerate(zip(values.T, slopes.swapaxes(0, 1), strict=True)):
             finite = np.isfinite(value) & np.isfinite(slope).all(axis=1)
             if finite.any():
                 steepness = np.median(np.linalg.norm(slope[finite] * scales, axis=1))
-                self._sizes[at] = max(value[finite].std(), 0.1 * steepness) or 1.0
-        self.limits = self.limits / self._sizes[len(self.aims) :]
+                self.sizes[at] = max(value[finite].std(), 0.1 * steepness) or 1.0
+        self.limits = self.limits / self.sizes[len(self.aims) :]
 
-    def used_outputs(self) -> list[int]:
-        """The positions of the predictions that any aim, target or constraint names."""
+    def _outputs_of(self, formula: Formula) -> set[int]:
         used = set()
 
         def noted(at: int) -> Dual:
             used.add(at)
             return np.ones(1), np.zeros(1)
 
-        for formula in self._formulas:
-            formula(noted)
-        return sorted(at for at in used if at < len(self._graph.centres))
+        formula(noted)
+        return {at for at in used if at < len(self._graph.centres)}
+
+    def used_outputs(self) -> list[int]:
+        """The positions of the predictions that any aim, target or constraint names."""
+        return sorted(set().union(*map(self._outputs_of, self._formulas)))
 
     def outputs(self, points: Doubles) -> Doubles:
         outputs = self._graph.outputs(points)
         return softmax(outputs) if self._classifies else outputs
 
-    def each(self, points: Doubles, *, differentiate: bool = True) -> tuple[Doubles, Doubles]:
-        """Every formula's value in the user's units, and its derivatives or none."""
-        outputs, width = self.outputs(points), points.shape[1] if differentiate else 0
-        n_outputs = outputs.shape[1]
-        jacobian = np.empty((len(points), n_outputs, 0))
-        if differentiate:
-            jacobian = self._differentiator.jacobian(points) * (self._graph.encoding.n_codes == 0)
+    def each(self, points: Doubles, span: float | None = None) -> tuple[Doubles, Doubles]:
+        """Every formula's value in the user's units, and its derivatives if there is a `span`.
+
+        A span of 0 gives exact ones. Otherwise a rough model's are measured that many standard
+        deviations to either side, and so follow its trend and not its ripples.
+        """
+        outputs = self.outputs(points)
+        jacobian = np.empty((*outputs.shape, 0)) if span is None else self._jacobian(points, span)
+        values = np.empty((len(points), len(self._formulas)))
+        slopes = np.empty((*values.shape, jacobian.shape[2]))
+        ends = self._interval_ends(points, outputs, jacobian) if self.coverage else None
+        for at, formula in enumerate(self._formulas):
+            given = outputs, jacobian
+            if ends and at in self.specifications:  # Each prediction at its less favourable end.
+                n_outputs = outputs.shape[1]
+                by_outputs = np.broadcast_to(np.eye(n_outputs), (*outputs.shape, n_outputs))
+                effects = formula(self._duals(points, outputs, by_outputs, input_slope=0))[1]
+                is_high = self.specifications[at] * effects > 0
+                (low, low_slopes), (high, high_slopes) = ends
+                given = (
+                    np.where(is_high, high, low),
+                    np.where(is_high[..., None], high_slopes, low_slopes),
+                )
+            values[:, at : at + 1], slopes[:, at] = formula(self._duals(points, *given))
+        return values, slopes
+
+    def measure(self, points: Doubles, span: float | None) -> tuple[Doubles, Doubles]:
+        """The same, scaled, and with each aim as a cost."""
+        values, slopes = self.each(points, span)
+        factors = np.append(self._signs, np.ones(len(self.is_firm))) / self.sizes
+        return values * factors, slopes * factors[:, None]
+
+    def _duals(
+        self, points: Doubles, outputs: Doubles, jacobian: Doubles, input_slope: float = 1
+    ) -> Callable[[int], Dual]:
+        n_outputs, width = jacobian.shape[1:]
 
         def dual_of(at: int) -> Dual:
             if at < n_outputs:
                 return outputs[:, [at]], jacobian[:, at]
             column = self._numbers[at - n_outputs]
-            return points[:, [column]], np.eye(1, width, column)
+            return points[:, [column]], input_slope * np.eye(1, width, column)
 
-        values = np.empty((len(points), len(self._formulas)))
-        slopes = np.empty((*values.shape, width))
-        for at, formula in enumerate(self._formulas):
-            values[:, at : at + 1], slopes[:, at] = formula(dual_of)
-        return values, slopes
+        return dual_of
 
-    def measure(self, points: Doubles, *, differentiate: bool = True) -> tuple[Doubles, Doubles]:
-        values, slopes = self.each(points, differentiate=differentiate)
-        both = np.concatenate([values[..., None], slopes], axis=2) / self._sizes[:, None]
-        n_aims = len(self.aims)
-        cost = np.einsum("a,nad->nd", self._signs, both[:, :n_aims])
-        both = np.concatenate([cost[:, None], both[:, n_aims:]], axis=1)
-        return both[..., 0], both[..., 1:]
+    def _jacobian(self, points: Doubles, span: float) -> Doubles:
+        if not (span and self._is_rough):
+            return self._differentiator.jacobian(points) * (self._graph.encoding.n_codes == 0)
+        steps = self._steps(span)
+        ahead, behind = (self.outputs(_moved(points, each)) for each in (steps, -steps))
+        return self._per_unit((ahead - behind) / 2, steps, len(points))
+
+    def _interval_ends(self, points: Doubles, outputs: Doubles, jacobian: Doubles) -> list[Dual]:
+        """The low and the high ends. They bend gently, so differences give their derivatives."""
+        assert self.coverage
+        ends = self._model.bounds(points, outputs, self.coverage)
+        if not (jacobian.shape[2] and self._numbers):
+            return [(end, jacobian) for end in ends]
+        steps = self._steps(_INTERVAL_SPAN)
+        changes = np.einsum("nod,sd->nso", jacobian, steps).reshape(-1, outputs.shape[1])
+        centres = outputs.repeat(len(steps), axis=0)
+        ahead, behind = (
+            np.array(
+                self._model.bounds(
+                    _moved(points, sign * steps), centres + sign * changes, self.coverage
+                )
+            )
+            for sign in (1, -1)
+        )
+        slopes = (self._per_unit(each, steps, len(points)) for each in (ahead - behind) / 2)
+        return list(zip(ends, slopes, strict=True))
+
+    def _steps(self, span: float) -> Doubles:
+        """A row for each input that is a number."""
+        return np.diag(span * self._scales)[self._numbers]
+
+    def _per_unit(self, changes: Doubles, steps: Doubles, n_points: int) -> Doubles:
+        """Points by outputs by columns, from the changes that `_moved` points show."""
+        slopes = np.zeros((n_points, changes.shape[1], steps.shape[1]))
+        by_step = changes.reshape(n_points, len(steps), -1).swapaxes(1, 2)
+        slopes[..., self._numbers] = by_step / steps.sum(axis=1)
+        return slopes
+
+
+def _moved(points: Doubles, steps: Doubles) -> Doubles:
+    return (points[:, None] + steps).reshape(-1, points.shape[1])

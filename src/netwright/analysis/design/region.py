@@ -9,6 +9,7 @@ from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import NetwrightError
 from netwright.core.models.schema import Schema
 from netwright.core.text import quoted
+from netwright.data.parsing import names
 from netwright.data.user_values import column_at, read_bounds, read_value
 
 _NEIGHBOUR, _PROBES, _MIN_RADIUS = 3, 500, 0.2
@@ -50,8 +51,14 @@ class Region:
         self.codes = {at: np.unique(self.rows[:, at]) for at in categories}  # Those allowed.
         self._index = self._embedded(self.rows)
 
-    def restrict(self, fixed: Mapping[Any, Any], bounds: Mapping[Any, Any]) -> None:
+    def restrict(
+        self, fixed: Mapping[Any, Any], bounds: Mapping[Any, Any], whole: names.Selection = None
+    ) -> None:
+        """Apply the user's limits, which are as for `suggest`."""
         schema = self.schema
+        if whole is not None:
+            chosen = [column_at(schema, at) for at in names.select(whole, schema.names)]
+            self.is_whole = np.isin(np.arange(len(schema.columns)), chosen) & ~self.is_category
         limits = {column_at(schema, key): pair for key, pair in bounds.items()}
         for at, limit in limits.items():
             column = schema.columns[at]
