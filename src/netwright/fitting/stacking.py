@@ -31,6 +31,7 @@ _EQUAL_WEIGHTS, _NO_CALIBRATION, _SUM_NEAR_ONE, _SUM_OF_ONE = 25.0, 4.0, 8.0, 1e
 # The deviance that a richer model must gain to displace a simpler one. Networks are the best of
 # many tries, and a line is far easier to read and to trust beyond the data.
 _FORMULA_OVER_SIMPLER, _NETWORKS_OVER_CONSTANT, NETWORKS_OVER_LINE = 4.0, 6.0, 8.0
+_WORTH_A_ROW = 0.07  # Few rows prove little, so a squared error that is 7% lower will also do.
 _FORMULA_IN_DESIGN = 2.5  # Its factors were chosen because they are likely to matter.
 _MAX_TOTAL = 1.3  # Of a regression's weights: more would only magnify a faint chance pattern.
 _MIN_WEIGHT = 0.06  # Of the total: below it, a candidate is not worth its size.
@@ -169,6 +170,8 @@ def simplest_adequate(
         richest = min((out_of_fold.best_weights([each]) for each in everyone), key=deviance)
     simple = simplest_formula(out_of_fold, formulas=formulas, is_design=is_design)
     margin = NETWORKS_OVER_LINE if simple.any() else _NETWORKS_OVER_CONSTANT
+    if simple.any() and not is_design:
+        margin = min(margin, _WORTH_A_ROW * out_of_fold.effective_size)
     return richest if deviance(richest) < deviance(simple) - margin else simple
 
 

@@ -30,12 +30,14 @@ class Shampoo(Adam):
     Parameters
     ----------
     whitening : Newton-Schulz steps. Each lets the weakest directions gain another factor of 2.3.
+    whitens_inputs : False leaves the first layer to Adam, which heeds the inputs' weak axes less.
     """
 
     name = "shampoo"
     rule = shampoo.shampoo
 
     whitening: int = 6
+    whitens_inputs: bool = True
 
     def new_update(self, objective: Objective, start: Floats) -> Update:
         update, layout = super().new_update(objective, start), objective.layout
@@ -44,7 +46,8 @@ class Shampoo(Adam):
         layers, end, room = [], len(update.second_memory), 0
         *hidden, _ = (each for each in layout.placed() if isinstance(each[0], Dense))
         for layer, n_in, place in hidden:
-            if (height := n_in + 1) > _MAX_INPUTS:
+            height, is_first = n_in + 1, place == hidden[0][2]
+            if height > _MAX_INPUTS or (is_first and not self.whitens_inputs):
                 paces[place] *= _UNWHITENED_PACE
                 continue
             refresh = _NARROW_REFRESH if height <= _NARROW else _WIDE_REFRESH

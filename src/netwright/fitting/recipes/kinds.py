@@ -33,7 +33,7 @@ from netwright.trainers.shampoo import Shampoo
 _SILU, _RELU, _TANH, _SOFTCLIP = map(Activation, ("silu", "relu", "tanh", "softclip"))
 _SMALL, _MEDIUM = 200, 1500  # Rows.
 _MAX_RAMPS = 1600  # Over all inputs.
-_MAX_BAYESIAN_WORK = 1e9
+_MAX_BAYESIAN_WORK = 2e9
 _HIGH_EFFORT, _LOW_EFFORT = 3, 0.5
 _N_AXES, _MIN_COLLINEAR, _MAX_COLLINEAR = 12, 20, 2000  # The last two are numbers of features.
 
@@ -51,6 +51,7 @@ class Deep:
     rate: float = 0.05
     decay: float = 0.05
     whitening: int = 7
+    whitens_inputs: bool = True
     dropout: float = 0.0
     label_smoothing: float = 0.05
 
@@ -101,6 +102,7 @@ class Deep:
             beta2=0.97,
             decay=self.decay,
             whitening=self.whitening,
+            whitens_inputs=self.whitens_inputs,
             patience=None,
         )
 
@@ -134,11 +136,12 @@ class Bayesian:
     activation: Activation = _SILU
     max_weights: int = 150  # Of its two hidden layers. With 0 it has none.
     is_piecewise: bool = False
+    epochs: int = 30
 
     def __call__(self, size: Size, settings: Settings) -> CandidateSpec | None:
         if size.lookup or settings.dropout or (self.is_piecewise and not size.n_numbers):
             return None
-        trainer = BayesianLM(epochs=max(round(30 * settings.effort**0.3), 15))
+        trainer = BayesianLM(epochs=max(round(self.epochs * settings.effort**0.3), 15))
         wider = replace(size, n_features=size.n_features + size.n_numbers * self.is_piecewise)
         max_weights = round(self.max_weights * settings.effort**0.15)
         hidden = two_small_layers(wider, widest=12, max_weights=max_weights) if max_weights else ()
@@ -162,7 +165,7 @@ class Bayesian:
         )
 
 
-smooth = Deep(rate=0.04, decay=0.1, label_smoothing=0.1)
+smooth = Deep(rate=0.04, decay=0.1, whitens_inputs=False, label_smoothing=0.1)
 detailed = Deep(detail=0.4, decay=0.1, whitening=5)
 stepped = Deep(activation=_RELU, detail=1.5, n_functions=2, decay=0.15, whitening=6)
 rippled = Deep(detail=0.3, n_functions=2, waves=3, whitening=6)
