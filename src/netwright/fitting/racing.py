@@ -18,7 +18,7 @@ from netwright.fitting.stacking import Stack
 from netwright.fitting.training import CandidateSpec, Workers
 
 _MIN_VOTERS = 100  # Unrelated test rows.
-_MIN_WEIGHT = 0.15  # Of the networks' total in a vote, to stay in the race.
+_MIN_VOTE = 0.5  # To stay in the race: a weight of this many times the networks' mean.
 _SPARE_CHECKPOINTS = 2  # Training goes this far past the best checkpoint so far.
 
 
@@ -39,7 +39,7 @@ def race(
     kept = [
         each
         for each, vote in zip(started, votes, strict=True)
-        if vote >= _MIN_WEIGHT or each.spec.formula
+        if vote >= _MIN_VOTE or each.spec.formula
     ]
     earlier = {_shortened(each): [[member] for member in each.members] for each in kept}
     n_watched = sum(len(each.members) for each in started if not each.spec.is_baseline)
@@ -63,14 +63,15 @@ def _first_folds(splits: Splits) -> Splits | None:
 
 
 def _votes(stack: Stack) -> list[float]:
-    """Each candidate's part of the stacking weights, in the vote that gives it the most."""
+    """Each network's stacking weight over their mean, in the vote that gives it the most."""
     rows, parts = stack.out_of_fold, stack.splits.selection_folds
     everyone = range(len(stack.candidates))
     weights = np.array(
         [rows.only(np.flatnonzero(parts == part)).best_weights(everyone) for part in (0, 1)]
     )
-    weights[:, [bool(each.spec.formula) for each in stack.candidates]] = 0
-    return (weights / weights.sum(axis=1, keepdims=True).clip(1e-9)).max(axis=0).tolist()
+    is_network = np.array([not each.spec.formula for each in stack.candidates])
+    means = weights @ is_network / max(is_network.sum(), 1)
+    return (weights / means[:, None].clip(1e-9)).max(axis=0).tolist()
 
 
 def _shortened(candidate: Candidate) -> CandidateSpec:

@@ -34,7 +34,7 @@ _FORMULA_OVER_SIMPLER, _NETWORKS_OVER_CONSTANT, NETWORKS_OVER_LINE = 4.0, 6.0, 8
 _WORTH_A_ROW = 0.07  # Few rows prove little, so a squared error that is 7% lower will also do.
 _FORMULA_IN_DESIGN = 2.5  # Its factors were chosen because they are likely to matter.
 _MAX_TOTAL = 1.3  # Of a regression's weights: more would only magnify a faint chance pattern.
-_MIN_WEIGHT = 0.06  # Of the total: below it, a candidate is not worth its size.
+_MIN_WEIGHT = 0.35  # Of the mean: below it, a candidate is not worth its size.
 _NEWTON_STEPS, _TOLERANCE, _MAX_PIVOTS = 20, 2e-3, 10
 
 
@@ -163,7 +163,7 @@ def simplest_adequate(
     everyone, deviance = range(len(out_of_fold.gains)), out_of_fold.deviance
     if mixes:
         richest = out_of_fold.best_weights(everyone)
-        worthwhile = np.flatnonzero(richest > _MIN_WEIGHT * richest.sum())
+        worthwhile = np.flatnonzero(richest > _MIN_WEIGHT * richest.mean())
         if len(worthwhile) < len(richest):
             richest = out_of_fold.best_weights(worthwhile.tolist())
     else:

@@ -31,10 +31,11 @@ from netwright.trainers.levenberg import BayesianLM
 from netwright.trainers.shampoo import Shampoo
 
 _SILU, _RELU, _TANH, _SOFTCLIP = map(Activation, ("silu", "relu", "tanh", "softclip"))
-_SMALL, _MEDIUM = 200, 1500  # Rows.
-_MAX_RAMPS = 1600  # Over all inputs.
-_MAX_BAYESIAN_WORK = 2e9
-_HIGH_EFFORT, _LOW_EFFORT = 3, 0.5
+_SMALL, _MEDIUM, _LARGE = 200, 1500, 8000  # Rows.
+_MAX_RAMPS, _MAX_RAMPS_IN_ALL = 128, 1600  # For one input, and over all of them.
+_MAX_NUMBERS_WITH_SEVERAL = 40  # Among more numbers, each gets one piecewise function.
+_MAX_BAYESIAN_WORK = 1e9
+_LOW_EFFORT, _HIGH_EFFORT = 0.5, 3
 _N_AXES, _MIN_COLLINEAR, _MAX_COLLINEAR = 12, 20, 2000  # The last two are numbers of features.
 
 
@@ -46,35 +47,22 @@ class Deep:
     detail: float = 0.0  # Ramps for each number, over the root of the number of rows.
     n_functions: int = 1  # Piecewise-linear ones, for each number.
     waves: int = 0
-    breadth: float = 1.0  # A factor on the widths.
-    length: float = 1.0  # A factor on the epochs.
     rate: float = 0.05
-    decay: float = 0.05
-    whitening: int = 7
+    decay: float = 0.1
+    whitening: int = 6
     whitens_inputs: bool = True
     dropout: float = 0.0
     label_smoothing: float = 0.05
 
     def __call__(self, size: Size, settings: Settings) -> CandidateSpec | None:
         # With more numbers than rows, detail in each cannot be learnt.
-        if self.detail and size.n_numbers > min(max(size.n_rows, 100), _MAX_RAMPS // 4):
+        if self.detail and size.n_numbers > np.clip(size.n_rows, 100, _MAX_RAMPS_IN_ALL // 4):
             return None
-        width = (32 if size.n_rows < _MEDIUM else 40 if size.n_rows < 8000 else 48) * (
-            settings.effort**0.15
-        )
-        width *= self.breadth * (1.5 if size.n_outputs > 8 and not self.detail else 1)
-        own = replace(settings, dropout=settings.dropout or self.dropout)
-        body = network_layers(
-            (max(round(width), 8),) * 3, settings.activation or self.activation, size, own
-        )
-        trainer, knots = self._trainer(size, settings.effort), None
-        if self.detail and size.n_numbers:
-            count = np.clip(
-                self.detail * size.n_rows**0.5, 4, min(128, _MAX_RAMPS / size.n_numbers)
-            )
-            knots = Knots.of(_softclip(size.numbers), int(count))
+        hidden, trainer = (self._width(size, settings.effort),) * 3, self._trainer(size, settings)
+        settings = replace(settings, dropout=settings.dropout or self.dropout)
+        body = network_layers(hidden, settings.activation or self.activation, size, settings)
         return CandidateSpec(
-            functools.partial(self._start, replace(size, sample=None), knots, body),
+            functools.partial(self._start, replace(size, sample=None), self._knots(size), body),
             trainer,
             CrossEntropy(self.label_smoothing) if settings.loss.classifies else settings.loss,
             weight_decay=settings.weight_decay,
@@ -82,16 +70,30 @@ class Deep:
             optional=True,
         )
 
-    def _trainer(self, size: Size, effort: float) -> Shampoo:
+    def _width(self, size: Size, effort: float) -> int:
+        usual = 32 if size.n_rows < _MEDIUM else 40 if size.n_rows < _LARGE else 48
+        for_outputs = 1.5 if size.n_outputs > 8 and not self.detail else 1
+        return int(np.clip(round(usual * for_outputs * effort**0.15), 8, 160))
+
+    def _knots(self, size: Size) -> Knots | None:
+        if not (self.detail and size.n_numbers):
+            return None
+        most = min(_MAX_RAMPS, _MAX_RAMPS_IN_ALL // size.n_numbers)
+        count = int(np.clip(self.detail * size.n_rows**0.5, 4, most))
+        return Knots.of(_softclip(size.numbers), count)
+
+    def _trainer(self, size: Size, settings: Settings) -> Shampoo:
         """Enough steps for a small table, and enough epochs for a large one."""
         n_rows = size.n_rows
-        usual_batch = 192 if n_rows < 2000 else 256 if n_rows < 6000 else 512
-        per_epoch = -(-n_rows // usual_batch)
-        epochs = np.clip(29 * (15_000 / n_rows) ** 0.5, np.clip(2.5e7 / n_rows, 2, 6), 29)
-        epochs = np.clip(460 / per_epoch if n_rows < _MEDIUM else 340 / per_epoch, epochs, 170)
-        # Rows lie close together in few inputs, so there is fine detail to learn.
-        epochs *= np.clip(10 / size.n_features, 1, 2.5) ** (0.5 * (n_rows >= _MEDIUM))
-        epochs *= self.length * effort**0.3
+        per_epoch = -(-n_rows // (192 if n_rows < 2000 else 256 if n_rows < 6000 else 512))
+        if n_rows < _MEDIUM:
+            epochs = min(460 / per_epoch, 170)
+        else:
+            fewest = np.clip(2.5e7 / n_rows, 2, 6)
+            epochs = max(340 / per_epoch, np.clip(29 * (15_000 / n_rows) ** 0.5, fewest, 29))
+            # In few inputs the rows lie close together, so there is fine detail to learn.
+            epochs *= np.clip(10 / size.n_features, 1, 2.5) ** 0.5
+        epochs *= settings.effort**0.3
         return Shampoo(
             learning_rate=self.rate * min(1, 600 / (epochs * per_epoch)) ** 0.3,
             batch_size=-(-n_rows // per_epoch),
@@ -110,19 +112,19 @@ class Deep:
         self, size: Size, knots: Knots | None, body: tuple[Layer, ...], rng: np.random.Generator
     ) -> Network:
         lookup = embedding(size, width=16 if size.lookup and size.lookup.n_rows < 1000 else 4)
-        n_functions = self.n_functions if size.n_numbers <= 40 else 1
+        n_functions = self.n_functions if size.n_numbers <= _MAX_NUMBERS_WITH_SEVERAL else 1
         front = (_SOFTCLIP, Piecewise(knots.draw(rng), n_functions)) if knots else ()
         waves = (Periodic(size.n_numbers, self.waves),) if self.waves and knots else ()
-        network = _as_ranks(
-            Network.random(size.n_features, (*lookup, *front, Slope(), *waves, *body), rng)
-        )
+        layers = (*lookup, *front, Slope(), *waves, *body)
+        network = _as_ranks(Network.random(size.n_features, layers, rng))
         # All but the inputs and their ranks start faint, so that a smooth fit comes first.
         first, *inner, _ = network.matrices()
         gains, n_numbers = np.ones(len(first) - 1), size.n_numbers
         if knots:
             gains[n_numbers : n_functions * n_numbers] = 0.3
             gains[n_functions * n_numbers :][:n_numbers] = 1.5
-        gains[len(gains) - self.waves * n_numbers :] = 0.05
+        if waves:
+            gains[-self.waves * n_numbers :] = 0.05
         first[:-1] *= gains[:, None] * np.sqrt(len(first) / (gains @ gains))
         for matrix in inner:
             matrix[:-1] *= 1.5  # Makes up for what the units cut off.
@@ -136,12 +138,11 @@ class Bayesian:
     activation: Activation = _SILU
     max_weights: int = 150  # Of its two hidden layers. With 0 it has none.
     is_piecewise: bool = False
-    epochs: int = 30
 
     def __call__(self, size: Size, settings: Settings) -> CandidateSpec | None:
         if size.lookup or settings.dropout or (self.is_piecewise and not size.n_numbers):
             return None
-        trainer = BayesianLM(epochs=max(round(self.epochs * settings.effort**0.3), 15))
+        trainer = BayesianLM(epochs=max(round(30 * settings.effort**0.3), 15))
         wider = replace(size, n_features=size.n_features + size.n_numbers * self.is_piecewise)
         max_weights = round(self.max_weights * settings.effort**0.15)
         hidden = two_small_layers(wider, widest=12, max_weights=max_weights) if max_weights else ()
@@ -165,25 +166,31 @@ class Bayesian:
         )
 
 
-smooth = Deep(rate=0.04, decay=0.1, whitens_inputs=False, label_smoothing=0.1)
-detailed = Deep(detail=0.4, decay=0.1, whitening=5)
-stepped = Deep(activation=_RELU, detail=1.5, n_functions=2, decay=0.15, whitening=6)
-rippled = Deep(detail=0.3, n_functions=2, waves=3, whitening=6)
-bayesian = Bayesian()
+# For inputs that act together. Beyond the data it goes on in straight lines.
+smooth = Deep(rate=0.04, whitening=7, whitens_inputs=False, label_smoothing=0.1)
+detailed = Deep(detail=0.4, whitening=5)  # For skewed inputs, long tails and collinear ones.
+stepped = Deep(activation=_RELU, detail=1.5, n_functions=2, decay=0.15)  # For thresholds.
+bayesian = Bayesian()  # For precise data, and for irrelevant inputs.
 saturating = Bayesian(activation=_TANH)
 warped = Bayesian(is_piecewise=True)
 additive = Bayesian(is_piecewise=True, max_weights=0)
+_FOR_HIGH_EFFORT = (
+    Deep(detail=0.3, n_functions=2, waves=3, decay=0.05),
+    Deep(activation=_RELU, rate=0.03, whitening=8),
+    replace(stepped, detail=0.7, dropout=0.1, whitens_inputs=False),
+)
 
 
 def tried(size: Size, settings: Settings) -> list[Kind]:
     """The kinds that are worth their time on a table of this size, at this effort."""
     always: list[Kind] = [candidates.quadratic, candidates.sparse, principal, smooth]
+    small: list[Kind] = [bayesian, saturating, warped, additive]
     if settings.effort >= _HIGH_EFFORT:
-        return [*always, detailed, stepped, rippled, bayesian, saturating, warped, additive]
+        return [*always, detailed, stepped, *_FOR_HIGH_EFFORT, *small]
     if settings.effort <= _LOW_EFFORT:
         return [*always, warped if size.n_rows < _SMALL else stepped]
     if size.n_rows < _SMALL:
-        return [*always, bayesian, saturating, warped, additive]
+        return [*always, *small]
     if size.n_rows < _MEDIUM:
         return [*always, detailed, stepped, bayesian, warped if size.n_numbers else saturating]
     return [*always, detailed, stepped]
@@ -191,23 +198,19 @@ def tried(size: Size, settings: Settings) -> list[Kind]:
 
 def principal(size: Size, settings: Settings) -> CandidateSpec | None:
     """For many inputs that move together, such as a spectrum: their main axes, whitened."""
-    spec = bayesian(replace(size, n_features=_N_AXES), settings)
-    if not (
-        spec
-        and _MIN_COLLINEAR <= size.n_features <= _MAX_COLLINEAR
-        and len(size.features) > 2 * _N_AXES
-    ):
+    is_wide = _MIN_COLLINEAR <= size.n_features <= _MAX_COLLINEAR and size.n_rows > 2 * _N_AXES
+    if not (is_wide and bayesian(replace(size, n_features=_N_AXES), settings)):
         return None
-    features = size.features[:: len(size.features) // 300 + 1].astype(np.float64)
+    features = size.features[:: len(size.features) // 300 + 1]
     rotation = Rotation.learn(features, kept_variance=1, whiten=True)
     rotation = replace(rotation, axes=rotation.axes[:, :_N_AXES])
-    variances = 1 / np.sum(rotation.axes**2, axis=0).clip(1e-300)
-    if not 0.9 < variances.sum() / (features.var(axis=0).sum() + 1e-12) < 1.1:
+    if not rotation.axes.any():
         return None
-    spec = bayesian(replace(size, n_features=len(variances)), settings)
-    return spec and replace(
-        spec, subtask=functools.partial(_rotated, rotation), convert=rotation.absorbed
-    )
+    kept_variance = np.sum(1 / np.sum(rotation.axes**2, axis=0))
+    spec = bayesian(replace(size, n_features=rotation.axes.shape[1]), settings)
+    if not spec or kept_variance < 0.9 * features.var(axis=0).sum():
+        return None
+    return replace(spec, subtask=functools.partial(_rotated, rotation), convert=rotation.absorbed)
 
 
 def _rotated(rotation: Rotation, data: EncodedData) -> EncodedData:
