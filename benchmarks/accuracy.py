@@ -1,4 +1,4 @@
-"""The defaults on a folder of tables, beside RealMLP and scikit-learn, one thread each.
+"""The defaults on a folder of tables, beside RealMLP, CatBoost and scikit-learn, one thread each.
 
 python benchmarks/accuracy.py FOLDER [--classes NAME,NAME] [--without-realmlp]
 
@@ -36,8 +36,9 @@ NUMBERS = make_column_selector(dtype_include="number")
 TEXT = make_column_selector(dtype_exclude="number")
 
 
-def netwright(classifies: bool, n_jobs: int = 1) -> Any:
-    return (nw.NetClassifier if classifies else nw.NetRegressor)(random_state=0, n_jobs=n_jobs)
+def netwright(classifies: bool, n_jobs: int = 1, effort: float = 1) -> Any:
+    kind = nw.NetClassifier if classifies else nw.NetRegressor
+    return kind(random_state=0, n_jobs=n_jobs, effort=effort)
 
 
 def encoded(model: Any) -> Any:
@@ -58,6 +59,20 @@ def mlp(classifies: bool) -> Any:
 def boosting(classifies: bool) -> Any:
     kind = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
     return encoded(kind(random_state=0))
+
+
+def catboost(classifies: bool) -> Any:
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    class WithCategories(CatBoostClassifier if classifies else CatBoostRegressor):
+        def fit(self, X: pd.DataFrame, y: np.ndarray) -> Any:
+            return super().fit(X, y, cat_features=TEXT(X))
+
+    def fill(X: pd.DataFrame) -> pd.DataFrame:
+        return X.fillna(dict.fromkeys(TEXT(X), "missing"))
+
+    model = WithCategories(random_seed=0, thread_count=1, verbose=0, allow_writing_files=False)
+    return make_pipeline(FunctionTransformer(fill), model)
 
 
 def realmlp(classifies: bool) -> Any:
@@ -128,8 +143,11 @@ def main() -> None:
     makers: dict[str, Callable[[bool], Any]] = {
         "netwright": netwright,
         "netwright, 2 threads": lambda classifies: netwright(classifies, 2),
+        "effort=0.2": lambda classifies: netwright(classifies, effort=0.2),
+        "effort=10": lambda classifies: netwright(classifies, effort=10),
         "scikit-learn MLP": mlp,
         "Boosting": boosting,
+        "CatBoost": catboost,
     } | ({} if arguments.without_realmlp else {"RealMLP": realmlp})
 
     warm_up = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))

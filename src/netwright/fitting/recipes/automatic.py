@@ -30,6 +30,7 @@ from netwright.fitting.summaries import reciprocal
 from netwright.fitting.training import CandidateSpec
 
 _RIVALS = candidates.linear, candidates.quadratic, kinds.smooth, kinds.bayesian  # To a log link.
+_NETWORKS_PER_FOLD = 2
 _MAX_CALIBRATION_ROWS, _SAMPLE_ROWS = 200_000, 5000
 
 
@@ -90,9 +91,10 @@ class Automatic(Recipe):
             constant=stack.fold_constants.mean(axis=0),
             by_index=preprocessor.by_index,
         )
+        kept = _thinned(stack.candidates, choice.weights, self.settings.effort)
         return Ensemble(
-            stack.ensemble(choice.weights, preprocessor),
-            _describe(stack.candidates, choice.weights),
+            mixture(kept, choice.weights, replay.constant, stack.loss, preprocessor),
+            _describe(kept, choice.weights),
             choice.outputs,
             choice.notes,
             linear=choice.linear,
@@ -188,14 +190,33 @@ class Settled(Automatic):
     def average(self, trained: Sequence[Candidate], preprocessor: Preprocessor) -> Ensemble:
         # With no folds to tell them apart, a formula's members are all the same.
         own = [replace(x, networks=x.networks[:1]) if x.spec.formula else x for x in trained]
+        own = _thinned(own, self.weights, self.settings.effort)
         graph = mixture(own, self.weights, self.constant, self.settings.loss, preprocessor)
-        return Ensemble(graph, _describe(trained, self.weights))
+        return Ensemble(graph, _describe(own, self.weights))
 
 
 def _to_base_rate(data: Dataset, rows: UniqueRows, outputs: Doubles) -> Doubles:
     assert data.class_weights is not None
     labels = data.labels(rows.rows)
     return base_rate_shift(outputs, labels, rows.weights * data.class_weights[labels])
+
+
+def _thinned(trained: Sequence[Candidate], weights: Doubles, effort: float) -> list[Candidate]:
+    """The candidates with large networks in proportion to their weights, two for each fold in all.
+
+    More copies of a kind add size, and next to no accuracy. The kinds take the folds in turn.
+    """
+    is_large = [x.spec.trainer.uses_batches for x in trained]
+    per_weight = _NETWORKS_PER_FOLD * max(effort, 1) ** 0.3 / max(weights @ is_large, 1e-9)
+    kept, turn = list(trained), 0
+    for at in np.flatnonzero(weights * is_large):
+        networks = trained[at].networks
+        count = int(np.clip(round(weights[at] * per_weight * len(networks)), 1, len(networks)))
+        kept[at] = replace(
+            trained[at], networks=[networks[(turn + k) % len(networks)] for k in range(count)]
+        )
+        turn += count
+    return kept
 
 
 def _at_chosen_epoch(candidate: Candidate) -> CandidateSpec:
