@@ -30,7 +30,7 @@ from netwright.fitting.summaries import sample_of
 _EQUAL_WEIGHTS, _NO_CALIBRATION, _SUM_NEAR_ONE, _SUM_OF_ONE = 25.0, 4.0, 8.0, 1e8
 # The deviance that a richer model must gain to displace a simpler one. Networks are the best of
 # many tries, and a line is far easier to read and to trust beyond the data.
-_FORMULA_OVER_SIMPLER, _NETWORKS_OVER_CONSTANT, NETWORKS_OVER_LINE = 4.0, 6.0, 8.0
+_FORMULA_OVER_SIMPLER, _NETWORKS_OVER_CONSTANT, NETWORKS_OVER_LINE = 4.0, 6.0, 11.0
 _WORTH_A_ROW = 0.07  # Few rows prove little, so a squared error that is 7% lower will also do.
 _FORMULA_IN_DESIGN = 2.5  # Its factors were chosen because they are likely to matter.
 _MAX_TOTAL = 1.3  # Of a regression's weights: more would only magnify a faint chance pattern.
