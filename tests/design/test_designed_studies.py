@@ -163,11 +163,14 @@ def in_batches(model, X, y):
         (studies.surface, (), None),
     ],
 )
-def test_further_training_loses_nothing_and_claims_nothing(go_on, study, sizes, exposure):
+def test_further_training_loses_nothing_and_claims_no_more(go_on, study, sizes, exposure):
     model, X, y = fitted(study, *sizes, exposure=exposure)
     new, test = go_on(copy.deepcopy(model), X, y), study(*sizes, seed=1)
     assert new.score(*test, exposure=exposure) > model.score(*test, exposure=exposure) - 0.04
-    assert new.validation_score_ is None and not new.model_.novelties
+    if go_on is in_batches:
+        assert new.validation_score_ is None and not new.model_.novelties
+    else:
+        assert new.validation_score_ < new.score(*test, exposure=exposure) + 0.15
     assert new.model_.chosen_loss == model.model_.chosen_loss
     assert new.model_.non_negative == model.model_.non_negative
     if study is studies.stores:

@@ -142,12 +142,11 @@ def test_partial_fit_carries_adams_memory_on():
     assert_allclose(parts.predict(X), whole.predict(X), atol=1e-9)
 
 
-def test_warm_start_goes_on_and_scores_only_on_own_rows():
+def test_warm_start_goes_on_and_scores_on_own_rows():
     model = small(trainer=Adam(epochs=3), warm_start=True).fit(X, y)
     before = model.predict(X_NEW)
     model.set_params(trainer__epochs=0).fit(X[:50], y[:50])
     assert_array_equal(model.predict(X_NEW), before)
-    assert model.validation_score_ is None
     model.set_params(trainer="lm").fit(X, y, X_val=X_NEW, y_val=y_NEW)
     assert model.validation_score_ == pytest.approx(model.score(X_NEW, y_NEW), abs=0.01)
     assert model.validation_score_ > 0.9

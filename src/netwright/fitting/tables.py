@@ -63,7 +63,11 @@ def fit_table(
         task = task.noting(*leakage.find(task.signature, task.data))
     population = task.with_validation_set(X_val, y_val, exposure)
     with watched(task.settings.callbacks, task.signature):
-        result = studies.fit_study(population.data, task.recipe(earlier), rng)
+        result = studies.fit_study(population.data, recipe := task.recipe(earlier), rng)
+    if earlier and isinstance(recipe, warm_start.WarmStart):
+        from netwright.fitting import updates  # Few fits need it.
+
+        result = updates.scored(result, earlier, population.data, task.recipe(), rng)
     if not (identifier := task.identifier):
         return population.model(result)
 

@@ -58,7 +58,7 @@ class Deep:
         # With more numbers than rows, detail in each cannot be learnt.
         if self.detail and size.n_numbers > np.clip(size.n_rows, 100, _MAX_RAMPS_IN_ALL // 4):
             return None
-        hidden, trainer = (self._width(size, settings.effort),) * 3, self._trainer(size, settings)
+        hidden, trainer = (self._width(size, settings.effort),) * 3, self.trainer(size, settings)
         settings = replace(settings, dropout=settings.dropout or self.dropout)
         body = network_layers(hidden, settings.activation or self.activation, size, settings)
         return CandidateSpec(
@@ -82,7 +82,7 @@ class Deep:
         count = int(np.clip(self.detail * size.n_rows**0.5, 4, most))
         return Knots.of(_softclip(size.numbers), count)
 
-    def _trainer(self, size: Size, settings: Settings) -> Shampoo:
+    def trainer(self, size: Size, settings: Settings) -> Shampoo:
         """Enough steps for a small table, and enough epochs for a large one."""
         n_rows = size.n_rows
         per_epoch = -(-n_rows // (192 if n_rows < 2000 else 256 if n_rows < 6000 else 512))

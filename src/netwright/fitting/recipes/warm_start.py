@@ -21,6 +21,7 @@ from netwright.fitting.cross_validation import Candidate
 from netwright.fitting.dataset import Dataset, UniqueRows
 from netwright.fitting.pipeline import Ensemble, FitResult, Prepared, Recipe
 from netwright.fitting.preprocessing import Preprocessor, Size
+from netwright.fitting.recipes.kinds import Deep
 from netwright.fitting.recipes.textbook import trained_on
 from netwright.fitting.settings import Settings
 from netwright.fitting.splits import Splitter
@@ -33,6 +34,10 @@ from netwright.trainers.loop import ProgressMonitor, ProgressReporter, run_train
 from netwright.trainers.minibatch import MiniBatchTrainer, RuleMemory, resumed
 
 GENTLER = 3  # By this the usual learning rate is divided, to keep what a network knows.
+_MAX_FOLDED_ROWS, _N_FOLDS = 2000, 5
+_HELD_OUT = 0.1  # Of more rows than that.
+_DEEP = 3  # Hidden layers.
+_LARGE_SHARE = 0.5  # Of the first fit's rows.
 SEEN_BEFORE = (
     "not scored: the rows may have trained this model before. Validation data of your own gives a "
     "score and intervals"
@@ -45,7 +50,10 @@ _FIRST_FIT_ONLY = (
 
 @dataclass(frozen=True)
 class WarmStart(Recipe):
-    """Goes on from each member's weights. The encoding stays, so that they keep their sense."""
+    """Goes on from each member's weights. The encoding stays, so that they keep their sense.
+
+    Its score may flatter, and must pass through `updates.scored`.
+    """
 
     has_baseline = False
     can_be_replayed = False
@@ -62,19 +70,25 @@ class WarmStart(Recipe):
         return without_base_rate(graph, self.settings)
 
     def splitter(self, data: Dataset, unique: UniqueRows) -> Splitter:
-        return replace(Splitter.of(self.settings), n_members=1, needs_score=False)
+        splitter = replace(Splitter.of(self.settings), n_members=1, needs_score=False)
+        if not self.settings.is_automatic or data.n_validation or splitter.fraction:
+            return splitter
+        if len(unique) < _MAX_FOLDED_ROWS:  # Every row is needed, both to train and to score.
+            return replace(splitter, n_members=_N_FOLDS)
+        return replace(splitter, fraction=_HELD_OUT)
 
     def preprocessor(self, data: Dataset, rows: Indices) -> Preprocessor:
         return Preprocessor.of(self._start).widened(data.values, rows)
 
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]:
         """One for each member, since their shapes may differ."""
-        specs, settings = [], self.settings
+        specs, settings, data = [], self.settings, prepared.data
+        # Held-out rows that trained the model before would vote for learning nothing more.
+        runs_to_end = settings.is_automatic and not data.n_validation and is_large(data, self.graph)
         for member in self._start.members:
-            trainer = settings.trainer or candidates.trainer_for(member.layers, size, settings)
-            if isinstance(trainer, Adam) and not settings.trainer:
-                trainer = replace(trainer, learning_rate=float(trainer.learning_rate) / GENTLER)
-            specs.append(_continuing(member, trainer, size, settings))
+            trainer = settings.trainer or _gentle_trainer(member, size, settings)
+            spec = _continuing(member, trainer, size, settings)
+            specs.append(replace(spec, checkpoints=(trainer.epochs,)) if runs_to_end else spec)
         return specs
 
     @property
@@ -97,14 +111,39 @@ class WarmStart(Recipe):
     def average(self, trained: Sequence[Candidate], preprocessor: Preprocessor) -> Ensemble:
         settings, n_rows = self.settings, trained[0].members[0].n_train
         is_ignored = settings.scaling or settings.init or settings.restarts
+        # The members take the folds in turn, so that every row trains some of them.
+        networks = [each.networks[at % len(each.networks)] for at, each in enumerate(trained)]
         return Ensemble(
-            preprocessor.graph([each.networks[0] for each in trained], self.graph.ensemble_weights),
+            _successor(self.graph, networks, preprocessor),
             replace(self.description, later=f"trained further on {n_rows:,} rows"),
             notes=(_FIRST_FIT_ONLY,) if is_ignored else (),
         )
 
-    def why_unscored(self, data: Dataset) -> str | None:
-        return None if data.n_validation else SEEN_BEFORE
+
+def _successor(graph: Graph, networks: Sequence[Network], preprocessor: Preprocessor) -> Graph:
+    """The graph with these members. Its linear path now begins where the wider range ends."""
+    new, encoding = preprocessor.graph(networks, graph.ensemble_weights), preprocessor.encoding
+    if not (path := graph.linear_path):
+        return new
+    bounds = (np.array([encoding.lows, encoding.highs]) - encoding.centres) * encoding.gains
+    path = replace(path, bounds=bounds[:, encoding.number_columns[path.features]])
+    return replace(new, linear_path=path)
+
+
+def is_large(update: Dataset, graph: Graph) -> bool:
+    """Whether it has so many rows that they could fit the model nearly as well by themselves."""
+    census = graph.encoding.census
+    return census is None or len(update.training_rows()) >= _LARGE_SHARE * census[2:, 0].sum()
+
+
+def _gentle_trainer(member: Network, size: Size, settings: Settings) -> Trainer:
+    trainer = candidates.trainer_for(member.layers, size, settings)
+    is_plain = member.param_index is None and member.signs is None  # Not pruned, nor monotone.
+    if settings.is_automatic and is_plain and len(member.sizes[1:-1]) >= _DEEP:
+        trainer = Deep().trainer(size, settings.effort)
+    if isinstance(trainer, MiniBatchTrainer):
+        return replace(trainer, learning_rate=float(trainer.learning_rate) / GENTLER)
+    return trainer
 
 
 def is_floored(network: Network) -> bool:
@@ -228,7 +267,7 @@ def one_epoch(
         history=_with_epoch(state.history, readings),
         validation=Validation("not scored: partial_fit trains on every row"),
     )
-    result = FitResult(preprocessor.graph(networks, graph.ensemble_weights), report)
+    result = FitResult(_successor(graph, networks, preprocessor), report)
     return result, OnlineState(state.rng, memories, report.history)
 
 
