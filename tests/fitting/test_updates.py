@@ -87,7 +87,7 @@ def test_a_linear_path_goes_on_from_the_wider_range(first):
         np.array([3]), np.array([[-1.0], [1.0]]) * gain, np.array([[1 / gain / scale]])
     )
     model = first.with_model(replace(first.model_, graph=replace(graph, linear_path=path)))
-    wider = X[300:400] + [0, 0, 0, 1, 0, 0]
+    wider = X[300:400] + np.eye(6)[3]
     model.fit(wider, Y[300:400] + 1)
     far = model.predict(np.outer([1.9, 2, 12, 22], np.eye(6)[3]))
     assert far[1] == pytest.approx(2, abs=0.5)

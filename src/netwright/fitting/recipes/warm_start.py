@@ -17,6 +17,7 @@ from netwright.engine.objectives.losses import FLOOR, SQUARED
 from netwright.engine.objectives.protocol import ONE_BATCH, cannot_partial_fit
 from netwright.engine.penalties.kinds import SoftSharing
 from netwright.fitting import candidates, monotone
+from netwright.fitting.candidates import checkpoints_of
 from netwright.fitting.cross_validation import Candidate
 from netwright.fitting.dataset import Dataset, UniqueRows
 from netwright.fitting.pipeline import Ensemble, FitResult, Prepared, Recipe
@@ -84,11 +85,13 @@ class WarmStart(Recipe):
         """One for each member, since their shapes may differ."""
         specs, settings, data = [], self.settings, prepared.data
         # Held-out rows that trained the model before would vote for learning nothing more.
-        runs_to_end = settings.is_automatic and not data.n_validation and is_large(data, self.graph)
+        must_move = is_large(data, self.graph) and not (data.n_validation or data.classifies)
         for member in self._start.members:
             trainer = settings.trainer or _gentle_trainer(member, size, settings)
             spec = _continuing(member, trainer, size, settings)
-            specs.append(replace(spec, checkpoints=(trainer.epochs,)) if runs_to_end else spec)
+            if must_move and settings.is_automatic and _is_deep(member):
+                spec = replace(spec, checkpoints=checkpoints_of(trainer))
+            specs.append(spec)
         return specs
 
     @property
@@ -136,10 +139,14 @@ def is_large(update: Dataset, graph: Graph) -> bool:
     return census is None or len(update.training_rows()) >= _LARGE_SHARE * census[2:, 0].sum()
 
 
+def _is_deep(member: Network) -> bool:
+    """Whether it is of the default recipe's deep kinds, and neither pruned nor monotone."""
+    return len(member.sizes[1:-1]) >= _DEEP and member.param_index is None and member.signs is None
+
+
 def _gentle_trainer(member: Network, size: Size, settings: Settings) -> Trainer:
     trainer = candidates.trainer_for(member.layers, size, settings)
-    is_plain = member.param_index is None and member.signs is None  # Not pruned, nor monotone.
-    if settings.is_automatic and is_plain and len(member.sizes[1:-1]) >= _DEEP:
+    if settings.is_automatic and _is_deep(member):
         trainer = Deep().trainer(size, settings.effort)
     if isinstance(trainer, MiniBatchTrainer):
         return replace(trainer, learning_rate=float(trainer.learning_rate) / GENTLER)
