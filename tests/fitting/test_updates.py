@@ -15,7 +15,8 @@ X = RNG.uniform(-1, 1, (3000, 6))
 Y = np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + 0.3 * RNG.normal(size=3000)
 TEST = slice(1000, None)
 UPDATES = {
-    "old and new": slice(500),
+    "old and new": slice(440),
+    "many more": slice(900),
     "old": slice(300),
     "a few old": slice(100),
     "new": slice(300, 600),
@@ -58,6 +59,12 @@ def test_the_claims_follow_a_shift(first):
     assert 0.8 < ratio < 1.3 and coverage > 0.84
 
 
+def test_far_more_rows_are_fitted_afresh(first):
+    model = copy.deepcopy(first).fit(X[:900], Y[:900])
+    assert any("afresh" in note for note in model.notes_)
+    assert model.score(X[TEST], Y[TEST]) > first.score(X[TEST], Y[TEST]) + 0.01
+
+
 def test_rows_known_by_heart_earn_no_score(memoriser):
     model = copy.deepcopy(memoriser).fit(X[:300], Y[:300])
     validation = model.model_.report.validation
@@ -70,7 +77,7 @@ def test_a_classifier_is_scored_unless_one_class_is_left(n_classes_left):
     labels = np.digitize(Y, [-0.5, 0.5])
     model = nw.NetClassifier(random_state=0, n_jobs=1, effort=0.3, warm_start=True)
     before = log_loss(labels[TEST], model.fit(X[:300], labels[:300]).predict_proba(X[TEST]))
-    rows = np.flatnonzero(labels[:600] < n_classes_left)
+    rows = np.flatnonzero(labels[:440] < n_classes_left)
     model.fit(X[rows], labels[rows])
     if n_classes_left == 1:
         assert model.validation_score_ is None

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from netwright.cli.output import CsvWriter
     from netwright.core.models.table import TableModel
     from netwright.data.files.table import Table
-    from netwright.explain import InputRanking, Waterfall
+    from netwright.explain import InputRanking, ResponseCurve, Waterfall
+    from netwright.views import Page
 
 _BLOCK_CELLS = 2**21
 
@@ -96,7 +97,7 @@ def explain(
         raise NetwrightError("--of goes with --row")
     if sensitivity and row is not None:
         raise NetwrightError("--row takes the place of the ranking: leave out --sensitivity")
-    sources = [model, data, background]
+    sources: list[Path | str | None] = [model, data, background]
     if destination := select or retrain:
         check_destination(destination, sources, MODEL)
     written = {"derivatives": derivatives, "contributions": contributions, "new model": destination}
@@ -148,15 +149,8 @@ def explain(
         if contributions:
             with csv_writer(contributions, sources) as write:
                 reasons.write_all(write)
-        if figure and isinstance(main, tools.InputRanking):
-            from netwright.views.findings import importance, response_rows
-
-            lines = response_rows(fitted, X, main, list(responses.values()))
-            nw.views.Page("The inputs that matter", importance(main, fitted), *lines).save(figure)
-        elif figure:
-            charts = nw.views.responses(list(responses.values()))
-            shown = [nw.views.waterfall(main), *([charts] if charts else [])]
-            nw.views.Page(f"The reasons for row {row}", *shown).save(figure)
+        if figure:
+            _page(fitted, X, main, list(responses.values()), row).save(figure)
         new = None
         if rows and destination:
             estimator, X = saved.for_refit(fitted, rows, seed, jobs)
@@ -202,6 +196,23 @@ def explain(
     if new:
         terminal.show("")
         summary.show(new, summary.of(new), as_json=False)
+
+
+def _page(
+    model: "TableModel",
+    X: Any,
+    main: "InputRanking | Waterfall",
+    curves: "list[ResponseCurve]",
+    row: int | None,
+) -> "Page":
+    from netwright.explain import InputRanking
+    from netwright.views import Page, findings
+
+    if isinstance(main, InputRanking):
+        lines = findings.response_rows(model, X, main, curves)
+        return Page("The inputs that matter", findings.importance(main, model), *lines)
+    more = [findings.responses(curves)] if curves else []
+    return Page(f"The reasons for row {row}", findings.waterfall(main), *more)
 
 
 def _write_derivatives(model: "TableModel", inputs: "Table", write: "CsvWriter") -> None:

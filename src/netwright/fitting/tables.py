@@ -62,12 +62,12 @@ def fit_table(
     else:
         task = task.noting(*leakage.find(task.signature, task.data))
     population = task.with_validation_set(X_val, y_val, exposure)
-    with watched(task.settings.callbacks, task.signature):
-        result = studies.fit_study(population.data, recipe := task.recipe(earlier), rng)
-    if earlier and isinstance(recipe, warm_start.WarmStart):
+    if earlier:
         from netwright.fitting import updates  # Few fits need it.
 
-        result = updates.scored(result, earlier, population.data, task.recipe(), rng)
+        return population.model(updates.update(earlier, population, rng))
+    with watched(task.settings.callbacks, task.signature):
+        result = studies.fit_study(population.data, task.recipe(), rng)
     if not (identifier := task.identifier):
         return population.model(result)
 

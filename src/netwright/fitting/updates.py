@@ -1,4 +1,4 @@
-"""An honest score for a model that is trained further.
+"""Updating a model with more rows, and an honest score for the result.
 
 The rows that an update holds out may have trained the model before, and a model keeps no rows by
 which to know them. So their score is set beside one that cannot have that fault, and the worse
@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from netwright.core.arrays import Doubles
+from netwright.core.events import watched
 from netwright.core.metrics import decide, mean_of_measured
 from netwright.core.models.intervals import KnownRange, Novelty
 from netwright.core.models.table import TableModel
@@ -17,46 +18,79 @@ from netwright.core.networks.graph import Graph
 from netwright.fitting import studies
 from netwright.fitting.dataset import Dataset, UniqueRows
 from netwright.fitting.pipeline import FitResult, Recipe
-from netwright.fitting.recipes.warm_start import SEEN_BEFORE, is_large
+from netwright.fitting.recipes.warm_start import LARGE_SHARE, SEEN_BEFORE, WarmStart, share_of_first
 from netwright.fitting.scoring import HeldOut
 from netwright.fitting.summaries import reciprocal
+from netwright.fitting.task import TableTask
 
+_OUTGROWN_SHARE = 1.5  # Of the first fit's rows.
+_OUTGROWN = (
+    "The update has far more rows than the first fit had, so its networks were chosen and trained "
+    "afresh. The columns are read as before."
+)
 _CHANCE = 1.0  # Standard errors by which unseen rows may be predicted better than was promised.
 _ROWS = "rows like those of the update"
 _BY_FRESH_FIT = "{}, by networks trained afresh, since the rows may have trained this model before"
 _BY_EARLIER = "{}, before the update, whose rows seem to have trained this model already"
 
 
-def scored(
-    update: FitResult, earlier: TableModel, data: Dataset, fresh: Recipe, rng: np.random.Generator
+def update(earlier: TableModel, task: TableTask, rng: np.random.Generator) -> FitResult:
+    """The earlier model, trained further on the task's rows."""
+    recipe, is_outgrown = task.recipe(earlier), _is_outgrown(earlier, task)
+    with watched(task.settings.callbacks, task.signature):
+        result = studies.fit_study(task.data, task.recipe() if is_outgrown else recipe, rng)
+    if is_outgrown:
+        return replace(result, report=result.report.noting(_OUTGROWN))
+    if isinstance(recipe, WarmStart):
+        return _scored(result, earlier, task.data, task.recipe(), rng)
+    return result
+
+
+def _is_outgrown(earlier: TableModel, task: TableTask) -> bool:
+    """Whether the default recipe would do so much better afresh that its score would flatter."""
+    data, graph, settings = task.data, earlier.graph, task.settings
+    is_designed = earlier.report.size_history or any(
+        member.param_index is not None for member in graph.members
+    )
+    if is_designed or earlier.image_shape or earlier.group_column or data.n_validation:
+        return False
+    rows = data.training_rows()
+    if data.classifies and len(np.unique(data.labels(rows))) < data.n_outputs:
+        return False
+    has_outgrown = share_of_first(data, graph) > _OUTGROWN_SHARE and _can_be_split(data)
+    return has_outgrown and settings.is_automatic and settings.validate
+
+
+def _scored(
+    result: FitResult, earlier: TableModel, data: Dataset, fresh: Recipe, rng: np.random.Generator
 ) -> FitResult:
-    """`update`, with the score that can be trusted. `fresh` would fit its rows from nothing."""
-    if data.n_validation or update.held_out is None:
-        return update
-    held_out, before = update.held_out, earlier.report.validation
-    update = studies.describing(update, _ROWS)
-    kept = tuple(_widened(each, update.graph) for each in earlier.novelties)
+    """`result`, with the score that can be trusted. `fresh` would fit its rows from nothing."""
+    if data.n_validation or result.held_out is None:
+        return result
+    held_out, before = result.held_out, earlier.report.validation
+    result = studies.describing(result, _ROWS)
+    kept = tuple(_widened(each, result.graph) for each in earlier.novelties)
     promised = _promised_errors(earlier)
-    if promised is not None and not is_large(data, earlier.graph):
+    if promised is not None and share_of_first(data, earlier.graph) < LARGE_SHARE:
         if _seem_seen(earlier, held_out, promised) and _is_lower(_errors(held_out), promised):
             method = before.method.removesuffix(_BY_EARLIER.format(""))
             validation = replace(before, method=_BY_EARLIER.format(method))
             others = earlier.report.other_validations
-            update = update.reporting(validation=validation, other_validations=others)
-            update = replace(update, intervals=earlier.intervals)
-        return _with_novelties(update, kept)
+            result = result.reporting(validation=validation, other_validations=others)
+            result = replace(result, intervals=earlier.intervals)
+        return _with_novelties(result, kept)
 
     rival = studies.fit_study(data, fresh.unwatched(), rng) if _can_be_split(data) else None
     if rival is None or rival.held_out is None:
-        return replace(update, report=update.report.unscored(SEEN_BEFORE), intervals=None)
+        return replace(result, report=result.report.unscored(SEEN_BEFORE), intervals=None)
     if _is_lower(_errors(held_out), _errors(rival.held_out)):
-        first, *others = (
+        first, *rest = (
             replace(each, method=_BY_FRESH_FIT.format(each.method))
             for each in (rival.report.validation, *rival.report.other_validations)
         )
-        update = update.reporting(validation=first, other_validations=tuple(others))
-        update = replace(update, intervals=rival.intervals, unscored_classes=rival.unscored_classes)
-    return _with_novelties(update, (*kept, *rival.novelties))
+        result = result.reporting(validation=first, other_validations=tuple(rest))
+        result = replace(result, intervals=rival.intervals, unscored_classes=rival.unscored_classes)
+    return _with_novelties(result, (*kept, *rival.novelties))
 
 
 def _can_be_split(data: Dataset) -> bool:
@@ -114,7 +148,7 @@ def _widened(novelty: Novelty, graph: Graph) -> Novelty:
     return replace(novelty, known=replace(known, low=low, high=high))
 
 
-def _with_novelties(update: FitResult, novelties: tuple[Novelty, ...]) -> FitResult:
+def _with_novelties(result: FitResult, novelties: tuple[Novelty, ...]) -> FitResult:
     """New groups, dates and settings keep their wider intervals: the latest of each kind."""
     latest = {x.known.column if isinstance(x.known, KnownRange) else None: x for x in novelties}
-    return replace(update, novelties=tuple(latest.values()) if update.intervals else ())
+    return replace(result, novelties=tuple(latest.values()) if result.intervals else ())

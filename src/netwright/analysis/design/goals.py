@@ -135,7 +135,7 @@ class Goals:
         slopes = np.empty((*values.shape, jacobian.shape[2]))
         ends = self._interval_ends(points, outputs, jacobian) if self.coverage else None
         for at, formula in enumerate(self._formulas):
-            given = outputs, jacobian
+            given: Dual = outputs, jacobian
             if ends and at in self.specifications:  # Each prediction at its less favourable end.
                 n_outputs = outputs.shape[1]
                 by_outputs = np.broadcast_to(np.eye(n_outputs), (*outputs.shape, n_outputs))

@@ -98,7 +98,7 @@ class Search:
             misses=np.linalg.norm(own[:, ~is_firm], axis=1),
             breaches=np.where(is_firm & (own > allowed), own, 0),
             distances=limited[:, len(is_firm)],
-            is_near=(nearness <= _SLACK).all(axis=1),
+            is_near=np.asarray((nearness <= _SLACK).all(axis=1)),
         )
 
     def _measure(

@@ -316,7 +316,7 @@ class ClassRules:
         thresholds = None
         for at, curve in self._curves(answers):
             areas = {"roc_auc": curve.roc_auc, "average_precision": curve.average_precision}
-            by_class[at] = replace(by_class[at], **areas)  # type: ignore[arg-type]
+            by_class[at] = replace(by_class[at], **areas)
             if at == self.positive:
                 thresholds = curve.table(beta=self.beta, costs=self._costs_of_two(at))
         main = None if self.positive is None else by_class[self.positive]

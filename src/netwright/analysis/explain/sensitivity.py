@@ -45,7 +45,7 @@ class InputRanking(Result):
             bar = "#" * round(_BAR * self.importance[at] / top) if top else ""
             bar = "(unused)" if self.kinds[at] == "unused" else bar
             table.append([self.inputs[at], *(f"{x[at]:.4f}" for x in columns.values()), bar])
-        mirrored = len(self.outputs) == 2 and np.allclose(*self.effects, rtol=1e-9, atol=0)
+        mirrored = len(self.outputs) == 2 and np.allclose(self.effects[0], self.effects[1], atol=0)
         if len(self.outputs) == 1 or mirrored:
             table[0].insert(-1, f"Mean slope of {self.outputs[-1]}")
             for row, at in zip(table[1:], order, strict=False):

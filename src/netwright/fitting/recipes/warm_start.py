@@ -38,7 +38,7 @@ GENTLER = 3  # By this the usual learning rate is divided, to keep what a networ
 _MAX_FOLDED_ROWS, _N_FOLDS = 2000, 5
 _HELD_OUT = 0.1  # Of more rows than that.
 _DEEP = 3  # Hidden layers.
-_LARGE_SHARE = 0.5  # Of the first fit's rows.
+LARGE_SHARE = 0.5  # Of the first fit's rows: enough to fit the model nearly as well alone.
 SEEN_BEFORE = (
     "not scored: the rows may have trained this model before. Validation data of your own gives a "
     "score and intervals"
@@ -53,7 +53,7 @@ _FIRST_FIT_ONLY = (
 class WarmStart(Recipe):
     """Goes on from each member's weights. The encoding stays, so that they keep their sense.
 
-    Its score may flatter, and must pass through `updates.scored`.
+    Its score may flatter, and `updates.update` checks it.
     """
 
     has_baseline = False
@@ -85,7 +85,8 @@ class WarmStart(Recipe):
         """One for each member, since their shapes may differ."""
         specs, settings, data = [], self.settings, prepared.data
         # Held-out rows that trained the model before would vote for learning nothing more.
-        must_move = is_large(data, self.graph) and not (data.n_validation or data.classifies)
+        is_large = share_of_first(data, self.graph) >= LARGE_SHARE
+        must_move = is_large and not (data.n_validation or data.classifies)
         for member in self._start.members:
             trainer = settings.trainer or _gentle_trainer(member, size, settings)
             spec = _continuing(member, trainer, size, settings)
@@ -133,10 +134,10 @@ def _successor(graph: Graph, networks: Sequence[Network], preprocessor: Preproce
     return replace(new, linear_path=path)
 
 
-def is_large(update: Dataset, graph: Graph) -> bool:
-    """Whether it has so many rows that they could fit the model nearly as well by themselves."""
+def share_of_first(update: Dataset, graph: Graph) -> float:
+    """The update's rows, over those of the first fit. Without a census, they count as equal."""
     census = graph.encoding.census
-    return census is None or len(update.training_rows()) >= _LARGE_SHARE * census[2:, 0].sum()
+    return 1.0 if census is None else float(len(update.training_rows()) / census[2:, 0].sum())
 
 
 def _is_deep(member: Network) -> bool:
