@@ -148,7 +148,7 @@ def _is_deep(member: Network) -> bool:
 def _gentle_trainer(member: Network, size: Size, settings: Settings) -> Trainer:
     trainer = candidates.trainer_for(member.layers, size, settings)
     if settings.is_automatic and _is_deep(member):
-        trainer = Deep().trainer(size, settings.effort)
+        trainer = Deep().trainer(size, settings)
     if isinstance(trainer, MiniBatchTrainer):
         return replace(trainer, learning_rate=float(trainer.learning_rate) / GENTLER)
     return trainer
