@@ -67,6 +67,8 @@ def _scored(
     """`result`, with the score that can be trusted. `fresh` would fit its rows from nothing."""
     if data.n_validation or result.held_out is None:
         return result
+    if not _can_be_split(data):
+        return _unscored(result, "not scored: the update's rows are all of one class or group")
     held_out, before = result.held_out, earlier.report.validation
     result = studies.describing(result, _ROWS)
     kept = tuple(_widened(each, result.graph) for each in earlier.novelties)
@@ -80,9 +82,9 @@ def _scored(
             result = replace(result, intervals=earlier.intervals)
         return _with_novelties(result, kept)
 
-    rival = studies.fit_study(data, fresh.unwatched(), rng) if _can_be_split(data) else None
-    if rival is None or rival.held_out is None:
-        return replace(result, report=result.report.unscored(SEEN_BEFORE), intervals=None)
+    rival = studies.fit_study(data, fresh.unwatched(), rng)
+    if rival.held_out is None:
+        return _unscored(result, SEEN_BEFORE)
     if _is_lower(_errors(held_out), _errors(rival.held_out)):
         first, *rest = (
             replace(each, method=_BY_FRESH_FIT.format(each.method))
@@ -91,6 +93,10 @@ def _scored(
         result = result.reporting(validation=first, other_validations=tuple(rest))
         result = replace(result, intervals=rival.intervals, unscored_classes=rival.unscored_classes)
     return _with_novelties(result, (*kept, *rival.novelties))
+
+
+def _unscored(result: FitResult, reason: str) -> FitResult:
+    return replace(result, report=result.report.unscored(reason), intervals=None)
 
 
 def _can_be_split(data: Dataset) -> bool:
