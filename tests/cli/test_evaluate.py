@@ -76,7 +76,7 @@ def test_explaining_needs_no_targets(fitted):
     X.write_csv("inputs.csv")
     line = "explain regressor.nw inputs.csv --curve filler --dependence --patterns hidden --jobs 1"
     found, model = facts(fitted, f"{line} --derivatives d.csv"), nw.load("regressor.nw")
-    assert found["importance"] == pytest.approx(nw.explain.sensitivity(model, X).importance)
+    assert found["importance"] == pytest.approx(nw.explain.importance(model, X).importance)
     rows = nw.explain.significant_patterns(model, X, by="hidden").rows
     assert found["patterns"]["rows"] == (rows + 2).tolist()
     assert len(found["curves"]["filler"]["points"]) == 4 and found["dependence"]["dependent"] == {}

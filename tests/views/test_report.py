@@ -73,7 +73,7 @@ def test_a_regressor_is_reported_with_the_true_numbers(regressor):
     kept = charts_of(page, "Do they hold?")[0].data["2"]
     low, high = regressor.predict_interval(X, kept["x"][0] / 100)
     assert kept["y"][0] == pytest.approx(100 * np.mean((low <= y) & (y <= high)))
-    ranking = nw.explain.sensitivity(regressor, X)
+    ranking = nw.explain.importance(regressor, X)
     (bars,) = charts_of(page, "Importance")
     assert list(bars.labels[1]) == ranking.ranking
     assert bars.data["0"]["right"] == pytest.approx(sorted(ranking.importance, reverse=True))
@@ -133,7 +133,7 @@ def test_each_target_gets_the_curves_of_its_own_inputs():
     page = nw.report(model, X[200:], y[200:].select("second", "first"))
     scatters = charts_of(page, "Predicted against measured")
     assert np.array_equal(scatters[1].data["points"]["x"], y["second"][200:])
-    lines = findings.response_rows(model, X, nw.explain.sensitivity(model, X))
+    lines = findings.response_rows(model, X, nw.explain.importance(model, X))
     assert [line[0].title for line in lines] == [model.schema_.names[at] for at in (4, 1)]
 
 
@@ -144,7 +144,7 @@ def test_images_get_maps_and_kernels():
     model = nw.ConvClassifier(maps=(3,), augment=False, trainer="adam:epochs=15", random_state=0)
     page = nw.report(model.fit(images[:100], labels[:100]), images[100:], labels[100:])
     (image,) = charts_of(page, "Importance")[0].data["0"]["image"]
-    expected = nw.explain.sensitivity(model, images[100:]).importance.reshape(6, 8)
+    expected = nw.explain.importance(model, images[100:]).importance.reshape(6, 8)
     assert image == pytest.approx(expected)
     assert charts_of(page, "The mean image")[0].data["0"]["image"][0].argmax() == 1 * 8 + 5
 
