@@ -21,6 +21,7 @@ _NEAR_FINALIST = 1.3
 _MAX_FINALISTS, _MAX_CHEAP_WEIGHTS = 4, 120
 _CAUTIOUS_STRENGTH, _WITHIN_CHANCE = 150.0, 2.5
 _NEAR_ENOUGH = 20.0  # The plainest friction may be this far behind, and a finer one ahead.
+_HOPELESS = 30.0  # Times the cost of the other kind, which has been refined already.
 _CLEARLY, _WORTH_A_ROUND = 0.8, 0.95  # Of a squared error.
 _DEAD_TIME_ORDER, _DEAD_TIME_TAPS, _LONGEST_DEAD_TIME = 3, 3, 200
 _EVIDENCE = 14.0  # In twice the log-likelihood: chance rarely gives so much to any of the delays.
@@ -168,8 +169,10 @@ def with_linear_path(
     """NARX or state space: first the order, then one change at a time, and last the size."""
     is_short = not selection.is_plentiful
     hidden = space.design.hidden if "hidden" in space.fixed else (4,) if is_short else (6,)
+    networks = (each for each in selection.ranking() if not each.is_linear)
+    rival = min(map(selection.cost, networks), default=np.inf)
     best = min((_best_order(selection, space, each, hidden) for each in linear), key=selection.cost)
-    if not hidden:
+    if not hidden or selection.cost(best) > _HOPELESS * rival:
         return
     for _ in range(2):
         earlier, best = best, selection.evaluate(_neighbours(space, best.design))

@@ -33,6 +33,7 @@ _SCARCE, _PLENTY = 100, 4000  # Independent samples.
 _NEAR = 2.0  # A design within this factor of the best may join it in an ensemble.
 # After these folds, a design goes on if it is within a factor of the best, and among so many.
 _HEATS = (((1,), 2.0, 6), ((1, 2), 1.3, 3))
+_SURE_HEATS, _SURE = (((1,), 1.4, 4), ((1, 2), 1.2, 2)), 400  # From so many independent samples.
 _Key = tuple[Design, int]  # With the number of the attempt.
 _MAX_ROUNDS = 8
 _WORTHWHILE = 0.96  # What a round of training must bring the squared error down to.
@@ -198,7 +199,8 @@ class DesignSelection:
         """The best of these designs. Those that fall behind on the first folds see no more."""
         keys = list(dict.fromkeys((d, attempt) for d in designs for attempt in range(attempts)))
         n_folds = len(self.splits.folds)
-        for numbers, margin, most in _HEATS if n_folds == N_FOLDS else ():
+        heats = _SURE_HEATS if self.n_independent >= _SURE else _HEATS
+        for numbers, margin, most in heats if n_folds == N_FOLDS else ():
             costs = [min(map(self.cost, stages)) for stages in self._stages(keys, numbers)]
             bar = min(margin * min(costs), sorted(costs)[:most][-1])
             keys = [

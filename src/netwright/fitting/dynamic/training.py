@@ -34,6 +34,7 @@ _MOST_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
 _DEAR_MATRIX = 10**8  # Products, beside which a few more runs cost little.
 _MAX_MENDINGS, _FIRMER = 3, 10.0
+_ROUGHLY = 10  # Times the tolerance, for a stage that only leads up to the next.
 _MAX_LOG_GROWTH = 4.0  # Over a whole recording.
 _MAX_TUNED_HORIZON = 128  # On a short recording, later stages keep the filter that they have.
 _ASKED, _NOT_FINITE = _STOPS = "a callback asked", "the loss is not finite"
@@ -85,6 +86,8 @@ def lowered(
     rng: np.random.Generator,
     progress: SearchProgress | None,
     trainer: Trainer | None = None,
+    *,
+    roughly: bool = False,
 ) -> Run | None:
     """The trainer's finished run, or `n_steps` of our own. None if the start is not finite."""
     if not np.isfinite(value := objective.value(objective.parameters)):
@@ -93,7 +96,7 @@ def lowered(
         run = trainer.start(objective, objective.parameters, rng)
     else:
         # A smaller fall in the loss would add less than a fortieth to the log-likelihood.
-        tolerance = min(max(0.05 / objective.n_scored, 1e-5), 1e-3)
+        tolerance = min(max(0.05 / objective.n_scored, 1e-5), 1e-3) * (_ROUGHLY if roughly else 1)
         damping = min(max(value, 1e-12), 1.0)
         if objective.cell.parameters.size**2 * objective.n_scored > _DEAR_MATRIX:
             trainer = GeodesicLM(epochs=n_steps, damping=damping, tolerance=tolerance)
@@ -323,10 +326,13 @@ class HorizonCurriculum:
             objective = self._open_loop(replace(trained, strengths=strengths), trainer)
         else:
             objective = self._free_run(replace(trained, strengths=strengths), horizon, trainer)
-        if not (run := lowered(objective, n_steps, self._rng, self._progress, trainer)):
+        leads_up = horizon <= _MAX_TUNED_HORIZON and horizon < self.horizons(trained)[-1]
+        run = lowered(objective, n_steps, self._rng, self._progress, trainer, roughly=leads_up)
+        if not run:
             return replace(trained, stopped=True)
         cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
-        is_early = trained.horizon < horizon <= _MAX_TUNED_HORIZON or not trained.losses
+        # The open loop's filter would serve one rough stage, which does as well without.
+        is_early = horizon > 1 if leads_up else trained.horizon == 1
         trained = replace(
             trained,
             member=replace(trained.member, cell=cell),
