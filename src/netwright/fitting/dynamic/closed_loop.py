@@ -41,6 +41,7 @@ _NOISE_MODELS = (
 _MAX_ORDER, _MAX_ROUNDS, _MAX_SAMPLES = 6, 8, 8000
 _LINEAR_STEPS, _NETWORK_STEPS = 30, 60
 _STRENGTH = 0.1  # A light penalty, since the criterion charges for every weight.
+_NETWORK_CHARGE = 10.0  # Many forms of network are tried, and one of them will be lucky.
 _PROMISING = 20.0  # A network so little behind the linear model may yet pass it.
 _WIDTHS = (2, 4, 8)
 _MAX_GAP = 10  # A predictor starts afresh after a longer one.
@@ -146,6 +147,12 @@ class PlantSearch:
         n_starts = plant.disturbance.gains[..., 0].size + plant.noise.at_output * plant.design.order
         criterion = count * np.log(covariance.diagonal() + _EXACT).sum()
         criterion += np.log(count) * n_parameters + n_starts * objective.n_segments
+        criterion += _NETWORK_CHARGE if plant.design.hidden else 0
+        if not plant.design.hidden:
+            # A predictor that never forgets learns the future from its fitted start. The one that
+            # does forget has its poles mirrored into the unit circle, and errors larger by as much.
+            sizes = np.abs(poles(plant.predictor(has_gaps=False)))
+            criterion += 2 * count * np.log(np.maximum(sizes, 1)).sum()
         if not (np.isfinite(criterion) and plant.disturbance.radius <= 1):
             criterion = np.inf
         radius = float(np.abs(poles(plant.cell)).max(initial=1))
@@ -235,10 +242,13 @@ class PlantSearch:
                 ]
         return [design, *filter(self._is_allowed, choices)]
 
+    def _has_something_to_read(self, design: Design) -> bool:
+        if design.reads == "speed":
+            return bool(design.order and design.increments)
+        return design.reads != "state" or any(design.output_lags(1))
+
     def _is_allowed(self, design: Design) -> bool:
-        if design.reads in ("state", "speed") and not design.order:
-            return False
-        if design.reads == "speed" and not design.increments:
+        if not self._has_something_to_read(design):
             return False
         is_late = all(np.greater_equal(design.dead_times, self._least_dead))
         is_sized = 1 - design.increments <= design.order <= self._max_order
@@ -247,7 +257,9 @@ class PlantSearch:
         return max(link.delay for link in self._links(design)) < self._margin
 
     def best_linear(self) -> FittedPlant:
-        best = self._climb(self._best(self._first), _MAX_ROUNDS)
+        """From a few first designs, and any that have served as the start of a network."""
+        tried = [design for design in self._fits if not design.hidden]
+        best = self._climb(self._best([*self._first, *tried]), _MAX_ROUNDS)
         self._least_linear = best.criterion
         return best
 
@@ -262,7 +274,7 @@ class PlantSearch:
             design
             for form in forms
             for design in space.varied(replace(form, hidden=hidden), reads=["state", "inputs"])
-            if design.order or design.reads != "state"
+            if self._has_something_to_read(design)
         )
         if friction := search.friction_forms(space, plainest, self._sample):
             best = self._best([best.design, *friction, replace(friction[0], n_taps=3, order=2)])

@@ -6,6 +6,7 @@ pushes against it. A noisy measurement of an input also seems to answer, but goe
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from netwright.fitting.dynamic.recordings import Recordings, Span
 _MAX_SAMPLES, _MAX_COLUMNS = 6000, 120
 _MAX_LAGS, _ANSWER_LAGS, _LAW_LAGS = 10, 5, 3
 _SAMPLES_PER_COLUMN, _MIN_MOVES = 12, 16
+_MIN_MEASURED = 0.75  # With fewer samples measured, lines across the gaps would hide a law.
 _EVIDENCE = 40.0  # In twice the log-likelihood.
 _MIN_GAIN = 1.04  # Of a squared error, since long recordings make anything significant.
 _SIGNIFICANT = 4.0  # Standard errors.
@@ -80,6 +82,13 @@ def _regression(table: Doubles, targets: Doubles, n_rounds: int = 0) -> _Regress
         slopes = least_squares(table * weights[:, None], targets * weights)
         fit = _Regression(slopes, targets - table @ slopes, weights)
     return fit
+
+
+def _picked(data: Recordings, parts: Sequence[Indices]) -> Recordings:
+    """A recording for each list of samples, as if they followed one another."""
+    edges, samples = np.cumsum([0, *map(len, parts)]).tolist(), np.concatenate(parts)
+    spans = tuple(Span(a, a, end) for a, end in itertools.pairwise(edges) if end > a)
+    return Recordings(data.inputs[samples], data.outputs[samples], spans)
 
 
 class _Plant:
@@ -185,10 +194,7 @@ class _Input:
         period = int(np.gcd.reduce(np.concatenate([np.diff(each) for each in moves])))
         if period < 2:
             return None
-        parts = [np.arange(each[0], each[-1] + 1, period) for each in moves if len(each)]
-        edges, ticks = np.cumsum([0, *map(len, parts)]).tolist(), np.concatenate(parts)
-        spans = tuple(Span(first, first, end) for first, end in itertools.pairwise(edges))
-        return Recordings(data.inputs[ticks], data.outputs[ticks], spans)
+        return _picked(data, [np.arange(x[0], x[-1] + 1, period) for x in moves if len(x)])
 
     def switches_against(self) -> bool:
         """Whether the rare moves of a relay or a slow controller follow a surprise, and oppose it.
@@ -244,6 +250,10 @@ class _Input:
 
 
 def find_feedback(data: Recordings) -> Feedback:
+    is_measured = np.isfinite(data.outputs).all(axis=1)
+    if 0 < is_measured[data.samples].mean() < _MIN_MEASURED:
+        by_span = [first + np.flatnonzero(is_measured[first:end]) for _, first, end in data.spans]
+        data = _picked(data, by_span)
     data, n_inputs = data.thinned(_MAX_SAMPLES), data.inputs.shape[1]
     n_columns = min(data.n_samples // _SAMPLES_PER_COLUMN, _MAX_COLUMNS)
     n_lags = min(n_columns // (n_inputs + data.outputs.shape[1]), _MAX_LAGS)

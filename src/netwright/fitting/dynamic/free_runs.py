@@ -105,7 +105,7 @@ def ensemble_of(
     splits = selection.splits
     count = settings.n_members or (1 if settings.is_textbook else _USUAL_MEMBERS)
     kinds = [space.design.kind for space in settings.spaces]
-    n_designs = count if selection.is_scarce else min(count, _MOST_DESIGNS)
+    n_designs = count if selection.is_erratic else min(count, _MOST_DESIGNS)
     choice = selection.select(kinds, n_designs, prefers_linear=not settings.is_textbook)
     ensemble, wants_linear = choice.chosen, settings.spaces[0].design.hidden == ()
     if not ensemble or (ensemble[0].is_linear and settings.is_textbook and not wants_linear):

@@ -189,13 +189,13 @@ def cautious(selection: DesignSelection, space: SearchSpace, linear: Design) -> 
     Held-out errors are then too erratic to choose by, and these go least wrong beyond the data.
     """
     is_open = not {"hidden", "order", "given_output_lags", "given_input_lags"} & set(space.fixed)
-    if not (is_open and linear.dead_times and selection.is_scarce):
+    if not (is_open and linear.dead_times and selection.is_erratic):
         return
     wanted = {"strength": _CAUTIOUS_STRENGTH, "unit": UNITS[1], "dead_times": linear.dead_times}
     design = replace(space.design, **{k: v for k, v in wanted.items() if k not in space.fixed})
     design = replace(design, hidden=(4,), order=min(linear.order, 2), holds_path=True)
     design = replace(design, increments=linear.increments)
-    best = selection.evaluate(space.varied(design, reads=["state"]))
+    best = selection.evaluate(space.varied(design, reads=["state"]), attempts=2)
     if selection.cost(best) < _WITHIN_CHANCE * selection.least_cost:
         selection.evaluate(space.varied(best.design, hidden=[(8,)]), attempts=2)
 

@@ -30,9 +30,11 @@ _ROUNDING = 1e-12  # Of a squared error.
 _NEAR_WITH_PLENTY = 1.12  # Held-out errors are then sure, and a worse design only dilutes.
 _KEPT = 0.6  # Of an error in the state, at the end of a span.
 _SCARCE, _PLENTY = 100, 4000  # Independent samples.
+_SCATTER = 0.7  # Of the logarithms of the parts' squared errors.
 _NEAR = 2.0  # A design within this factor of the best may join it in an ensemble.
 # After these folds, a design goes on if it is within a factor of the best, and among so many.
 _HEATS = (((1,), 2.0, 6), ((1, 2), 1.3, 3))
+_ERRATIC_HEATS = (((1, 3), 3.0, 4),)
 _SURE_HEATS, _SURE = (((1,), 1.4, 4), ((1, 2), 1.2, 2)), 400  # From so many independent samples.
 _Key = tuple[Design, int]  # With the number of the attempt.
 _MAX_ROUNDS = 8
@@ -127,10 +129,9 @@ class DesignSelection:
             penalty *= 4  # The linear models compete in their own right.
         if self.splits.period and candidate.design.hidden and candidate.design.reads == "all":
             penalty *= 4  # Inputs that come again cannot show whether they were learnt by heart.
-        if self.is_plentiful and not candidate.is_linear and candidate.design.unit == TANH:
-            penalty *= (
-                1.15  # Of two that fit alike, units that do not level off extrapolate better.
-            )
+        # Units that level off extrapolate worse. That decides ties, and where errors tell little.
+        if not candidate.is_linear and candidate.design.unit == TANH:
+            penalty *= 1.15 if self.is_plentiful else 2.0 if self._scatters(candidate) else 1.0
         if not candidate.is_linear and self.all_but_integrates(candidate):
             penalty *= 4  # It has learnt the levels that it saw, and another run goes to others.
         return penalty
@@ -146,10 +147,14 @@ class DesignSelection:
     def cost(self, candidate: ScoredDesign) -> float:
         return candidate.error * self._complexity_penalty(candidate)
 
+    def _scatters(self, candidate: ScoredDesign) -> bool:
+        is_scarce = self.n_independent < _SCARCE and candidate.error < np.inf
+        return is_scarce and bool(candidate.errors.std() > _SCATTER)
+
     @property
-    def is_scarce(self) -> bool:
-        """Whether the record shows so few swings that held-out errors are erratic."""
-        return self.n_independent < _SCARCE
+    def is_erratic(self) -> bool:
+        """Whether the record has so few swings that even the best design's errors scatter."""
+        return self.n_independent < _SCARCE and any(map(self._scatters, self.ranking()[:1]))
 
     @property
     def is_plentiful(self) -> bool:
@@ -200,6 +205,7 @@ class DesignSelection:
         keys = list(dict.fromkeys((d, attempt) for d in designs for attempt in range(attempts)))
         n_folds = len(self.splits.folds)
         heats = _SURE_HEATS if self.n_independent >= _SURE else _HEATS
+        heats = _ERRATIC_HEATS if self.is_erratic else heats
         for numbers, margin, most in heats if n_folds == N_FOLDS else ():
             costs = [min(map(self.cost, stages)) for stages in self._stages(keys, numbers)]
             bar = min(margin * min(costs), sorted(costs)[:most][-1])

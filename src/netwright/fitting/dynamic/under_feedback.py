@@ -105,6 +105,7 @@ def fit_under_feedback(
     if linear.criterion == np.inf:
         raise DivergenceError("No model could predict this recording one step ahead.")
     best = linear if space.design.hidden == () else search.best_network(linear)
+    linear = linear if best is linear else search.best_linear()
     if settings.is_textbook and best.criterion == np.inf:
         raise DivergenceError("No network of this size was stable. Leave `hidden` open.")
     if best.criterion >= linear.criterion and not settings.is_textbook:
