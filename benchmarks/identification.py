@@ -1,6 +1,6 @@
 """Free-run errors of `identify` with its defaults, on two threads.
 
-python benchmarks/identification.py [FOLDER] [--seeds 3] [--only NAME,NAME]
+python benchmarks/identification.py [FOLDER] [--seeds 5] [--only NAME,NAME]
 
 FOLDER holds the records of nonlinearbenchmark.org as NAME_train and NAME_test CSV files with the
 columns u and y, in the official splits. Without it, the plants are made up: 300 samples with noise
@@ -85,7 +85,7 @@ def made_up(plant: Callable[..., tuple[Array, Array]], seed: int) -> list[float]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--only", default=",".join(RECORDS))
     given = parser.parse_args()
     print_machine()

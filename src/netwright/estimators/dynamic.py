@@ -339,7 +339,7 @@ def identify(
     callbacks: Sequence[Callback] = (),
     **settings: Any,
 ) -> NARX | RecurrentNet:
-    """A fitted `NARX` or state-space `RecurrentNet`, whichever does better in free run.
+    """A fitted `NARX` or state-space `RecurrentNet`, whichever has the best design.
 
     For a plain series, `u` is None, and the model is a forecaster that finds its seasons.
     Both are judged on the same held-out stretches, and the score allows for this choice too.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.models.bands import COVERAGES, ErrorGrowth
@@ -43,7 +44,7 @@ def _all_runs(held_out: HeldOut, longest: int) -> Iterator[tuple[Indices, Double
             yield _runs(members, held, _N_SHORT_RUNS, min(_SHORT, longest))
 
 
-def _rising(sums: Doubles, counts: Doubles) -> Doubles:
+def _rising(sums: ArrayLike, counts: ArrayLike) -> Doubles:
     """The means that never fall and are nearest to sums/counts (isotonic regression)."""
     above, below = (np.append(0, np.cumsum(each)) for each in (sums, counts))
     return np.array(
@@ -51,7 +52,7 @@ def _rising(sums: Doubles, counts: Doubles) -> Doubles:
             ((above[at + 1 :] - above[: at + 1, None]) / (below[at + 1 :] - below[: at + 1, None]))
             .min(axis=1)
             .max()
-            for at in range(len(sums))
+            for at in range(len(above) - 1)
         ]
     )
 

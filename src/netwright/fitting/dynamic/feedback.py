@@ -61,7 +61,7 @@ def least_squares(table: Doubles, targets: Doubles, ridge: float = _MIN_RIDGE) -
     """By the normal equations. The usual ridge is just enough for columns that repeat."""
     products = table.T @ table
     products.flat[:: len(products) + 1] += ridge * products.diagonal() + 1e-30
-    return np.linalg.solve(products, table.T @ targets)
+    return np.asarray(np.linalg.solve(products, table.T @ targets), np.float64)
 
 
 def lag_table(samples: Indices, *parts: tuple[Doubles, range]) -> Doubles:
@@ -250,7 +250,7 @@ class _Input:
 
 
 def find_feedback(data: Recordings) -> Feedback:
-    is_measured = np.isfinite(data.outputs).all(axis=1)
+    is_measured = np.isnan(data.outputs).sum(axis=1) == 0
     if 0 < is_measured[data.samples].mean() < _MIN_MEASURED:
         by_span = [first + np.flatnonzero(is_measured[first:end]) for _, first, end in data.spans]
         data = _picked(data, by_span)

@@ -63,7 +63,7 @@ def fit_settled(arguments: RecurrentArguments, X: Any, y: Any) -> DynamicModel:
 def fit_either(
     shared: Mapping[str, Any], u: Any, y: Any, sample_time: float | None = None
 ) -> DynamicModel:
-    """A NARX or a state-space model, whichever does better, with arguments that both take."""
+    """The best NARX and state-space designs together, with arguments that both take."""
     narx, state_space = NARXArguments(**shared), RecurrentArguments(**shared)
     data = read_measurements(narx, u, y)
     settings = read_settings(narx, data)

@@ -217,6 +217,7 @@ def with_path_held(cell: Cell, design: Design, shrink: float) -> tuple[Cell, NDA
     stage, _, place = list(cell.laid_out())[-1 - design.increments]
     weights, owners, n_outputs = cell.weights.copy(), cell.param_index.copy(), len(cell.outputs)
     matrix, own = weights[place].reshape(-1, stage.width), owners[place].reshape(-1, stage.width)
+    held: tuple[slice, slice]
     if design.kind == "narx":
         first = cell.stages[0]
         count = sum(map(len, design.output_lags(n_outputs)))

@@ -191,7 +191,11 @@ def cautious(selection: DesignSelection, space: SearchSpace, linear: Design) -> 
     is_open = not {"hidden", "order", "given_output_lags", "given_input_lags"} & set(space.fixed)
     if not (is_open and linear.dead_times and selection.is_erratic):
         return
-    wanted = {"strength": _CAUTIOUS_STRENGTH, "unit": UNITS[1], "dead_times": linear.dead_times}
+    wanted: dict[str, Any] = {
+        "strength": _CAUTIOUS_STRENGTH,
+        "unit": UNITS[1],
+        "dead_times": linear.dead_times,
+    }
     design = replace(space.design, **{k: v for k, v in wanted.items() if k not in space.fixed})
     design = replace(design, hidden=(4,), order=min(linear.order, 2), holds_path=True)
     design = replace(design, increments=linear.increments)

@@ -32,13 +32,23 @@ _KEPT = 0.6  # Of an error in the state, at the end of a span.
 _SCARCE, _PLENTY = 100, 4000  # Independent samples.
 _SCATTER = 0.7  # Of the logarithms of the parts' squared errors.
 _NEAR = 2.0  # A design within this factor of the best may join it in an ensemble.
-# After these folds, a design goes on if it is within a factor of the best, and among so many.
-_HEATS = (((1,), 2.0, 6), ((1, 2), 1.3, 3))
-_ERRATIC_HEATS = (((1, 3), 3.0, 4),)
-_SURE_HEATS, _SURE = (((1,), 1.4, 4), ((1, 2), 1.2, 2)), 400  # From so many independent samples.
+_SURE = 400  # Independent samples, from which one fold tells much.
 _Key = tuple[Design, int]  # With the number of the attempt.
 _MAX_ROUNDS = 8
 _WORTHWHILE = 0.96  # What a round of training must bring the squared error down to.
+
+
+class _Heat(NamedTuple):
+    """After these folds, a design goes on if it is near the best, and among the first few."""
+
+    folds: tuple[int, ...]
+    margin: float
+    most: int
+
+
+_HEATS = [_Heat((1,), margin=2.0, most=6), _Heat((1, 2), margin=1.3, most=3)]
+_SURE_HEATS = [_Heat((1,), margin=1.4, most=4), _Heat((1, 2), margin=1.2, most=2)]
+_ERRATIC_HEATS = [_Heat((1, 3), margin=3.0, most=4)]
 
 
 class FoldResult(NamedTuple):
