@@ -25,7 +25,9 @@ SETTLING_TOLERANCE = 1e-10
 SETTLING_STEPS = 251  # A prime, so that a short cycle does not look like a fixed point.
 _MOST_ROUNDS, _ROWS_AT_A_TIME = 400, 256  # Of settling.
 _BLOCK = 2048  # Steps on the tape at a time.
-_PIECES = (256, 2048)  # Lengths within which a model may forget where it started.
+_LEADS = (512, 2048)  # Steps within which a model may forget where it started.
+_CHUNK = 256  # Steps that pieces take at a time, so that their tape stays in the cache.
+_MIN_PIECES, _LANES, _MAX_PIECES, _MAX_LEADS_IN_A_PIECE = 4, 16, 64, 8
 _ROUNDING = 1e-12
 _NONE = np.empty((0, 0))
 
@@ -148,36 +150,46 @@ class TimeLoop:
     def run(self, inputs: Doubles, state: Doubles) -> Doubles:
         """The outputs of one free run, in memory that does not grow with its length."""
         outputs, done = np.empty((len(inputs), self._n_outputs)), 0
-        for length in _PIECES:
-            while (size := min((len(inputs) - done) // length, 256) * length) >= 8 * length:
-                part, state = self._side_by_side(inputs[done : done + size], state, length)
+        for lead in _LEADS:
+            while (left := len(inputs) - done) >= _MIN_PIECES * lead:
+                length = lead * min(max(left // (_LANES * lead), 1), _MAX_LEADS_IN_A_PIECE)
+                count = min(left // length, _MAX_PIECES)
+                pieces = inputs[done : done + count * length].reshape(
+                    count, length, inputs.shape[1]
+                )
+                part, state = self._side_by_side(pieces, state, lead)
                 outputs[done : done + len(part)] = part
                 done += len(part)
-                if len(part) < size:
+                if len(part) < count * length:
                     break
         outputs[done:] = self.chain(inputs[done:], state, np.empty(0, np.intp))[0]
         return outputs
 
-    def _side_by_side(
-        self, inputs: Doubles, state: Doubles, length: int
-    ) -> tuple[Doubles, Doubles]:
+    def _advance(self, pieces: Doubles, states: Doubles) -> Doubles:
+        """The outputs of pieces by steps by inputs. Each one's state moves on to its end."""
+        count, length, n_inputs = pieces.shape
+        segments = segments_between(np.arange(count + 1) * _CHUNK, next_segments=np.arange(count))
+        outputs = np.empty((count, length, self._n_outputs))
+        for first in range(0, length, _CHUNK):
+            part = np.s_[:, first : first + _CHUNK]
+            inputs = pieces[part].copy().reshape(count * _CHUNK, n_inputs)
+            outputs[part] = self.play(inputs, segments, states).reshape(count, _CHUNK, -1)
+        return outputs
+
+    def _side_by_side(self, pieces: Doubles, state: Doubles, lead: int) -> tuple[Doubles, Doubles]:
         """The start of a run, and the state after it, with all of its pieces run at once.
 
-        A stable model forgets, so running the piece before from any state gives each its start.
-        The result ends at the first piece whose true last state shows that it had not.
+        A stable model forgets, so the last `lead` steps of the piece before, from any state, give
+        each its start. The result ends with the first piece whose true last state shows otherwise.
         """
-        count = len(inputs) // length
-        segments = segments_between(
-            np.arange(count + 1) * length, next_segments=count + 1 + np.arange(count)
-        )
-        states = np.tile(state, (2 * count + 1, 1))
-        self.play(inputs, segments, states)
-        states[1 : count + 1] = states[count + 1 :]
-        outputs = self.play(inputs, segments, states)
+        guesses = np.tile(state, (len(pieces) - 1, 1))
+        self._advance(pieces[:-1, -lead:], guesses)
+        states = np.vstack([state, guesses])
+        outputs = self._advance(pieces, states)
         with np.errstate(invalid="ignore"):
-            misfits = np.abs(states[count + 1 : -1] - states[1:count]).max(axis=1, initial=0)
+            misfits = np.abs(states[:-1] - guesses).max(axis=1, initial=0)
         n_right = 1 + int(np.cumprod(misfits < _ROUNDING).sum())
-        return outputs[: n_right * length], states[count + n_right]
+        return outputs[:n_right].reshape(-1, self._n_outputs), states[n_right - 1]
 
     def chain(self, inputs: Doubles, state: Doubles, wanted: Indices) -> tuple[Doubles, Doubles]:
         """A free run, step after step: its outputs, and the state before each wanted sample."""
