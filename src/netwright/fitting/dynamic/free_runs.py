@@ -120,7 +120,8 @@ def ensemble_of(
     kept = enumerate(models[: 1 if ensemble[0].is_linear else count])
     tasks = [functools.partial(_train_on_all, selection, data, *each) for each in kept]
     by_fold = [
-        [each.trained.member for each in results if each.is_bounded]
+        [each.trained.member for each in results if not each.is_wild]
+        or [each.trained.member for each in results if each.is_bounded]
         for results in zip(*(candidate.by_fold for candidate in ensemble), strict=True)
     ]
     held_out = HeldOut(splits, by_fold, choice.predictions, choice.linear_predictions)

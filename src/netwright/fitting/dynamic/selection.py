@@ -59,6 +59,11 @@ class FoldResult(NamedTuple):
     predictions: Doubles  # For the held-out samples. A run that is not bounded guesses the mean.
     errors: Doubles
 
+    @property
+    def is_wild(self) -> bool:
+        """Whether it did worse on some part than the outputs' mean would do on the whole."""
+        return not self.is_bounded or bool(self.errors.max() > 0)
+
 
 @dataclass(frozen=True, eq=False)
 class ScoredDesign:
@@ -69,9 +74,10 @@ class ScoredDesign:
 
     @functools.cached_property
     def models(self) -> tuple[TrainedCell, ...]:
-        """Those that are bounded, or else one that is not."""
+        """Those that did not go wild, or else those that are bounded, or else one that is not."""
+        tame = tuple(each.trained for each in self.by_fold if not each.is_wild)
         bounded = tuple(each.trained for each in self.by_fold if each.is_bounded)
-        return bounded or (self.by_fold[0].trained,)
+        return tame or bounded or (self.by_fold[0].trained,)
 
     @functools.cached_property
     def predictions(self) -> Doubles:
@@ -288,12 +294,20 @@ class DesignSelection:
         """The best stable designs on these parts, each at its best stage."""
 
         @functools.cache
-        def cost(each: ScoredDesign) -> float:
-            return float(np.exp(each.errors[parts].mean())) * self._complexity_penalty(each)
+        def error(each: ScoredDesign) -> float:
+            return float(np.exp(each.errors[parts].mean()))
 
+        @functools.cache
+        def cost(each: ScoredDesign) -> float:
+            return error(each) * self._complexity_penalty(each)
+
+        linear = (each for entry in self._results.values() for each in entry if each.is_linear)
+        bar = min(map(error, linear), default=np.inf) / LINEAR_MARGIN
         while True:
             bests = (min(entry, key=cost) for entry in entries)
             ranked = sorted((each for each in bests if each.error < np.inf), key=cost)
+            # A small network costs little, but one that is no better than a line only dilutes.
+            ranked = [each for each in ranked if error(each) < bar] or ranked
             near = _NEAR_WITH_PLENTY if self.is_plentiful else _NEAR
             chosen = [each for each in ranked[:most] if cost(each) <= near * cost(ranked[0])]
             if not self.check(chosen):
@@ -309,7 +323,13 @@ class DesignSelection:
             return self._best(entries, most, np.isin(splits.quarters, quarters[samples]))
 
         def predict(chosen: list[ScoredDesign], samples: Indices) -> Doubles:
-            runs = [each.predictions[samples] for each in chosen]
+            # A model that went wild is no member of the result, so another stands in for it.
+            fold = next(at for at, place in enumerate(splits.places) if samples[0] < place.stop)
+            others = (each for each in self.ranking() if each.is_linear == chosen[0].is_linear)
+            tame = [each for each in chosen if not each.by_fold[fold].is_wild]
+            if chosen and not tame:
+                tame = [each for each in others if not each.by_fold[fold].is_wild][:1]
+            runs = [each.predictions[samples] for each in tame or chosen]
             return np.mean(runs, axis=0) if runs else np.zeros_like(splits.measured[samples])
 
         return cross_select(quarters, choose, predict)

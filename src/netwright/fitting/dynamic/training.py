@@ -327,12 +327,18 @@ class HorizonCurriculum:
         else:
             objective = self._free_run(replace(trained, strengths=strengths), horizon, trainer)
         leads_up = horizon <= _MAX_TUNED_HORIZON and horizon < self.horizons(trained)[-1]
-        run = lowered(objective, n_steps, self._rng, self._progress, trainer, roughly=leads_up)
+        run = lowered(
+            objective,
+            n_steps,
+            self._rng,
+            self._progress,
+            trainer,
+            roughly=leads_up and not self._is_short,
+        )
         if not run:
             return replace(trained, stopped=True)
         cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
-        # The open loop's filter would serve one rough stage, which does as well without.
-        is_early = horizon > 1 if leads_up else trained.horizon == 1
+        is_early = trained.horizon < horizon <= _MAX_TUNED_HORIZON or not trained.losses
         trained = replace(
             trained,
             member=replace(trained.member, cell=cell),
