@@ -16,6 +16,7 @@ from netwright.fitting.dynamic.arguments import NARXArguments
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.fit import fit_dynamic
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.selection import ScoredDesign
 
 DATA = Measurements.of(*plants.linear(300, 0)).scaled
 
@@ -144,3 +145,10 @@ def test_the_linear_model_is_returned_just_when_it_is_within_a_tenth(seed):
     assert ("(linear" in model.recipe_) == is_within_a_tenth
     assert model.validation_score_ >= model.linear_score_
     assert any("linear model is as good" in note for note in model.notes_) == is_within_a_tenth
+
+
+def test_a_fold_that_went_wild_is_no_member_while_others_can_be():
+    tame = FoldResult(None, True, np.zeros(2), errors=np.log([0.01, 0.02]))
+    wild = FoldResult("wild", True, np.zeros(2), errors=np.log([0.01, 40.0]))
+    assert ScoredDesign((wild, tame, tame)).models == (None, None)
+    assert ScoredDesign((wild, wild)).models == ("wild", "wild")

@@ -163,7 +163,8 @@ def _seasonal_if_better(
 ) -> DynamicModel:
     """A forecaster with inputs, if much of what the plant's model misses is a season."""
     score = plant.report.validation.score
-    if score is None or score > _UNEXPLAINED:
+    # Under feedback, a forecaster with inputs would learn the controller again.
+    if score is None or score > _UNEXPLAINED or plant.report.under_feedback:
         return plant
     from netwright.fitting.forecasting.fit import fit_forecaster
     from netwright.fitting.forecasting.leftovers import has_seasons_left

@@ -70,9 +70,9 @@ class FittedPlant:
         return TrainedCell(self.design, member, self.plant.strengths, losses=self.losses)
 
 
-def step_responses(cell: Cell, n_steps: int) -> Doubles:
-    """What a step of one standard deviation adds to the outputs: inputs by steps by outputs."""
-    levels, rest = np.eye(cell.n_inputs + 1, cell.n_inputs), np.zeros(len(cell.state))
+def step_responses(cell: Cell, n_steps: int, base: float = 0.0) -> Doubles:
+    """What one standard deviation more than `base` in each input adds: inputs, steps, outputs."""
+    levels, rest = base + np.eye(cell.n_inputs + 1, cell.n_inputs), np.zeros(len(cell.state))
     runs = np.array([cell.loop.run(np.tile(level, (n_steps, 1)), rest) for level in levels])
     return np.asarray(runs[:-1] - runs[-1])
 

@@ -158,8 +158,11 @@ def _in_free_run(
     assert outcome.held_out is not None
     own, other = (splits.squares(each.predictions).mean() for each in (outcome.held_out, held_out))
     n_steps = fitted.plant.cell.depth + _COMPARED_STEPS
-    expected = step_responses(fitted.plant.alone, n_steps)
-    found = np.mean([step_responses(each.member.cell, n_steps) for each in outcome.models], axis=0)
+    # On top of a push, since a noise model may have taken dry friction for a disturbance.
+    expected = step_responses(fitted.plant.alone, n_steps, base=1.0)
+    found = np.mean(
+        [step_responses(each.member.cell, n_steps, base=1.0) for each in outcome.models], axis=0
+    )
     agrees = np.abs(found - expected).max() < _AGREEMENT * np.abs(expected).max()
     return outcome if agrees and own < min(_FAR_BETTER * other, _SMALL) else None
 
