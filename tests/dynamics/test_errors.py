@@ -16,7 +16,7 @@ from netwright.fitting.dynamic.arguments import NARXArguments
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.fit import fit_dynamic
 from netwright.fitting.dynamic.measurements import Measurements
-from netwright.fitting.dynamic.selection import ScoredDesign
+from netwright.fitting.dynamic.selection import ScoredDesign, StageResult
 
 DATA = Measurements.of(*plants.linear(300, 0)).scaled
 
@@ -148,7 +148,7 @@ def test_the_linear_model_is_returned_just_when_it_is_within_a_tenth(seed):
 
 
 def test_a_fold_that_went_wild_is_no_member_while_others_can_be():
-    tame = FoldResult(None, True, np.zeros(2), errors=np.log([0.01, 0.02]))
-    wild = FoldResult("wild", True, np.zeros(2), errors=np.log([0.01, 40.0]))
+    tame = StageResult(None, True, np.zeros(2), errors=np.log([0.01, 0.02]))
+    wild = StageResult("wild", True, np.zeros(2), errors=np.log([0.01, 40.0]))
     assert ScoredDesign((wild, tame, tame)).models == (None, None)
     assert ScoredDesign((wild, wild)).models == ("wild", "wild")

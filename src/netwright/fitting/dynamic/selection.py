@@ -51,7 +51,7 @@ _SURE_HEATS = [_Heat((1,), margin=1.4, most=4), _Heat((1, 2), margin=1.2, most=2
 _ERRATIC_HEATS = [_Heat((1, 3), margin=3.0, most=4)]
 
 
-class FoldResult(NamedTuple):
+class StageResult(NamedTuple):
     """One stage of one design on one fold."""
 
     trained: TrainedCell
@@ -69,7 +69,7 @@ class FoldResult(NamedTuple):
 class ScoredDesign:
     """One design at one stage of its training, with a model for each fold."""
 
-    by_fold: tuple[FoldResult, ...]
+    by_fold: tuple[StageResult, ...]
     is_checked: bool = False  # Whether those that count as bounded are known to be stable.
 
     @functools.cached_property
@@ -123,7 +123,7 @@ class DesignSelection:
         self._n_jobs, self._progress = n_jobs, progress
         # For each design and attempt, its score after each stage of training.
         self._results: dict[_Key, list[ScoredDesign]] = {}
-        self._fits: dict[tuple[Design, int, int], list[FoldResult]] = {}  # And for each fold.
+        self._fits: dict[tuple[Design, int, int], list[StageResult]] = {}  # And for each fold.
         training = splits.folds[0].training
         # Enough to choose by, even for a slow plant. Only the best designs see more.
         sample_size = min(max(40 * training.memory, 8000), 32_000)
@@ -187,13 +187,13 @@ class DesignSelection:
         rng = np.random.default_rng([self._seed, zlib.crc32(repr(key).encode())])
         return HorizonCurriculum(data, self._options, rng, self._progress, linear_starts)
 
-    def _result(self, trained: TrainedCell, number: int, *, is_stable: bool = True) -> FoldResult:
+    def _result(self, trained: TrainedCell, number: int, *, is_stable: bool = True) -> StageResult:
         splits, place = self.splits, self.splits.places[number]
         run = splits.predict(trained.member, splits.folds[number]) if is_stable else None
         predictions = np.zeros_like(splits.measured[place]) if run is None else run
-        return FoldResult(trained, run is not None, predictions, splits.errors(predictions, place))
+        return StageResult(trained, run is not None, predictions, splits.errors(predictions, place))
 
-    def _fit_fold(self, design: Design, attempt: int, number: int) -> list[FoldResult]:
+    def _fit_fold(self, design: Design, attempt: int, number: int) -> list[StageResult]:
         fold = self.splits.folds[number]
         for restart in range(MOST_RESTARTS if design.hidden else 1):
             key = (design.hidden, design.order, attempt, restart, fold.held_out.spans[0])
@@ -232,7 +232,7 @@ class DesignSelection:
         self._results |= zip(new, self._stages(new, range(n_folds)), strict=True)
         return min((each for key in keys for each in self._results[key]), key=self.cost)
 
-    def _checked(self, result: FoldResult, number: int) -> FoldResult:
+    def _checked(self, result: StageResult, number: int) -> StageResult:
         if not result.is_bounded:
             return result
         curriculum = self.curriculum(self._samples[self.splits.folds[number]], key=(number,))

@@ -157,6 +157,9 @@ def _in_free_run(
         return None
     assert outcome.held_out is not None
     own, other = (splits.squares(each.predictions).mean() for each in (outcome.held_out, held_out))
+    if outcome.held_out.linear_predictions is None:  # No linear model was stable in free run.
+        with_baseline = outcome.held_out._replace(linear_predictions=held_out.linear_predictions)
+        outcome = replace(outcome, held_out=with_baseline)
     n_steps = fitted.plant.cell.depth + _COMPARED_STEPS
     # On top of a push, since a noise model may have taken dry friction for a disturbance.
     expected = step_responses(fitted.plant.alone, n_steps, base=1.0)
