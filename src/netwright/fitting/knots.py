@@ -8,7 +8,7 @@ import numpy as np
 from netwright.core.arrays import Doubles
 
 # Knots lie on a grid, in standard deviations. A steeper ramp would magnify rounding.
-_GRID = 1 / 256
+_GRID = 1 / 128
 _OFFSETS = 8
 # A common value, such as zero, would take most quantiles. So this much goes by distinct values.
 _BY_VALUE = 0.4

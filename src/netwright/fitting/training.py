@@ -31,7 +31,7 @@ Start = Callable[[np.random.Generator], Network]
 Subtask = Callable[[EncodedData], EncodedData]
 Conversion = Callable[[Network], Network]
 
-_THREAD_WORK = 1e9  # Multiply-adds below which starting threads costs more than it saves.
+_THREAD_WORK = 2e8  # Multiply-adds below which starting threads costs more than it saves.
 _ROW_WORK = 1500  # What a row costs beside its multiply-adds, which is most in a tiny network.
 _SLICE_WORK = 5e6  # Between shorter slices, threads lose more in trading the GIL than they gain.
 _EPOCHS_IN_SLICE = 20  # About, for a run that tests on its held-out rows without a pause.
