@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import netwright as nw
-from netwright.core.networks.system import FilteredCell
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic.by_hand import cell_from
 from netwright.fitting.dynamic.classical import classical
 from netwright.fitting.dynamic.design import Design

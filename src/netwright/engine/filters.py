@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles, Indices
+from netwright.core.networks.filtered_cell import FilteredCell, FilterResult, State
 from netwright.core.networks.merging import side_by_side
-from netwright.core.networks.system import FilteredCell, FilterResult, State
 from netwright.core.parallel import stop_if_cancelled
 from netwright.engine import callbacks
 from netwright.engine.kernels import filtering

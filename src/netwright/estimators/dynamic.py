@@ -10,7 +10,8 @@ from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.events import Callback
 from netwright.core.models.dynamic import DynamicModel, FreeRun
-from netwright.core.networks.system import Linearisation, State, System
+from netwright.core.networks.filtered_cell import State
+from netwright.core.networks.system import Linearisation, System
 from netwright.estimators import forecasts
 from netwright.estimators.base import Estimator
 from netwright.fitting.dynamic import by_hand

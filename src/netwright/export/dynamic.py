@@ -12,7 +12,8 @@ from netwright.core.models.dynamic import WARM_UP, DynamicModel
 from netwright.core.models.schema import Column
 from netwright.core.networks.cell import Link
 from netwright.core.networks.encoding import Encoding
-from netwright.core.networks.system import FilteredCell, System
+from netwright.core.networks.filtered_cell import FilteredCell
+from netwright.core.networks.system import System
 from netwright.core.networks.warp import Warp
 from netwright.export.dynamic_ends import reading, trimmed, with_measurements, with_outputs
 from netwright.export.export_model import (

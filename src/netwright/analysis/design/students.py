@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netwright.core.networks.cell import Cell, Link, Stage
-from netwright.core.networks.system import FilteredCell
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic.arguments import DynamicArguments, NARXArguments, RecurrentArguments
 
 _ORDERS = (1, 2, 3, 4, 6)

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.networks.disturbances import with_disturbances
-from netwright.core.networks.system import Linearisation, State, System
+from netwright.core.networks.filtered_cell import State
+from netwright.core.networks.system import Linearisation, System
 from netwright.core.options import require_between, require_choice, require_count
 
 Disturbance = Literal["auto", "input", "output"]

@@ -16,7 +16,8 @@ from netwright.core.models.model import Model, read_score, read_texts, require_a
 from netwright.core.models.report import Description, History, Validation
 from netwright.core.models.seasonal import Forecasting
 from netwright.core.models.storage import Json, TensorStore
-from netwright.core.networks.system import Linearisation, State, System
+from netwright.core.networks.filtered_cell import State
+from netwright.core.networks.system import Linearisation, System
 from netwright.core.options import require_count, require_number
 from netwright.core.text import counted, quoted
 

@@ -9,7 +9,8 @@ import numpy as np
 from netwright.core.arrays import Doubles
 from netwright.core.models.model import require_agreement
 from netwright.core.models.storage import Json, TensorStore
-from netwright.core.networks.system import State, System
+from netwright.core.networks.filtered_cell import State
+from netwright.core.networks.system import System
 
 CALIBRATED_AT = 0.9
 _DEGREES_OF_FREEDOM = 8  # Forecasts miss by much more often than a normal law says.

@@ -9,8 +9,9 @@ import numpy as np
 
 from netwright.core.arrays import Doubles
 from netwright.core.networks.cell import Cell, Link, Stage, lagged
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Dense
-from netwright.core.networks.system import FilteredCell, System
+from netwright.core.networks.system import System
 
 _LOG_NOISES, _HALVINGS = (-10.0, 8.0), 9  # Of the disturbance's steps, over the one-step error's.
 _LEFT = np.exp(-1)

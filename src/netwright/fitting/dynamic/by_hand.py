@@ -13,9 +13,10 @@ from netwright.core.models.dynamic import DynamicModel, IdentificationReport
 from netwright.core.models.report import Description, Validation
 from netwright.core.networks import by_hand
 from netwright.core.networks.cell import Builder, Cell, lagged
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Activation
 from netwright.core.networks.network import Network
-from netwright.core.networks.system import FilteredCell, System
+from netwright.core.networks.system import System
 from netwright.core.options import require_number
 from netwright.data.signals import channels_of
 from netwright.fitting.dynamic.report import history

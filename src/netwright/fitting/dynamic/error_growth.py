@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.models.bands import COVERAGES, ErrorGrowth
-from netwright.core.networks.system import FilteredCell
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.engine.time_loop import segments_between
 from netwright.fitting.dynamic.kalman import states_at
 from netwright.fitting.dynamic.recordings import Recordings

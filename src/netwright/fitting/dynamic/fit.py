@@ -12,7 +12,8 @@ from netwright.core.errors import DataError, NetwrightError
 from netwright.core.events import Meter
 from netwright.core.models.dynamic import WARM_UP, DynamicModel
 from netwright.core.models.storage import Json
-from netwright.core.networks.system import FilteredCell, System
+from netwright.core.networks.filtered_cell import FilteredCell
+from netwright.core.networks.system import System
 from netwright.core.options import require_number
 from netwright.core.parallel import serial_blas
 from netwright.fitting.dynamic.arguments import (

@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike
 
 from netwright.core.arrays import Doubles
 from netwright.core.networks.cell import Cell, Link, Stage, lagged, with_outputs_summed
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Activation, Dense, Layer
-from netwright.core.networks.system import FilteredCell
 from netwright.fitting.dynamic import linear_path
 from netwright.fitting.dynamic.design import Design, NoiseModel
 from netwright.fitting.dynamic.feedback import least_squares

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.models.dynamic import WARM_UP
-from netwright.core.networks.system import FilteredCell, FilterResult, State
+from netwright.core.networks.filtered_cell import FilteredCell, FilterResult, State
 from netwright.engine.filters import KalmanFilter
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.recordings import Recordings

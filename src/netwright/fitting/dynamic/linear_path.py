@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from netwright.core.arrays import Doubles
 from netwright.core.networks.cell import Builder, Cell, Link, UntrainedCell, lagged
-from netwright.core.networks.system import FilteredCell
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic.design import Design, random_matrix
 from netwright.fitting.dynamic.kalman import states_at
 from netwright.fitting.dynamic.recordings import Recordings

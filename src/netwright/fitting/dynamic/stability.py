@@ -10,8 +10,8 @@ import numpy as np
 from netwright.core.arrays import Doubles
 from netwright.core.networks.activations import SATURATIONS
 from netwright.core.networks.cell import Cell, unsummed
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Activation
-from netwright.core.networks.system import FilteredCell
 from netwright.engine.time_loop import segments_between
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.recordings import Recordings

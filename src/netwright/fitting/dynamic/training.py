@@ -13,7 +13,7 @@ from netwright.core.arrays import Doubles
 from netwright.core.events import Callback, Meter
 from netwright.core.models.dynamic import WARM_UP
 from netwright.core.networks.cell import UntrainedCell, unsummed, with_outputs_measured
-from netwright.core.networks.system import FilteredCell
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.engine.time_loop import SETTLING_STEPS
 from netwright.fitting.dynamic import linear_path
 from netwright.fitting.dynamic.classical import classical

@@ -8,7 +8,7 @@ import numpy as np
 from netwright.core.arrays import Doubles
 from netwright.core.cluster import run_anywhere
 from netwright.core.errors import DivergenceError
-from netwright.core.networks.system import FilteredCell
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic.arguments import IdentificationSettings
 from netwright.fitting.dynamic.closed_loop import FittedPlant, PlantSearch, step_responses
 from netwright.fitting.dynamic.feedback import Feedback

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from netwright.core.arrays import Doubles, Indices
-from netwright.core.networks.system import (
-    FilteredCell,
-)
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic.kalman import free_run
 from netwright.fitting.dynamic.recordings import Recordings, Span
 from netwright.fitting.dynamic.training import FEW_SAMPLES, LONGEST_HORIZON, TrainingOptions

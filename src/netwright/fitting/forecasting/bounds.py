@@ -7,8 +7,9 @@ import numpy as np
 from netwright.core.arrays import Doubles
 from netwright.core.networks.activations import SATURATIONS
 from netwright.core.networks.cell import Cell, Link, Stage, lagged
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Activation, Dense
-from netwright.core.networks.system import FilteredCell, System
+from netwright.core.networks.system import System
 
 _MARGIN = 1.0  # Of an output's range, on each side.
 _HIDDEN_MARGIN = 4.0  # Times the largest size that a hidden signal had in training.

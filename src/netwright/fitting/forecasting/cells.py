@@ -7,7 +7,7 @@ import numpy as np
 
 from netwright.core.arrays import Doubles
 from netwright.core.networks.cell import Builder, Link, lagged
-from netwright.core.networks.system import FilteredCell
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.forecasting.arima import INPUT_LAGS, Arima
 
 _UNKNOWN = 100.0  # The variance of a past value that was not seen, in scaled units.
