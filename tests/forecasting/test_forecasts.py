@@ -183,3 +183,54 @@ def test_a_long_season_makes_a_small_file(tmp_path):
     model.save(tmp_path / "m.nw")
     assert (tmp_path / "m.nw").stat().st_size < 100_000
     assert_array_equal(ahead(nw.load(tmp_path / "m.nw"), y, 24), ahead(model, y, 24))
+
+
+def test_bands_cover_on_short_records_whose_trend_changes():
+    inside, rng = [], np.random.default_rng(0)
+    for _ in range(60):
+        slopes = 1 + lfilter([0.25], [1, -0.97], rng.normal(size=148))[100:]
+        y = 100 + np.cumsum(slopes + rng.normal(size=48))
+        low, high = nw.identify(None, y[:36]).simulate_interval(48, y[:36])
+        inside.append((low <= y)[36:] & (y <= high)[36:])
+    assert 0.85 < np.mean(inside) < 0.95
+
+
+def test_bands_are_not_too_wide_about_a_firm_trend():
+    inside = []
+    for rng in range(25):
+        y = seasonal(108, trend=0.1, rng=rng)[0]
+        low, high = nw.identify(None, y[:96]).simulate_interval(108, y[:96])
+        inside.append((low <= y)[96:] & (y <= high)[96:])
+    assert 0.85 < np.mean(inside) < 0.97
+
+
+def test_a_week_that_shows_in_daily_levels_and_slips_by_a_day_is_partly_followed():
+    ratios, day = [], 2 + np.sin(np.arange(13) / 4)
+    for rng in map(np.random.default_rng, range(5)):
+        levels = np.delete(np.resize([1.2, 1.05, 0.95, 0.95, 1], 46), 30)  # A holiday is left out.
+        y = rng.poisson(300 * np.outer(levels * rng.normal(1, 0.02, 45), day).ravel()) * 1.0
+        past, future = y[:-65], y[-65:]
+        forecast = ahead(nw.identify(None, past, validation=None), past, 65)
+        ratios.append(rmse(forecast, future) / rmse(past[-65:], future))
+    assert np.mean(ratios) < 1.45  # Fixed waves for the week give 1.8.
+
+
+@pytest.mark.parametrize(("back", "limit"), [(1, 0.5), (2, 0.3), (7, 0.3), (20, 0.3)])
+def test_a_late_outlier_hardly_moves_the_forecast(back, limit):
+    """The very last sample may be the start of a new level, so it is partly believed."""
+    y, truth = seasonal(156)
+    past = y[:144].copy()
+    past[-back] += 15
+    model = nw.identify(None, past)
+    forecast = ahead(model, past, 12)
+    assert rmse(forecast, truth[144:]) < limit
+    assert_array_equal(model.simulate(144, past), past)
+    assert_allclose(model.simulate(12, state=model.initial_state(None, past)), forecast)
+
+
+@pytest.mark.parametrize("back", [2, 3, 10])
+def test_a_late_step_to_a_new_level_is_believed(back):
+    y = np.random.default_rng(0).normal(size=150).cumsum()
+    model = nw.identify(None, y)
+    y[-back:] += 20
+    assert ahead(model, y, 1)[0] == pytest.approx(y[-1], abs=4)

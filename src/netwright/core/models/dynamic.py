@@ -12,6 +12,7 @@ from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, DivergenceError, NetwrightError
 from netwright.core.metrics import r2
 from netwright.core.models.bands import ErrorGrowth
+from netwright.core.models.late_outliers import filter_past_outliers
 from netwright.core.models.model import Model, read_score, read_texts, require_agreement
 from netwright.core.models.report import Description, History, Validation
 from netwright.core.models.seasonal import Forecasting
@@ -254,7 +255,12 @@ class DynamicModel(Model):
         self._require_warm_up(np.isfinite(measured).any(axis=1).sum())
         if y is None:
             measured = np.full((len(inputs), measured.shape[1]), np.nan)
-        return system.filter(system.rest, inputs, measured)[1]
+        return self._filtered(system.rest, inputs, measured)[1]
+
+    def _filtered(self, state: State, inputs: Doubles, measured: Doubles) -> tuple[Doubles, State]:
+        if self.forecasting is None:
+            return self.system.filter(state, inputs, measured)
+        return filter_past_outliers(self.system, state, inputs, measured, self.forecasting.horizon)
 
     def starting_at(self, state: State) -> Self:
         """The model that starts there when nothing is known, as its exported C then does."""
@@ -273,7 +279,7 @@ class DynamicModel(Model):
             self._require_warm_up(np.isfinite(measured).sum(axis=0).min())
         state = system.rest if state is None else state
         if len(measured):
-            expected, state = system.filter(state, inputs[: len(measured)], measured)
+            expected, state = self._filtered(state, inputs[: len(measured)], measured)
             measured = np.where(np.isnan(measured), expected, measured)
         return measured, state, inputs[len(measured) :]
 

@@ -14,6 +14,7 @@ from netwright.core.networks.system import System
 
 CALIBRATED_AT = 0.9
 _DEGREES_OF_FREEDOM = 8  # Forecasts miss by much more often than a normal law says.
+_TREND_DOUBT, _MAX_DOUBT = 0.6, 2.0  # As a share of the trend, and in the members' deviations.
 
 
 def half_width(coverage: float) -> float:
@@ -27,15 +28,8 @@ def spread(system: System, state: State, inputs: Doubles) -> tuple[Doubles, Doub
 
     That holds the noise to come, what is unknown of the state, and the members' disagreement.
     """
-    n_outputs = len(system.output_centres)
-    result = system.follow(state, inputs, np.full((len(inputs), n_outputs), np.nan))
-    runs, variances = (
-        each.reshape(len(inputs), len(system.members), n_outputs)
-        for each in (result.predicted, result.variances)
-    )
-    mean = system.shares @ runs
-    deviations = np.sqrt(system.shares @ (variances + (runs - mean[:, None]) ** 2))
-    return system.output_centres + system.output_scales * mean, system.output_scales * deviations
+    unmeasured = np.full((len(inputs), len(system.output_centres)), np.nan)
+    return system.mixed(system.follow(state, inputs, unmeasured))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +37,39 @@ class Forecasting:
     seasons: tuple[float, ...]  # In samples.
     horizon: int  # How far ahead it was scored.
     widening: Doubles  # For each output, the factor on `spread` that past forecasts needed.
+    drift: Doubles  # Each output's mean change in a sample, on the scale of its warp.
+
+    def _with_doubt(self, deviations: Doubles) -> Doubles:
+        """A trend may stop or double, though the members take it to be for ever.
+
+        That is likelier the more their errors add up over the steps, as about a firm line they
+        do not.
+        """
+        steps = np.arange(1, len(deviations) + 1)[:, None]
+        adding_up = np.maximum(1 - (deviations[:1] / deviations) ** 2, 0)
+        doubt = _TREND_DOUBT * np.abs(self.drift) * steps * adding_up
+        return np.hypot(deviations, np.minimum(doubt, _MAX_DOUBT * deviations))
 
     def bands(
         self, system: System, state: State, inputs: Doubles, coverage: float
     ) -> tuple[Doubles, Doubles]:
         mean, deviations = spread(system, state, inputs)
-        reach = half_width(coverage) * self.widening * deviations
+        reach = half_width(coverage) * self.widening * self._with_doubt(deviations)
         return system.unwarped(mean - reach), system.unwarped(mean + reach)
 
     def to_json(self, tensors: TensorStore) -> Json:
-        widening = tensors.put(self.widening)
-        return {"seasons": self.seasons, "horizon": self.horizon, "widening": widening}
+        return {
+            "seasons": self.seasons,
+            "horizon": self.horizon,
+            "widening": tensors.put(self.widening),
+            "drift": tensors.put(self.drift),
+        }
 
     @classmethod
     def from_json(cls, data: Json, n_outputs: int, tensors: TensorStore) -> Self:
-        widening = tensors.get(data["widening"])
-        require_agreement(widening.shape == (n_outputs,) and bool((widening > 0).all()), "records")
-        return cls(tuple(map(float, data["seasons"])), max(int(data["horizon"]), 1), widening)
+        widening, drift = tensors.get(data["widening"]), tensors.get(data["drift"])
+        require_agreement(widening.shape == drift.shape == (n_outputs,), "records")
+        require_agreement(bool((widening > 0).all()), "records")
+        return cls(
+            tuple(map(float, data["seasons"])), max(int(data["horizon"]), 1), widening, drift
+        )

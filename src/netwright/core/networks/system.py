@@ -153,6 +153,14 @@ class System:
         samples = self.scaled_inputs(inputs), self.scaled_outputs(measured)
         return self._filter.follow(self._checked(state), *samples, wanted)
 
+    def mixed(self, result: FilterResult) -> tuple[Doubles, Doubles]:
+        """What the members expected together, and its deviation, on the scale of the warps."""
+        shape = len(result.predicted), len(self.members), len(self.output_centres)
+        runs, variances = result.predicted.reshape(shape), result.variances.reshape(shape)
+        mean = self.shares @ runs
+        deviations = np.sqrt(self.shares @ (variances + (runs - mean[:, None]) ** 2))
+        return self.output_centres + self.output_scales * mean, self.output_scales * deviations
+
     def filter(self, state: State, inputs: Doubles, measured: Doubles) -> tuple[Doubles, State]:
         """Each output as foreseen one step ahead, and the state after the last measurement."""
         result = self.follow(state, inputs, measured)

@@ -19,7 +19,7 @@ _MIN_TRAINING, _MIN_TESTED, _USUAL_TESTED = 20, 4, 600
 _LEAD = 1000  # Samples from which a state is found, or else eight seasons.
 # Few forecasts fit in one record, and they overlap. So the widening that they ask for is drawn
 # towards what public series need, which counts as so many independent forecasts.
-USUAL_WIDENING, _WEIGHT_OF_USUAL = 0.93, 10.0
+USUAL_WIDENING, _WEIGHT_OF_USUAL = 0.85, 12.0
 
 
 class _Forecasts(NamedTuple):

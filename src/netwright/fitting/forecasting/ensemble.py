@@ -12,11 +12,12 @@ from netwright.fitting.forecasting.arima import MIN_VARIANCE, Arima, Structure, 
 from netwright.fitting.forecasting.cells import cell_of
 from netwright.fitting.forecasting.learner import LUCK, Learner, Recording, seasons_of, with_waves
 from netwright.fitting.forecasting.scales import Scale
-from netwright.fitting.forecasting.structures import repetition
+from netwright.fitting.forecasting.structures import repetition, week_of
 
 _USUAL_MEMBERS, _MEMBERS_IF_LONG, _LONG_LAG = 6, 3, 100
 _MIN_SHARE = 0.03
-_HEDGE, _HEDGE_FADES = 0.16, (2.0, 4.0)  # Between these ratios of one-step errors.
+_HEDGE, _HEDGE_FADES = 0.16, (2.0, 4.0)  # Between these ratios of errors.
+_WEEKLY_HEDGE = 0.4
 # Evidence is divided by samples over this. No model is true, and a mix forecasts better than the
 # one that single steps favour.
 _SAMPLES_PER_TEMPERATURE = 30
@@ -94,14 +95,27 @@ def fit_mixture(recordings: Sequence[Recording], options: ForecastOptions) -> Mi
     mixture = Mixture(scale, *_shares(arimas, temperature, most))
     lags = [lag for lag in learner.lags if lag in mixture.seasons]
     if lags and len(mixture.arimas) < (options.n_members or np.inf):
-        mixture = _hedged(mixture, fitted(repetition(lags[-1])))
+        mixture = _hedged(mixture, fitted(repetition(lags[-1])), week_of(lags))
     return replace(mixture, arimas=[with_waves(each, slow) for each in mixture.arimas])
 
 
-def _hedged(mixture: Mixture, repeating: Arima) -> Mixture:
-    """With a share for the last season, in case the trend breaks, unless that is far behind."""
-    behind = np.sqrt(repeating.variance / mixture.arimas[0].variance)
-    share = float(np.interp(behind, _HEDGE_FADES, [_HEDGE, 0]))
+def _variance_within(arima: Arima, steps: int) -> float:
+    """Of its forecasts' errors, as a mean over so many steps."""
+    response = np.pad(arima.ma, (0, steps))[:steps]  # To one shock.
+    for step in range(steps):
+        later = response[step + 1 : step + len(arima.ar)]
+        later -= response[step] * arima.ar[1 : len(later) + 1]
+    return arima.variance * float(np.mean(np.cumsum(response**2)))
+
+
+def _hedged(mixture: Mixture, repeating: Arima, week: int | None) -> Mixture:
+    """With a share for the last season, in case the trend breaks, unless that is far behind.
+
+    A week of days is judged over its whole length: any model is far ahead for the first hour.
+    """
+    steps, most = (week, _WEEKLY_HEDGE) if week else (1, _HEDGE)
+    behind = np.sqrt(repeating.variance / _variance_within(mixture.arimas[0], steps))
+    share = float(np.interp(behind, _HEDGE_FADES, [most, 0]))
     if share < _MIN_SHARE:
         return mixture
     shares = np.append((1 - share) * mixture.shares, share)

@@ -37,6 +37,9 @@ from netwright.fitting.forecasting.learner import Recording
 MIN_SAMPLES = 24
 _USUAL_HORIZON, _MIN_SEASONAL_HORIZON, _MAX_HORIZON = 16, 12, 400
 _MODELS_IN_A_FIT = 36  # Roughly, for the progress bar.
+# The members take their parameters, and the choice of them, as certain. Bands on public series
+# need to be wider for that by this many samples over those in the record.
+_SAMPLES_SPENT = 8
 _GROWING = 0.75  # The bend from which swings are said to grow with the level.
 
 
@@ -89,6 +92,13 @@ def _warm_up(mixtures: Sequence[Mixture], n_samples: int) -> int:
     lags = (len(arima.ar) - 1 for each in mixtures for arima in each.arimas)
     seasons = (round(season) for each in mixtures for season in each.seasons)
     return min(max(1, *lags, *seasons), n_samples)
+
+
+def _drift(system: System, recordings: Sequence[Recording], season: float) -> Doubles:
+    """Each output's mean change in a sample, taken over whole seasons so that they cancel."""
+    lag, warped = round(season), [system.warped(each.outputs) for each in recordings]
+    changes = np.concatenate([each[lag:] - each[:-lag] for each in warped])
+    return np.nansum(changes, axis=0) / np.maximum(np.isfinite(changes).sum(axis=0), 1) / lag
 
 
 def _with_peaks(system: System, recordings: Sequence[Recording]) -> System:
@@ -193,16 +203,19 @@ def fit_forecaster(
         notes=(*data.notes, *notes),
     )
     widening: Doubles = test.widening if test else np.full(len(mixtures), USUAL_WIDENING)
+    widening = widening * (1 + _SAMPLES_SPENT / np.isfinite(data.y).sum(axis=0))
+    system = _with_peaks(system_for(mixtures), recordings)
+    drift = _drift(system, recordings, season)
     model = DynamicModel(
         estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
         arguments=stored_arguments(arguments),
-        system=_with_peaks(system_for(mixtures), recordings),
+        system=system,
         inputs=data.inputs,
         outputs=data.outputs,
         report=_scored(report, test, data, horizon, season) if test else report,
         one_dimensional=data.one_dimensional,
         warmup=_warm_up(mixtures, int(longest)),
         input_range=np.array([data.u.min(axis=0), data.u.max(axis=0)]),
-        forecasting=Forecasting(tuple(found), int(horizon), widening),
+        forecasting=Forecasting(tuple(found), int(horizon), widening, drift),
     )
     return Forecaster(model, horizon, test)

@@ -19,6 +19,7 @@ MAX_WAVES, _MAX_FURTHER_WAVES = 24, 10
 _MAX_ORDER = 12
 _DRIFT, _SEASONAL_DRIFT = 0.15, 1.0
 _REVERTING = 0.7  # Log odds: the likelihood of single steps undervalues a return to the trend.
+_WEEKLY = 2.0  # It undervalues a week too, since the hour before tells most of a day's level.
 
 
 def _autoregression(*deviations: float, first: float = 0.0, stride: int = 1) -> Factor:
@@ -73,15 +74,20 @@ def repetition(lag: int) -> Structure:
     return Structure((lag,), (_autoregression(1e-3),), seasons=(float(lag),))
 
 
-def _echoes(lag: int) -> tuple[Factor, ...]:
+def _echo(lag: int) -> Factor:
     """A passing change to the pattern of a season that is otherwise accounted for."""
-    return (_autoregression(0.3, first=0.15, stride=lag),)
+    return _autoregression(0.3, first=0.15, stride=lag)
 
 
 def lags_of(seasons: Sequence[float], n_samples: int) -> list[int]:
     """The seasons that a difference can take out, shortest first."""
     longest = min(LONGEST_LAG, n_samples // 2)
     return sorted(int(each) for each in seasons if each % 1 == 0 and each <= longest)
+
+
+def week_of(lags: Sequence[int]) -> int | None:
+    """The longest of these seasons, if it is five or seven of a shorter one."""
+    return lags[-1] if any(lags[-1] in (5 * day, 7 * day) for day in lags) else None
 
 
 def families(recordings: Sequence[Doubles], seasons: Sequence[float]) -> list[list[Structure]]:
@@ -92,17 +98,19 @@ def families(recordings: Sequence[Doubles], seasons: Sequence[float]) -> list[li
     series = max(recordings, key=len)
     periodogram, lags = Periodogram.of(np.diff(filled(series))), lags_of(seasons, len(series))
     wave_seasons = seasons if len(recordings) == 1 else ()
+    week = week_of(lags)
 
     def family(plain: list[Structure], lag: int | None, most_waves: int) -> list[Structure]:
         taken = np.empty(0) if lag is None else harmonics(lag, lag)
         frequencies = strong_harmonics(periodogram, wave_seasons, taken, most_waves)
         shorter = [each for each in lags if lag is None or each < lag]
-        echoes = _echoes(shorter[0]) if shorter else ()
-        held = [each for each in seasons if len(frequencies) or (lag and lag % each == 0)]
+        echoes = [_echo(each) for each in (*shorter[:1], week) if each and each != lag]
+        odds = _WEEKLY if week and lag == week else 0.0
+        held = tuple(each for each in seasons if len(frequencies) or (lag and lag % each == 0))
         sizes = periodogram.sizes(frequencies)
-        how: dict[str, Any] = {"frequencies": frequencies, "wave_sizes": sizes}
+        how: dict[str, Any] = {"frequencies": frequencies, "wave_sizes": sizes, "seasons": held}
         return [
-            replace(each, factors=(*each.factors, *echoes), seasons=tuple(held), **how)
+            replace(each, factors=(*each.factors, *echoes), log_prior=each.log_prior + odds, **how)
             for each in plain
         ]
 
