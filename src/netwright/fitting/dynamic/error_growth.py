@@ -11,7 +11,7 @@ from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.engine.time_loop import segments_between
 from netwright.fitting.dynamic.kalman import states_at
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.validation import HeldOut
+from netwright.fitting.dynamic.validation import HeldOutRuns
 
 _N_LONG_RUNS, _N_SHORT_RUNS, _SHORT = 16, 128, 16  # For each fold.
 _MAX_STEPS = 2**18  # Of the long runs together.
@@ -36,7 +36,7 @@ def _runs(
     return ahead + 1, np.mean(runs, axis=0) - held.outputs[samples]
 
 
-def _all_runs(held_out: HeldOut, longest: int) -> Iterator[tuple[Indices, Doubles]]:
+def _all_runs(held_out: HeldOutRuns, longest: int) -> Iterator[tuple[Indices, Doubles]]:
     for (_, held), members in zip(held_out.splits.folds, held_out.members, strict=True):
         if members:
             n_long = min(max(_MAX_STEPS // held.n_samples, 2), _N_LONG_RUNS)
@@ -59,7 +59,7 @@ def _rising(sums: ArrayLike, counts: ArrayLike) -> Doubles:
 
 @np.errstate(all="ignore")
 def measure_growth(
-    held_out: HeldOut, longest: int, *, remembers: bool, ratio: float = 1.0
+    held_out: HeldOutRuns, longest: int, *, remembers: bool, ratio: float = 1.0
 ) -> ErrorGrowth | None:
     """In scaled units, from runs of up to `longest` steps.
 

@@ -43,7 +43,7 @@ class Feedback(NamedTuple):
     set_points: tuple[int, ...] = ()  # Those that reach the plant only through a controller.
 
 
-class _Regression(NamedTuple):
+class _LagFit(NamedTuple):
     slopes: Doubles
     residuals: Doubles
     weights: Doubles
@@ -73,14 +73,14 @@ def lag_table(samples: Indices, *parts: tuple[Doubles, range]) -> Doubles:
     return np.hstack([*columns, np.ones((len(samples), 1))])
 
 
-def _regression(table: Doubles, targets: Doubles, n_rounds: int = 0) -> _Regression:
+def _regression(table: Doubles, targets: Doubles, n_rounds: int = 0) -> _LagFit:
     """Each round gives less weight to outliers, such as the jumps of a set-point."""
     slopes = least_squares(table, targets)
-    fit = _Regression(slopes, targets - table @ slopes, np.ones(len(targets)))
+    fit = _LagFit(slopes, targets - table @ slopes, np.ones(len(targets)))
     for _ in range(n_rounds):
         weights = 1 / (1 + (fit.residuals / (_OUTLIER * fit.usual_size)) ** 2)
         slopes = least_squares(table * weights[:, None], targets * weights)
-        fit = _Regression(slopes, targets - table @ slopes, weights)
+        fit = _LagFit(slopes, targets - table @ slopes, weights)
     return fit
 
 
@@ -170,7 +170,7 @@ class _Input:
     def is_white(self) -> bool:
         return self._alone.size > _WHITE
 
-    def law(self, *others: int, n_rounds: int = 0) -> _Regression:
+    def law(self, *others: int, n_rounds: int = 0) -> _LagFit:
         """The input from its last values, and from the latest outputs and those other inputs."""
         latest = np.hstack([self._data.bridged, self._data.inputs[:, list(others)]])
         parts = (self._own, range(1, _LAW_LAGS + 1)), (latest, range(_LAW_LAGS + 1))

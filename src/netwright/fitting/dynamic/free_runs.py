@@ -23,7 +23,7 @@ from netwright.fitting.dynamic.training import (
     SearchProgress,
     TrainedCell,
 )
-from netwright.fitting.dynamic.validation import HeldOut, ValidationSplits
+from netwright.fitting.dynamic.validation import HeldOutRuns, ValidationSplits
 
 _MOST_DESIGNS, _USUAL_MEMBERS = 4, 8
 
@@ -124,5 +124,5 @@ def ensemble_of(
         or [each.trained.member for each in results if each.is_bounded]
         for results in zip(*(candidate.by_fold for candidate in ensemble), strict=True)
     ]
-    held_out = HeldOut(splits, by_fold, choice.predictions, choice.linear_predictions)
+    held_out = HeldOutRuns(splits, by_fold, choice.predictions, choice.linear_predictions)
     return Outcome(run_anywhere(tasks, settings.n_jobs), held_out)

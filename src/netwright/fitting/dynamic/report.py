@@ -18,7 +18,7 @@ from netwright.fitting.dynamic.feedback import Feedback
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.selection import LINEAR_MARGIN
 from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainedCell
-from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOut, ValidationSplits
+from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOutRuns, ValidationSplits
 
 _NAMES = {
     "narx": "NARX",
@@ -51,7 +51,7 @@ class Outcome:
     """What a way of fitting found, in scaled units."""
 
     models: Sequence[TrainedCell]
-    held_out: HeldOut | None = None
+    held_out: HeldOutRuns | None = None
     notes: Sequence[str] = ()
     growth_ratio: float = 1.0  # Over 1 for an unstable plant: the size of its largest pole.
     under_feedback: bool = False
@@ -135,7 +135,7 @@ def _remembers(trained: TrainedCell, n_steps: int) -> bool:
     return trained.slowest_pole > 0.5 ** (1 / n_steps)
 
 
-def _error_growth(outcome: Outcome, held_out: HeldOut) -> ErrorGrowth | None:
+def _error_growth(outcome: Outcome, held_out: HeldOutRuns) -> ErrorGrowth | None:
     splits = held_out.splits
     if splits.steps_ahead:
         ratio = outcome.growth_ratio
@@ -155,7 +155,7 @@ def _to_whole_run(growth: ErrorGrowth | None, splits: ValidationSplits, length: 
     return np.asarray(sums[-1] / length / (sums[lengths - 1].sum(axis=0) / lengths.sum()))
 
 
-def _accuracy(held_out: HeldOut) -> float:
+def _accuracy(held_out: HeldOutRuns) -> float:
     measured = held_out.splits.measured
     is_right = held_out.predictions.argmax(axis=1) == measured.argmax(axis=1)
     return float(is_right[np.isfinite(measured[:, 0])].mean())

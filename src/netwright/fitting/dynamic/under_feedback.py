@@ -19,7 +19,12 @@ from netwright.fitting.dynamic.report import ADVICE, Outcome, input_names
 from netwright.fitting.dynamic.search import with_friction
 from netwright.fitting.dynamic.selection import DesignSelection
 from netwright.fitting.dynamic.training import SearchProgress
-from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOut, SpanFold, ValidationSplits
+from netwright.fitting.dynamic.validation import (
+    STEPS_AHEAD,
+    HeldOutRuns,
+    SpanFold,
+    ValidationSplits,
+)
 
 _N_STEPS = 30  # Of training on other spans.
 _COMPARED_STEPS, _AGREEMENT = 20, 0.3
@@ -120,7 +125,7 @@ def fit_under_feedback(
         splits = replace(splits, steps_ahead=STEPS_AHEAD) if radius > 1 else splits
         members, runs = _held_out_runs(search, best, splits, n_jobs)
         baseline = runs if best is linear else _held_out_runs(search, linear, splits, n_jobs)[1]
-        held_out = HeldOut(splits, members, runs, baseline)
+        held_out = HeldOutRuns(splits, members, runs, baseline)
     outcome = Outcome([search.on_all(best, scaled).trained(scaled)], held_out, growth_ratio=radius)
     if held_out and best is not linear and radius == 1 and not settings.is_textbook:
         outcome = _in_free_run(best, scaled, held_out, settings, progress) or outcome
@@ -130,7 +135,7 @@ def fit_under_feedback(
 def _in_free_run(
     fitted: FittedPlant,
     data: Recordings,
-    held_out: HeldOut,
+    held_out: HeldOutRuns,
     settings: IdentificationSettings,
     progress: SearchProgress | None,
 ) -> Outcome | None:

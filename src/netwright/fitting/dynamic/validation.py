@@ -153,7 +153,7 @@ class ValidationSplits:
         return np.log(np.bincount(parts, squares) / counts + _EXACT)
 
 
-class HeldOut(NamedTuple):
+class HeldOutRuns(NamedTuple):
     """How a kind of model does on samples that it was not trained on."""
 
     splits: ValidationSplits
