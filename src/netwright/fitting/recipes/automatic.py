@@ -209,7 +209,7 @@ def _thinned(trained: Sequence[Candidate], weights: Doubles, effort: float) -> l
     is_large = [x.spec.trainer.uses_batches for x in trained]
     per_weight = _NETWORKS_PER_FOLD * max(effort, 1) ** 0.3 / max(weights @ is_large, 1e-9)
     kept, turn = list(trained), 0
-    for at in np.flatnonzero(weights * is_large):
+    for at in np.flatnonzero(weights * is_large).tolist():
         networks = trained[at].networks
         count = int(np.clip(round(weights[at] * per_weight * len(networks)), 1, len(networks)))
         kept[at] = replace(
