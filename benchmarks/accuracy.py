@@ -104,6 +104,7 @@ def measure(
             model, start = make(classifies), time.perf_counter()
             model.fit(X_fit, y_fit)
             result = {"model": name, "seconds": time.perf_counter() - start}
+            result["weights"] = model.n_weights_ if name == "netwright" else np.nan
             guesses = np.ravel(model.predict(X_test))
             if classifies:
                 yield result | {"error": np.mean(guesses != y_test)}
@@ -128,6 +129,8 @@ def report(results: pd.DataFrame) -> None:
             ["Their time over ours", *time_ratios.map("{:.2f}".format)],
         ],
     )
+    weights = np.exp(np.log(results.groupby("table")["weights"].median()).mean())
+    print(f"The default model has {weights:,.0f} weights, as a geometric mean.\n")
     if "all" in results:
         shares = results.groupby("table")[["all", "lowest third", "highest third"]].mean().dropna()
         rows = shares.agg(["mean", "min", "max"]).map("{:.1%}".format).itertuples()

@@ -46,14 +46,14 @@ PAGES = {"bokeh", "jinja2", "tornado"}
 
 # The libraries that a command may load, and the most modules of netwright's own.
 BUDGETS = {
-    "info table.nw": (set(), 55),
-    "info tank.nw": (set(), 55),
+    "info table.nw": (set(), 58),
+    "info tank.nw": (set(), 58),
     "example": ({"polars", "numpy.random"}, 32),
     "predict table.nw table.csv --interval 0.9": (RUNNING, 113),
-    "simulate tank.nw tank.csv": (RUNNING, 125),
-    "export table.nw --to c -o c": ({"jinja2", "llvmlite", "numpy.random", "scipy"}, 101),
+    "simulate tank.nw tank.csv": (RUNNING, 128),
+    "export table.nw --to c -o c": ({"jinja2", "llvmlite", "numpy.random", "scipy"}, 104),
     "fit table.csv -t strength -o default.nw": (FITTING, 208),
-    f"identify tank.csv -i pump -t level -o new.nw --kind narx {SMALL}": (FITTING | {"scipy"}, 184),
+    f"identify tank.csv -i pump -t level -o new.nw --kind narx {SMALL}": (FITTING | {"scipy"}, 188),
     "evaluate table.nw table.csv": (RUNNING | {"numpy.random"}, 180),
     "explain table.nw table.csv": (RUNNING | {"numpy.random", "threadpoolctl"}, 138),
     "suggest table.nw table.csv --maximize strength -n 1": (

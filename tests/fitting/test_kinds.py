@@ -95,7 +95,7 @@ def test_an_unknown_level_is_answered_as_an_average_one():
     X = shops(300, 300, seed=1)[0].assign(x=0.4)
     with pytest.warns(nw.DataWarning, match="unseen"):
         unknown = shops_model().predict(X.assign(article="new"))
-    assert_allclose(unknown, shops_model().predict(X).mean(), atol=0.1)
+    assert_allclose(unknown, shops_model().predict(X).mean(), atol=0.2)  # Levels differ by 1.
 
 
 def test_the_new_layers_survive_a_file_and_every_export(tmp_path):

@@ -12,10 +12,10 @@ import numpy as np
 
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.graph import Graph
-from netwright.core.networks.layers import Dense, Periodic, Slope
+from netwright.core.networks.layers import Dense, Piecewise, Slope
 from netwright.core.networks.network import Network
 from netwright.core.parallel import count_workers
-from netwright.engine.kernels import passes
+from netwright.engine.kernels import descent, passes, shampoo
 from netwright.engine.kernels.cholesky import Solver
 from netwright.engine.kernels.jit.loader import on_compile
 from netwright.engine.program import Program
@@ -57,7 +57,8 @@ def compile_later_kernels() -> None:
     zero, one = np.zeros(1), np.ones(1)
     Solver(1).solve(np.ones((1, 1)), zero, one)
 
-    program.add_chain((Slope(), Periodic(n_embedded=1, waves=1)))
+    descent.rule_address(shampoo.shampoo, np.dtype(np.float32))
+    program.add_chain((Slope(), Piecewise(knots=((0, 1),), width=1)))
 
     encoding = Encoding(
         n_codes=np.zeros(1, np.intp),
