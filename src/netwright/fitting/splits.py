@@ -201,7 +201,7 @@ def _fold_counts(data: Dataset, unique: UniqueRows) -> tuple[int, int]:
     unless every row of the rarest class is needed.
     """
     if unique.n_groups < 400:
-        return 8, 8
+        return (4, 4) if unique.n_groups >= 100 and len(unique) >= 8000 else (8, 8)
     if data.classifies:
         counts = np.bincount(data.labels(unique.rows))
         if counts[counts > 0].min() < 100:

@@ -35,7 +35,7 @@ from netwright.fitting.recipes.textbook import Textbook
 from netwright.fitting.settings import Settings
 from netwright.fitting.summaries import reciprocal
 
-_PROFILED_ROWS = 2048
+_PROFILED_CELLS, _MIN_PROFILED_ROWS, _MAX_PROFILED_ROWS = 2**15, 640, 2048
 
 
 @dataclass(frozen=True)
@@ -239,8 +239,10 @@ class TableTask:
         rows = self.data.training_rows()
         if self.signature.image_shape:
             return None
-        if len(rows) > _PROFILED_ROWS:
-            rows = np.random.default_rng(0).choice(rows, _PROFILED_ROWS, replace=False)
+        affordable = _PROFILED_CELLS // len(self.data.n_codes)
+        most = int(np.clip(affordable, _MIN_PROFILED_ROWS, _MAX_PROFILED_ROWS))
+        if len(rows) > most:
+            rows = np.random.default_rng(0).choice(rows, most, replace=False)
         values = self.data.values[rows]
         values = values[~graph.encoding.outside(values)]
         return Profile.of(values) if len(values) else None

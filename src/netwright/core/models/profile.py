@@ -24,9 +24,12 @@ class Profile:
     def of(cls, values: Floats) -> Self:
         n_rows, n_columns = values.shape
         n_slices = min(max(n_rows // _MIN_SLICE_ROWS, 1), _MAX_SLICES)
-        slices = [_slice_means(cells, n_slices) for cells in values.T.astype(np.float64)]
+        columns = np.sort(np.ascontiguousarray(values.T)).astype(np.float64)  # Gaps come last.
+        counts, slices = (~np.isnan(columns)).sum(axis=1), np.zeros((n_columns, n_slices))
+        for count in set(counts.tolist()) - {0}:
+            slices[counts == count] = _slice_means(columns[counts == count, :count], n_slices)
         is_narrow = n_columns <= min(_MAX_CORRELATED, n_rows // _MIN_ROWS_A_COLUMN)
-        return cls(np.array(slices), correlations_of(values) if is_narrow else None)
+        return cls(slices, correlations_of(values) if is_narrow else None)
 
     def to_json(self, tensors: TensorStore) -> Json:
         correlations = None if self.correlations is None else tensors.put(self.correlations)
@@ -54,15 +57,17 @@ def correlations_of(values: Floats) -> Doubles:
     return correlations
 
 
-def _slice_means(cells: Doubles, n_slices: int) -> Doubles:
-    if not (count := len(cells := np.sort(cells[~np.isnan(cells)]))):
-        return np.zeros(n_slices)
+def _slice_means(columns: Doubles, n_slices: int) -> Doubles:
+    """Of sorted columns without gaps, each given as a row."""
+    count = columns.shape[1]
     n_own = min(max(count // _MIN_SLICE_ROWS, 1), n_slices)  # A column of gaps gets fewer.
     edges = np.arange(n_own + 1) * count / n_own
-    middle, share = cells[count // 2], n_own / count
+    cut = np.minimum(edges.astype(np.intp), count - 1)  # The cell in which each edge lies.
+    middles = columns[:, [count // 2]]
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = np.append(0, np.cumsum((cells - middle) * share))
-        means = np.nan_to_num(middle + np.diff(np.interp(edges, np.arange(count + 1), sums)))
+        parts = (columns - middles) * (n_own / count)
+        sums = np.cumsum(parts, axis=1)[:, cut] - (cut + 1 - edges) * parts[:, cut]
+        means = np.nan_to_num(middles + np.diff(sums))
     # A slice of equal values gives just that value.
-    means = means.clip(cells[edges[:-1].astype(int)], cells[np.ceil(edges[1:]).astype(int) - 1])
-    return means[np.arange(n_slices) * n_own // n_slices]
+    means = means.clip(columns[:, cut[:-1]], columns[:, np.ceil(edges[1:]).astype(np.intp) - 1])
+    return means[:, np.arange(n_slices) * n_own // n_slices]
