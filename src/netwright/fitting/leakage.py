@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netwright.core.arrays import Doubles, Floats, Indices
+from netwright.core.arrays import Doubles, Indices
 from netwright.core.metrics import ranks
 from netwright.core.models.schema import Column
 from netwright.core.models.table import TableSignature
@@ -24,9 +24,11 @@ def find(signature: TableSignature, data: Dataset) -> list[str]:
         return []
     rows, notes = rows[:: -(-len(rows) // _MAX_ROWS)], []
     few = rows[:: -(-len(rows) // _SCREENED_ROWS)]
+    screened = np.ascontiguousarray(data.values[few].T)
+    orders, is_uneven = np.argsort(screened), (data.n_codes > 0) | np.isnan(screened).any(axis=1)
     for name, targets in zip(signature.target_names, data.targets.T, strict=True):
         y = targets[rows].astype(np.intp) if data.classifies else targets[rows]
-        for at in _suspects(data.values[few], targets[few], data.n_codes):
+        for at in _suspects(orders, targets[few], is_uneven):
             if _gives_away(columns[at], data.values[rows, at], y, data.classifies):
                 notes.append(
                     f"{quoted(columns[at].name)} alone gives the target {quoted(name)} away. If it "
@@ -35,19 +37,19 @@ def find(signature: TableSignature, data: Dataset) -> list[str]:
     return notes
 
 
-def _suspects(values: Floats, y: Doubles, n_codes: Indices) -> Indices:
+def _suspects(orders: Indices, y: Doubles, is_uneven: NDArray[np.bool_]) -> Indices:
     """The columns that are worth the full test, which would outlast a small fit.
 
-    Those are categories, columns with gaps, and any in whose order the target changes far less
-    than it would by chance (Chatterjee 2021).
+    Those are the uneven ones (categories, and columns with gaps), and any in whose order the target
+    changes far less than it would by chance (Chatterjee 2021).
     """
     if len(y) < _MIN_ROWS:
         return np.empty(0, np.intp)
     order = ranks(y)
-    roughness = abs(np.diff(order[np.argsort(values, axis=0)], axis=0)).mean(axis=0)
+    roughness = abs(np.diff(order.astype(np.float32)[orders])).mean(axis=1)
     by_chance = abs(order - order.mean()).mean()  # A lower bound.
     is_smooth = roughness <= 0.75 * by_chance
-    return np.flatnonzero(is_smooth | (n_codes > 0) | np.isnan(values).any(axis=0))
+    return np.flatnonzero(is_smooth | is_uneven)
 
 
 def _gives_away(column: Column, x: NDArray[Any], y: NDArray[Any], are_classes: bool) -> bool:
