@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from urllib.parse import urlsplit
 
@@ -11,11 +12,16 @@ FLAGS = [
 ]
 
 
+def program(*names):
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on PATH")
+    return path
+
+
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    path = program("chromium", "chromium-browser")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -53,3 +59,43 @@ def drawn(tab):
         return tab
 
     return drawn
+
+
+class FirefoxTab:
+    """The few calls of a Playwright page that tests need. Playwright cannot drive stock Firefox."""
+
+    def __init__(self, marionette):
+        self.marionette = marionette
+
+    def goto(self, url):
+        self.marionette.navigate(url)
+
+    def evaluate(self, expression):
+        return self.marionette.execute_script(f"return ({expression})", sandbox=None)
+
+    def wait_for_function(self, function):
+        from marionette_driver import Wait
+
+        Wait(self.marionette, timeout=120).until(lambda _: self.evaluate(f"!!({function})()"))
+
+    def find(self, selector):
+        """An element, with `click`, `send_keys` and `text`."""
+        return self.marionette.find_element("css selector", selector)
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    """A window of Firefox, of a laptop's size. An error in a page's script fails the test."""
+    path, log = program("firefox-esr", "firefox"), tmp_path / "firefox.log"
+    from marionette_driver.marionette import Marionette
+
+    offline = {"network.dns.disabled": True}
+    marionette = Marionette(bin=path, port=0, headless=True, gecko_log=str(log), prefs=offline)
+    try:
+        marionette.start_session()
+        marionette.set_window_rect(width=1366, height=850)
+        yield FirefoxTab(marionette)
+        marionette.quit()
+    finally:
+        marionette.cleanup()
+    assert re.findall("JavaScript error: (?:file|http|blob).*", log.read_text()) == []

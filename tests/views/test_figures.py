@@ -137,3 +137,10 @@ def test_a_chart_shows_itself_in_a_notebook(plane, tab):
     tab.set_content(nw.views.errors(plane[3])._repr_html_())
     tab.frame_locator("iframe").get_by_text("Validation").wait_for()
     assert tab.frames[1].evaluate("document.body.scrollHeight <= innerHeight")
+
+
+def test_firefox_draws_a_chart(plane, firefox, tmp_path):
+    nw.views.errors(plane[3]).save(tmp_path / "a.html")
+    firefox.goto((tmp_path / "a.html").as_uri())
+    firefox.wait_for_function("() => Bokeh.documents[0]?.is_idle")
+    assert firefox.find("h3").text == "Error"
