@@ -30,6 +30,7 @@ from netwright.trainers.levenberg import BayesianLM
 _SILU, _TANH, _SOFTCLIP = Activation("silu"), Activation("tanh"), Activation("softclip")
 _CHECKPOINTS = (0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8, 1.0)  # As fractions of the epochs.
 _MAX_LINEAR_ROWS = 100_000
+_MAX_TINY_ROWS, _MAX_TINY_WEIGHTS = 8, 100
 _MAX_QUADRATIC_ROWS, _MAX_TERMS = 150, 70
 _MIN_SPARSE_FEATURES = 40  # Among fewer, the Bayesian networks find those that matter.
 
@@ -56,7 +57,15 @@ def trainer_for(layers: tuple[Layer, ...], size: Size, settings: Settings) -> Tr
     bayesian = BayesianLM()
     has_own_prior = any(isinstance(penalty, SoftSharing) for penalty in settings.penalties)
     suits = not (settings.dropout or settings.loss.classifies or has_own_prior)
-    return bayesian if suits and work(bayesian, layers, size) <= 3e10 else adam_for(size.n_rows)
+    if suits and work(bayesian, layers, size) <= 3e10:
+        return bayesian
+    adam = adam_for(size.n_rows)
+    if (
+        size.n_rows <= _MAX_TINY_ROWS
+        and count_weights(size.n_features, layers) <= _MAX_TINY_WEIGHTS
+    ):
+        return replace(adam, learning_rate=0.1)  # A few units must move far, in few steps.
+    return adam
 
 
 def work(trainer: Trainer, layers: tuple[Layer, ...], size: Size) -> float:

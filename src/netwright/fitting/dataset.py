@@ -219,3 +219,16 @@ def is_complete_design(data: Dataset, unique: UniqueRows) -> bool:
     is_discrete = ((levels <= _MAX_DESIGN_LEVELS) | (data.n_codes > 0)).all()
     holds_half_the_grid = np.log(levels).sum() <= np.log(2.001 * n_cells)
     return bool(is_discrete and holds_half_the_grid)
+
+
+def is_truth_table(data: Dataset, unique: UniqueRows) -> bool:
+    """Whether each combination of up to three two-valued inputs has one two-valued answer.
+
+    No other input exists, so there is nothing that an out-of-sample score could describe.
+    """
+    n_cells = 2 ** data.values.shape[1]
+    if data.groups is not None or not len(unique) == n_cells <= _TRUTH_TABLE_CELLS:
+        return False
+    inputs, targets = data.values[unique.rows], data.targets[unique.rows]
+    is_binary = all(len(np.unique(column)) == 2 for column in (*inputs.T, *targets.T))
+    return is_binary and len(np.unique(inputs, axis=0)) == n_cells

@@ -32,7 +32,7 @@ from netwright.fitting.splits import Splits, Splitter, no_rows
 from netwright.fitting.stacking import Stack
 from netwright.fitting.training import CandidateSpec, Workers, history_of
 
-TOO_FEW_ROWS = "not scored: too few distinct rows"
+TOO_FEW_ROWS = "not scored: too few distinct rows for an out-of-sample score"
 _UNVALIDATED_MEMBERS = 4
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from netwright.core.arrays import Floats, Indices
 from netwright.core.errors import DataError
-from netwright.fitting.dataset import Dataset, UniqueRows, is_complete_design
+from netwright.fitting.dataset import Dataset, UniqueRows, is_complete_design, is_truth_table
 from netwright.fitting.drift import drifts
 from netwright.fitting.settings import Settings
 
@@ -167,6 +167,8 @@ class Splitter:
                 )
             return False
         if data.classifies and np.bincount(data.labels(unique.rows)).max() < MIN_CLASS_ROWS:
+            return False
+        if is_truth_table(data, unique):
             return False
         if self.spares_designs and is_complete_design(data, unique):
             return False

@@ -15,6 +15,7 @@ from netwright.engine.objectives.rows import EncodedData
 from netwright.engine.penalties.kinds import Penalty
 from netwright.fitting import candidates
 from netwright.fitting.cross_validation import Candidate
+from netwright.fitting.dataset import is_truth_table
 from netwright.fitting.pipeline import Ensemble, Prepared, Recipe
 from netwright.fitting.preprocessing import Preprocessor, Size
 from netwright.fitting.settings import Restart, Settings
@@ -24,12 +25,17 @@ from netwright.fitting.training import CandidateSpec, Conversion, Member, Subtas
 
 # The least factor that calibration may put on log-odds, and on scores in other units.
 _MIN_CALIBRATION, _MIN_SCORE_FACTOR = 0.1, 1e-3
+_TRUTH_TABLE_RESTARTS = 16  # With two hidden units, many starts on XOR end in a local minimum.
 
 
 class Textbook(Recipe):
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]:
         """One spec, or one for each output of a modular net."""
         settings = self.settings
+        is_left_open = settings.trainer is None and not settings.restarts
+        if is_left_open and is_truth_table(prepared.data, prepared.training):
+            restart = Restart(settings.hidden, trainer=None, changes={})
+            settings = replace(settings, restarts=(restart,) * _TRUTH_TABLE_RESTARTS)
         if not settings.modular:
             return [_with_restarts(size, settings, convert=_voter if settings.votes else None)]
         # All subnets become one network, so their units must not depend on their trainers.
