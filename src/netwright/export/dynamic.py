@@ -24,11 +24,12 @@ from netwright.export.export_model import (
     without_offsets,
 )
 from netwright.export.ops import Affine, affine, lower
-from netwright.export.ports import input_ports, offsets_of
+from netwright.export.ports import Port, input_ports, offsets_of
 from netwright.export.schedule import Encode, Schedule, Step
 
 _PROBE_STEPS, _PROBE_HORIZONS = 2000, 3
 _SUDDEN_STEPS, _MAX_CREEP = 100, 2
+_RANGE_MARGIN = 0.1  # Of the range on each side, as in `DynamicModel.outside_range`.
 _LEARNING = 0.01  # Of a forecaster's noise.
 _MEMORIES = (3, 0, 30, 300)  # In steps, of the noise that drives each probe.
 
@@ -41,7 +42,7 @@ class DynamicExport(ExportModel):
     is_dynamic = True
 
     @classmethod
-    def of(cls, model: DynamicModel) -> Self:
+    def of(cls, model: DynamicModel, *, single: bool = True) -> Self:
         system, classifies = model.system, model.classifies
         n_in = len(system.input_centres)
         centres = np.r_[system.input_centres, system.output_centres]
@@ -52,10 +53,9 @@ class DynamicExport(ExportModel):
         reach[n_in:] = np.maximum(reach[n_in:], abs(ends - system.output_centres).max(axis=0))
         limits = centres - reach, centres + reach
         encoding = Encoding(zeros, centres, 1 / scales, zeros > 0, *limits, np.empty(0))
-        ports = input_ports(
-            [Column(name) for name in (*model.inputs.names, *model.output_names)], encoding
-        )
-        ports = tuple(replace(port, limits=None) for port in ports)
+        names = (*model.inputs.names, *model.output_names)
+        columns = [Column(name, unit=model.cell_units.get(name, "")) for name in names]
+        ports = _with_ranges(input_ports(columns, encoding, single=single), model.input_range)
         encoding = without_offsets(encoding, offsets_of(ports))
         input_centres, output_centres = np.split(encoding.centres, [n_in])
         offsets = offsets_of(ports[n_in:]).tolist()
@@ -169,6 +169,14 @@ class DynamicExport(ExportModel):
             for each in self.system.members
         )
         return replace(self, system=replace(self.system, members=members))
+
+
+def _with_ranges(ports: tuple[Port, ...], input_range: Doubles | None) -> tuple[Port, ...]:
+    """The ports with the inputs' ranges in training, in place of the reach of their signals."""
+    known = [replace(port, limits=None) for port in ports]
+    for at, (low, high) in enumerate([] if input_range is None else input_range.T.tolist()):
+        known[at] = replace(known[at], limits=(low, high), margin=_RANGE_MARGIN * (high - low))
+    return tuple(known)
 
 
 def _learning(member: FilteredCell) -> FilteredCell:

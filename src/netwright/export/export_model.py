@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles, Indices
-from netwright.core.errors import DataError
+from netwright.core.errors import DataError, NetwrightError
 from netwright.core.metrics import decide, softmax
 from netwright.core.models.dynamic import DynamicModel
+from netwright.core.models.intervals import Boxes, Intervals
 from netwright.core.models.schema import Column
 from netwright.core.models.table import TableModel
 from netwright.core.networks.cycles import angles
@@ -41,12 +42,49 @@ class TestVectors(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class IntervalBand:
+    """One pair of bounds around each prediction. A row's interval spans all that apply to it.
+
+    With s = exp(clip(spread(inputs, predictions), *limits)), the bounds are prediction - below·s
+    and prediction + above·s. With a power p under 1, and c = max(prediction + offset, 0)ᵖ, they are
+    max(c - below·s, 0)^(1/p) - offset and (c + above·s)^(1/p) - offset.
+    """
+
+    spread: "TableExport"  # It reads the inputs and then the outputs, each less its offset.
+    limits: Doubles  # A row of lows and a row of highs.
+    below: Doubles
+    above: Doubles
+    power: float
+    unless_in: Boxes | None  # The rows to which it does not apply. The first band applies to all.
+
+
+@dataclass(frozen=True, eq=False)
 class ExportModel(ABC):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]  # For a classifier, one for each class.
     model: TableModel | DynamicModel | None = field(default=None, kw_only=True)  # Or a bare graph.
     classifies: bool = field(default=False, kw_only=True)
+    coverage: float | None = field(default=None, kw_only=True)  # Of the intervals, if it has any.
+    bands: tuple[IntervalBand, ...] = field(default=(), kw_only=True)
     is_dynamic: ClassVar[bool] = False
+
+    @property
+    def bound_floors(self) -> Doubles | None:
+        """The least that each lower bound may be, if the targets cannot be negative."""
+        is_floored = isinstance(self.model, TableModel) and self.model.non_negative
+        return 0.0 - offsets_of(self.outputs) if is_floored else None
+
+    @property
+    def sample_time(self) -> float | None:
+        return self.model.sample_time if isinstance(self.model, DynamicModel) else None
+
+    @property
+    def trusted_ranges(self) -> Doubles:
+        """A row of lows and a row of highs. An input beyond either is outside the training range.
+
+        A missing value is not outside, and a range that is not known is infinite.
+        """
+        return np.array([port.trusted_range for port in self.inputs]).reshape(-1, 2).T
 
     @property
     def gives_probabilities(self) -> bool:
@@ -165,18 +203,55 @@ class TableExport(ExportModel):
     model: TableModel | None = field(default=None, kw_only=True)
 
     @classmethod
-    def of(cls, graph: Graph, *, classifies: bool, model: TableModel | None = None) -> Self:
+    def of(
+        cls, graph: Graph, *, classifies: bool, model: TableModel | None = None, single: bool = True
+    ) -> Self:
+        """`single` is for code that takes and gives single precision, and so may need offsets."""
         columns = [Column("", categories=("",) * count) for count in graph.encoding.n_codes]
         names = [""] * len(graph.centres)
         if model is not None:
             columns, names = list(model.schema.columns), list(model.output_names)
-        inputs = input_ports(columns, graph.encoding)
-        spreads = np.zeros_like(graph.scales) if classifies else abs(graph.scales)
+        inputs = input_ports(columns, graph.encoding, single=single)
+        spreads = abs(graph.scales) if single and not classifies else np.zeros_like(graph.scales)
         outputs = tuple(map(port_for, map(Column, names), graph.centres.tolist(), spreads.tolist()))
+        return cls._between(inputs, outputs, graph, classifies=classifies, model=model)
+
+    @classmethod
+    def _between(
+        cls, inputs: tuple[Port, ...], outputs: tuple[Port, ...], graph: Graph, **parts: Any
+    ) -> Self:
         encoding = without_offsets(graph.encoding, offsets_of(inputs))
         shifted = replace(graph, encoding=encoding, centres=graph.centres - offsets_of(outputs))
         shifted = shifted.with_peaks(graph.peaks) if graph.peaks else shifted
-        return cls(inputs, outputs, shifted, model=model, classifies=classifies)
+        return cls(inputs, outputs, shifted, **parts)
+
+    def with_intervals(self, coverage: float) -> Self:
+        model = self.model
+        assert model is not None
+        if self.classifies:
+            raise NetwrightError(
+                "A classifier gives probabilities, and has no intervals. Leave out `interval=`."
+            )
+        bands = [self._band(model.required_intervals(), coverage, None)]
+        for novelty in model.novelties:
+            columns, lows, highs = novelty.known.boxes()
+            offsets = offsets_of(self.inputs)[columns]
+            known = Boxes(columns, lows - offsets, highs - offsets)
+            bands.append(self._band(novelty.intervals, coverage, known))
+        return replace(self, coverage=coverage, bands=tuple(bands))
+
+    def _band(self, intervals: Intervals, coverage: float, known: Boxes | None) -> IntervalBand:
+        logarithms = tuple(Port(port.column) for port in self.outputs)
+        spread = self._between(self.inputs + self.outputs, logarithms, intervals.spread)
+        below, above = intervals.quantiles_at(coverage)
+        return IntervalBand(spread, intervals.limits, below, above, intervals.power, known)
+
+    def expected_bounds(self, vectors: TestVectors) -> tuple[Doubles, Doubles]:
+        """The ends of the intervals in Python."""
+        assert self.model is not None and self.coverage is not None
+        values, offsets = vectors.values + offsets_of(self.inputs), offsets_of(self.outputs)
+        low, high = self.model.bounds(values, self.expected(vectors) + offsets, self.coverage)
+        return low - offsets, high - offsets
 
     @property
     def spreads(self) -> Doubles:

@@ -25,6 +25,16 @@ class Port:
     column: Column
     offset: float = 0.0
     limits: tuple[float, float] | None = None  # The range in training, if it is known.
+    margin: float = 0.0  # How far beyond its limits a value still counts as within the range.
+
+    @property
+    def trusted_range(self) -> tuple[float, float]:
+        """Less the offset. For a category, it holds the codes of the labels that are known."""
+        column = self.column
+        if column.n_codes:
+            return 0, (column.n_codes if column.unknown_code < 0 else column.unknown_code) - 1
+        low, high = self.limits or (-math.inf, math.inf)
+        return low - self.margin - self.offset, high + self.margin - self.offset
 
     @property
     def missing_codes(self) -> NDArray[np.float32]:
@@ -62,10 +72,11 @@ def spreads_of(encoding: Encoding) -> Doubles:
     return np.where((gains == 1) | (spans == 0), unscaled, np.minimum(scales, spans / 3))
 
 
-def input_ports(columns: Sequence[Column], encoding: Encoding) -> tuple[Port, ...]:
+def input_ports(columns: Sequence[Column], encoding: Encoding, *, single: bool) -> tuple[Port, ...]:
+    """Only `single` precision needs offsets."""
     lows, highs = encoding.lows.tolist(), encoding.highs.tolist()
     centres = encoding.centres.clip(encoding.lows, encoding.highs).tolist()
-    spreads = spreads_of(encoding).tolist()
+    spreads = spreads_of(encoding).tolist() if single else [0.0] * len(columns)
     return tuple(map(port_for, columns, centres, spreads, zip(lows, highs, strict=True)))
 
 

@@ -140,7 +140,9 @@ def exportable_model(given: object) -> TableModel | DynamicModel:
     return model
 
 
-def _export_model(given: Exportable, name: str = "model") -> ExportModel:
+def _export_model(
+    given: Exportable, name: str = "model", interval: float | None = None, *, single: bool = True
+) -> ExportModel:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
         raise NetwrightError(
             f"{quoted(name)} cannot name C functions. Give `name=` a letter, then up to 39 "
@@ -152,8 +154,14 @@ def _export_model(given: Exportable, name: str = "model") -> ExportModel:
     if isinstance(model, DynamicModel):
         from netwright.export.dynamic import DynamicExport
 
-        return DynamicExport.of(model)
-    return TableExport.of(model.graph, classifies=model.classifies, model=model)
+        if interval is not None:
+            raise NetwrightError("A dynamic model exports no intervals. Leave out `interval=`.")
+        return DynamicExport.of(model, single=single)
+    exported = TableExport.of(model.graph, classifies=model.classifies, model=model, single=single)
+    if interval is None:
+        return exported
+    require_number("interval", interval, 1)
+    return exported.with_intervals(interval)
 
 
 def _uses_double(exported: ExportModel, precision: str) -> tuple[bool, list[str]]:

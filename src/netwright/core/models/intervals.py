@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class Intervals:
     def bounds(
         self, values: Floats, predictions: Doubles, coverage: float, n_jobs: int | None = 1
     ) -> tuple[Doubles, Doubles]:
-        below, above = self._quantiles_at(coverage)
+        below, above = self.quantiles_at(coverage)
         log_spreads = self.spread.outputs(np.hstack([values, predictions]), n_jobs)
         spreads = np.exp(np.clip(log_spreads, *self.limits))
         if self.power == 1:
@@ -52,7 +52,8 @@ class Intervals:
         low, high = np.maximum(centres - below * spreads, 0), centres + above * spreads
         return low ** (1 / self.power), high ** (1 / self.power)
 
-    def _quantiles_at(self, coverage: float) -> Doubles:
+    def quantiles_at(self, coverage: float) -> Doubles:
+        """Two rows: how many spreads the bounds lie below and above each target's prediction."""
         require_number("coverage", coverage, 1)
         if (self.n_rows + 1) * coverage - 1e-9 > self.n_rows:
             raise NetwrightError(
@@ -93,6 +94,17 @@ class Intervals:
         return cls(spread, *arrays, *sizes, float(data["power"]))
 
 
+class Boxes(NamedTuple):
+    """The rows that lie in any one box: low <= value <= high in each of these columns.
+
+    Where a box has NaN for its ends, the value must be missing.
+    """
+
+    columns: Indices
+    lows: Doubles  # Boxes by columns.
+    highs: Doubles
+
+
 @dataclass(frozen=True)
 class KnownRange:
     """The rows whose value in one column lies in a range: of known groups' codes, or of dates."""
@@ -103,6 +115,9 @@ class KnownRange:
 
     def holds(self, values: Floats) -> Flags:
         return (values[:, self.column] >= self.low) & (values[:, self.column] <= self.high)
+
+    def boxes(self) -> Boxes:
+        return Boxes(np.array([self.column]), np.array([[self.low]]), np.array([[self.high]]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,11 +130,21 @@ class KnownSettings:
     def holds(self, values: Floats) -> Flags:
         matches = np.ones((len(values), len(self.cells)), bool)
         for column, levels, numbers in zip(values.T, self.levels, self.cells.T, strict=True):
-            # A level may have passed through single precision or a printed table.
-            slack = 1e-6 * np.ptp(np.nan_to_num(levels))
-            is_level = np.isclose(column[:, None], levels, rtol=1e-6, atol=slack, equal_nan=True)
+            is_level = np.isclose(column[:, None], levels, 0, _slack(levels), equal_nan=True)
             matches &= is_level[:, numbers]
         return np.asarray(matches.any(axis=1))
+
+    def boxes(self) -> Boxes:
+        pairs = list(zip(self.levels, self.cells.T, strict=True))
+        middles = np.column_stack([levels[numbers] for levels, numbers in pairs])
+        slack = np.column_stack([_slack(levels)[numbers] for levels, numbers in pairs])
+        return Boxes(np.arange(len(pairs)), middles - slack, middles + slack)
+
+
+def _slack(levels: Doubles) -> Doubles:
+    """A level may have passed through single precision or a printed table."""
+    numbers = np.nan_to_num(levels)
+    return 1e-6 * (np.ptp(numbers) + abs(numbers))
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,6 +101,14 @@ class TableModel(Model, TableSignature):
             return largest.sizes
         return largest.n_inputs, *(size for _, size in largest.main_layers())
 
+    def required_intervals(self) -> Intervals:
+        if self.intervals is None:
+            raise NetwrightError(
+                "This model has no intervals, because they need held-out errors, and it was "
+                f'{self.report.validation.method}. Fit it with validation="auto" on more rows.'
+            )
+        return self.intervals
+
     def bounds(
         self, values: Floats, predictions: Doubles, coverage: float, n_jobs: int | None = 1
     ) -> tuple[Doubles, Doubles]:
@@ -108,12 +116,7 @@ class TableModel(Model, TableSignature):
 
         With an exposure, those are the totals: the graph's outputs times each row's exposure.
         """
-        if self.intervals is None:
-            raise NetwrightError(
-                "This model has no intervals, because they need held-out errors, and it was "
-                f'{self.report.validation.method}. Fit it with validation="auto" on more rows.'
-            )
-        low, high = self.intervals.bounds(values, predictions, coverage, n_jobs)
+        low, high = self.required_intervals().bounds(values, predictions, coverage, n_jobs)
         for novelty in self.novelties:
             if len(new := np.flatnonzero(~novelty.known.holds(values))):
                 wider = novelty.intervals.bounds(values[new], predictions[new], coverage, n_jobs)
