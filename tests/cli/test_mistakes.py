@@ -37,7 +37,7 @@ MISTAKES = {
     "predict absent.nw example.csv": "absent.nw: No such file",
     "predict regressor.nw example.csv -o example.csv": "would be overwritten",
     "predict regressor.nw example.csv -o regressor.nw": "would be overwritten",
-    "predict regressor.nw example.csv -o out.xlsx": "out.csv",
+    "predict regressor.nw example.csv -o out.xls": "out.csv or out.xlsx",
     "predict regressor.nw example.csv --keep nothing": "no column 'nothing'",
     "predict regressor.nw example.csv --interval 90": "such as 0.9",
     "predict regressor.nw example.csv --probabilities": "use --interval",

@@ -11,7 +11,7 @@ import pytest
 
 import netwright as nw
 from netwright.cli import terminal
-from netwright.cli.output import csv_writer, rounded
+from netwright.cli.output import rounded, table_writer
 from netwright.data import example_table
 
 
@@ -37,14 +37,14 @@ def test_a_large_offset_keeps_the_digits_that_vary():
 
 def test_only_what_could_run_is_guarded(tmp_path):
     safe, unsafe = ["+ve", "-ve", "-", "-5", "- none"], ["=A", "-A1", "+f(1)", "@x", "-cmd|x!A0"]
-    with csv_writer(tmp_path / "t.csv") as write:
+    with table_writer(tmp_path / "t.csv") as write:
         write(pl.DataFrame({"t": safe + unsafe}))
     assert (tmp_path / "t.csv").read_text().splitlines()[1:] == safe + [f"'{x}" for x in unsafe]
 
 
 @pytest.mark.parametrize(("last", "is_marked"), [("b", False), ("é", True)])
 def test_a_file_that_is_not_ascii_gets_a_byte_order_mark(tmp_path, last, is_marked):
-    with csv_writer(tmp_path / "t.csv") as write:
+    with table_writer(tmp_path / "t.csv") as write:
         write(pl.DataFrame({"t": ["a"]}))
         write(pl.DataFrame({"t": [last]}))
     assert (tmp_path / "t.csv").read_bytes().startswith(codecs.BOM_UTF8) == is_marked

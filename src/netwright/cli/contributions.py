@@ -5,7 +5,7 @@ import polars as pl
 
 from netwright.analysis.explain.contributions import Waterfall, explained, explainer_for
 from netwright.cli import saved, terminal
-from netwright.cli.output import CsvWriter
+from netwright.cli.output import TableWriter
 from netwright.cli.predictions import unseen_categories
 from netwright.core.errors import NetwrightError
 from netwright.core.models.table import TableModel
@@ -50,7 +50,7 @@ class Reasons:
         row = inputs.frame.slice(int(places[0]), 1)
         return explained(self._model, self._explainer, row).waterfall(0, output)
 
-    def write_all(self, write: CsvWriter) -> None:
+    def write_all(self, write: TableWriter) -> None:
         """For each output: the base, a column for each input in use, and the prediction."""
         model, inputs = self._model, self._inputs
         used = [column.name for column in model.schema.columns]

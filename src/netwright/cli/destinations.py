@@ -13,8 +13,8 @@ from typing import BinaryIO
 from netwright.core.errors import NetwrightError
 from netwright.core.files import PAGE, STANDARD_INPUT, FileKind, FilePath, check_writable
 
-_NOT_CSV = {
-    *(".gz", ".json", ".mat", ".nw", ".ods", ".onnx", ".parquet", ".xls", ".xlsm", ".xlsx", ".zip"),
+_OTHER_FORMATS = {
+    *(".gz", ".json", ".mat", ".nw", ".ods", ".onnx", ".parquet", ".xls", ".xlsm", ".zip"),
     *(".c", ".docx", ".h", ".htm", ".html", ".m", ".mjs", ".pdf", ".png", ".py"),
 }
 
@@ -35,7 +35,19 @@ def _is_text_table(file: BinaryIO) -> bool:
     return len(lines) > 1 and not any(re.search(r"(\S+\s+){3}|[=(]", line) for line in lines[1:])
 
 
+def _is_our_workbook(file: BinaryIO) -> bool:
+    file.seek(max(file.seek(0, os.SEEK_END) - len(WORKBOOK_MARK), 0))
+    return file.read() == WORKBOOK_MARK
+
+
+# The comment that ends the ZIP archive. A spreadsheet drops it on saving, which protects edits.
+WORKBOOK_MARK = b"A table that netwright wrote."
+WORKBOOK = FileKind("a table as netwright wrote it", _is_our_workbook)
 TABLE = FileKind("a CSV table", _is_text_table)
+
+
+def is_workbook(output: Path) -> bool:
+    return output.suffix.lower() == ".xlsx"
 
 
 def check_destination(
@@ -66,8 +78,11 @@ def check_page(output: Path | None, others: Iterable[FilePath | None]) -> None:
 
 
 def check_table(output: Path, inputs: Iterable[FilePath | None]) -> None:
-    """The same for a CSV file."""
-    is_misnamed = output.suffix.lower() in _NOT_CSV
-    check_destination(output, inputs, None if is_misnamed else TABLE)
-    if is_misnamed:
-        raise NetwrightError(f"the output is CSV, so name it {output.with_suffix('.csv')}")
+    """The same for a table, as CSV or as a workbook."""
+    if output.suffix.lower() in _OTHER_FORMATS:
+        check_destination(output, inputs)
+        raise NetwrightError(
+            f"the output is CSV or an Excel workbook, so name it {output.with_suffix('.csv')} or "
+            f"{output.with_suffix('.xlsx')}"
+        )
+    check_destination(output, inputs, WORKBOOK if is_workbook(output) else TABLE)

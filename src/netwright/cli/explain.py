@@ -12,7 +12,7 @@ from netwright.cli import groups, options, terminal
 from netwright.core.errors import NetwrightError
 
 if TYPE_CHECKING:
-    from netwright.cli.output import CsvWriter
+    from netwright.cli.output import TableWriter
     from netwright.core.models.table import TableModel
     from netwright.data.files.table import Table
     from netwright.explain import InputRanking, ResponseCurve, Waterfall
@@ -32,7 +32,7 @@ def explain(
         str | None, typer.Option(metavar="NAME", help="The target or class that --row shows.")
     ] = None,
     contributions: Annotated[
-        Path | None, typer.Option(metavar="OUT.csv", help="Write every row's contributions.")
+        Path | None, typer.Option(metavar="OUT", help="Write every row's contributions.")
     ] = None,
     background: Annotated[
         str | None,
@@ -59,7 +59,7 @@ def explain(
         float, typer.Option(metavar="X", help="The share of the rows that count as significant.")
     ] = 0.3,
     derivatives: Annotated[
-        Path | None, typer.Option(metavar="OUT.csv", help="Write every row's derivatives.")
+        Path | None, typer.Option(metavar="OUT", help="Write every row's derivatives.")
     ] = None,
     select: Annotated[
         Path | None,
@@ -80,7 +80,7 @@ def explain(
     """Rank a model's inputs on a table, or give the reasons for its predictions."""
     from netwright.cli import saved, summary
     from netwright.cli.destinations import check_destination, check_page, check_table
-    from netwright.cli.output import csv_writer
+    from netwright.cli.output import table_writer
     from netwright.cli.predictions import unseen_categories
     from netwright.core.models.container import MODEL
     from netwright.data.files.training import group_noun
@@ -144,10 +144,10 @@ def explain(
             found = tools.significant_patterns(fitted, X, by=by, share=share)
             parts["patterns"] = replace(found, rows=inputs.rows.gather(found.rows).to_numpy())
         if derivatives:
-            with csv_writer(derivatives, sources) as write:
+            with table_writer(derivatives, sources) as write:
                 _write_derivatives(fitted, inputs, write)
         if contributions:
-            with csv_writer(contributions, sources) as write:
+            with table_writer(contributions, sources) as write:
                 reasons.write_all(write)
         if figure:
             _page(fitted, X, main, list(responses.values()), row).save(figure)
@@ -215,7 +215,7 @@ def _page(
     return Page(f"The reasons for row {row}", findings.waterfall(main), *more)
 
 
-def _write_derivatives(model: "TableModel", inputs: "Table", write: "CsvWriter") -> None:
+def _write_derivatives(model: "TableModel", inputs: "Table", write: "TableWriter") -> None:
     """A column for each output by each input that is a number or a date."""
     import polars as pl
 

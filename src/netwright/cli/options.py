@@ -32,10 +32,13 @@ Seed = Annotated[
     int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The same seed repeats the result.")
 ]
 
-CsvOutput = Annotated[
+TableOutput = Annotated[
     Path | None,
-    typer.Option("--output", "-o", metavar="OUT.csv", help="By default, standard output."),
+    typer.Option(
+        "--output", "-o", metavar="OUT", help="A .csv or .xlsx file. By default, standard output."
+    ),
 ]
+CsvOutput = TableOutput
 Keep = Annotated[list[str] | None, columns_option(help="Columns of DATA to copy to the output.")]
 Time = Annotated[
     str,

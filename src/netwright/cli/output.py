@@ -3,7 +3,7 @@
 import codecs
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from netwright.cli.destinations import TABLE, check_table
+from netwright.cli.destinations import TABLE, check_table, is_workbook
 from netwright.cli.terminal import CONTROLS
 from netwright.core.files import FilePath, replacing
 from netwright.data.parsing.categories import as_labels
@@ -26,25 +26,32 @@ _EXACT_POWERS = 22  # Of ten, in double precision.
 _SPOOLED_BYTES = 2**24
 
 
-class CsvWriter:
-    """A function that adds rows to a table."""
+class TableWriter:
+    """A function that adds rows to a table. It passes them on to a writer of one file format."""
 
-    def __init__(self, file: IO[bytes], separator: str, *, on_screen: bool = False) -> None:
-        self._file, self._separator, self._on_screen = file, separator, on_screen
-        self._n_rows: int | None = None  # Until there is a header.
-        self.is_ascii = True
+    def __init__(self, add: Callable[[pl.DataFrame], None]) -> None:
+        self._add, self._n_rows = add, 0
 
     def __call__(self, rows: pl.DataFrame, positions: pl.Series | None = None) -> None:
         """With each row's place below the header, an empty row is written for each one skipped."""
-        if self._n_rows is None:
-            self._write(pl.DataFrame([rows.columns], orient="row"))
-            self._n_rows = 0
         if positions is not None and (height := positions[-1] + 1 - self._n_rows) > rows.height:
             sources = pl.repeat(None, height, dtype=pl.Int64, eager=True)
             sources.scatter(positions - self._n_rows, np.arange(rows.height))
             rows = pl.DataFrame([column.gather(sources) for column in rows])
-        self._write(rows)
+        self._add(rows)
         self._n_rows += rows.height
+
+
+class _Csv:
+    def __init__(self, file: IO[bytes], separator: str, *, on_screen: bool = False) -> None:
+        self._file, self._separator, self._on_screen = file, separator, on_screen
+        self._has_header, self.is_ascii = False, True
+
+    def add(self, rows: pl.DataFrame) -> None:
+        if not self._has_header:
+            self._write(pl.DataFrame([rows.columns], orient="row"))
+            self._has_header = True
+        self._write(rows)
 
     def _write(self, rows: pl.DataFrame) -> None:
         cells = pl.DataFrame([_as_text(column, self._on_screen) for column in rows])
@@ -55,21 +62,36 @@ class CsvWriter:
 
 
 @contextmanager
-def csv_writer(output: Path | None, inputs: Iterable[FilePath | None] = ()) -> Iterator[CsvWriter]:
-    """A writer to standard output, or to a file that is written whole or not at all."""
+def table_writer(
+    output: Path | None, inputs: Iterable[FilePath | None] = ()
+) -> Iterator[TableWriter]:
+    """A writer to standard output, or to a file that is written whole or not at all.
+
+    The file's name gives the format: a workbook for .xlsx, tabs for .tsv, and otherwise CSV.
+    """
     if output is None or output == Path("-"):
-        yield CsvWriter(sys.stdout.buffer, ",", on_screen=sys.stdout.isatty())
+        yield TableWriter(_Csv(sys.stdout.buffer, ",", on_screen=sys.stdout.isatty()).add)
         sys.stdout.buffer.flush()
         return
     check_table(output, inputs)
+    if is_workbook(output):
+        from netwright.cli.workbook import Workbook  # Only this format needs XlsxWriter.
+
+        workbook = Workbook(output)
+        yield TableWriter(workbook.add)
+        workbook.save()
+        return
     with SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
-        writer = CsvWriter(spool, "\t" if output.suffix.lower() == ".tsv" else ",")
-        yield writer
+        csv = _Csv(spool, "\t" if output.suffix.lower() == ".tsv" else ",")
+        yield TableWriter(csv.add)
         spool.seek(0)
         with replacing(output, TABLE) as file:
-            if not writer.is_ascii:  # Without the mark, Excel reads UTF-8 as a local code page.
+            if not csv.is_ascii:  # Without the mark, Excel reads UTF-8 as a local code page.
                 file.write(codecs.BOM_UTF8)
             shutil.copyfileobj(spool, file)
+
+
+csv_writer = table_writer
 
 
 def rounded(

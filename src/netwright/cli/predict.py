@@ -13,7 +13,7 @@ from netwright.core.errors import NetwrightError
 def predict(
     model: options.Model,
     data: options.Data,
-    output: options.CsvOutput = None,
+    output: options.TableOutput = None,
     keep: options.Keep = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each class.")
@@ -26,9 +26,9 @@ def predict(
     *,
     reading: groups.Reading,
 ) -> None:
-    """Predict each row of a table, and write the results as CSV."""
+    """Predict each row of a table, and write the results as CSV or as an Excel workbook."""
     from netwright.cli import saved
-    from netwright.cli.output import csv_writer
+    from netwright.cli.output import table_writer
     from netwright.cli.predictions import Doubts, exposure_notes, predicted, with_kept, with_windows
     from netwright.core.models.costs import read_costs
     from netwright.data.files.reading import stream_table
@@ -55,7 +55,7 @@ def predict(
     )
     with (
         terminal.compile_notice(),
-        csv_writer(output, [model, data, cost_matrix]) as write,
+        table_writer(output, [model, data, cost_matrix]) as write,
         closing(blocks),
     ):
         for block in with_windows(blocks, fitted):

@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -17,10 +16,7 @@ def tour(
         str,
         typer.Argument(metavar="DATA", help="A table of coordinates or distances, or TSPLIB."),
     ],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="OUT.csv", help="By default, standard output."),
-    ] = None,
+    output: options.TableOutput = None,
     start: Annotated[str | None, typer.Option(metavar="PLACE", help="Where to begin.")] = None,
     is_open: Annotated[bool, typer.Option("--open", help="Do not return to the start.")] = False,
     coordinates: Annotated[
@@ -45,7 +41,7 @@ def tour(
     import polars as pl
 
     from netwright.cli.destinations import check_page
-    from netwright.cli.output import csv_writer
+    from netwright.cli.output import table_writer
     from netwright.core.options import require_number
     from netwright.data.places import read_places
     from netwright.optimize import ant_tour
@@ -53,7 +49,7 @@ def tour(
     check_page(figure, [data, output])
     if seconds is not None:
         require_number("--seconds", seconds)
-    with nullcontext() if as_json and not output else csv_writer(output, [data]) as write:
+    with nullcontext() if as_json and not output else table_writer(output, [data]) as write:
         places = read_places(data, coordinates=coordinates or (), label=label, options=reading)
         for note in places.notes:
             terminal.note(note)
