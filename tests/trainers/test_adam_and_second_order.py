@@ -60,7 +60,7 @@ def test_slices_do_not_change_the_result(curve, monkeypatch, finish):
     network = Network.random(2, dense_layers((9,), 1, "relu", dropout=0.2), rng=0)
     trainer = Adam(batch_size=16, epochs=6, schedule="cosine", warmup=0.1)
     whole = finish(trainer, RowObjective(network, curve, SQUARED))
-    monkeypatch.setattr("netwright.trainers.minibatch.SLICE_WORK", 50_000)
+    monkeypatch.setattr("netwright.trainers.minibatch_runs.SLICE_WORK", 50_000)
     sliced = finish(trainer, RowObjective(network, curve, SQUARED), stride=2)
     assert_array_equal(sliced.parameters, whole.parameters)
     assert sliced.losses == whole.losses

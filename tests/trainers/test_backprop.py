@@ -99,9 +99,10 @@ class TestEveryMode:
         self.check(Momentum, batch_size, steps, settings, momenta=[0.7] * steps, ahead=nesterov)
 
     def test_annealed_rate_and_momentum(self, batch_size, steps):
-        shares = 1 / (1 + 3 * (np.arange(steps) + 0.5) / steps / 1.5)
-        assert np.median(shares) == pytest.approx(0.5, abs=1e-3)  # At the epoch given.
-        settings = {"anneal": 1.5, "anneal_momentum": True}
+        shares = np.repeat(
+            [1, 2 / 3, 1 / 2], steps // 3
+        )  # Whole at first, and half after τ epochs.
+        settings = {"anneal": 2, "anneal_momentum": True}
         self.check(Momentum, batch_size, steps, settings, rates=0.3 * shares, momenta=0.9 * shares)
 
     @pytest.mark.parametrize(("given", "paces"), [("fan-in", (1 / 2, 1 / 4)), ((0, 2), (0, 2))])
@@ -190,3 +191,9 @@ def test_hebb_by_default_takes_the_best_multiple_of_the_correlations(curve, fini
     expected = along * (along @ along) / np.sum((x @ along) ** 2)
     objective = RowObjective(Network(2, (Dense(1),), np.zeros(3)), curve, SQUARED)
     assert_allclose(finish(Hebb(), objective).parameters, expected, rtol=1e-4)
+
+
+def test_the_first_step_of_an_annealed_rate_is_whole():
+    unit = Network.from_weights([[0]], None, "linear")
+    trainer = Backprop(learning_rate=0.5, anneal=3, batch_size=None, epochs=1)
+    assert trainer.train(unit, [[1]], [1]).network.weights[0] == 0.5

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import netwright as nw
 from netwright.core.events import Meter
-from netwright.trainers.minibatch import MiniBatchRun
+from netwright.trainers.minibatch_runs import MiniBatchRun
 
 
 def fitted(trainer="adam:patience=8", **arguments):
@@ -50,3 +50,24 @@ def test_a_slice_holds_many_epochs(monkeypatch):
     monkeypatch.setattr(MiniBatchRun, "advance", counting)
     model, _ = fitted("adam", n_jobs=1, callbacks=[Meter(abs)])
     assert sum(lengths) == len(model.history_["epoch"]) > 10 * len(lengths)
+
+
+@pytest.mark.parametrize("trainer", ["adam", "rprop"])
+def test_validating_less_often_tests_the_same_run_at_fewer_epochs(trainer):
+    always, seldom = (
+        fitted(f"{trainer}:epochs=23,patience=none,validate_every={every}", n_jobs=1)[0].history_
+        for every in (1, 5)
+    )
+    is_tested = np.isfinite(seldom["validation_loss"])
+    assert seldom["epoch"][is_tested].tolist() == [5, 10, 15, 20, 23] * 3
+    assert_array_equal(seldom["loss"], always["loss"])
+    assert_allclose(*(each["validation_loss"][is_tested] for each in (seldom, always)), 1e-5)
+
+
+def test_patience_runs_out_only_at_a_tested_epoch():
+    history = fitted("rprop:patience=8,validate_every=5", n_jobs=1)[0].history_
+    for member in range(3):
+        losses = history["validation_loss"][history["member"] == member]
+        assert len(losses) == np.nanargmin(losses) + 1 + 10
+    with pytest.raises(nw.NetwrightError, match="validate_every"):
+        fitted("adam:validate_every=0")

@@ -71,7 +71,7 @@ def test_every_order_keeps_to_its_rows_and_ignores_slices(order, classes, finish
     assert set(rows) <= set(classes.rows) if order == "emphasised" else {*rows} == {*classes.rows}
     trainer = Backprop(order=order, epochs=5, skip_below=0.2, input_noise=0.1, weight_noise=0.1)
     whole = finish(trainer, classes)
-    monkeypatch.setattr("netwright.trainers.minibatch.SLICE_WORK", 30_000)
+    monkeypatch.setattr("netwright.trainers.minibatch_runs.SLICE_WORK", 30_000)
     assert_array_equal(finish(trainer, classes).parameters, whole.parameters)
     trained = classes.network.with_parameters(whole.parameters)
     assert whole.losses[-1] == pytest.approx(classes.value(trained.parameters))

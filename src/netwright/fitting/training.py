@@ -161,7 +161,8 @@ class FoldMonitor(Monitor):
         if self._run_tests:  # It cannot run out of patience any sooner.
             return self.best_epoch + patience if patience else None
         later = (epoch for epoch in self._planned if epoch > run.epoch)
-        self._pause = run.epoch + 1 if self.stops_early else next(later, None)
+        every = self._member.spec.trainer.validate_every
+        self._pause = (run.epoch // every + 1) * every if self.stops_early else next(later, None)
         return self._pause
 
     def after_slice(self, run: Run) -> None:
@@ -169,6 +170,8 @@ class FoldMonitor(Monitor):
             self._record(run.epoch, run.tested)
         elif run.epoch == self._pause and self._member.n_test:
             self.test(run)
+        else:
+            return
         patience = self._member.spec.trainer.patience
         if self.stops_early and patience and run.epoch - self.best_epoch >= patience:
             run.stop_reason = f"no better on held-out rows for {patience} epochs"

@@ -10,11 +10,8 @@ import numpy as np
 from netwright.core.arrays import Doubles
 from netwright.core.options import (
     Seed,
-    require_between,
-    require_count,
-    require_flag,
-    require_number,
 )
+from netwright.core.search_settings import AnnealingSettings
 from netwright.optimize.search import BoxSearch, Evaluate
 
 # A step grows when its move is accepted and shrinks when not. These balance at one move in three.
@@ -26,8 +23,8 @@ _N_STARTING_POINTS = 20
 _TRAIL_LENGTH = 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class SimulatedAnnealingMethod:
+@dataclass(kw_only=True)
+class SimulatedAnnealingMethod(AnnealingSettings):
     """A random walk that climbs less and less readily (Kirkpatrick, Gelatt and Vecchi 1983).
 
     A Gaussian move that changes the value by ΔE is accepted with probability
@@ -53,22 +50,8 @@ class SimulatedAnnealingMethod:
         variables by the fixed `step`.
     """
 
-    temperature: float | None = None
-    cooling: float = 0.95
-    n_moves: int | None = None
-    step: float = 0.1
-    adaptive: bool = True
-
     def __post_init__(self) -> None:
-        if self.temperature is not None:
-            require_number("temperature", self.temperature)
-        require_number("cooling", self.cooling)
-        require_between("cooling", self.cooling, 0, 1)
-        if self.n_moves is not None:
-            require_count("n_moves", self.n_moves)
-        require_number("step", self.step)
-        require_between("step", self.step, 0, 1)
-        require_flag("adaptive", self.adaptive)
+        self.check_search()
 
     def start(self, bounds: Any, x0: Any = None, rng: Seed = None) -> "Walk":
         return Walk(self, bounds, x0, rng)

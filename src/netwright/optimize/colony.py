@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from netwright.core.arrays import Doubles
-from netwright.core.options import Seed, require_count, require_flag, require_number
+from netwright.core.options import Seed
+from netwright.core.search_settings import ColonySettings
 from netwright.engine.kernels.ants import sum_distances
 from netwright.optimize.search import BoxSearch, Evaluate
 
@@ -16,8 +17,8 @@ _ADAPTATION_RATE = 0.3
 _POOLING = 0.2
 
 
-@dataclass(frozen=True, kw_only=True)
-class AntColonyMethod:
+@dataclass(kw_only=True)
+class AntColonyMethod(ColonySettings):
     """Ants that sample around the best points of an archive: ACO_R (Socha and Dorigo 2008).
 
     An ant picks the point of rank l (from 0) among k with weight exp(−l² / 2q²k²), and draws each
@@ -37,18 +38,8 @@ class AntColonyMethod:
         with the others. Both set in gradually between 10 and 50 variables.
     """
 
-    n_ants: int = 10
-    archive_size: int = 50
-    locality: float = 0.1
-    spread: float = 0.85
-    adaptive: bool = True
-
     def __post_init__(self) -> None:
-        require_count("n_ants", self.n_ants)
-        require_count("archive_size", self.archive_size, 2)
-        require_number("locality", self.locality)
-        require_number("spread", self.spread, below=100)
-        require_flag("adaptive", self.adaptive)
+        self.check_search()
 
     def start(self, bounds: Any, x0: Any = None, rng: Seed = None) -> "Archive":
         return Archive(self, bounds, x0, rng)

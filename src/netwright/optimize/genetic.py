@@ -8,11 +8,8 @@ from numpy.typing import NDArray
 
 from netwright.core.options import (
     Seed,
-    require_between,
-    require_count,
-    require_flag,
-    require_number,
 )
+from netwright.core.search_settings import GeneticSettings
 from netwright.optimize.search import BoxSearch, Evaluate
 
 _SCALE_DRIFT = 0.5
@@ -20,8 +17,8 @@ _SMALLEST_SCALE = 1e-16
 _FULL_SCALE_SHARE = 0.2
 
 
-@dataclass(frozen=True, kw_only=True)
-class GeneticAlgorithmMethod:
+@dataclass(kw_only=True)
+class GeneticAlgorithmMethod(GeneticSettings):
     """Selection, crossover and mutation (Holland 1975).
 
     Each parent is the best of a random tournament. A child takes each gene from either parent
@@ -44,26 +41,8 @@ class GeneticAlgorithmMethod:
         How many of the best pass unchanged to the next generation.
     """
 
-    population_size: int = 50
-    tournament_size: int = 3
-    crossover_rate: float = 0.9
-    mutation_rate: float | None = None
-    mutation_scale: float = 0.1
-    adaptive: bool = True
-    n_elites: int = 2
-
     def __post_init__(self) -> None:
-        require_count("population_size", self.population_size, 2)
-        require_count("tournament_size", self.tournament_size)
-        require_between("tournament_size", self.tournament_size, 1, self.population_size)
-        require_between("crossover_rate", self.crossover_rate, 0, 1)
-        if self.mutation_rate is not None:
-            require_between("mutation_rate", self.mutation_rate, 0, 1)
-        require_number("mutation_scale", self.mutation_scale)
-        require_between("mutation_scale", self.mutation_scale, 0, 1)
-        require_flag("adaptive", self.adaptive)
-        require_count("n_elites", self.n_elites, 0)
-        require_between("n_elites", self.n_elites, 0, self.population_size - 1)
+        self.check_search()
 
     def start(self, bounds: Any, x0: Any = None, rng: Seed = None) -> "Generation":
         return Generation(self, bounds, x0, rng)

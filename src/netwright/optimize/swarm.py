@@ -1,27 +1,21 @@
 """Particle swarm optimisation."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from netwright.core.errors import NetwrightError
 from netwright.core.options import (
     Seed,
-    require_between,
-    require_choice,
-    require_count,
-    require_number,
 )
+from netwright.core.search_settings import SwarmSettings
 from netwright.engine.kernels.swarm import choose_leaders, fly, remember, send_scouts
 from netwright.optimize.search import BoxSearch, Evaluate
 
-Topology = Literal["star", "ring", "wheel", "random"]
 
-
-@dataclass(frozen=True, kw_only=True)
-class ParticleSwarmMethod:
+@dataclass(kw_only=True)
+class ParticleSwarmMethod(SwarmSettings):
     """Particles drawn to their own best point and their neighbours' (Kennedy and Eberhart 1995).
 
         v ← ω·v + c₁·r₁·(own best − x) + c₂·r₂·(neighbourhood best − x),   x ← x + v
@@ -47,32 +41,8 @@ class ParticleSwarmMethod:
         early. 0 gives the textbook method.
     """
 
-    n_particles: int = 30
-    topology: Topology = "star"
-    n_neighbours: int | None = None
-    inertia: float = 0.7298
-    cognitive: float = 1.49618
-    social: float = 1.49618
-    max_speed: float = 0.2
-    n_scouts: int = 3
-
     def __post_init__(self) -> None:
-        require_count("n_particles", self.n_particles, 2)
-        require_choice("topology", self.topology, get_args(Topology))
-        require_between("inertia", self.inertia, 0, 1)
-        require_between("cognitive", self.cognitive, 0, 4)
-        require_number("social", self.social, below=4)
-        require_number("max_speed", self.max_speed)
-        require_between("max_speed", self.max_speed, 0, 1)
-        require_count("n_scouts", self.n_scouts, 0)
-        if self.n_neighbours is None:
-            return
-        if self.topology in ("star", "wheel"):
-            raise NetwrightError("n_neighbours applies only to the ring and random topologies.")
-        require_count("n_neighbours", self.n_neighbours)
-        require_between("n_neighbours", self.n_neighbours, 1, self.n_particles - 1)
-        if self.topology == "ring" and self.n_neighbours % 2:
-            raise NetwrightError("In a ring n_neighbours must be even: half lie on each side.")
+        self.check_search()
 
     def start(self, bounds: Any, x0: Any = None, rng: Seed = None) -> "Swarm":
         return Swarm(self, bounds, x0, rng)

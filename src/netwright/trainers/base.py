@@ -50,6 +50,8 @@ class Trainer(StopRules, ABC):
     ----------
     epochs : the most passes over the rows, or steps of a full-batch method.
     patience : with held-out rows, stop after this many epochs without a new best; None never does.
+    validate_every : the epochs from one test on the held-out rows to the next. Only tested epochs
+        can be the best, or end the run. The last epoch is always tested.
     train_on : after early stopping, go on with the held-out rows too, until the loss on all rows
         is down to what it was on the others, but for at most as many epochs again.
     after : another trainer, such as a global search, that runs first and supplies the start.
@@ -70,6 +72,7 @@ class Trainer(StopRules, ABC):
     epochs: int
     patience: int | None
     precision: str
+    validate_every: int = 1
     train_on: bool = False
     after: "Trainer | None" = None
 
@@ -131,6 +134,8 @@ class Trainer(StopRules, ABC):
         if self.until_correct:
             advice = "For a quantity, set a goal."
             yield Need(Capability.CLASSES, self.name, "until_correct", advice)
+        if self.validate_every > 1:
+            yield Need(Capability.HELD_OUT_ROWS, self.name, "validate_every")
         if self.train_on:
             yield Need(Capability.HELD_OUT_ROWS, self.name, "train_on")
 
@@ -142,6 +147,7 @@ class Trainer(StopRules, ABC):
         super().check()
         require_count("epochs", self.epochs, 0)
         require_choice("precision", self.precision, ("float32", "float64"))
+        require_count("validate_every", self.validate_every)
         require_flag("train_on", self.train_on)
         if self.patience is not None:
             require_count("patience", self.patience)
@@ -154,7 +160,7 @@ class Trainer(StopRules, ABC):
                 f'after must be a trainer object, not {first!r}. As text, write "pso+{self.name}".'
             )
         first.check()
-        for setting in "patience", "precision", "train_on":
+        for setting in "patience", "validate_every", "precision", "train_on":
             if getattr(first, setting) != getattr(type(first), setting):
                 raise NetwrightError(
                     f"{setting} holds for the whole run, so set it on {self.name!r}, which comes "

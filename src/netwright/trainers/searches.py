@@ -1,5 +1,6 @@
 """The global searches of `netwright.optimize` as trainers. They need no gradient."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, ClassVar
 
@@ -8,6 +9,12 @@ import numpy as np
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.memory import require_memory
 from netwright.core.options import require_number
+from netwright.core.search_settings import (
+    AnnealingSettings,
+    ColonySettings,
+    GeneticSettings,
+    SwarmSettings,
+)
 from netwright.engine.objectives.protocol import Objective
 from netwright.trainers.base import FULL_BATCH, Trainer
 from netwright.trainers.runs import GeneratedRun, Iterates, Run
@@ -30,7 +37,7 @@ class SearchTrainer(Trainer):
     radius : how far each weight may go from its first value.
     """
 
-    method: ClassVar[str]  # The class in `netwright.optimize`, whose settings a subclass repeats.
+    method: ClassVar[str]  # The class in `netwright.optimize`, whose settings a subclass shares.
     method_needs = FULL_BATCH
     uses_gradient = False
 
@@ -48,7 +55,10 @@ class SearchTrainer(Trainer):
     def check(self) -> None:
         super().check()
         require_number("radius", self.radius, 1e6)
-        self._method()
+        self.check_search()
+
+    @abstractmethod
+    def check_search(self) -> None: ...
 
     def work(self, n_weights: int, n_rows: int, n_outputs: int) -> float:
         return 10 * super().work(n_weights, n_rows, n_outputs)
@@ -69,61 +79,34 @@ class SearchTrainer(Trainer):
 
 
 @dataclass(kw_only=True, repr=False)
-class ParticleSwarm(SearchTrainer):
+class ParticleSwarm(SwarmSettings, SearchTrainer):
     """A swarm of weight vectors. `optimize.ParticleSwarm` has the equation and the settings."""
 
     name, method = "pso", "ParticleSwarm"
 
-    n_particles: int = 30
-    topology: str = "star"
-    n_neighbours: int | None = None
-    inertia: float = 0.7298
-    cognitive: float = 1.49618
-    social: float = 1.49618
-    max_speed: float = 0.2
-    n_scouts: int = 3
-
 
 @dataclass(kw_only=True, repr=False)
-class AntColony(SearchTrainer):
+class AntColony(ColonySettings, SearchTrainer):
     """An archive of weight vectors. `optimize.AntColony` has the equation and the settings."""
 
     name, method = "aco", "AntColony"
 
     epochs: int = 3000
     patience: int | None = 600
-    n_ants: int = 10
-    archive_size: int = 50
-    locality: float = 0.1
-    spread: float = 0.85
-    adaptive: bool = True
 
 
 @dataclass(kw_only=True, repr=False)
-class SimulatedAnnealing(SearchTrainer):
+class SimulatedAnnealing(AnnealingSettings, SearchTrainer):
     """A cooling random walk. `optimize.SimulatedAnnealing` has the equation and the settings."""
 
     name, method = "annealing", "SimulatedAnnealing"
 
     epochs: int = 300
     patience: int | None = None  # While it is hot, the walk finds no better point for long spells.
-    temperature: float | None = None
-    cooling: float = 0.95
-    n_moves: int | None = None
-    step: float = 0.1
-    adaptive: bool = True
 
 
 @dataclass(kw_only=True, repr=False)
-class GeneticAlgorithm(SearchTrainer):
+class GeneticAlgorithm(GeneticSettings, SearchTrainer):
     """Weight vectors that breed. `optimize.GeneticAlgorithm` has the method and the settings."""
 
     name, method = "genetic", "GeneticAlgorithm"
-
-    population_size: int = 50
-    tournament_size: int = 3
-    crossover_rate: float = 0.9
-    mutation_rate: float | None = None
-    mutation_scale: float = 0.1
-    adaptive: bool = True
-    n_elites: int = 2

@@ -32,7 +32,8 @@ from netwright.trainers import penalty_control
 from netwright.trainers.adam import Adam
 from netwright.trainers.base import DivergenceCheck, Trainer
 from netwright.trainers.loop import ProgressMonitor, ProgressReporter, run_training
-from netwright.trainers.minibatch import MiniBatchTrainer, RuleMemory, resumed
+from netwright.trainers.minibatch import MiniBatchTrainer, resumed
+from netwright.trainers.minibatch_runs import RuleMemory
 
 GENTLER = 3  # By this the usual learning rate is divided, to keep what a network knows.
 _MAX_FOLDED_ROWS, _N_FOLDS = 2000, 5
