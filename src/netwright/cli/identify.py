@@ -144,7 +144,7 @@ def _matching(pattern: str) -> list[str]:
 
 
 def _sample_time(recordings: list["Recording"]) -> float | None:
-    from netwright.core.models.dynamic import are_same_rate
+    from netwright.core.models.channels import are_same_rate
 
     timed = [(each.sample_time, each.table.source) for each in recordings if each.sample_time]
     for step, source in timed[1:]:

@@ -8,7 +8,8 @@ from typing import Any
 from netwright.analysis.evaluate import own_scores
 from netwright.analysis.evaluate.scores import shown
 from netwright.cli import terminal
-from netwright.core.models.dynamic import MONTH, DynamicModel
+from netwright.core.models.channels import MONTH
+from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.report import Validation
 from netwright.core.models.schema import Column
 from netwright.core.models.table import TableModel

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from netwright.core.errors import DataError
-from netwright.core.models.dynamic import are_same_rate
+from netwright.core.models.channels import are_same_rate
 from netwright.data.labelled import require_same_order
 from netwright.data.signals import are_labels, are_several, channels_of, labels_in, paired
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
-from netwright.core.models.dynamic import Channels
+from netwright.core.models.channels import Channels
 from netwright.core.models.schema import Column, Schema
 from netwright.core.text import CellError, counted, quoted
 from netwright.data.parsing.columns import extract

@@ -12,9 +12,10 @@ from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, DivergenceError, NetwrightError
 from netwright.core.metrics import r2
 from netwright.core.models.bands import ErrorGrowth
+from netwright.core.models.channels import Channels, are_same_rate, plain_numbers
+from netwright.core.models.dynamic_report import IdentificationReport, get_optional, put_optional
 from netwright.core.models.late_outliers import filter_past_outliers
 from netwright.core.models.model import Model, read_score, read_texts, require_agreement
-from netwright.core.models.report import Description, History, Validation
 from netwright.core.models.seasonal import Forecasting
 from netwright.core.models.storage import Json, TensorStore
 from netwright.core.networks.filtered_cell import State
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from netwright.core.models.control import Disturbance
 
 WARM_UP = 50  # Measured samples from which a filter has found the state well.
-MONTH = 365.2425 * 86_400 / 12  # The sample time of monthly dates, in seconds.
-_SAME_SAMPLE_TIME = 0.01
 _RANGE_MARGIN = 0.1  # Of the range, on each side.
 
 
@@ -35,105 +34,6 @@ class FreeRun(NamedTuple):
     outputs: Any  # As from `simulate`.
     warmup: int
     rmse: Doubles | None  # Of each output after the warm-up, if any was measured there.
-
-
-def are_same_rate(sample_time: float, other: float) -> bool:
-    return abs(sample_time / other - 1) <= _SAME_SAMPLE_TIME
-
-
-@dataclass(frozen=True)
-class Channels:
-    """The inputs of a dynamic model, or its outputs."""
-
-    role: str  # "u" or "y"
-    names: tuple[str, ...]
-    named: bool  # Whether columns are matched by name, and not by position.
-
-    def read(self, signals: Any, n_samples: int | None = None, *, gaps: bool = False) -> Doubles:
-        """A row for each sample. With no channels, `signals` may be None or a number of samples."""
-        from netwright.data.signals import read_signals
-
-        return read_signals(self, signals, n_samples, gaps=gaps)
-
-    def read_sample(self, sample: Any, *, gaps: bool = False) -> Doubles:
-        """One sample as a row. A mapping, or a row of a frame, is matched by name."""
-        from netwright.data.signals import read_sample
-
-        return read_sample(self, sample, gaps=gaps)
-
-
-def _plain_numbers(sample: Any, count: int) -> list[float] | None:
-    """A sample that is just so many finite numbers, as a control loop gives it, read quickly."""
-    if isinstance(sample, float | int):
-        sample = (sample,)
-    elif type(sample) is np.ndarray and sample.ndim == 1:
-        sample = sample.tolist()
-    elif sample is None:
-        sample = ()
-    elif not isinstance(sample, list | tuple):
-        return None
-    numbers = [each for each in sample if isinstance(each, float | int) and math.isfinite(each)]
-    return numbers if len(numbers) == len(sample) == count else None
-
-
-def _put_optional(array: Doubles | None, tensors: TensorStore) -> str | None:
-    return None if array is None else tensors.put(array)
-
-
-def _get_optional(name: str | None, shape: tuple[int, ...], tensors: TensorStore) -> Doubles | None:
-    array = None if name is None else tensors.get(name)
-    require_agreement(array is None or array.shape == shape, "records")
-    return array
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class IdentificationReport:
-    """The record of a dynamic fit. Errors and scores are those of free runs on held-out samples."""
-
-    description: Description  # A part for each design in the ensemble.
-    history: History
-    validation: Validation
-    validation_rmse: Doubles | None = None  # For each output, in its units.
-    linear_rmse: Doubles | None = None
-    notes: tuple[str, ...] = ()
-    under_feedback: bool = False  # Whether it was trained on prediction errors, for that reason.
-    steps_ahead: int | None = None  # At which an unstable plant is scored, in place of a free run.
-
-    @property
-    def is_unstable(self) -> bool:
-        return self.steps_ahead is not None
-
-    def to_json(self, tensors: TensorStore) -> Json:
-        return {
-            "designs": self.description.parts,
-            "history": {name: tensors.put(column) for name, column in self.history.items()},
-            "validation_method": self.validation.method,
-            "validation_score": self.validation.score,
-            "validation_rmse": _put_optional(self.validation_rmse, tensors),
-            "linear_score": self.validation.linear_score,
-            "linear_rmse": _put_optional(self.linear_rmse, tensors),
-            "notes": self.notes,
-            "under_feedback": self.under_feedback,
-            "steps_ahead": self.steps_ahead,
-        }
-
-    @classmethod
-    def from_json(cls, header: Json, n_outputs: int, tensors: TensorStore) -> Self:
-        method, first_design = read_texts([header["validation_method"], header["designs"][0]])
-        scores = read_score(header["validation_score"]), read_score(header["linear_score"])
-        steps_ahead = header["steps_ahead"]
-        is_count = isinstance(steps_ahead, int) and steps_ahead > 0
-        require_agreement(steps_ahead is None or is_count, "records")
-        return cls(
-            description=Description((first_design, *read_texts(header["designs"][1:]))),
-            history={name: tensors.get(at, finite=False) for name, at in header["history"].items()},
-            validation=Validation(method, *scores),
-            validation_rmse=_get_optional(header["validation_rmse"], (n_outputs,), tensors),
-            linear_rmse=_get_optional(header["linear_rmse"], (n_outputs,), tensors),
-            notes=read_texts(header["notes"]),
-            under_feedback=bool(header["under_feedback"]),
-            steps_ahead=steps_ahead,
-        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -437,14 +337,12 @@ class DynamicModel(Model):
 
         The output is what the model expects. `y_measured`, for the same sample, corrects the state.
         """
-        sample = _plain_numbers(u, len(self.inputs.names))
+        sample = plain_numbers(u, len(self.inputs.names))
         if sample is None:
             sample = self.inputs.read_sample(u)[0].tolist()
         if y_measured is None:
             sample += [math.nan] * len(self.system.output_centres)
-        elif self.classes is None and (
-            plain := _plain_numbers(y_measured, len(self.outputs.names))
-        ):
+        elif self.classes is None and (plain := plain_numbers(y_measured, len(self.outputs.names))):
             sample += plain
         else:
             row = self.outputs.read_sample(y_measured, gaps=True)
@@ -509,7 +407,7 @@ class DynamicModel(Model):
             "sample_time": self.sample_time,
             "time_name": self.time_name,
             "cell_units": dict(self.cell_units),
-            "input_range": _put_optional(self.input_range, tensors),
+            "input_range": put_optional(self.input_range, tensors),
             "error_growth": self.error_growth and self.error_growth.to_json(tensors),
             "forecasting": self.forecasting and self.forecasting.to_json(tensors),
             **self.report.to_json(tensors),
@@ -542,7 +440,7 @@ class DynamicModel(Model):
             sample_time=read_score(header["sample_time"]),
             time_name=time_name,
             cell_units={name: str(unit) for name, unit in header["cell_units"].items()},
-            input_range=_get_optional(header["input_range"], (2, n_inputs), tensors),
+            input_range=get_optional(header["input_range"], (2, n_inputs), tensors),
             error_growth=None
             if growth is None
             else ErrorGrowth.from_json(growth, n_outputs, tensors),

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles
-from netwright.core.models.dynamic import MONTH
+from netwright.core.models.channels import MONTH
 from netwright.data.files.table import Table
 from netwright.data.parsing import dates, numbers
 

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
-from netwright.core.models.dynamic import DynamicModel, IdentificationReport
+from netwright.core.models.dynamic import DynamicModel
+from netwright.core.models.dynamic_report import IdentificationReport
 from netwright.core.models.report import Description, Validation
 from netwright.core.networks import by_hand
 from netwright.core.networks.cell import Builder, Cell, lagged

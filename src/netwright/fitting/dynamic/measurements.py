@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
-from netwright.core.models.dynamic import (
-    Channels,
-)
+from netwright.core.models.channels import Channels
 from netwright.core.text import CellError, counted, quoted
 from netwright.data.labelled import require_same_order
 from netwright.data.parsing.missing import (

@@ -8,7 +8,7 @@ import numpy as np
 
 from netwright.core.arrays import Doubles
 from netwright.core.models.bands import ErrorGrowth
-from netwright.core.models.dynamic import IdentificationReport
+from netwright.core.models.dynamic_report import IdentificationReport
 from netwright.core.models.report import HISTORY, Description, Validation
 from netwright.core.networks.layers import Activation
 from netwright.core.text import counted, listed

@@ -11,7 +11,8 @@ import numpy as np
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
 from netwright.core.events import Callback, Progress, Watcher
-from netwright.core.models.dynamic import DynamicModel, IdentificationReport
+from netwright.core.models.dynamic import DynamicModel
+from netwright.core.models.dynamic_report import IdentificationReport
 from netwright.core.models.report import HISTORY, Description, History, Validation
 from netwright.core.models.seasonal import Forecasting
 from netwright.core.networks.system import System
