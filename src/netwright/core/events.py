@@ -54,9 +54,17 @@ class Inside:
 
 
 class Watcher(ABC):
-    """A callback that reads every epoch's loss for itself, and so need not hear of each."""
+    """A callback that reads every epoch's loss for itself, and so need not hear of each.
+
+    It may keep one network waiting while another trains, so several threads may call it at once.
+    """
 
     interval = 0.0  # The seconds that may pass before this network is next reported.
+
+    @property
+    def is_stepping(self) -> bool:
+        """Whether it wants training to pause after the very next epoch."""
+        return False
 
     @abstractmethod
     def __call__(self, progress: Progress) -> bool | None: ...
@@ -68,6 +76,12 @@ class Watcher(ABC):
     @abstractmethod
     def attach(self, inside: Inside) -> None:
         """A network is about to train on this thread, which will also report on it."""
+
+
+def parted(callbacks: Sequence[Callback]) -> tuple[list[Watcher], list[Callback]]:
+    """The watchers, and the callbacks that must be called one at a time."""
+    watchers = [each for each in callbacks if isinstance(each, Watcher)]
+    return watchers, [each for each in callbacks if not isinstance(each, Watcher)]
 
 
 def interval(callbacks: Sequence[Callback]) -> float:
