@@ -1,11 +1,11 @@
-"""The scope in a real browser. Every wait is for a condition, never for a length of time."""
+"""The scope in a real browser. No check depends on how fast the machine is."""
 
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
@@ -16,11 +16,22 @@ from netwright.views.live.workbench import Workbench
 
 SOURCE = """(panel, name) => [...Bokeh.index.roots]
     .findLast((view) => view.el.closest(`#${panel}`)).model.document.get_model_by_name(name)"""
+DRAWN = "() => Bokeh.documents.filter((doc) => doc.is_idle).length === 5"
+FITS = """() => document.documentElement.scrollWidth <= innerWidth
+    && [...document.querySelectorAll(".plot")].map((each) => each.getBoundingClientRect())
+        .every((box) => box.height > 140 && box.width > 140 && box.right <= innerWidth)"""
+# Pairs of controls, readouts, headings and plots that lie on each other.
+CLASHES = """[...document.querySelectorAll("button, select, input, dt, dd, h1, h3, .plot")]
+    .map((each) => [each.name || each.textContent, each.getBoundingClientRect()])
+    .flatMap(([name, a], at, all) => all.slice(0, at)
+        .filter(([, b]) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+            && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1)
+        .map(([other]) => [name, other]))"""
 
 
 def visit(tab, url):
     tab.goto(url)
-    tab.wait_for_function("() => Bokeh.documents.filter((doc) => doc.is_idle).length === 5")
+    tab.wait_for_function(DRAWN)
 
 
 def wait_until_reads(tab, name, test):
@@ -42,8 +53,9 @@ def picture(tab, panel):
     return tab.locator(f"#{panel} .plot").screenshot()
 
 
-@pytest.fixture
-def bench(tab):
+@contextmanager
+def serving():
+    """A workbench at work, and its address."""
     bench, done = Workbench("xor"), threading.Event()
 
     def work():
@@ -53,11 +65,17 @@ def bench(tab):
     with closing(Server(bench)) as server, ThreadPoolExecutor(1) as pool:
         working = pool.submit(work)
         try:
-            visit(tab, server.url)
-            yield bench
+            yield bench, server.url
         finally:
             done.set()
         working.result()
+
+
+@pytest.fixture
+def bench(tab):
+    with serving() as (bench, url):
+        visit(tab, url)
+        yield bench
 
 
 def test_run_pause_step_reset_and_compare(tab, bench):
@@ -94,7 +112,7 @@ def test_size_noise_rows_divergence_and_saving(tab, bench, tmp_path):
     wait_until_reads(tab, "Weights", "< 27")
     tab.fill("[name=hidden]", "many")
     tab.keyboard.press("Enter")
-    wait_for_text(tab, "footer.error", "Write the hidden layers as widths")
+    wait_for_text(tab, "footer.error", "Hidden cannot be 'many'")
     tab.fill("[name=hidden]", "40")
     tab.keyboard.press("Enter")
     wait_until_reads(tab, "Weights", "=== 202")
@@ -118,7 +136,7 @@ def test_size_noise_rows_divergence_and_saving(tab, bench, tmp_path):
         return [box.x + view.frame.x_scale.compute(points.get_column("x")[0]),
                 box.y + view.frame.y_scale.compute(points.get_column("y")[0])] }}""")
     tab.mouse.click(x, y)
-    wait_for_text(tab, "#network p", "Each line is a weight times its signal")
+    wait_for_text(tab, "#network p", "Weights are drawn times their signals")
     tab.wait_for_function(f"() => ({SOURCE})('result', 'picked').get_length() === 1")
     assert column(tab, "result", "picked", "x")[0] == pytest.approx(
         column(tab, "result", "points", "x")[0], abs=0.1
@@ -135,7 +153,50 @@ def test_size_noise_rows_divergence_and_saving(tab, bench, tmp_path):
     assert np.array_equal(model.graph_.members[0].weights, bench.session.network.weights)
 
 
-def test_a_fit_is_stepped_stopped_and_freed_when_the_tab_closes(tab):
+def test_the_menu_and_the_fields_as_they_are_really_typed(tab, bench):
+    tab.fill("[name=hidden]", "8x8x8")
+    tab.click("[name=run]")
+    tab.fill("[name=row]", "99999")
+    tab.keyboard.press("Enter")
+    wait_for_text(tab, "#network p", "There is no row 99999")
+    tab.locator("[name=hidden][aria-invalid=true]").wait_for()
+    wait_for_text(tab, "footer.error", "Hidden cannot be '8x8x8'")
+    assert (bench.session.recording.epoch, tab.input_value("[name=hidden]")) == (0, "8x8x8")
+
+    tab.click("[name=reset]")
+    tab.locator("[name=trainer]").press_sequentially("delta-bar")
+    tab.click("[name=step]")
+    wait_until_reads(tab, "Epoch", "=== 1")
+    assert (bench.session.trainer.name, bench.session.hidden) == ("delta-bar-delta", (4,))
+
+
+def test_the_page_reflows(tab, bench):
+    tab.click("[name=step]")
+    wait_until_reads(tab, "Epoch", "=== 1")
+    for width in 1024, 1023, 760, 759, 390, 320:
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.wait_for_function(FITS)
+        assert tab.evaluate(CLASHES) == [], width
+
+
+def test_in_firefox(firefox):
+    with serving() as (bench, url):
+        firefox.goto(url)
+        firefox.wait_for_function(DRAWN)
+        firefox.find("[name=hidden]").send_keys("x")
+        firefox.find("[name=run]").click()
+        firefox.wait_for_function("() => document.querySelector('footer.error')")
+        firefox.find("[name=reset]").click()
+        firefox.find("[name=step]").click()
+        firefox.wait_for_function("() => document.querySelector('dd').textContent === '1'")
+        assert bench.session.recording.epoch == 1
+        for width in 1300, 800, 500:
+            firefox.marionette.set_window_rect(width=width, height=800)
+            firefox.wait_for_function(FITS)
+            assert firefox.evaluate(CLASHES) == [], width
+
+
+def test_a_fit_is_stepped_reloaded_stopped_and_freed_when_the_tab_closes(tab):
     X = np.random.default_rng(0).normal(size=(60, 3))
     settings = {"hidden": (4,), "validation": None, "trainer": "adam:epochs=9"}
     with ThreadPoolExecutor(1) as pool, nw.views.Scope(browser=False, paused=True) as scope:
@@ -146,12 +207,19 @@ def test_a_fit_is_stepped_stopped_and_freed_when_the_tab_closes(tab):
         for epoch in 1, 2:
             tab.click("[name=step]")
             wait_until_reads(tab, "Epoch", f"=== {epoch}")
+        tab.select_option("[name=axis]", "Logarithmic")
+        tab.goto("about:blank")
+        tab.wait_for_timeout(2500)  # A slow reload.
+        visit(tab, scope.url)
+        wait_until_reads(tab, "Epoch", "=== 2")
+        assert tab.input_value("[name=axis]") == "Logarithmic"
         tab.click("[name=stop]")
         wait_for_text(tab, "footer", "The fit was stopped")
         assert fit.result().history_["epoch"].tolist() == [1, 2]
 
         fit = pool.submit(model.fit, X, X[:, 0])
         wait_until_reads(tab, "Epoch", "=== 0")
+        scope.grace = 0
         tab.close()
         assert len(fit.result(timeout=120).history_["epoch"]) == 9
         scope.wait()
@@ -171,14 +239,14 @@ def test_the_command_on_a_file_with_awkward_names(tab, tmp_path):
             assert tab.locator("img").count() == 0 and tab.locator("[name=problem]").is_hidden()
             tab.fill("[name=row]", "5")
             tab.keyboard.press("Enter")
-            wait_for_text(tab, "#network p", "(target")
-            row = int(tab.input_value("[name=row]"))  # As a spreadsheet counts, from the header.
-            assert f"Row {row} (target {table[nasty][row - 2]:g})" in tab.inner_text("#network p")
+            wait_for_text(tab, "#network p", "Row 5:")  # As a spreadsheet counts, from the header.
+            assert f"target {table[nasty][3]:g}." in tab.inner_text("#network p")
             tab.click("[name=save]")
             wait_for_text(tab, "footer", "Saved to m.nw")
             assert nw.load(tmp_path / "m.nw").target_names_ == (nasty,)
 
             tab.click("[name=run]")
+            tab.locator("[name=pause]").wait_for()
             tab.goto("about:blank")
             assert any("page was closed" in line for line in process.stderr)
             visit(tab, url)

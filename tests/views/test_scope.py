@@ -122,6 +122,23 @@ def test_a_pause_holds_a_fit_and_a_step_is_one_epoch(scope):
     assert (epoch, len(fit.result().history_["loss"])) == (1, 50)
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_each_step_of_the_automatic_recipe_shows_one_more_epoch(n_jobs, monkeypatch):
+    monkeypatch.setattr("netwright.fitting.training._gains_from_threads", lambda *_: True)
+    monkeypatch.setattr("netwright.views.live.scope._TURN", 60)  # However busy the machine is.
+    with ThreadPoolExecutor(1) as pool, nw.views.Scope(browser=False, paused=True) as scope:
+        model = nw.NetRegressor(n_members=2, n_jobs=n_jobs, random_state=0, callbacks=[scope])
+        pool.submit(model.fit, X, y)
+        until(lambda: len(scope.recordings) == n_jobs and scope.followed)
+        screen = Screen(scope)
+        for epoch in range(1, 8):
+            screen.receive("step", "")
+            until(lambda: scope.transport.delay())
+            assert frame_of(screen)["readouts"]["Epoch"] == str(epoch)
+            assert sum(each.epoch for each in scope.recordings) == epoch
+        scope.receive("stop", "")
+
+
 def test_bare_progress_gives_curves(scope):
     for epoch, loss in enumerate([0.5, 0.25], 1):
         scope(nw.Progress(0, epoch, loss, None, epoch / 2, 0.0))

@@ -4,6 +4,7 @@ import json
 import tracemalloc
 
 import numpy as np
+import polars as pl
 import pytest
 
 import netwright as nw
@@ -44,7 +45,7 @@ def test_every_problem_is_learnt_as_it_opens(problem):
 @pytest.mark.parametrize("problem", ["xor", "arm"])
 def test_every_trainer_goes_on_after_growing_and_pruning(problem):
     bench = Workbench(problem)
-    for name in nw.trainers.BY_NAME:
+    for name in bench.controls()["trainer"].options:
         bench.obey("trainer", name)
         bench.obey("reset")
         if bench.session.hidden:
@@ -87,7 +88,7 @@ def test_reset_repeats_the_start_and_keeps_the_curve_under_its_own_name():
     bench.obey("trainer", "lm")
     bench.obey("reset")
     ((name, errors),) = bench.earlier
-    assert (name, errors.training[1].tolist()) == ("1: adam [4]", losses.tolist())
+    assert name == "1: adam [4]" and errors.training[1, : len(losses)].tolist() == losses.tolist()
     assert bench.session.network.weights == pytest.approx(first)
     bench.obey("redraw")
     assert bench.session.network.weights != pytest.approx(first)
@@ -108,13 +109,15 @@ def test_a_diverging_run_pauses_with_sound_weights_and_can_go_on():
     bench.obey("rate", "100")
     train(bench, 1000)
     assert bench.notice.is_error
-    assert "diverged" in bench.notice.text and "Lower learning_rate" in bench.notice.text
+    assert "diverged" in bench.notice.text and "a lower Rate" in bench.notice.text
     assert len(frame_of(Screen(bench))["panels"]) == 5
     bench.obey("rate", "auto")
     assert train(bench, 50)[-1] < before
 
 
-@pytest.mark.parametrize("text", ["8;6", "-3", "2.5", "5000", "1,1,1,1,1,1,1", "٣", "9" * 40])
+@pytest.mark.parametrize(
+    "text", ["8;6", "-3", "2.5", "5000", "1,024", "1,1,1,1,1,1,1", "٣", "9" * 40]
+)
 def test_a_bad_size_is_refused_and_changes_nothing(text):
     bench = Workbench("xor")
     before = bench.session
@@ -122,12 +125,101 @@ def test_a_bad_size_is_refused_and_changes_nothing(text):
     assert bench.notice.is_error and bench.session is before
 
 
-def test_pruning_ends_with_a_message():
-    bench = Workbench("xor")
-    for _ in range(30):
+def test_pruning_ends_with_a_message_and_reset_brings_the_first_network_back():
+    bench = Workbench("spirals")
+    first = bench.session.network.weights
+    bench.obey("grow")
+    for _ in range(50):
         bench.obey("prune")
     assert "nothing left" in bench.notice.text
     assert np.isfinite(train(bench, 3)).all()
+    bench.obey("reset")
+    assert np.array_equal(bench.session.network.weights, first)
+
+
+def test_new_weights_keep_the_shape_on_the_page():
+    bench = Workbench("xor")
+    bench.obey("grow")
+    bench.obey("redraw")
+    assert bench.session.hidden == (5,)
+
+
+def test_a_mistyped_size_stays_on_the_page_and_nothing_trains_until_it_is_mended():
+    bench = Workbench("xor")
+    before = bench.session
+    for command in ("run", ""), ("hidden", "8x8x8"), ("rate", "0.1"), ("step", ""), ("run", ""):
+        bench.obey(*command)
+    bench.work(patience=0)
+    assert bench.notice.is_error and "Hidden cannot be '8x8x8'" in bench.notice.text
+    assert (before.recording.epoch, bench.controls()["hidden"].value) == (0, "8x8x8")
+    bench.obey("hidden", "4")
+    assert len(train(bench, 2)) > 1 and bench.session is before
+
+
+def best_xor():
+    bench = Workbench("xor", {"hidden": (2,), "trainer": nw.trainers.Backprop()})
+    lowest = train(bench, 100).min()
+    assert lowest < 0.05
+    bench.obey("rate", "100")
+    return bench, lowest
+
+
+def test_a_classifier_that_stays_worse_than_guessing_pauses_at_its_best_weights():
+    bench, lowest = best_xor()
+    assert train(bench, 1000)[-1] == pytest.approx(lowest)
+    assert bench.notice.is_error and "diverged" in bench.notice.text
+    assert bench.session.recording.epoch < 130
+    bench.obey("rate", "0.1")
+    assert train(bench, 50)[-1] < lowest
+
+
+def test_lowering_a_wild_rate_before_the_pause_also_brings_the_best_weights_back():
+    bench, lowest = best_xor()
+    assert train(bench, 2)[-1] > 5
+    bench.obey("rate", "0.1")
+    assert "best weights" in bench.notice.text
+    assert train(bench, 50)[-1] < lowest
+
+
+@pytest.mark.parametrize(
+    "command", [("pause", ""), ("prune", ""), ("grow", ""), ("noise", "0.5"), ("decay", "0.1")]
+)
+def test_both_losses_are_those_of_the_network_shown(command):
+    bench = Workbench("surface", {"trainer": nw.trainers.Adam(learning_rate=0.1)})
+    train(bench, 60)
+    bench.obey(*command)
+    rows, network = bench.session.rows, bench.session.recording.network
+    table = rows.encoded(bench.session.noise, network, "float64")[0]
+    losses = (network.outputs(table.inputs) - table.targets) ** 2 / 2
+    readouts = frame_of(Screen(bench))["readouts"]
+    for name, places in ("Training", rows.trained), ("Validation", rows.watched):
+        assert float(readouts[f"{name} loss"]) == pytest.approx(losses[places].mean(), rel=0.006)
+
+
+def test_hidden_layers_return_with_their_weights_after_a_trainer_of_one_layer():
+    bench = Workbench("xor", {"hidden": (3, 2)})
+    train(bench, 20)
+    weights = bench.session.network.weights
+    for name in "delta-delta", "delta", "perceptron":
+        bench.obey("trainer", name)
+    assert bench.session.hidden == () and not bench.controls()["hidden"].enabled
+    train(bench, 2)
+    bench.obey("trainer", "backprop")
+    assert bench.session.network.weights == pytest.approx(weights)
+    assert [name for name, _ in bench.earlier] == ["2: perceptron []"]
+
+    bench = Workbench("xor", {"trainer": nw.trainers.Perceptron()})
+    bench.obey("trainer", "backprop")
+    assert bench.session.hidden == (4,)
+
+
+@pytest.mark.parametrize(("hidden", "trainer"), [("0", "adaptive-slope"), ("1024, 1024", "lm")])
+def test_refusals_use_the_words_of_the_page(hidden, trainer):
+    bench = Workbench("xor", {"trainer": nw.trainers.BY_NAME[trainer]()})
+    bench.obey("hidden", hidden)
+    train(bench, 1)
+    assert bench.notice.is_error and "Trainer " in bench.notice.text
+    assert not {"=", "`"} & set(bench.notice.text)
 
 
 def test_a_saved_model_is_the_one_shown_and_is_scored_on_unseen_rows(tmp_path):
@@ -158,7 +250,9 @@ def test_four_rows_of_xor_all_train():
     X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
     bench = Workbench(Task("xor", X, np.array([0, 1, 1, 0]), classifies=True))
     train(bench, 300)
-    assert "Validation loss" not in frame_of(Screen(bench))["readouts"]
+    readouts = frame_of(Screen(bench))["readouts"]
+    assert "Validation loss" not in readouts and readouts["Training accuracy"] == "100.0%"
+    assert "no out-of-sample score" in bench.notice.text
     model = nw.NetClassifier.from_model(bench.session.fitted())
     assert (model.predict(X).tolist(), model.validation_score_) == ([0, 1, 1, 0], None)
 
@@ -172,16 +266,65 @@ def test_the_page_gets_only_what_it_was_offered():
     assert bench.n_obeyed == 0
 
 
-def test_a_row_that_is_not_shown_gives_way_to_its_neighbour():
-    bench = Workbench("xor")
-    screen, rows = Screen(bench), bench.session.recording.backdrop.rows
-    hidden = np.setdiff1d(np.arange(rows.min(), rows.max()), rows)[0]
-    picked = []
-    for row in hidden, 10**9, hidden, "":
-        screen.receive("row", str(row))
-        picked.append(frame_of(screen)["controls"]["row"]["value"])
-    neighbours = rows[rows > hidden].min(), rows.max(), rows[rows < hidden].max()
-    assert picked == [*map(str, neighbours), ""]
+def caption_for(screen, row):
+    screen.receive("row", str(row))
+    frame = frame_of(screen)
+    assert frame["controls"]["row"]["value"] == str(row)
+    return frame["panels"]["network"]["caption"]
+
+
+def test_a_followed_row_is_that_row_or_the_page_says_why_not():
+    task = resin(100)
+    twice = np.tile(np.arange(100), 2)
+    bench = Workbench(Task("resin", task.X[twice], task.y[twice], classifies=False))
+    screen, shown = Screen(bench), bench.session.recording.backdrop.rows % 100
+    for row in shown[0], shown[0] + 100:
+        caption = caption_for(screen, row)
+        assert (
+            caption.startswith(f"Row {row}:") and f"target {task.y[int(shown[0])]:.4g}" in caption
+        )
+    unseen = np.setdiff1d(np.arange(100), [*shown, *bench.session.fitted().report.outlier_rows])
+    for row in unseen[0], unseen[0] + 100:
+        assert caption_for(screen, row).startswith(f"Row {row} stays unseen")
+    for row in 99999, -3, 2.5, 10**30:
+        assert caption_for(screen, row) == f"There is no row {row}. The rows run from 0 to 199"
+
+
+def test_wide_layers_have_names_and_the_confusion_matrix_has_every_validation_row():
+    rng = np.random.default_rng(0)
+    labels = np.arange(6000) % 24
+    X = 3 * np.eye(30)[labels] + rng.normal(size=(6000, 30))
+    task = Task("wide", pl.DataFrame(X, [f"x{at}" for at in range(30)]), labels + 100, True)
+    bench = Workbench(task, {"hidden": (22,)})
+    train(bench, 3)
+    backdrop, network = bench.session.recording.backdrop, bench.session.network
+    watched, row = np.delete(backdrop.rows, backdrop.trained), backdrop.rows[0]
+    predicted = nw.NetClassifier.from_model(bench.session.fitted()).predict(task.X)
+    diagram, confusion, score = backdrop.picture(network, "", backdrop.pick(str(row)))
+
+    assert confusion.data["cells"]["count"].sum() == len(watched) == 900
+    assert score == {"Validation accuracy": f"{np.mean((predicted == task.y)[watched]):.1%}"}
+    assert f"predicted {predicted[row]} (" in diagram.caption
+    assert diagram.data["right"]["text"][0].startswith(f"{predicted[row]} ")
+    tips = dict(zip(*(diagram.data["units"][name] for name in ("name", "activity")), strict=True))
+    assert len(tips) == 30 + 22 + 24
+    assert float(tips["30: x29"]) == pytest.approx(X[row, 29], rel=1e-3)
+    maps = {name: diagram.data["maps"][name][0] for name in ("start", "end", "weight")}
+    starts, ends = (maps[name].astype(int) - 1 for name in ("start", "end"))
+    assert np.array_equal(maps["weight"], network.matrices()[0][starts, ends])
+
+
+def test_every_class_of_a_drifting_table_validates_in_proportion_on_its_later_rows():
+    rng = np.random.default_rng(0)
+    labels = np.repeat([0, 1, 0, 2, 0, 1, 0, 2, 1, 2], 100)  # The last 30% has no row of class 0.
+    X = np.c_[rng.normal(size=1000).cumsum(), labels + rng.normal(size=1000)]
+    bench = Workbench(Task("field", X, labels, classifies=True))
+    backdrop = bench.session.recording.backdrop
+    trained, watched = backdrop.rows[backdrop.trained], np.delete(backdrop.rows, backdrop.trained)
+    assert np.bincount(labels[watched]).tolist() == [60, 45, 45] and "in order" in bench.notice.text
+    for label in range(3):
+        assert trained[labels[trained] == label].max() < watched[labels[watched] == label].min()
+    assert bench.session.fitted().report.validation.score is not None
 
 
 def test_memory_stays_flat_however_long_it_runs(monkeypatch):

@@ -59,7 +59,10 @@ class Watcher(ABC):
     It may keep one network waiting while another trains, so several threads may call it at once.
     """
 
-    interval = 0.0  # The seconds that may pass before this network is next reported.
+    @property
+    def interval(self) -> float:
+        """The seconds that may pass before this thread's network is next reported."""
+        return 0.0
 
     @property
     def is_stepping(self) -> bool:

@@ -7,7 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
-from netwright.core.events import Callback, Meter, Progress, interval
+from netwright.core.events import Callback, Meter, Progress, Watcher, interval, parted
 from netwright.core.parallel import stop_if_cancelled
 from netwright.trainers.runs import Run
 
@@ -63,6 +63,7 @@ class ProgressReporter:
         """
         self._span, self._first_member = span, first_member
         self.callbacks, self._lock = callbacks, threading.Lock()
+        self.watchers, self._others = parted(callbacks)
         self._fractions = (np.array(works) + 1) / (sum(works) + len(works))
         self._done, self._due = np.zeros(len(works)), [0.0] * len(works)
 
@@ -76,12 +77,13 @@ class ProgressReporter:
             return False
         with self._lock:
             self._done[member] = done
-            number = self._first_member + member
-            stop = tell_callbacks(self.callbacks, number, run, self._fraction, validation_loss)
-            self._due[member] = perf_counter() + interval(self.callbacks)
-            if stop:
-                self._done[member] = 1
-            return stop
+            news = (self._first_member + member, run, self._fraction, validation_loss)
+            stop = tell_callbacks(self._others, *news)
+        stop |= tell_callbacks(self.watchers, *news)  # They may wait, so not under the lock.
+        self._due[member] = perf_counter() + interval(self.callbacks)
+        if stop:
+            self._done[member] = 1
+        return stop
 
     def finish(self, member: int) -> None:
         """Tell the meters of a network that was trained elsewhere."""
@@ -105,12 +107,13 @@ class ProgressMonitor(Monitor):
     ) -> None:
         self._reporter, self._member, self._epochs = reporter, member, epochs
         # A meter shows only the work done, and slices are short enough for that.
-        listeners = [each for each in reporter.callbacks if not isinstance(each, Meter)]
-        self._every_epoch = every_epoch and bool(listeners) and not interval(listeners)
+        has_listener = not all(isinstance(each, Meter | Watcher) for each in reporter.callbacks)
+        self._every_epoch = every_epoch and has_listener
         self._validation_loss = validation_loss
 
     def next_pause(self, run: Run) -> int | None:
-        return run.epoch + 1 if self._every_epoch else None
+        is_stepping = any(each.is_stepping for each in self._reporter.watchers)
+        return run.epoch + 1 if self._every_epoch or is_stepping else None
 
     def after_slice(self, run: Run) -> None:
         is_over = run.stop_reason or run.epoch == self._epochs

@@ -9,7 +9,7 @@ import numpy as np
 from bokeh.models import Plot
 from bokeh.transform import linear_cmap
 
-from netwright.core.arrays import Doubles, Floats
+from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.networks.network import Network
 from netwright.views import theme
 from netwright.views.activities import Signals, signals
@@ -18,13 +18,15 @@ from netwright.views.chart import Chart, Columns, Sources
 TILE_SIDE = 12  # Cells along each side of a unit's map.
 _MAX_TILES = 20  # A wider layer is a heat map.
 _MAX_CELLS = 96  # Along a side of a heat map.
+_MAX_NAMES = 16  # Written beside a heat map. Its tips have the others.
 _STRIPES = 24
 _TILE_PIXELS, _NAME_LETTERS = 30, 18
 WIDEST_MARGIN = 14 + 7 * _NAME_LETTERS  # For names with no values beside them.
 _COLUMNS = {
     "links": ("x0", "y0", "x1", "y1", "value", "width"),
-    "maps": ("image", "x", "dw"),
+    "maps": ("image", "x", "dw", "start", "end", "weight"),
     "tiles": ("image", "x", "y", "height"),
+    "outlines": ("x", "y", "height"),
     "units": ("x", "y", "height", "name", "activity"),
     "saturated": ("x", "y", "height"),
     "dead": ("x", "y", "height"),
@@ -32,7 +34,7 @@ _COLUMNS = {
     "right": ("y", "text"),
     "notes": ("x", "y", "text"),
 }
-_LISTS = ("image", "name", "activity", "text")
+_LISTS = ("image", "start", "end", "weight", "name", "activity", "text")
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,12 @@ def _draw(sources: Sources, left: int, right: int) -> Plot:
     colours = linear_cmap("value", theme.SIGNED, -1, 1)
     image = {"color_mapper": colours.transform, "anchor": "center"}
     plot.segment("x0", "y0", "x1", "y1", source=sources["links"], color=colours, line_width="width")
-    plot.image("image", "x", 0.5, "dw", 1, source=sources["maps"], **image)
+    maps = plot.image("image", "x", 0.5, "dw", 1, source=sources["maps"], **image)
     tile = ("x", "y", _TILE_PIXELS, "height")
     plot.image("image", *tile, source=sources["tiles"], dw_units="screen", level="glyph", **image)
     outline = {"width_units": "screen", "fill_alpha": 0}
-    units = plot.rect(*tile, source=sources["units"], line_color=theme.MUTED, **outline)
+    plot.rect(*tile, source=sources["outlines"], line_color=theme.MUTED, **outline)
+    units = plot.rect(*tile, source=sources["units"], line_color=None, **outline)
     plot.rect(*tile, source=sources["saturated"], line_color=theme.PURPLE, line_width=3, **outline)
     plot.rect(*tile, source=sources["dead"], width_units="screen", color=theme.INK)
     # The overlay is not clipped, so these can stand in the margins.
@@ -73,6 +76,8 @@ def _draw(sources: Sources, left: int, right: int) -> Plot:
     }
     theme.add_key(plot, key.items())
     theme.add_tips(plot, [units], [("Unit", "@name"), ("Activity", "@activity")])
+    ends = [("From unit", "@start{0}"), ("To unit", "@end{0}")]
+    theme.add_tips(plot, [maps], [*ends, ("Weight", "@weight{0.[0000]}")])
     return plot
 
 
@@ -93,6 +98,20 @@ def _heat_map(values: Floats) -> Floats:
     """An image with the first row at the top, and with evenly chosen cells if it is large."""
     rows, columns = (_spread(count, _MAX_CELLS) for count in values.shape)
     return values[np.ix_(rows[::-1], columns)].astype(np.float32)
+
+
+def _named_units(count: int, strengths: Floats | None) -> Indices:
+    """The units whose names have room beside a layer: evenly spaced ones, or the strongest."""
+    if count <= _MAX_TILES:
+        return np.arange(count)
+    spacing = -(-count // _MAX_NAMES)
+    if strengths is None:
+        return np.arange(0, count, spacing)
+    chosen: list[int] = []
+    for unit in np.argsort(-strengths)[:_MAX_CELLS]:
+        if all(abs(unit - other) >= spacing for other in chosen):
+            chosen.append(unit)
+    return np.array(chosen)
 
 
 class _Sketch:
@@ -116,16 +135,18 @@ class _Sketch:
 
         return {at: {name: joined(at, name) for name in names} for at, names in _COLUMNS.items()}
 
-    def add_weights(self, weights: Floats, x: float, gap: float) -> None:
-        sizes = abs(weights)
-        weights = weights / (min(sizes.max(), 4 * sizes.mean()) or 1)
+    def add_weights(self, weights: Floats, signal: Floats | float, x: float, gap: float) -> None:
+        """Each is drawn times its unit's `signal`, and relative to the others."""
+        sizes = abs(weights * signal)
+        shown = weights * signal / (min(sizes.max(), 4 * sizes.mean()) or 1)
         if max(weights.shape) > _MAX_TILES:
-            self.add(
-                "maps", 1, image=[_heat_map(weights)], x=x + gap / 2, dw=max(gap - 0.17, gap / 3)
-            )
+            starts, ends = np.broadcast_arrays(*np.ix_(*(np.arange(n) + 1 for n in weights.shape)))
+            cells = {"image": shown, "start": starts, "end": ends, "weight": weights}
+            images = {name: [_heat_map(values)] for name, values in cells.items()}
+            self.add("maps", 1, **images, x=x + gap / 2, dw=max(gap - 0.17, gap / 3))
             return
         order = sizes.argsort(axis=None)[np.count_nonzero(sizes == 0) :]  # The strongest on top.
-        (starts, ends), values = np.divmod(order, weights.shape[1]), weights.ravel()[order]
+        (starts, ends), values = np.divmod(order, weights.shape[1]), shown.ravel()[order]
         strengths = abs(values).clip(max=1)
         self.add(
             "links",
@@ -138,18 +159,35 @@ class _Sketch:
             width=0.5 + strengths * min(3, 24 / weights.size**0.5),
         )
 
-    def add_units(self, layer: Signals, shown: Floats, x: float, names: Sequence[str]) -> None:
+    def add_units(self, layer: Signals, shown: Floats, x: float) -> None:
         """`shown` has an image for each unit."""
         count, shown = len(shown), shown / layer.reach
         if count > _MAX_TILES:
-            self.add("tiles", 1, image=[_heat_map(shown[:, 0])], x=x, y=0.5, height=1.0)
-            self.add("units", 1, x=x, y=0.5, height=1.0, name=[f"{count} units"], activity=[""])
-            return
-        place = {"x": x, "y": _heights(count), "height": _tile_height(count)}
-        ranges = zip(layer.values.min(axis=1), layer.values.max(axis=1), strict=True)
-        activity = [f"{low:.3g} to {high:.3g}" for low, high in ranges]
-        self.add("tiles", count, image=list(shown.astype(np.float32)), **place)
-        self.add("units", count, name=names, activity=activity, **place)
+            images, y, height = [_heat_map(shown[:, 0])], np.array([0.5]), 1.0
+        else:
+            images, y, height = list(shown.astype(np.float32)), _heights(count), _tile_height(count)
+        self.add("tiles", len(images), image=images, x=x, y=y, height=height)
+        self.add("outlines", len(images), x=x, y=y, height=height)
+
+    def add_tips(
+        self, values: Floats, x: float, names: Sequence[str], texts: Sequence[str]
+    ) -> None:
+        """Each unit's number and any name, with its text or else the range of its values."""
+        units = _spread(len(values), _MAX_CELLS).tolist()
+        lows, highs = values[units].min(axis=1).tolist(), values[units].max(axis=1).tolist()
+        ranges = [
+            f"{low:.3g} to {high:.3g}" if low < high else f"{low:.3g}"
+            for low, high in zip(lows, highs, strict=True)
+        ]
+        self.add(
+            "units",
+            len(units),
+            x=x,
+            y=_heights(len(units)),
+            height=_tile_height(len(units)),
+            name=[f"{at + 1}: {names[at]}" if names else str(at + 1) for at in units],
+            activity=[texts[at] for at in units] if texts else ranges,
+        )
 
     def flag_units(self, layer: Signals, x: float) -> str:
         """Mark the stuck units, and count them in words."""
@@ -161,16 +199,16 @@ class _Sketch:
                 words.append(f"{n_stuck} {name}")
         return ", ".join(words)
 
-    def add_names(self, side: str, names: Sequence[str], values: Sequence[str]) -> int:
+    def add_names(
+        self, side: str, names: Sequence[str], values: Sequence[str], strengths: Floats | None
+    ) -> int:
         """Write beside the first or last layer, and return the pixels that this takes."""
-        if not 0 < len(names) <= _MAX_TILES:
+        if not names:
             return 30
-        between = "\n" if len(names) <= 8 else "  "
-        texts = [
-            f"{name}{between}{value}".strip()
-            for name, value in zip(names, values or [""] * len(names), strict=True)
-        ]
-        self.add(side, len(names), y=_heights(len(names)), text=texts)
+        names = [theme.plain(name, _NAME_LETTERS) for name in names]
+        between, units = "\n" if len(names) <= 8 else "  ", _named_units(len(names), strengths)
+        texts = [f"{names[at]}{between}{values[at]}" if values else names[at] for at in units]
+        self.add(side, len(units), y=_heights(len(names))[units], text=texts)
         # In coarse steps, since each new margin means a new drawing.
         longest, room = max(map(len, names)), 6 if max(map(len, values), default=0) <= 6 else 11
         return 14 + 7 * (
@@ -218,9 +256,10 @@ def layer_diagram(
         shown = more[:, None] if pick else layer.values[:, None, stripes]
         if not pick and more.size and count <= _MAX_TILES:
             shown = more.reshape(count, TILE_SIDE, TILE_SIDE)
-        names = [str(unit + 1) for unit in range(min(count, _MAX_TILES))]
+        names: Sequence[str] = ()
+        values: Sequence[str] = ()
         if layer.onward is not None:
-            sketch.add_weights(layer.onward[:-1] * (more if pick else 1), x, gap)
+            sketch.add_weights(layer.onward[:-1], more if pick else 1, x, gap)
         elif not depth:
             sketch.add("notes", 1, x=gap / 2, y=0.55, text=["→"])
         if 0 < depth < len(layers) - 1:
@@ -228,10 +267,12 @@ def layer_diagram(
         else:
             side, word, given = ("right", "output", outputs) if depth else ("left", "input", inputs)
             values = (pick.outputs if depth else pick.inputs) if pick else ()
-            is_named = len(given) == count <= _MAX_TILES
-            given = [theme.plain(name, _NAME_LETTERS) for name in given] if is_named else []
-            margins.append(sketch.add_names(side, given, values))
-            names, label = given or names, f"{count} {word}s" if count > 1 else f"{count} {word}"
-        sketch.add_units(layer, shown, x, names)
+            names = given if len(given) == count else ()
+            # The highest output is the predicted class, and an input stands out by its size.
+            strengths = (more[:, 0] if depth else abs(more[:, 0])) if pick else None
+            margins.append(sketch.add_names(side, names, values, strengths))
+            label = f"{count} {word}s" if count > 1 else f"{count} {word}"
+        sketch.add_units(layer, shown, x)
+        sketch.add_tips(more if pick else layer.values, x, names, values if names else ())
         sketch.add("notes", 1, x=x, y=0.0, text=[label])
     return Chart("Network", _draw, (margins[0], margins[-1]), sketch.data(), caption)

@@ -13,6 +13,7 @@ from netwright.core.models.schema import Column
 from netwright.core.models.table import TableSignature
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.graph import Graph
+from netwright.core.text import listed
 from netwright.views import agreement, surfaces, theme
 from netwright.views.chart import Chart, Columns
 from netwright.views.diagram import TILE_SIDE, Pick, network_diagram
@@ -106,13 +107,17 @@ class Scene:
             inputs[place] = _written(values[at], signature.schema.columns[at])
         if signature.classifies:
             results = [f"{probability:.0%}" for probability in softmax(_logits(outputs))[0]]
-            truth = [
-                theme.plain(signature.output_names[int(label)], 20) for label in self.targets[0]
-            ]
+            names, (answer,) = signature.output_names, self.decide(outputs)
+            predicted = [f"{theme.shortened(names[answer], 30)} ({results[answer]})"]
+            truth = [theme.shortened(names[int(label)], 30) for label in self.targets[0]]
         else:
             results, truth = ([*map(_number, row[0])] for row in (outputs, self.targets))
-        target = f" (target {', '.join(truth[:4])})" if truth else ""
-        caption = f"Row {self.rows[0]}{target}. Each line is a weight times its signal"
+            predicted = results
+        target = f", target {listed(truth, 3, str)}" if truth else ""
+        caption = (
+            f"Row {self.rows[0]}: predicted {listed(predicted, 3, str)}{target}. "
+            "Weights are drawn times their signals"
+        )
         return Pick(features, inputs, results), caption
 
     def agreement(self, graph: Graph, output: int = 0, picked: Self | None = None) -> Chart:
@@ -128,13 +133,14 @@ class Scene:
                 rows=self.rows,
                 picked=[(measured[output], predicted[output]) for measured, predicted in ring],
             )
-        counted, n = self.held if self.held.any() else ~self.held, len(signature.output_names)
-        counts = np.zeros((n, n), np.intp)
-        np.add.at(
-            counts, (self.targets[counted, 0].astype(np.intp), self.decide(outputs[counted])), 1
-        )
-        rows = "validation rows" if self.held.any() else "rows"
-        return agreement.confusion_matrix(counts, signature.output_names, rows)
+        return self.confusion(outputs, "rows")
+
+    def confusion(self, outputs: Doubles, noun: str) -> Chart:
+        """The confusion matrix of all its rows, which the caption calls by that noun."""
+        names = self.signature.output_names
+        counts = np.zeros((len(names), len(names)), np.intp)
+        np.add.at(counts, (self.targets[:, 0].astype(np.intp), self.decide(outputs)), 1)
+        return agreement.confusion_matrix(counts, names, noun)
 
     @functools.cached_property
     def _points(self) -> list[Columns]:

@@ -2,23 +2,25 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles, Floats, Indices
+from netwright.core.errors import NetwrightError
 from netwright.core.metrics import r2
 from netwright.core.models.schema import Column, Schema
 from netwright.core.models.table import TableSignature
 from netwright.core.networks.cell import Cell
 from netwright.core.networks.encoding import Encoding
-from netwright.core.networks.graph import Graph
 from netwright.core.networks.network import Network
 from netwright.engine.objectives.rows import RowObjective
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.objective import SequenceObjective
 from netwright.fitting.preprocessing import PreprocessedData, Preprocessor
+from netwright.fitting.splits import no_rows
 from netwright.views import theme
 from netwright.views.agreement import predicted_against_measured, sample
 from netwright.views.chart import Chart
@@ -27,6 +29,10 @@ from netwright.views.dynamics import cell_diagram, played
 from netwright.views.scene import Scene
 
 _FRAME_WORK = 2**24  # Multiply-adds for one figure of one frame: under a millisecond.
+_SCORE_WORK = (
+    2**28
+)  # The same for its score, which is of all validation rows if they are within it.
+_MAX_POINTS = 800
 _MAX_TARGETS = 50
 _MAX_STEPS = 800
 
@@ -34,7 +40,7 @@ _MAX_STEPS = 800
 class Picture(NamedTuple):
     network: Chart
     result: Chart
-    score: dict[str, str]  # By name, if any rows are held out.
+    score: dict[str, str]  # By name.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +51,11 @@ class Backdrop:
     preprocessor: Preprocessor
     values: Floats
     targets: Doubles
-    rows: Indices  # Those that may be shown.
+    rows: Indices  # Those that train or validate.
     trained: Indices  # Positions in `rows`.
     work_per_row: int
     numbers: Indices | None = None  # For every row of `values`, unless they count from 0.
+    unseen: Indices = field(default_factory=no_rows)  # Rows that must never be shown.
 
     @classmethod
     def of(cls, objective: RowObjective, signature: TableSignature) -> Self:
@@ -68,21 +75,47 @@ class Backdrop:
     def _affordable_rows(self) -> int:
         return _FRAME_WORK // self.work_per_row
 
-    def _scene(self, places: Indices) -> Scene:
-        rows, held = self.rows[places], ~np.isin(places, self.trained, kind="table")
+    @functools.cached_property
+    def _is_held(self) -> NDArray[np.bool_]:
+        """For every row of `values`, whether it validates."""
+        is_held = np.zeros(len(self.values), bool)
+        is_held[self.rows] = True
+        is_held[self.rows[self.trained]] = False
+        return is_held
+
+    def _scene(self, rows: Indices) -> Scene:
         numbers = rows if self.numbers is None else self.numbers[rows]
-        parts = (self.values[rows], self.targets[rows], held, numbers)
+        parts = (self.values[rows], self.targets[rows], self._is_held[rows], numbers)
         return Scene(self.signature, self.preprocessor.encoding, *parts)
 
     @functools.cached_property
     def scene(self) -> Scene:
-        return self._scene(sample(len(self.rows), int(np.clip(self._affordable_rows, 100, 800))))
+        count = int(np.clip(self._affordable_rows, 100, _MAX_POINTS))
+        return self._scene(self.rows[sample(len(self.rows), count)])
 
-    def pick(self, number: int, *, upward: bool) -> Scene:
-        """That row or, if it may not be shown, the next one up or down."""
-        numbers = self.rows if self.numbers is None else self.numbers[self.rows]
-        ahead = (numbers - number) * (1 if upward else -1)
-        return self._scene(np.where(ahead < 0, 2**40 - ahead, ahead).argmin(0, keepdims=True))
+    @functools.cached_property
+    def _scored(self) -> tuple[Scene, str, str]:
+        """The validation rows or else the training rows, which kind they are, and their noun."""
+        held = np.flatnonzero(self._is_held)
+        rows, kind = (held, "Validation") if len(held) else (self.rows, "Training")
+        most = max(_SCORE_WORK // self.work_per_row, _MAX_POINTS) if len(held) else _MAX_POINTS
+        noun = f"{kind.lower()} rows"
+        if len(rows) > most:
+            noun = f"of {len(rows):,} {noun}"
+        return self._scene(rows[sample(len(rows), most)]), kind, noun
+
+    def pick(self, typed: str) -> Scene:
+        """The row with that number. If it cannot be shown, the error says why."""
+        numbers = np.arange(len(self.values)) if self.numbers is None else self.numbers
+        rows = np.flatnonzero(numbers == int(typed)) if typed.isdecimal() else no_rows()
+        if not len(rows):
+            span = f"The rows run from {numbers.min()} to {numbers.max()}"
+            if np.ptp(numbers) >= len(numbers):
+                span += ", less those that were skipped"
+            raise NetwrightError(f"There is no row {typed}. {span}")
+        if rows[0] in self.unseen:
+            raise NetwrightError(f"Row {typed} stays unseen, to score a saved model. Try another")
+        return self._scene(rows[:1])
 
     @functools.cached_property
     def figures(self) -> dict[str, tuple[bool, int]]:
@@ -101,13 +134,16 @@ class Backdrop:
         assert isinstance(network, Network)
         scene, graph = self.scene, self.preprocessor.graph((network,))
         is_map, output = self.figures.get(figure) or next(iter(self.figures.values()))
-        side = min(max(math.isqrt(self._affordable_rows), 24), 96)
-        result = (
-            scene.map(graph, output, picked, side)
-            if is_map
-            else scene.agreement(graph, output, picked)
-        )
-        return Picture(scene.diagram(graph, picked), result, _score(scene, graph))
+        scored, kind, noun = self._scored
+        outputs = graph.outputs(scored.values)
+        if is_map:
+            side = min(max(math.isqrt(self._affordable_rows), 24), 96)
+            result = scene.map(graph, output, picked, side)
+        elif self.signature.classifies:
+            result = scored.confusion(outputs, noun)
+        else:
+            result = scene.agreement(graph, output, picked)
+        return Picture(scene.diagram(graph, picked), result, _score(scored, outputs, kind))
 
 
 def _own_signature(objective: RowObjective) -> TableSignature:
@@ -136,14 +172,13 @@ def _identity(objective: RowObjective) -> Preprocessor:
     return Preprocessor(encoding, np.zeros(n_outputs), np.ones(n_outputs))
 
 
-def _score(scene: Scene, graph: Graph) -> dict[str, str]:
-    if scene.held.sum() < 2:
+def _score(scene: Scene, outputs: Doubles, kind: str) -> dict[str, str]:
+    if len(outputs) < 2:
         return {}
-    outputs, targets = graph.outputs(scene.values[scene.held]), scene.targets[scene.held]
     if scene.signature.classifies:
-        right = scene.decide(outputs) == targets[:, 0]
-        return {"Validation accuracy": f"{right.mean():.1%}"}
-    return {"Validation R²": f"{r2(targets, outputs):#.4g}"}
+        right = scene.decide(outputs) == scene.targets[:, 0]
+        return {f"{kind} accuracy": f"{right.mean():.1%}"}
+    return {f"{kind} R²": f"{r2(scene.targets, outputs):#.4g}"}
 
 
 class Playback:

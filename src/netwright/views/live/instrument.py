@@ -28,6 +28,7 @@ class Control(NamedTuple):
     value: str = ""
     options: Sequence[str] = ()
     enabled: bool = True
+    is_refused: bool = False  # Whether the value is one that the user typed in vain.
 
 
 class Notice(NamedTuple):
@@ -65,10 +66,13 @@ class Transport:
 
 
 class Instrument(ABC):
+    grace = 2.0  # Seconds without a page that may be only a reload.
+
     def __init__(self, transport: Transport, notice: str) -> None:
         self.transport, self.notice, self.title = transport, Notice(notice), ""
         self.recordings: Sequence[TrainingRecord] = ()
         self.earlier: Sequence[tuple[str, LossCurves]] = ()
+        self.followed: TrainingRecord | None = None  # Of several, the one that a step moves.
         self.n_obeyed = 0  # When this changes, a page sets its controls right again.
         self._n_runs = 0
         self._framed, self._frame_due = threading.Event(), 0.0
@@ -91,6 +95,9 @@ class Instrument(ABC):
         """
         if (rest := self._frame_due - time.perf_counter()) > 0:
             self._framed.wait(rest)
+
+    def shown_notice(self) -> Notice:
+        return self.notice
 
     def controls(self) -> dict[str, Control]:
         return {

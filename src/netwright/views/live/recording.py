@@ -37,7 +37,6 @@ class TrainingRecord:
     )
     changes: tuple[int, ...] = ()  # Epochs at which the user stepped in.
     sets_rate: bool = True  # If not, the rate is worked out from the steps.
-    is_finished: bool = False
     version: int = 0
 
     @property
@@ -57,8 +56,10 @@ class TrainingRecord:
 class Probe:
     """Reads a run between its slices, and leaves it and its objective as they were."""
 
-    def __init__(self, recording: TrainingRecord, inside: Inside) -> None:
-        self.recording, self._inside = recording, inside
+    def __init__(
+        self, recording: TrainingRecord, inside: Inside, *, copies_losses: bool = True
+    ) -> None:
+        self.recording, self._inside, self._copies_losses = recording, inside, copies_losses
         self._first_epoch, self._n_losses, self._n_checks = recording.epoch, 0, 0
         self._due, self._measured = 0.0, -1.0
         self._before: tuple[int, Doubles, float] | None = None  # Epoch, parameters and gradient.
@@ -91,7 +92,8 @@ class Probe:
         """Record what is new, and say how many epochs that is."""
         recording, run, first = self.recording, self._inside.run, self._first_epoch
         start = thread_time()
-        if losses := run.losses[self._n_losses :]:
+        losses = run.losses[self._n_losses :]
+        if losses and self._copies_losses:
             recording.add("training", np.arange(self._n_losses, run.epoch) + first + 1, losses)
         if checks := self._inside.checks[self._n_checks :]:
             epochs, values = zip(*checks, strict=True)

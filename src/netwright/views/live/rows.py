@@ -13,10 +13,10 @@ from netwright.core.models.table import TableModel
 from netwright.core.networks.network import Network
 from netwright.engine.objectives.rows import EncodedData
 from netwright.fitting.arguments import NetArguments, as_dict
-from netwright.fitting.dataset import Dataset
+from netwright.fitting.dataset import Dataset, UniqueRows, unique_rows
 from netwright.fitting.pipeline import FitResult, finish, prepare
 from netwright.fitting.preprocessing import Preprocessor
-from netwright.fitting.splits import Splitter, no_rows
+from netwright.fitting.splits import NOT_HELD_OUT, Splits, Splitter, no_rows
 from netwright.fitting.stored_arguments import encode_arguments
 from netwright.fitting.task import TableTask
 from netwright.views.curves import LossCurves
@@ -34,7 +34,7 @@ class LiveRows:
     """
 
     def __init__(self, task: Task, arguments: NetArguments, seed: int) -> None:
-        self._row_numbers, self._seed = task.numbers, seed
+        self._row_numbers, self.seed = task.numbers, seed
         self._task = TableTask.read(arguments, task.X, task.y, groups=task.groups)
         data, settings = self._task.data, self._task.settings
         unique, outlier_rows = self._task.recipe().screen(data)
@@ -50,11 +50,23 @@ class LiveRows:
         prepared = prepare(data, unique, outlier_rows, splitter, np.random.default_rng(seed))
         self.trained, self.watched = np.arange(len(unique)), no_rows()
         if splits := prepared.splits:
+            is_guessed_log = splits.in_blocks and settings.ordered is None and data.groups is None
+            if data.classifies and is_guessed_log:
+                splits = _last_of_each_class(data, unique)
             (fold,) = splits.folds
-            self.trained, self.watched = fold.train, fold.halves[0]
+            self.trained, self.watched = fold.train, np.setdiff1d(fold.halves[0], fold.train)
             unscored = np.union1d(splits.unscored, self.watched)
             splits = replace(splits, unscored=unscored, method="rows that the scope never showed")
         self._prepared = replace(prepared, splits=splits)
+        self._shown = np.union1d(self.trained, self.watched)
+        # A copy of an unseen row would give it away.
+        rows = data.training_rows()
+        merged, became = unique_rows(data, rows)
+        self._unseen = rows[np.isin(merged.rows[became], np.delete(unique.rows, self._shown))]
+
+    @property
+    def classifies(self) -> bool:
+        return self._task.data.classifies
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -62,9 +74,14 @@ class LiveRows:
 
     def describe(self) -> str:
         if not (splits := self._prepared.splits):
-            return f"All {len(self.trained):,} rows train, since there are too few to hold any out."
+            return (
+                f"All {len(self.trained):,} distinct rows train. They are too few to hold any out, "
+                "so there is no out-of-sample score."
+            )
         counts = len(self.trained), len(self.watched), int(splits.is_scored.sum())
         text = "{:,} rows train, {:,} validate, and {:,} stay unseen to score a saved model."
+        if splits.in_blocks:
+            text += " The rows are in order, so the earlier ones train."
         if n_outliers := len(self._prepared.outlier_rows):
             text += f" Left out as outliers: {n_outliers:,}."
         return text.format(*counts)
@@ -74,16 +91,16 @@ class LiveRows:
     ) -> tuple[EncodedData, Backdrop]:
         """The rows as the network trains on them, and as they are drawn."""
         data, unique = self._noisy(noise), self._prepared.training
-        shown = np.union1d(self.trained, self.watched)
         backdrop = Backdrop(
             signature=self._task.signature,
             preprocessor=self.preprocessor,
             values=data.values,
             targets=data.targets,
-            rows=unique.rows[shown],
-            trained=np.searchsorted(shown, self.trained),
+            rows=unique.rows[self._shown],
+            trained=np.searchsorted(self._shown, self.trained),
             work_per_row=network.n_products,
             numbers=self._row_numbers,
+            unseen=self._unseen,
         )
         return self.preprocessor.encode(data, unique.rows, unique.weights, precision), backdrop
 
@@ -99,7 +116,7 @@ class LiveRows:
         spreads = np.ma.masked_invalid(columns[rows]).std(axis=0).filled(0)
         if data.classifies:
             spreads[data.n_codes > 0] = 0
-        draws = np.random.default_rng([self._seed, 1]).normal(size=columns[rows].shape)
+        draws = np.random.default_rng([self.seed, 1]).normal(size=columns[rows].shape)
         columns[rows] += noise * spreads * draws
         return replace(data, values=columns) if data.classifies else replace(data, targets=columns)
 
@@ -116,13 +133,26 @@ class LiveRows:
             outputs = network.outputs(
                 self.preprocessor.encoding.encode(prepared.data.values, rows, float)
             )
-            rng = np.random.default_rng(self._seed)
+            rng = np.random.default_rng(self.seed)
             result = finish(result, prepared, outputs.astype(float), rng, self._task.settings)
         return replace(self._task.model(result), arguments=encode_arguments(as_dict(arguments)))
 
 
+def _last_of_each_class(data: Dataset, unique: UniqueRows) -> Splits:
+    """Neighbouring rows stay together, and no class is missed, as it may be in the table's end."""
+    labels = data.labels(unique.rows)
+    counts = np.bincount(labels)
+    ranks = np.argsort(np.lexsort((unique.rows, labels))) - (np.cumsum(counts) - counts)[labels]
+    later = 1 - (ranks + 0.5) / counts[labels]  # The part of its class that comes after a row.
+    fold_of = np.where(later < _HELD_OUT, 0, NOT_HELD_OUT)
+    half_of = (later < _HELD_OUT / 2).astype(np.intp)
+    return replace(Splits.of(data, unique, fold_of, half_of, method=""), in_blocks=True)
+
+
 def _history(curves: LossCurves) -> History:
-    (epochs, losses), checks = curves.training, dict(curves.validation.T)
-    validation_losses = np.array([checks.get(epoch, np.nan) for epoch in epochs])
-    columns = (np.zeros_like(epochs), epochs, losses, validation_losses)
+    """A row for each whole epoch, with the last losses that were measured at it."""
+    training, validation = (dict(curve.T) for curve in curves)
+    epochs = np.array([epoch for epoch in training if epoch % 1 == 0])
+    losses = (np.array([each.get(at, np.nan) for at in epochs]) for each in (training, validation))
+    columns = (np.zeros_like(epochs), epochs, *losses)
     return dict(zip(HISTORY, columns, strict=True))

@@ -41,6 +41,7 @@ function showControls(states, obeyed) {
     control.hidden = !state
     if (!state) continue
     control.disabled = !state.enabled
+    control.setAttribute("aria-invalid", state.is_refused)
     if (control.options && JSON.stringify(state.options) !== control.listed) {
       control.listed = JSON.stringify(state.options)
       control.replaceChildren(...state.options.map((text) => new Option(text, text)))
@@ -112,6 +113,7 @@ socket.onmessage = async ({data}) => {
   for (const [id, panel] of Object.entries(frame.panels)) {
     write($(`#${id} h3`), panel.title)
     write($(`#${id} p`), panel.caption)
+    $(`#${id} p`).title = panel.caption // It may be cut short.
     if (panel.item) await draw(id, panel.item)
     else update(id, panel.data, buffers)
   }

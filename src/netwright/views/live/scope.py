@@ -24,6 +24,7 @@ _MAX_NETWORKS = 100  # A fit may train any number.
 _TIME_FRACTION = 0.04  # Of a fit's time. While watching has had more, new runs wait their turn.
 _ALLOWANCE = 0.02  # Seconds on top of that, so that a short fit is shown whole.
 _GLANCE = 0.001  # Seconds between checks on whether a frame is being made.
+_TURN = 0.5  # Seconds for which a thread that has fallen silent keeps its turn.
 
 
 def _title(subject: FitSubject) -> str:
@@ -54,6 +55,8 @@ class Scope(Instrument, Watcher):
     paused : whether the fit waits until Run or Step is pressed.
     """
 
+    grace = 30.0  # A fit that has run on cannot be called back, so even a slow reload is awaited.
+
     def __init__(self, port: int = 0, *, browser: bool = True, paused: bool = False) -> None:
         super().__init__(Transport(running=not paused), "Waiting for a fit.")
         self._thread = _ThreadState()
@@ -62,7 +65,8 @@ class Scope(Instrument, Watcher):
         self._by_member: dict[int, TrainingRecord] = {}
         self._is_fitting = self._stops = False
         self._paid_until = 0.0
-        self._unwatched = threading.Event()
+        self._lock = threading.Lock()
+        self._turn: tuple[int, float] = (0, 0.0)  # Which thread a step moves, and until when.
         self._server = Server(self, port)
         self.url = self._server.url
         if browser:
@@ -72,8 +76,8 @@ class Scope(Instrument, Watcher):
     def wait(self) -> None:
         """Keep a script's page alive until it is closed, or until Ctrl-C."""
         with suppress(KeyboardInterrupt):
-            while not self._unwatched.wait(0.2) or self._server.pages:
-                time.sleep(0.2)
+            while not self._server.deserted.wait(0.2):  # Windows hears Ctrl-C between waits.
+                pass
 
     def close(self) -> None:
         """Stop the server. A fit that is paused goes on."""
@@ -98,6 +102,15 @@ class Scope(Instrument, Watcher):
     def _repr_html_(self) -> str:
         return str(Markup('<a href="{0}" target="_blank">Scope at {0}</a>').format(self.url))
 
+    @property
+    def interval(self) -> float:
+        wait = self._thread.due - time.perf_counter() if self.transport.is_free else 0.0
+        return min(max(wait, 0.0), _GLANCE)
+
+    @property
+    def is_stepping(self) -> bool:
+        return not self.transport.is_free
+
     def controls(self) -> dict[str, Control]:
         return super().controls() | {"stop": Control(enabled=self._is_fitting and not self._stops)}
 
@@ -108,16 +121,15 @@ class Scope(Instrument, Watcher):
 
     def left_alone(self) -> None:
         self.transport.set(running=True, speed="Full speed")
-        self._unwatched.set()
 
     @contextmanager
     def watching(self, subject: FitSubject, continues: bool) -> Iterator[None]:
         if self.recordings and not continues:
             self._keep(self.recordings[0])
-            self.recordings, self._by_member = (), {}
+            self.recordings, self._by_member, self.followed = (), {}, None
         self._subject, self._streamed = subject, iter(self.recordings)
         self.title, self.notice = _title(subject), Notice("The fit is under way.")
-        self._is_fitting, self._stops = True, False
+        self._is_fitting, self._stops, self._turn = True, False, (0, 0.0)
         self._paid_until = time.monotonic() - _ALLOWANCE / _TIME_FRACTION
         try:
             yield
@@ -129,12 +141,12 @@ class Scope(Instrument, Watcher):
         finally:
             self._detach()
             self._is_fitting = False
-            for recording in self.recordings:
-                recording.is_finished = True
 
     def _new_recording(self, label: str) -> TrainingRecord:
-        recording = TrainingRecord(label, self.recordings[-1].number + 1 if self.recordings else 1)
-        self.recordings = (*self.recordings, recording)[-_MAX_NETWORKS:]
+        with self._lock:
+            number = self.recordings[-1].number + 1 if self.recordings else 1
+            recording = TrainingRecord(label, number)
+            self.recordings = (*self.recordings, recording)[-_MAX_NETWORKS:]
         return recording
 
     def _detach(self) -> None:
@@ -143,7 +155,6 @@ class Scope(Instrument, Watcher):
         if probe:
             start = time.thread_time()
             probe.read(in_full=True)
-            probe.recording.is_finished = True
             self._charge(start)
 
     def _charge(self, start: float) -> None:
@@ -174,13 +185,13 @@ class Scope(Instrument, Watcher):
         if not probe and (time.monotonic() >= self._paid_until or not transport.is_free):
             probe = self._thread.probe = self._new_probe(inside)
         if probe:
-            transport.count(probe.read(in_full=probe.is_over or not transport.is_free))
-            probe.recording.is_finished = probe.is_over
+            n_epochs = probe.read(in_full=probe.is_over or not transport.is_free)
+            if self._takes_turn():
+                transport.count(n_epochs)
             self._charge(start)
         self._hold()
         wait = probe.interval if probe and transport.is_free else 0.0
         self._thread.due = wait and time.perf_counter() + wait
-        self.interval = min(wait, _GLANCE)
 
     def _new_probe(self, inside: Inside) -> Probe:
         objective = inside.objective
@@ -208,7 +219,22 @@ class Scope(Instrument, Watcher):
                 recording.add(name, progress.epoch, loss)
         return n_new
 
+    def _takes_turn(self) -> bool:
+        """Whether the page follows this thread. One keeps the turn for as long as it trains."""
+        me, now = threading.get_ident(), time.monotonic()
+        with self._lock:
+            holder, until = self._turn
+            if holder != me and now < until:
+                return False
+            self._turn = (me, now + _TURN)
+            self.followed = self._thread.probe.recording if self._thread.probe else None
+            return True
+
     def _hold(self) -> None:
-        while (delay := self.transport.delay()) and not self._stops:
+        """Below full speed only the followed network trains, so that every epoch is seen."""
+        while not (self.transport.is_free or self._stops):
+            delay = self.transport.delay() if self._takes_turn() else _TURN
+            if not delay:
+                return
             stop_if_cancelled()
             time.sleep(min(delay, 0.02))

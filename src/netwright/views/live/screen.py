@@ -1,17 +1,18 @@
 """One open page: what it has chosen to see, and the frames that bring it up to date."""
 
 import json
-import re
 import sys
+from dataclasses import replace
 from time import thread_time
 from typing import Any
 
 import numpy as np
 from bokeh.embed import json_item
 
+from netwright.core.errors import NetwrightError
 from netwright.views.chart import Chart
 from netwright.views.curves import error_curves, gauge
-from netwright.views.live.backdrop import Backdrop
+from netwright.views.live.backdrop import Backdrop, Playback
 from netwright.views.live.instrument import Control, Instrument
 from netwright.views.live.recording import TrainingRecord
 from netwright.views.scene import Scene
@@ -37,13 +38,18 @@ def packed(frame: dict[str, Any]) -> bytes:
 
 
 class Screen:
-    def __init__(self, instrument: Instrument) -> None:
+    """`choices` are those of the page before it, so that a reload keeps them."""
+
+    def __init__(self, instrument: Instrument, choices: dict[str, str] | None = None) -> None:
         self._instrument = instrument
-        self._choices = {"row": "", "figure": "", "member": _FOLLOW, "axis": "Linear"}
-        self._picked: tuple[Any, Scene | None] = (None, None)  # With the backdrop that it is from.
+        self.choices = {"row": "", "figure": "", "member": _FOLLOW, "axis": "Linear"}
+        self.choices |= choices or {}
+        self._picked: Scene | None = None
+        self._picked_from: tuple[Any, str] | None = None  # The backdrop, and the row as typed.
+        self._why_not_picked = ""
         self._shown: dict[str, Chart] = {}
         self._stamp: Any = None
-        self._score: dict[str, str] = {}
+        self._readouts: dict[str, str] = {}
         self._cost, self._n_obeyed = 0.0, 0
 
     def receive(self, name: str, value: str) -> bytes | None:
@@ -52,36 +58,35 @@ class Screen:
         control = self._controls(self._recording()).get(name)
         if not (control and control.enabled and value in (control.options or [value])):
             return None
-        if name not in self._choices:
+        if name == "step":  # Any other network would stand still.
+            self.choices["member"] = _FOLLOW
+        if name not in self.choices:
             return self._instrument.receive(name, value)
-        if name == "row":
-            value = value if re.fullmatch(r"\d{1,12}", value) else ""
-            self._pick(self._recording(), value)
-        else:
-            self._choices[name] = value
+        self.choices[name] = value
         return None
 
-    def _pick(self, recording: TrainingRecord | None, row: str) -> None:
-        backdrop, picked = recording and recording.backdrop, None
+    def _pick(self, backdrop: Backdrop | Playback | None) -> None:
+        row = self.choices["row"]
+        if (backdrop, row) == self._picked_from:
+            return
+        self._picked_from, self._picked, self._why_not_picked = (backdrop, row), None, ""
         if isinstance(backdrop, Backdrop) and row:
-            picked = backdrop.pick(int(row), upward=int(row) >= int(self._choices["row"] or 0))
-        self._picked, self._choices["row"] = (
-            (backdrop, picked),
-            str(picked.rows[0]) if picked else "",
-        )
+            try:
+                self._picked = backdrop.pick(row)
+            except NetwrightError as error:
+                self._why_not_picked = str(error)
 
     def _members(self) -> dict[str, TrainingRecord]:
         return {f"{each.number}: {each.label}": each for each in self._instrument.recordings}
 
     def _recording(self) -> TrainingRecord | None:
         members = self._members()
-        in_turn = [each for each in members.values() if not each.is_finished]
-        in_turn += reversed(members.values())
-        return members.get(self._choices["member"]) or next(iter(in_turn), None)
+        latest = next(reversed(members.values()), None)
+        return members.get(self.choices["member"]) or self._instrument.followed or latest
 
     def _controls(self, recording: TrainingRecord | None) -> dict[str, Control]:
         def choice(name: str, options: list[str]) -> dict[str, Control]:
-            value = self._choices[name] if self._choices[name] in options else options[0]
+            value = self.choices[name] if self.choices[name] in options else options[0]
             return {name: Control(value, options)} if len(options) > 1 else {}
 
         controls = self._instrument.controls() | choice("axis", ["Linear", "Logarithmic"])
@@ -90,24 +95,23 @@ class Screen:
         if recording and recording.backdrop:
             controls |= choice("figure", list(recording.backdrop.figures))
         if recording and isinstance(recording.backdrop, Backdrop):
-            controls["row"] = Control(self._choices["row"])
+            controls["row"] = Control(self.choices["row"], is_refused=bool(self._why_not_picked))
         return controls
 
     def frame(self) -> bytes:
         start, instrument, recording = thread_time(), self._instrument, self._recording()
         n_obeyed, is_first, charts = instrument.n_obeyed + self._n_obeyed, not self._shown, {}
-        if recording and recording.backdrop is not self._picked[0]:
-            self._pick(recording, self._choices["row"])
+        self._pick(recording.backdrop if recording else None)
         versions = [(each, each.version) for each in instrument.recordings]
-        stamp = (versions, [name for name, _ in instrument.earlier], {**self._choices})
+        stamp = (recording, versions, [name for name, _ in instrument.earlier], {**self.choices})
         if recording and stamp != self._stamp:
             charts, self._stamp = self._charts(recording), stamp
         changes = {panel: self._changes(panel, chart) for panel, chart in charts.items()}
         controls = self._controls(recording)
         frame = {
             "title": instrument.title,
-            "notice": instrument.notice._asdict(),
-            "readouts": _readouts(recording) | self._score if recording else {},
+            "notice": instrument.shown_notice()._asdict(),
+            "readouts": self._readouts,
             "controls": {name: control._asdict() for name, control in controls.items()},
             "obeyed": n_obeyed,
             "panels": changes,
@@ -131,7 +135,8 @@ class Screen:
 
     def _charts(self, recording: TrainingRecord) -> dict[str, Chart]:
         instrument, curves = self._instrument, recording.curves
-        is_log = self._choices["axis"] != "Linear"
+        self._readouts = _readouts(recording)
+        is_log = self.choices["axis"] != "Linear"
         others = [each.errors for each in instrument.recordings if each is not recording][-8:]
         # In the title, since a new label on the axis would mean a new drawing.
         rate = "Learning rate" if recording.sets_rate else "Step / gradient"
@@ -146,13 +151,17 @@ class Screen:
             )
         }
         for name, labels in ("gradient", ("Gradient size", "Norm")), ("rate", (rate, "Rate")):
-            latest = "".join(f"{value:.2g}" for value in curves[name][1, -1:])
+            latest = "".join(f"{value:.3g}" for value in curves[name][1, -1:])
             charts[name] = gauge(curves[name], *labels, log_epochs=is_log, caption=latest)
         if (backdrop := recording.backdrop) and recording.network:
-            chosen = (self._choices["figure"], self._picked[1])
             with np.errstate(all="ignore"):  # The weights may be on their way to infinity.
-                picture = backdrop.picture(recording.network, *chosen)
-            charts["network"], charts["result"], self._score = picture
+                picture = backdrop.picture(recording.network, self.choices["figure"], self._picked)
+            caption = self._why_not_picked or picture.network.caption
+            charts |= {
+                "network": replace(picture.network, caption=caption),
+                "result": picture.result,
+            }
+            self._readouts |= picture.score
         return charts
 
 
@@ -166,7 +175,9 @@ def _readouts(recording: TrainingRecord) -> dict[str, str]:
     readouts = {"Epoch": f"{recording.epoch:,}"}
     if network := recording.network:
         readouts["Weights"] = f"{len(network.parameters):,}"
-    for name, (_, values) in zip(("Training", "Validation"), recording.errors, strict=True):
+    for name, (epochs, values) in zip(("Training", "Validation"), recording.errors, strict=True):
         if len(values):
-            readouts[f"{name} loss"] = f"{values[-1]:#.3g}"
+            # A fit may validate only now and then, and an old loss is not this network's.
+            when = f", epoch {epochs[-1]:,.0f}" if epochs[-1] < recording.epoch else ""
+            readouts[f"{name} loss{when}"] = f"{values[-1]:#.3g}".rstrip(".")
     return readouts

@@ -18,7 +18,6 @@ from netwright.views.live.instrument import Instrument
 from netwright.views.live.screen import Screen, packed
 
 _LOOPBACK = "127.0.0.1"
-_GRACE = 2.0  # Seconds without a page that may be only a reload.
 _FILES: dict[str, tuple[str, Callable[[], str]]] = {
     "": ("text/html", lambda: page.asset("live/scope.html")),
     "scope.css": ("text/css", lambda: page.asset("page.css") + page.asset("live/scope.css")),
@@ -58,11 +57,11 @@ class _Socket(_Guarded, websocket.WebSocketHandler):
     """The page asks for each frame, so a slow or hidden one is never sent more than it draws."""
 
     def initialize(self, server: "Server") -> None:
-        self._server, self._screen = server, Screen(server.instrument)
+        self._server, self._screen = server, Screen(server.instrument, server.choices)
 
     def open(self, *args: str, **kwargs: str) -> None:
         self.set_nodelay(True)
-        self._server.pages.add(self)
+        self._server.add_page(self)
 
     def on_message(self, message: str | bytes) -> None:
         try:
@@ -75,6 +74,7 @@ class _Socket(_Guarded, websocket.WebSocketHandler):
             self._send(frame)
         elif file := self._screen.receive(name, value):
             self._send(packed({"file": base64.b64encode(file).decode()}))
+        self._server.choices = self._screen.choices
         return None
 
     def _send(self, message: bytes) -> None:
@@ -84,9 +84,7 @@ class _Socket(_Guarded, websocket.WebSocketHandler):
             sending.add_done_callback(lambda sent: sent.cancelled() or sent.exception())
 
     def on_close(self) -> None:
-        if self in self._server.pages:
-            self._server.pages.remove(self)
-            asyncio.get_running_loop().call_later(_GRACE, self._server.check_pages)
+        self._server.remove_page(self)
 
 
 class Server:
@@ -95,7 +93,10 @@ class Server:
     def __init__(self, instrument: Instrument, port: int = 0) -> None:
         self.instrument, self._sockets = instrument, _bound(port)
         self.url = f"http://{_LOOPBACK}:{self._sockets[0].getsockname()[1]}/"
-        self.pages: set[_Socket] = set()
+        self.choices: dict[str, str] = {}  # What the latest page has chosen to see.
+        self.deserted = threading.Event()  # Whether the last page has gone for good.
+        self._pages: set[_Socket] = set()
+        self._countdown: asyncio.TimerHandle | None = None
         self._closing, self._loop = asyncio.Event(), asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, name="scope", daemon=True)
         self._thread.start()
@@ -111,16 +112,27 @@ class Server:
         http.add_sockets(self._sockets)
         await self._closing.wait()
         http.stop()
-        pages, self.pages = self.pages, set()
+        pages, self._pages = self._pages, set()
         for each in pages:
             if stream := each.ws_connection and each.ws_connection.stream:
                 each.close()
                 stream.close()
         await http.close_all_connections()
 
-    def check_pages(self) -> None:
-        if not self.pages:
-            self.instrument.left_alone()
+    def add_page(self, socket: _Socket) -> None:
+        self._pages.add(socket)
+        self.deserted.clear()
+        if self._countdown:
+            self._countdown.cancel()
+
+    def remove_page(self, socket: _Socket) -> None:
+        if self._pages == {socket}:
+            self._countdown = self._loop.call_later(self.instrument.grace, self._desert)
+        self._pages.discard(socket)
+
+    def _desert(self) -> None:
+        self.instrument.left_alone()
+        self.deserted.set()
 
     def open_page(self, otherwise: Callable[[], Any]) -> None:
         """Ask for the user's browser, on a thread since some do not return until they end."""
@@ -132,6 +144,7 @@ class Server:
         if self._thread.is_alive():
             self._loop.call_soon_threadsafe(self._closing.set)
             self._thread.join()
+        self.deserted.set()
 
 
 def _bound(port: int) -> list[Any]:

@@ -2,12 +2,13 @@
 
 from dataclasses import fields, replace
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
 from netwright.analysis.design import surgery
 from netwright.analysis.design.saliency import prunable, prune_weights
-from netwright.core.errors import NetwrightError
+from netwright.core.errors import DivergenceError, NetwrightError
 from netwright.core.events import Inside
 from netwright.core.models.table import TableModel
 from netwright.core.networks.network import Network
@@ -17,7 +18,8 @@ from netwright.fitting.arguments import NetArguments, read_settings
 from netwright.fitting.training import CandidateSpec
 from netwright.trainers import BY_NAME, Trainer
 from netwright.trainers.base import require_sound
-from netwright.trainers.minibatch import MiniBatchRun, MiniBatchTrainer
+from netwright.trainers.minibatch import MiniBatchTrainer
+from netwright.trainers.minibatch_runs import MiniBatchRun
 from netwright.trainers.runs import LAST_EPOCH, Run
 from netwright.views.agreement import sample
 from netwright.views.live.recording import Probe, TrainingRecord
@@ -25,7 +27,15 @@ from netwright.views.live.rows import LiveRows
 
 LEG_EPOCHS = 50_000  # A run lists every epoch's loss, so endless training is a chain of runs.
 _LOST = 250  # Times the loss of guessing. Any less may be a bounce that is worth seeing.
+# A classifier's loss stays finite however wild its steps are, so a lasting bounce counts too.
+_MAX_BAD_EPOCHS = 20
 _MAX_CHANGES = 50
+
+
+class _Best(NamedTuple):
+    value: float  # The training loss, with any decay.
+    network: Network
+    epoch: int
 
 
 def _is_endless(trainer: Trainer) -> bool:
@@ -44,17 +54,25 @@ def _spec(rows: LiveRows, arguments: NetArguments) -> CandidateSpec:
     return candidates.plain(rows.preprocessor.size(len(rows.trained)), settings)
 
 
+def _restored(best: _Best) -> str:
+    return f"The best weights, from epoch {best.epoch:,}, are back."
+
+
 class Session:
-    """`arguments` and `noise` are the settings in force."""
+    """`arguments` and `noise` are the settings in force, with the network's first shape.
+
+    The same `draw` gives the same first weights, so that trainers start level.
+    """
 
     _run: Run
 
-    def __init__(
-        self, rows: LiveRows, arguments: NetArguments, noise: float, rng: np.random.Generator
-    ) -> None:
-        self.rows, self._rng, self.recording = rows, rng, TrainingRecord("")
+    def __init__(self, rows: LiveRows, arguments: NetArguments, noise: float, draw: int) -> None:
+        self.rows, self.draw, self.recording = rows, draw, TrainingRecord("")
+        self._rng = np.random.default_rng([rows.seed, 2, draw])
         self._methods: list[str] = []  # The last few that have trained it.
-        self._begin(arguments, noise, _spec(rows, arguments).start(rng))
+        self._measured: Network | None = None
+        self._bad_since: int | None = None  # The epoch since which it is worse than guessing.
+        self._begin(arguments, noise, _spec(rows, arguments).start(self._rng), best=None)
 
     @property
     def network(self) -> Network:
@@ -72,7 +90,13 @@ class Session:
         return self.arguments.trainer
 
     def _begin(
-        self, arguments: NetArguments, noise: float, network: Network, *, resumes: bool = False
+        self,
+        arguments: NetArguments,
+        noise: float,
+        network: Network,
+        *,
+        best: _Best | None,
+        resumes: bool = False,
     ) -> None:
         """Start a run from that network. If the settings are refused, nothing changes."""
         rows, recording, spec = self.rows, self.recording, _spec(self.rows, arguments)
@@ -86,21 +110,31 @@ class Session:
             run.resume(self._run.memory)
         self.arguments, self.noise, self._is_endless = arguments, noise, is_endless
         self._trainer, self._objective, self._run = trainer, objective, run
-        self._best = (objective.value(network.parameters), self.network)
-        self._limit = _LOST * max(self._best[0], spec.loss.of_guessing(network.n_outputs))
-        recording.backdrop = backdrop
-        if not recording.curves["training"].size:
-            recording.add("training", 0, self._best[0])
-        self._probe = Probe(recording, Inside(trainer, objective, run))
+        self._best = best or _Best(objective.value(network.parameters), network, recording.epoch)
+        self._guessing = spec.loss.of_guessing(network.n_outputs)
+        self._first_epoch, recording.backdrop = recording.epoch, backdrop
+        self._probe = Probe(recording, Inside(trainer, objective, run), copies_losses=False)
         self._record(in_full=True)
 
-    def change(self, arguments: NetArguments, noise: float, network: Network | None = None) -> None:
-        """Go on from the present weights, or from those given."""
+    def change(self, arguments: NetArguments, noise: float) -> str | None:
+        """Go on with other settings. Returns a message if that is not from the present weights."""
         self.catch_up()
-        resumes = network is None and type(arguments.trainer) is type(self._trainer)
-        self._begin(arguments, noise, network or self.network, resumes=resumes)
-        if epoch := self.recording.epoch:
-            self.recording.changes = (*self.recording.changes, epoch)[-_MAX_CHANGES:]
+        best, is_bad = self._best, self._bad_since is not None
+        has_same_loss = (noise, arguments.weight_decay) == (self.noise, self.arguments.weight_decay)
+        self._begin(
+            arguments,
+            noise,
+            best.network if is_bad else self.network,
+            best=best if has_same_loss else None,
+            resumes=not is_bad and type(arguments.trainer) is type(self._trainer),
+        )
+        self._mark_change()
+        return f"Training had become worse than guessing. {_restored(best)}" if is_bad else None
+
+    def _mark_change(self) -> None:
+        recording = self.recording
+        if recording.epoch and recording.changes[-1:] != (recording.epoch,):
+            recording.changes = (*recording.changes, recording.epoch)[-_MAX_CHANGES:]
 
     def advance(self, *, hurries: bool) -> tuple[int, str | None]:
         """Train for one slice, or at most one epoch. Returns the epochs done, and why it ended."""
@@ -109,38 +143,65 @@ class Session:
         try:
             with np.errstate(all="ignore"):
                 run.advance(min(max(until, before + 1), trainer.epochs))
-            require_sound(trainer, run, self._limit)
-        except NetwrightError as error:
-            self._probe.read()
-            self._begin(self.arguments, self.noise, self._best[1])
-            self.recording.add("training", self.recording.epoch, self._best[0])
-            raise type(error)(f"{error} The best weights so far are in place.") from None
+            require_sound(trainer, run, _LOST * max(self._best.value, self._guessing))
+        except DivergenceError:
+            raise self._go_back("the loss grew out of bounds") from None
+        except NetwrightError:  # The trainer refuses this network, and its run has ended.
+            self._begin(self.arguments, self.noise, self.network, best=self._best)
+            raise
         is_over = self._probe.is_over
-        is_due = run.epoch >= until or perf_counter() >= self._next_time or is_over
-        if is_due:
+        if run.epoch >= until or perf_counter() >= self._next_time or is_over:
             self._record(in_full=is_over or not hurries or run.epoch >= self._next_check)
+        since = self._bad_since
+        if since is not None and self.recording.epoch - since >= _MAX_BAD_EPOCHS:
+            raise self._go_back(f"it was worse than guessing for {_MAX_BAD_EPOCHS} epochs")
         if is_over:
-            self._begin(self.arguments, self.noise, self.network, resumes=True)
+            self._begin(self.arguments, self.noise, self.network, best=self._best, resumes=True)
         ending = None if self._is_endless or not is_over else LAST_EPOCH
         return run.epoch - before, run.stop_reason or ending
+
+    def _go_back(self, why: str) -> DivergenceError:
+        """Put the best weights in place of those that diverged, and say so."""
+        self.catch_up()
+        self._begin(self.arguments, self.noise, self._best.network, best=self._best)
+        advice = "a lower Rate" if default_rate(self.trainer) else "another Trainer, or some Decay"
+        return DivergenceError(
+            f"Training diverged: {why}. {_restored(self._best)} Choose {advice}."
+        )
 
     def catch_up(self) -> None:
         """Record the epochs that hurrying has passed over."""
         self._record(in_full=True)
 
     def _record(self, *, in_full: bool) -> None:
-        run, recording, watched = self._run, self.recording, self.rows.watched
-        start = perf_counter()
+        start, epoch = perf_counter(), self._run.epoch
         if self._probe.read(in_full=in_full):
             self._name()
-            if run.losses[-1] < self._best[0]:
-                self._best = (run.losses[-1], self.network)
-        checked = recording.curves["validation"][0]
-        if len(watched) and (not run.epoch or recording.epoch > checked[-1]):
-            loss = self._objective.mean_loss(run.parameters, watched)
-            recording.add("validation", recording.epoch, loss)
-        self._next_check = run.epoch + 1 + run.epoch // 50
+        network = self.recording.network
+        if isinstance(network, Network) and network is not self._measured:
+            self._measure(network)
+            self._next_check = epoch + 1 + (epoch // 50 if self._bad_since is None else 0)
         self._next_time = perf_counter() + max(0.05, 10 * (perf_counter() - start))
+
+    def _measure(self, network: Network) -> None:
+        """Both losses of the network on the screen.
+
+        A trainer's own loss would not do: it has the decay in it, and may be a mean over the
+        changing weights of an epoch.
+        """
+        recording, objective, parameters = self.recording, self._objective, network.parameters
+        self._measured, position = network, self._first_epoch + self._run.position
+        loss = objective.mean_loss(parameters, self.rows.trained)
+        recording.add("training", position, loss)
+        if len(watched := self.rows.watched):
+            recording.add("validation", position, objective.mean_loss(parameters, watched))
+        value = loss + objective.penalty_value(parameters)
+        if value < self._best.value:
+            self._best = _Best(value, network, recording.epoch)
+        if value <= max(self._guessing, 2 * self._best.value):
+            self._bad_since = None
+        elif self._bad_since is None:
+            self._bad_since = recording.epoch
 
     def _name(self) -> None:
         rate = self._trainer.get_params(deep=False).get("learning_rate")
@@ -152,11 +213,12 @@ class Session:
         self.recording.label = f"{' → '.join(self._methods)} [{widths}]"
 
     def _reshape(self, network: Network) -> None:
-        self.change(replace(self.arguments, hidden=network.sizes[1:-1]), self.noise, network)
+        self._begin(self.arguments, self.noise, network, best=None)
+        self._mark_change()
 
     def grow(self) -> str:
         if not self.hidden:
-            raise NetwrightError("There is no hidden layer to grow. Type a width for one.")
+            raise NetwrightError("There is no hidden layer to grow. Type a width as Hidden.")
         layer = int(np.argmin(self.hidden))
         self._reshape(surgery.add_unit(self.network, layer, self._rng, outgoing=0.01))
         return f"Hidden layer {layer + 1} has a new unit, which starts with almost no say."

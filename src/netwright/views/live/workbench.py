@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from netwright.core.errors import NetwrightError
 from netwright.core.networks.activations import OFFERED
 from netwright.core.options import require_choice
 from netwright.core.parallel import serial_blas
+from netwright.core.text import quoted
 from netwright.fitting.arguments import ClassifierArguments, NetArguments
 from netwright.trainers import BY_NAME, Trainer
 from netwright.views.live.instrument import Control, Instrument, Notice, Transport
@@ -28,6 +30,8 @@ _RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100)
 _NOISES = (0, 0.02, 0.05, 0.1, 0.2, 0.5)
 _DECAYS = (0, 1e-5, 0.0001, 0.001, 0.01, 0.1)
 _MAX_LAYERS, _MAX_UNITS = 6, 1024
+_LONG_WORK = 1.0  # Seconds, after which the page says why it is not answering.
+_BUSY = "Working on a long epoch, or compiling for a first use. Your clicks will be obeyed in turn."
 
 
 def _amount(value: Any, usual: tuple[Any, ...], *, enabled: bool = True) -> Control:
@@ -36,17 +40,23 @@ def _amount(value: Any, usual: tuple[Any, ...], *, enabled: bool = True) -> Cont
 
 
 def _widths(text: str) -> tuple[int, ...]:
-    widths = tuple(filter(None, map(int, re.findall(r"[0-9]{1,9}", text))))
-    if (
-        re.search(r"[^0-9, ]", text)
-        or len(widths) > _MAX_LAYERS
-        or max(widths, default=0) > _MAX_UNITS
-    ):
+    words = text.replace(",", " ").split()
+    if words == ["0"]:
+        return ()
+    # A leading zero is refused, since "1,024" is not meant as two layers.
+    is_sound = all(re.fullmatch(r"[1-9][0-9]*", word) and int(word) <= _MAX_UNITS for word in words)
+    if not is_sound or len(words) > _MAX_LAYERS:
         raise NetwrightError(
-            f"Write the hidden layers as widths, such as 8, 6: at most {_MAX_LAYERS} layers of "
-            f"{_MAX_UNITS:,} units, or 0 for none."
+            f"Hidden cannot be {quoted(text)}. Write the layers' widths with commas, such as 8, 6, "
+            f"or 0 for none. The limit is {_MAX_LAYERS} layers of {_MAX_UNITS} units."
         )
-    return widths
+    return tuple(map(int, words))
+
+
+def _refusal(error: Exception) -> Notice:
+    """The library's message, with any `name=value` written as the page's control."""
+    text = re.sub(r"\b([a-z]+)=", lambda hint: f"{hint[1].title()} ", str(error).replace("`", ""))
+    return Notice(text, is_error=True)
 
 
 class Workbench(Instrument):
@@ -72,6 +82,7 @@ class Workbench(Instrument):
         super().__init__(Transport(running=False, speed="100 epochs/s"), "")
         self._seed, self._output, self._tell = seed, output, tell
         self._commands: queue.SimpleQueue[tuple[str, str]] = queue.SimpleQueue()
+        self._busy_since: float | None = None
         self._open(task, arguments or {})
 
     def _open(self, task: Task | str, arguments: Mapping[str, Any]) -> None:
@@ -83,31 +94,47 @@ class Workbench(Instrument):
         if arguments.get("trainer", _USUAL["trainer"]).is_single_layer:
             arguments = {"hidden": (), **arguments}
         chosen = kind(**_USUAL | task.arguments | dict(arguments), random_state=self._seed)
-        self._start(LiveRows(task, chosen, self._seed), chosen, noise=0, draw=0)
+        self._show(Session(LiveRows(task, chosen, self._seed), chosen, noise=0, draw=0))
         self._problem, self.title, self.earlier, self._n_runs = problem, task.title, (), 0
+        self._usual_hidden = (_USUAL | task.arguments)["hidden"]
+        self._set_aside: Session | None = None  # While a trainer of one layer is chosen.
         self.notice = Notice(self.session.rows.describe())
 
-    def _start(self, rows: LiveRows, arguments: NetArguments, noise: float, draw: int) -> None:
-        """The same draw gives the same first weights, so that trainers start level."""
-        session = Session(rows, arguments, noise, np.random.default_rng([self._seed, 2, draw]))
-        for recording in self.recordings:
-            self._keep(recording)
-        self.session, self._draw, self.recordings = session, draw, (session.recording,)
+    def _show(self, session: Session) -> None:
+        self.session, self.recordings = session, (session.recording,)
+        self._mistyped: str | None = None  # What stands as Hidden, if it was refused.
 
-    def _restart(self, arguments: NetArguments, draw: int) -> None:
-        self._start(self.session.rows, arguments, self.session.noise, draw)
+    def _restart(self, draw: int | None = None, **changes: Any) -> None:
+        """From first weights, with the shape on the page unless `changes` has another."""
+        old = self.session
+        arguments = self._with(**{"hidden": old.hidden} | changes)
+        self._show(Session(old.rows, arguments, old.noise, old.draw if draw is None else draw))
+        self._keep(old.recording)
+
+    def shown_notice(self) -> Notice:
+        since = self._busy_since
+        return Notice(_BUSY) if since and monotonic() - since > _LONG_WORK else self.notice
 
     def controls(self) -> dict[str, Control]:
         arguments, trainer = self.session.arguments, self.session.trainer
         settings = trainer.get_params(deep=False)
         rate, jitter = settings.get("learning_rate", "none"), settings.get("input_noise")
         rates = ("auto", *_RATES) if default_rate(trainer) == "auto" else _RATES
+        hidden = self._mistyped or ", ".join(map(str, self.session.hidden)) or "0"
+        has_units = bool(self.session.hidden)
+        # The perceptron's threshold units cannot give a quantity.
+        trainers = [
+            name for name in BY_NAME if self.session.rows.classifies or name != "perceptron"
+        ]
         return super().controls() | {
-            **dict.fromkeys(("reset", "redraw", "grow", "prune", "save"), Control()),
+            **dict.fromkeys(("reset", "redraw", "prune", "save"), Control()),
             **({"problem": Control(self._problem, list(PROBLEMS))} if self._problem else {}),
-            "hidden": Control(", ".join(map(str, self.session.hidden)) or "0"),
-            "activation": _amount(arguments.activation, OFFERED),
-            "trainer": Control(trainer.name, list(BY_NAME)),
+            "hidden": Control(
+                hidden, enabled=not trainer.is_single_layer, is_refused=bool(self._mistyped)
+            ),
+            "grow": Control(enabled=has_units),
+            "activation": _amount(arguments.activation, OFFERED, enabled=has_units),
+            "trainer": _amount(trainer.name, tuple(trainers)),
             "rate": _amount(rate, rates, enabled=rate != "none"),
             "decay": _amount(arguments.weight_decay, _DECAYS),
             "noise": _amount(self.session.noise, _NOISES),
@@ -133,85 +160,131 @@ class Workbench(Instrument):
             self.notice = Notice(f"The model was not saved: {error}", is_error=True)
             return None
         place = self._output or "your browser's downloads"
-        self.notice = Notice(f"Saved to {place}. The command netwright info shows its score.")
+        score = "The command netwright info shows its score."
+        if model.report.validation.score is None:
+            score = "It has no out-of-sample score."
+        self.notice = Notice(f"Saved to {place}. {score}")
         return file
 
     def obey(self, name: str, value: str = "") -> None:
         """Do what a control asks. A refusal becomes the notice, and changes nothing."""
-        session = self.session
-        session.catch_up()
-        self.notice = Notice(session.rows.describe())
+        self.session.catch_up()
         try:
-            match name:
-                case "problem":
-                    self._open(value, {})
-                case "reset" | "redraw":
-                    self._restart(session.arguments, self._draw + (name == "redraw"))
-                case "hidden":
-                    self._restart(self._with(hidden=_widths(value)), self._draw)
-                case "activation":
-                    self._restart(self._with(activation=value), self._draw)
-                case "trainer":
-                    self._switch(BY_NAME[value]())
-                case "rate":
-                    self._tune(learning_rate=value if value == "auto" else float(value))
-                case "jitter":
-                    steady = {"noise_decay": 1.0 if float(value) else BY_NAME["adam"].noise_decay}
-                    self._tune(input_noise=float(value), **steady)
-                case "decay":
-                    session.change(self._with(weight_decay=float(value)), session.noise)
-                case "noise":
-                    session.change(session.arguments, float(value))
-                case "grow":
-                    self.notice = Notice(session.grow())
-                case "prune":
-                    self.notice = Notice(session.prune())
-                case "leave":
-                    self.transport.set(running=False)
-                    self.notice = Notice("Training was paused when the page was closed.")
-                    self._tell(
-                        "The page was closed, so training is paused. Reopen it, or press Ctrl-C."
-                    )
-                case _:
-                    self._obey_common(name, value)
+            if self._mistyped and name in ("run", "step"):
+                _widths(self._mistyped)  # The network is not the one that the page names.
+            self.notice = Notice(self._apply(name, value) or self.session.rows.describe())
         except NetwrightError as error:
-            self.notice = Notice(str(error), is_error=True)
+            self.notice = _refusal(error)
         self.n_obeyed += 1
+
+    def _apply(self, name: str, value: str) -> str | None:
+        """Returns what there is to say about it."""
+        session, message = self.session, None
+        match name:
+            case "problem":
+                self._open(value, {})
+            case "reset":
+                self._restart(hidden=session.arguments.hidden)
+            case "redraw":
+                self._restart(draw=session.draw + 1)
+            case "hidden":
+                self._resize(value)
+            case "activation":
+                self._restart(activation=value)
+            case "trainer":
+                message = self._switch(BY_NAME[value]())
+            case "rate":
+                message = self._tune(learning_rate=value if value == "auto" else float(value))
+            case "jitter":
+                steady = {"noise_decay": 1.0 if float(value) else BY_NAME["adam"].noise_decay}
+                message = self._tune(input_noise=float(value), **steady)
+            case "decay":
+                message = session.change(self._with(weight_decay=float(value)), session.noise)
+            case "noise":
+                message = session.change(session.arguments, float(value))
+            case "grow":
+                message = session.grow()
+            case "prune":
+                message = session.prune()
+            case "leave" if self.transport.running:
+                self.transport.set(running=False)
+                message = "Training was paused when the page was closed."
+                self._tell(
+                    "The page was closed, so training is paused. Reopen it, or press Ctrl-C."
+                )
+            case "leave":
+                self._tell("The page was closed. Reopen it, or press Ctrl-C.")
+            case _:
+                self._obey_common(name, value)
+        return message
 
     def _with(self, **changes: Any) -> NetArguments:
         return replace(self.session.arguments, **changes)
 
-    def _tune(self, **settings: Any) -> None:
-        trainer = self.session.trainer
-        if set(settings) <= set(vars(trainer)):  # The trainer may have changed since the click.
-            self.session.change(
-                self._with(trainer=replace(trainer, **settings)), self.session.noise
-            )
+    def _resize(self, text: str) -> None:
+        try:
+            if (widths := _widths(text)) != self.session.hidden:
+                self._restart(hidden=widths)
+        except NetwrightError:
+            self._mistyped = text
+            self.transport.set(running=False)
+            raise
+        self._mistyped = None
 
-    def _switch(self, trainer: Trainer) -> None:
+    def _tune(self, **settings: Any) -> str | None:
+        session = self.session
+        if not set(settings) <= set(vars(session.trainer)):
+            return None  # The trainer has changed since the click.
+        trainer = replace(session.trainer, **settings)
+        return session.change(self._with(trainer=trainer), session.noise)
+
+    def _switch(self, trainer: Trainer) -> str | None:
+        """A trainer of one layer has a loss of its own, so curves cannot go on to it or from it."""
+        session = self.session
+        if not (trainer.is_single_layer or session.trainer.is_single_layer):
+            return session.change(self._with(trainer=trainer), session.noise)
         if trainer.is_single_layer:
-            self._restart(self._with(trainer=trainer, hidden=()), self._draw)
-            self.notice = Notice(f"{trainer.name} trains one layer, so there are no hidden units.")
-        elif (
-            self.session.trainer.is_single_layer
-        ):  # Its loss was its own, so the curve cannot go on.
-            self._restart(self._with(trainer=trainer), self._draw)
-        else:
-            self.session.change(self._with(trainer=trainer), self.session.noise)
+            self._restart(trainer=trainer, hidden=())
+            if not session.trainer.is_single_layer:
+                self._set_aside = session
+            return (
+                f"{trainer.name} trains one layer. Another Trainer brings the hidden layers back."
+            )
+        if not (aside := self._set_aside):
+            self._restart(trainer=trainer, hidden=self._usual_hidden)
+            return None
+        # With its weights, since a menu passes through "delta" when "delta-bar" is typed.
+        kept = aside.recording.errors.training
+        arguments = self._with(trainer=trainer, hidden=aside.arguments.hidden)
+        self.earlier = [each for each in self.earlier if each[1].training is not kept]
+        message = aside.change(arguments, session.noise)
+        self._show(aside)
+        self._keep(session.recording)
+        return message or "The network is back as you left it. Reset starts it again."
 
     def work(self, patience: float = 0.2) -> None:
         """Obey a command or, if it is time, train for one slice. Waits that long for either."""
+        command = None
+        if (delay := self.transport.delay()) or not self._commands.empty():
+            try:
+                command = self._commands.get(timeout=min(delay, patience))
+            except queue.Empty:
+                return
+        self._busy_since = monotonic()
+        if command:
+            self.obey(*command)
+        else:
+            self._train()
+        self._busy_since = None
+
+    def _train(self) -> None:
         transport = self.transport
-        if (delay := transport.delay()) or not self._commands.empty():
-            with suppress(queue.Empty):
-                self.obey(*self._commands.get(timeout=min(delay, patience)))
-            return
         try:
             n_epochs, ending = self.session.advance(hurries=transport.is_free)
             transport.count(n_epochs)
             notice = Notice(f"The trainer stopped: {ending}.") if ending else None
         except NetwrightError as error:
-            notice = Notice(str(error), is_error=True)
+            notice = _refusal(error)
         if notice:
             transport.set(running=False)
             self.notice = notice
