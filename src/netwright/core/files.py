@@ -28,6 +28,14 @@ class FileKind:
         """Files that hold `mark` within so many bytes of their start; by default, begin with it."""
         return cls(description, lambda file: mark in file.read(within + len(mark)), **more)
 
+    @classmethod
+    def ending_in(cls, description: str, mark: bytes, **more: str) -> "FileKind":
+        def recognises(file: BinaryIO) -> bool:
+            file.seek(max(file.seek(0, os.SEEK_END) - len(mark), 0))
+            return file.read() == mark
+
+        return cls(description, recognises, **more)
+
 
 # Known by how `views.page` begins them. It stands here so that commands can check without Bokeh.
 PAGE = FileKind.marked(

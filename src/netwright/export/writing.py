@@ -1,6 +1,8 @@
 """The functions that users call: each checks a model, prints it, and writes its files."""
 
+import keyword
 import re
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -15,7 +17,7 @@ from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.model import HasModel, class_name
 from netwright.core.models.table import TableModel
 from netwright.core.networks.graph import Graph
-from netwright.core.options import require_choice, require_number
+from netwright.core.options import require_choice, require_count, require_number
 from netwright.core.text import counted, listed, quoted
 from netwright.export.c_text import SIGNATURE
 from netwright.export.export_model import ExportModel, TableExport
@@ -29,6 +31,7 @@ _SINGLE_TOLERANCE = 5e-5  # Of the target's spread: half of what is promised.
 # The difference that ruins a model is half its own error, but within these shares of the spread.
 _RUINOUS, _RUINOUS_IF_UNKNOWN = (0.002, 0.05), 0.02
 _NOTABLE_GROWTH = 1.02
+_USUAL_COVERAGE = 0.9
 
 Exportable = TableModel | DynamicModel | HasModel[TableModel | DynamicModel]
 
@@ -36,7 +39,14 @@ _WAY_OUT = "Move it, or give another `name=`"
 _C_SOURCE = FileKind.marked("C that netwright wrote", SIGNATURE.encode(), way_out=_WAY_OUT)
 _PRODUCER_FIELD = b"\x12\x09netwright"  # It follows the version, at the start of an ONNX file.
 _ONNX = FileKind.marked("ONNX that netwright wrote", _PRODUCER_FIELD, within=8, way_out=_WAY_OUT)
-_KINDS = {".h": _C_SOURCE, ".c": _C_SOURCE, ".onnx": _ONNX}
+_SOURCE = FileKind.marked(
+    "code that netwright wrote", b"Written by netwright", 1500, way_out=_WAY_OUT
+)
+# A spreadsheet drops the archive's comment when it saves, which protects the rows typed into it.
+_WORKBOOK_MARK = b"A model that netwright wrote."
+_WORKBOOK = FileKind.ending_in("a model as netwright wrote it", _WORKBOOK_MARK, way_out=_WAY_OUT)
+_KINDS = {".h": _C_SOURCE, ".c": _C_SOURCE, ".onnx": _ONNX, ".xlsx": _WORKBOOK}
+_KINDS |= dict.fromkeys([".py", ".mjs", ".m"], _SOURCE)
 
 
 def to_c(
@@ -111,6 +121,87 @@ def to_onnx(
     return Report(_write(folder, {f"{name}.onnx": content}), (*_notes_on_ports(exported), *notes))
 
 
+def to_python(
+    model: Exportable, folder: FilePath, name: str = "model", *, interval: float | None = None
+) -> Report:
+    """Write NAME.py, a module that needs only NumPy, and that also takes CasADi symbols.
+
+    Parameters
+    ----------
+    interval : the coverage of the prediction intervals. By default it is 0.9, if the model has any.
+    """
+    from netwright.export.standalone.languages import python_source
+
+    exported, notes = _standalone_model(model, name, interval)
+    if keyword.iskeyword(name) or name in {*sys.stdlib_module_names, "numpy", "casadi"}:
+        raise NetwrightError(f"Python already uses the name {name}. Give another `name=`.")
+    _check_destination(folder, name, ".py")
+    return Report(_write(folder, {f"{name}.py": python_source(exported)}), notes)
+
+
+def to_javascript(
+    model: Exportable, folder: FilePath, name: str = "model", *, interval: float | None = None
+) -> Report:
+    """Write NAME.mjs, a module for a browser or Node. `interval` is as for `to_python`."""
+    from netwright.export.standalone.languages import javascript_source
+
+    exported, notes = _standalone_model(model, name, interval)
+    _check_destination(folder, name, ".mjs")
+    return Report(_write(folder, {f"{name}.mjs": javascript_source(exported)}), notes)
+
+
+def javascript_text(model: Exportable, *, interval: float | None = None) -> str:
+    """The module that `to_javascript` writes. It may stand inside a page's script element."""
+    from netwright.export.standalone.languages import javascript_source
+
+    return javascript_source(_standalone_model(model, "model", interval)[0])
+
+
+def to_matlab(
+    model: Exportable, folder: FilePath, name: str = "model", *, interval: float | None = None
+) -> Report:
+    """Write NAME_predict.m, or for a dynamic model NAME_init.m and NAME_step.m.
+
+    They are for MATLAB, Simulink and GNU Octave. `interval` is as for `to_python`.
+    """
+    from netwright.export.standalone.languages import matlab_sources
+
+    exported, notes = _standalone_model(model, name, interval)
+    _check_destination(folder, name)
+    return Report(_write(folder, matlab_sources(exported, name)), notes)
+
+
+def to_excel(
+    model: Exportable,
+    folder: FilePath,
+    name: str = "model",
+    *,
+    interval: float | None = None,
+    rows: int | None = None,
+) -> Report:
+    """Write NAME.xlsx, a workbook whose formulas predict the rows that are typed into it.
+
+    Parameters
+    ----------
+    interval : as for `to_python`.
+    rows : how many rows get formulas. By default it is 1,000, or fewer for a large model.
+    """
+    from netwright.export.standalone.workbook import workbook
+
+    exported, notes = _standalone_model(model, name, interval)
+    if not isinstance(exported, TableExport):
+        raise NetwrightError(
+            "A workbook cannot hold a dynamic model. Export it to Python, MATLAB or JavaScript."
+        )
+    if rows is not None:
+        require_count("rows", rows)
+    _check_destination(folder, name, ".xlsx")
+    content, n_rows = workbook(exported, rows, _WORKBOOK_MARK)
+    if rows is None:
+        notes += (f"The workbook has formulas for {n_rows:,} rows. `rows=` gives more or fewer.",)
+    return Report(_write(folder, {f"{name}.xlsx": content}), notes)
+
+
 def quantize(model: Exportable) -> Quantized:
     """The model that `to_fixed_c` writes, to run in Python."""
     return quantize_model(_export_model(model))
@@ -162,6 +253,20 @@ def _export_model(
         return exported
     require_number("interval", interval, 1)
     return exported.with_intervals(interval)
+
+
+def _standalone_model(
+    given: Exportable, name: str, interval: float | None
+) -> tuple[ExportModel, tuple[str, ...]]:
+    """The model in double precision, with intervals wherever it can have them; and notes."""
+    exported = _export_model(given, name, interval, single=False)
+    notes = [exported.rate_note] if exported.rate_note else []
+    if interval is None and isinstance(exported, TableExport) and not exported.classifies:
+        try:
+            exported = exported.with_intervals(_USUAL_COVERAGE)
+        except NetwrightError as error:
+            notes.append(f"No intervals are exported. {error}")
+    return exported, tuple(notes)
 
 
 def _uses_double(exported: ExportModel, precision: str) -> tuple[bool, list[str]]:

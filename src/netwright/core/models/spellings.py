@@ -7,6 +7,12 @@ from collections.abc import Callable
 
 Form = Callable[[str], str | float | None]  # None if a label has no such form.
 
+# In lower case. Among categories some of these can be real values; see `categories`.
+MISSING = (
+    *("", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null"),
+    *("(null)", "\\n", "none", "nil", "missing", "(blank)", "?", ".", "..", "-", "--", "---"),
+    *("–", "—", "#nv"),
+)
 _TYPED = str.maketrans("‘’“”–—", "''\"\"--")
 _FLAGS = {"true": 1.0, "false": 0.0}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from netwright.data.parsing.numbers import MISSING
+from netwright.core.models.spellings import MISSING
 
 Row = Sequence[str]
 

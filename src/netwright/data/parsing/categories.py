@@ -7,10 +7,9 @@ import polars as pl
 
 from netwright.core.errors import DataError
 from netwright.core.models.schema import Column
-from netwright.core.models.spellings import FORMS, digest, folded, tidied
+from netwright.core.models.spellings import FORMS, MISSING, digest, folded, tidied
 from netwright.core.text import counted, listed, quoted
 from netwright.data.limits import MAX_CATEGORIES
-from netwright.data.parsing.numbers import MISSING
 
 _REAL_WORDS = {"none", "nil", "missing", "--", "---"}  # As in "coating: none", or a rating.
 _FEWEST_IN_POOL = 5  # Rows. Every new label gets the effect of the pool, so it must not be noise.

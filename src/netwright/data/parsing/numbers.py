@@ -7,16 +7,11 @@ from typing import Literal, get_args
 
 import polars as pl
 
+from netwright.core.models.spellings import MISSING
 from netwright.core.text import CellError, quoted
 
 Mark = Literal[".", ","]
 
-# In lower case. Among categories some of these can be real values; see `categories`.
-MISSING = (
-    *("", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null"),
-    *("(null)", "\\n", "none", "nil", "missing", "(blank)", "?", ".", "..", "-", "--", "---"),
-    *("–", "—", "#nv"),
-)
 
 # Full-width digits, as East Asian keyboards type them, and the typeset minus.
 _LOOKALIKES = dict(zip("０１２３４５６７８９．－−", "0123456789.--", strict=True))

@@ -1,0 +1,1 @@
+"""Exports that run without netwright or a compiler: Python, JavaScript, MATLAB and Excel."""

@@ -1,0 +1,247 @@
+"""A table model as an Excel workbook of plain formulas, in which users' text is never a formula."""
+
+import io
+import math
+from collections.abc import Sequence
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+import xlsxwriter
+from xlsxwriter.utility import xl_range_abs
+
+from netwright.core.errors import NetwrightError
+from netwright.core.models.spellings import MISSING
+from netwright.core.text import counted
+from netwright.export.export_model import TableExport, TestVectors
+from netwright.export.ops import Affine, SlidingWindow
+from netwright.export.ports import Port
+from netwright.export.standalone import columns
+from netwright.export.standalone.formulas import ROW, Cells
+from netwright.export.standalone.sheet_row import EXCEL_1970, SheetRow, sheet_row
+
+_MAX_COLUMNS, _MAX_PROMPT = 2**14, 255  # Excel's.
+_MAX_ROW_COST = 5_000_000  # In multiplications, as `Working.cost`.
+_SHEET_COST, _MIN_ROWS, _USUAL_ROWS = 300_000_000, 20, 1000
+_BLANK = " "  # XlsxWriter would store "" as a number with no value, which a viewer may show as 0.
+_SHRINK = (
+    "Export a smaller model, which this makes: netwright shrink MODEL DATA --max-weights 2000 "
+    "-o small.nw. Or export this one to Python, MATLAB or JavaScript."
+)
+_STYLES: dict[str, dict[str, Any]] = {
+    "input": {"bold": True, "bottom": 1, "bg_color": "#DDEBF7"},
+    "ignored": {"bottom": 1, "italic": True, "font_color": "#7F7F7F"},
+    "result": {"bold": True, "bottom": 1, "bg_color": "#E2EFDA"},
+    "doubt": {"bg_color": "#FFEB9C"},
+    "unworked": {"bg_color": "#FFC7CE"},
+    "paragraph": {"text_wrap": True, "valign": "top"},
+}
+
+
+def _write(sheet: Any, row: int, column: int, value: Any, style: Any = None) -> None:
+    if not isinstance(value, str):
+        sheet.write(row, column, value, style)
+    elif value.startswith("<r>"):  # XlsxWriter would take it for markup, unless given in parts.
+        sheet.write_rich_string(row, column, value[0], value[1], value[2:], *filter(None, [style]))
+    else:
+        sheet.write_string(row, column, value, style)
+
+
+def _input_format(port: Port) -> str:
+    """Text keeps a label such as 3/4 from becoming a date as it is typed."""
+    if port.column.kind == "date":
+        return "[h]:mm:ss" if columns.is_time(port) else "yyyy-mm-dd hh:mm"
+    return "@" if port.column.n_codes else "General"
+
+
+def _output_format(spread: float) -> str:
+    decimals = 3 - math.floor(math.log10(spread))
+    return f"{0:.{max(decimals, 0)}f}" if -9 < decimals < 9 else "General"
+
+
+def _example(exported: TableExport) -> tuple[list[Any], list[Any]]:
+    """A typical row as it is typed, and its results, to show before any recalculation."""
+    assert exported.model is not None
+    encoding, values, typed = exported.model.graph.encoding, [], list[Any]()
+    frequencies = np.split(encoding.frequencies, np.cumsum(encoding.n_codes))
+    for port, centre, own in zip(exported.inputs, encoding.centres, frequencies, strict=False):
+        if labels := columns.named_labels(port.column):
+            values.append(max(labels, key=own.__getitem__))
+            typed.append(labels[values[-1]])
+            continue
+        low, high = port.trusted_range
+        digits = 1 - math.floor(math.log10(high - low)) if high > low else 0
+        values.append(min(max(round(float(centre), digits), low), high))
+        is_date = port.column.kind == "date" and not columns.is_time(port)
+        typed.append(values[-1] + EXCEL_1970 if is_date else values[-1])
+    vectors = TestVectors(np.array([values], np.float64))
+    outputs = exported.expected(vectors)
+    results = outputs[0].tolist()
+    if exported.bands:
+        results += np.ravel(exported.expected_bounds(vectors)).tolist()
+    if exported.classifies:
+        results.append(columns.class_labels(exported)[exported.decide(outputs)[0]])
+    return typed, [*results, _BLANK]
+
+
+class _Writer:
+    """Each sheet is written from the top down, so that a row need not stay in memory."""
+
+    def __init__(self, book: Any, exported: TableExport, row: SheetRow, n_rows: int) -> None:
+        self.book, self.exported, self.row, self.n_rows = book, exported, row, n_rows
+        self.styles = {name: book.add_format(style) for name, style in _STYLES.items()}
+
+    def predictions(self) -> None:
+        sheet, row = self.book.add_worksheet("Predictions"), self.row
+        names, working = columns.offered_names(self.exported), row.working
+        self._lay_out(sheet, names)
+        typed, results = _example(self.exported)
+        for cell, value in zip(row.typed, typed, strict=True):
+            _write(sheet, 1, cell.first, value)
+        for at in range(1, self.n_rows + 1):
+            for column, (_, formula) in enumerate(row.results):
+                shown = results[column] if at == 1 else _BLANK
+                own = formula.replace(ROW, str(at + 1))
+                sheet.write_formula(at, len(names) + column, own, None, shown)
+            for (first, width), formula in working.formulas.items():
+                own = formula.replace(ROW, str(at + 1))
+                sheet.write_array_formula(at, first, at, first + width - 1, own)
+        end = "The formulas end here. For more, select the whole row above and fill it down."
+        _write(sheet, self.n_rows + 1, len(names) + len(row.results) - 1, end)
+
+    def _lay_out(self, sheet: Any, names: list[str]) -> None:
+        exported, row, last = self.exported, self.row, 2**20 - 1
+        ports = {cell.first: port for cell, port in zip(row.typed, exported.inputs, strict=True)}
+        headings = [*names, *(heading for heading, _ in row.results)]
+        formats = [
+            _input_format(ports[at]) if at in ports else "General" for at in range(len(names))
+        ]
+        formats += list(map(_output_format, exported.spreads)) * (3 if exported.bands else 1)
+        for at, heading in enumerate(headings):
+            pattern = formats[at] if at < len(formats) else "General"
+            texts = [heading, pattern, *(ports[at].column.categories if at in ports else ())]
+            width = 60 if at == len(headings) - 1 else np.clip(max(map(len, texts)) + 3, 10, 32)
+            sheet.set_column(at, at, width, self.book.add_format({"num_format": pattern}))
+            kind = "input" if at in ports else "ignored" if at < len(names) else "result"
+            _write(sheet, 0, at, heading, self.styles[kind])
+        sheet.set_column(len(headings) + 1, row.working.end - 1, options={"hidden": True})
+        sheet.freeze_panes(1, 0)
+        sheet.set_landscape()
+        sheet.fit_to_pages(1, 0)
+
+        def mark(cells: Cells, condition: str, style: str) -> None:
+            rule = {"type": "formula", "criteria": condition.replace(ROW, "2")}
+            rule["format"] = self.styles[style]
+            sheet.conditional_format(1, cells.first, last, cells.first + cells.width - 1, rule)
+
+        mark(
+            Cells(0),
+            f"=AND(COUNTA({Cells(0, len(names))})>0,ISBLANK({Cells(len(names))}))",
+            "unworked",
+        )
+        for at, (cell, port) in enumerate(zip(row.typed, exported.inputs, strict=True)):
+            mark(cell, f"={row.outside.at(at)}=1", "doubt")
+            if port.column.n_codes:
+                rule = {"validate": "list", "source": f"=labels_{at}", "error_type": "warning"}
+                rule["error_message"] = "The model does not know this label by name."
+            else:
+                rule = {"validate": "any", "input_message": columns.details(port)[:_MAX_PROMPT]}
+            sheet.data_validation(1, cell.first, last, cell.first, rule)
+
+    def about(self) -> None:
+        sheet, exported = self.book.add_worksheet("About"), self.exported
+        paragraphs = [
+            f"Type or paste up to {counted(self.n_rows, 'row')} under the blue headings of the "
+            "sheet Predictions, over the example in row 2. The results appear under the green "
+            "ones, which you must not paste over. Leave a cell empty if its value is missing. "
+            "Columns with grey headings are not used.",
+            "The column check names inputs that are missing or lie outside the training range, "
+            "where the model is less to be trusted. Hidden columns to its right hold the working. "
+            "For more rows, select a whole row by its number and fill it down.",
+            *columns.summary(exported),
+        ]
+        sheet.set_column(0, 0, 32)
+        sheet.set_column(1, 1, 90)
+        sheet.fit_to_pages(1, 0)
+        for at, paragraph in enumerate(paragraphs):
+            sheet.set_row(at, 15 * math.ceil(len(paragraph) / 115) + 6)
+            sheet.merge_range(at, 0, at, 1, "", self.styles["paragraph"])
+            _write(sheet, at, 0, paragraph, self.styles["paragraph"])
+        first = len(paragraphs) + 1
+        sheet.write_row(first, 0, ["Input", "Unit and range, or labels"], self.styles["input"])
+        for at, port in enumerate(exported.inputs, start=first + 1):
+            labels = ", ".join(columns.named_labels(port.column).values())
+            _write(sheet, at, 0, port.column.name, self.styles["paragraph"])
+            _write(sheet, at, 1, labels or columns.details(port), self.styles["paragraph"])
+
+    def lists(self) -> None:
+        exported = self.exported
+        lists: dict[str, Sequence[Any]] = {
+            "input_names": [port.column.name for port in exported.inputs],
+            "missing_words": [f"|{'|'.join(MISSING)}|"],
+        }
+        if exported.classifies:
+            lists["classes"] = columns.class_labels(exported)
+        for at, column in enumerate(port.column for port in exported.inputs):
+            for name, by_code in (
+                ("labels", columns.named_labels(column)),
+                ("loose_labels", columns.loose_labels(column)),
+                ("numeric_labels", columns.numeric_labels(column)),
+            ):
+                if column.n_codes:
+                    lists[f"{name}_{at}"] = [
+                        by_code.get(code) for code in range(len(column.categories))
+                    ]
+        self._named_tables("Lists", {name: [values] for name, values in lists.items()})
+
+    def weights(self) -> None:
+        self._named_tables("Weights", self.row.working.tables)
+
+    def _named_tables(self, title: str, tables: dict[str, Any]) -> None:
+        sheet, top = self.book.add_worksheet(title), 0
+        sheet.hide()
+        for name, table in tables.items():
+            place = xl_range_abs(top, 1, top + len(table) - 1, len(table[0]))
+            self.book.define_name(name, f"={title}!{place}")
+            sheet.write_string(top, 0, name)
+            for values in table:
+                for column, value in enumerate(values, start=1):
+                    _write(sheet, top, column, value)
+                top += 1
+
+
+def _require_no_images(exported: TableExport) -> None:
+    for op in (op for chain in exported.chains() for op in chain):
+        window = op.window if isinstance(op, Affine) else op
+        if isinstance(window, SlidingWindow):
+            raise NetwrightError(f"A workbook cannot hold a convolutional network. {_SHRINK}")
+
+
+def workbook(exported: TableExport, n_rows: int | None, mark: bytes) -> tuple[bytes, int]:
+    """The file, which ends in the mark, and its number of rows. By default they suit its size."""
+    _require_no_images(exported)
+    row = sheet_row(exported)
+    working = row.working
+    widest = max(
+        working.end, 1 + max((table.shape[1] for table in working.tables.values()), default=0)
+    )
+    if widest > _MAX_COLUMNS or working.cost > _MAX_ROW_COST:
+        raise NetwrightError(
+            f"This model is too large for a workbook: a row would need {widest:,} columns and "
+            f"{working.cost:,} multiplications, and the limits are {_MAX_COLUMNS:,} and "
+            f"{_MAX_ROW_COST:,}. {_SHRINK}"
+        )
+    n_rows = n_rows or int(np.clip(round(_SHEET_COST / working.cost, -1), _MIN_ROWS, _USUAL_ROWS))
+    content = io.BytesIO()
+    with TemporaryDirectory() as folder:
+        book = xlsxwriter.Workbook(content, {"constant_memory": True, "tmpdir": folder})
+        writer = _Writer(book, exported, row, n_rows)
+        writer.predictions()
+        writer.about()
+        writer.lists()
+        writer.weights()
+        book.close()
+    with ZipFile(content, "a") as archive:
+        archive.comment = mark
+    return content.getvalue(), n_rows
