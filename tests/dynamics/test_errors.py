@@ -1,5 +1,7 @@
 """Stability from far starts, and errors and bands that hold on fresh recordings."""
 
+from dataclasses import replace
+
 import numpy as np
 import plants
 import pytest
@@ -10,13 +12,16 @@ import netwright as nw
 from netwright.core.models.bands import ErrorGrowth
 from netwright.core.models.model import read_model
 from netwright.core.networks.cell import Builder, Link, lagged
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Activation
 from netwright.fitting.dynamic import linear_path, stability
 from netwright.fitting.dynamic.arguments import NARXArguments
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.fit import fit_dynamic
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.recordings import Recordings, Span
 from netwright.fitting.dynamic.selection import ScoredDesign, StageResult
+from netwright.fitting.dynamic.training import HorizonCurriculum
 
 DATA = Measurements.of(*plants.linear(300, 0)).scaled
 
@@ -152,3 +157,50 @@ def test_a_fold_that_went_wild_is_no_member_while_others_can_be():
     wild = StageResult("wild", True, np.zeros(2), errors=np.log([0.01, 40.0]))
     assert ScoredDesign((wild, tame, tame)).models == (None, None)
     assert ScoredDesign((wild, wild)).models == ("wild", "wild")
+
+
+def test_the_error_given_is_no_less_than_that_on_the_whole_recording():
+    u, y = plants.linear(4000, 0, 0.01)
+    y[1000:2400] += np.random.default_rng(0).normal(0, 0.2, 1400)  # None of it is held out.
+    model = nw.NARX(()).fit(u, y)
+    assert model.validation_rmse_ == pytest.approx(model.free_run(u, y).rmse, rel=0.02)
+    assert "errs more on the whole recording" in model.validation_method_
+
+
+def test_a_last_training_that_does_harm_is_undone(monkeypatch):
+    train = HorizonCurriculum.further
+
+    def harmful(self, trained, horizon, n_steps):
+        trained = train(self, trained, horizon, n_steps)
+        if self._data.n_samples < 300:
+            return trained
+        cell = trained.member.cell.with_parameters(0.9 * trained.member.cell.parameters)
+        return replace(trained, member=replace(trained.member, cell=cell))
+
+    monkeypatch.setattr(HorizonCurriculum, "further", harmful)
+    u, y = plants.linear(300, 0, 0.01)
+    assert nw.NARX(()).fit(u, y).free_run(u, y).rmse < 0.012
+
+
+def test_a_false_mode_that_only_some_starts_reach_counts_as_error():
+    def error(rest):
+        # y = ½y′ + u/10 + 3·(a step at y′ = 3), which also rests at 6. The filter does nothing.
+        builder = Builder(1)
+        units = builder.add([Link(2, 1)], np.array([[10.0], [-30]]), Activation("tanh"))
+        matrix = np.array([[1.5], [0.5], [0.1], [1.5]])
+        cell = builder.finish(builder.add([*lagged(units, 0), Link(2, 1), Link(0, 0)], matrix)).cell
+        none = np.zeros((1, 1))
+        member = FilteredCell(cell, np.array([rest]), none, none, np.ones(1), np.ones(3))
+        inputs = np.random.default_rng(0).normal(size=(2000, 1))
+        inputs[:5] = -50  # This takes the recording itself to the true mode.
+        data = Recordings(inputs, member.run(inputs, np.zeros(1)), (Span(0, 0, 2000),))
+        return stability.error_of_false_starts(member, data)
+
+    assert error(rest=0.0) == 0
+    assert error(rest=6.0) == pytest.approx(6**2, rel=0.1)
+
+
+def test_an_input_that_repeats_within_ten_samples_is_noted():
+    u = np.tile([1.0, 1, 1, -1, -1, -1], 50)
+    y = lfilter([0, 0.2], [1, -0.8], u) + np.random.default_rng(0).normal(0, 0.01, 300)
+    assert "repeat every 6 samples" in nw.NARX(()).fit(u, y).notes_[-1]

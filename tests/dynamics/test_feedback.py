@@ -179,3 +179,39 @@ def test_the_kept_model_filters_as_the_predictor_that_was_trained(noise, increme
     if not (increments and noise.at_output):  # Nothing there corrects where the sum began.
         assert_allclose((predicted - data.outputs)[300:], errors[300:], atol=2e-3)
     assert_allclose(np.diff(predicted - data.outputs - errors, axis=0)[600:], 0, atol=2e-3)
+
+
+@pytest.mark.parametrize("swing", [0, 0.5])
+def test_a_thermostat_does_not_bias_the_plant(swing):
+    rng, x, load, heating, record = np.random.default_rng(0), 0, 0, 1, []
+    for wanted in swing * np.repeat(rng.uniform(-1, 1, 16), 50):
+        y, load = x + rng.normal(0, 0.01), 0.97 * load + rng.normal(0, 0.05)
+        heating = np.sign(wanted - y) if abs(wanted - y) > 0.25 else heating
+        record.append((heating, y))
+        x = 0.8 * x + 0.2 * (heating + load)
+    model = nw.NARX(()).fit(*np.transpose(record))
+    assert "under feedback" in model.notes_[0]
+    assert miss(model, "lag") < 0.1
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_planned_switching_is_not_taken_for_a_relay(plant):
+    rng, t = np.random.default_rng(1), np.arange(600)
+    for u in (
+        np.repeat(rng.choice([-1.0, 1], 200), 3),
+        np.repeat((-1.0) ** t, np.repeat(rng.integers(2, 15, 300), 2))[:600],
+        np.sign(chirp(t, 0.005, 600, 0.1)),
+    ):
+        y = PLANTS[plant](u)
+        assert found_in(u, y + rng.normal(0, 0.05 * y.std(), 600)) == Feedback()
+
+
+@pytest.mark.parametrize(("signal", "noise"), [("coloured", 0), ("steps", 0.03), ("chirp", 0.03)])
+def test_a_high_pass_plant_in_open_loop_is_learnt_though_it_looks_like_a_controller(signal, noise):
+    rng = np.random.default_rng(0)
+    at_input, at_output = rng.normal(0, noise, (2, 600))
+    u = INPUTS[signal](rng)
+    y = lfilter([1, -1], [1, -0.9], u)
+    model = nw.NARX(()).fit(u + at_input, y + at_output / 3)
+    assert not model.model_.report.under_feedback
+    assert plants.rmse(model.simulate(u, y[:30]), y) < 0.05 * y.std()

@@ -19,7 +19,7 @@ _DIGITS = 9  # Enough for the warm-up to show the measurements as they were writ
 def simulate(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that identify wrote.")],
     data: options.Data,
-    output: options.CsvOutput = None,
+    output: options.TableOutput = None,
     warmup: options.Warmup = None,
     steps: Annotated[
         int | None,
@@ -46,7 +46,7 @@ def simulate(
     """Run a dynamic model on a recording's inputs, and write the results as CSV."""
     import polars as pl
 
-    from netwright.cli.output import csv_writer, rounded_like
+    from netwright.cli.output import rounded_like, table_writer
     from netwright.cli.predictions import with_kept
     from netwright.core.models.dynamic import DynamicModel
     from netwright.core.models.model import read_model
@@ -69,7 +69,7 @@ def simulate(
         )
     if fitted.classifies and (warmup or steps or interval):
         raise NetwrightError("a model of labels runs on its inputs alone: leave out the option")
-    with terminal.compile_notice(), csv_writer(output, [model, data]) as write:
+    with terminal.compile_notice(), table_writer(output, [model, data]) as write:
         recording = read_recording_for(
             fitted, data, time=options.time_column(time), options=reading, keep=keep
         )

@@ -14,6 +14,7 @@ import numpy as np
 
 from netwright.core.arrays import Doubles, Indices
 from netwright.fitting.dynamic.recordings import Recordings, Span
+from netwright.fitting.dynamic.relays import is_relay
 
 _MAX_SAMPLES, _MAX_COLUMNS = 6000, 120
 _MAX_LAGS, _ANSWER_LAGS, _LAW_LAGS = 10, 5, 3
@@ -32,15 +33,19 @@ _OUTLIER = 3.0  # In usual sizes of a residual.
 _RESPONSE_STEPS = 30
 _MIN_RIDGE = 1e-13
 _WHITE = 0.9  # The share of a white input that its past leaves unexplained, at least.
+_FOLLOWS = 0.25  # Standard deviations that an output may stray from what its inputs say.
+_LOOSE = 0.6  # Of an output's surprises: what the present inputs leave unexplained.
 _MAX_LOG_GROWTH = 8.0  # Over a recording. In open loop, more could not have gone unseen.
 
 
 class Feedback(NamedTuple):
-    """Each field lists inputs."""
+    """Each tuple lists inputs."""
 
     controlled: tuple[int, ...] = ()  # Those that answer the outputs.
     unexcited: tuple[int, ...] = ()  # Exact functions of the outputs, by a controller or not.
     set_points: tuple[int, ...] = ()  # Those that reach the plant only through a controller.
+    # Whether a plant that answers at once, in open loop, would explain the recording as well.
+    may_be_open: bool = False
 
 
 class _LagFit(NamedTuple):
@@ -254,7 +259,8 @@ def find_feedback(data: Recordings) -> Feedback:
     if 0 < is_measured[data.samples].mean() < _MIN_MEASURED:
         by_span = [first + np.flatnonzero(is_measured[first:end]) for _, first, end in data.spans]
         data = _picked(data, by_span)
-    data, n_inputs = data.thinned(_MAX_SAMPLES), data.inputs.shape[1]
+    spans, n_inputs = data.thinned(_MAX_SAMPLES).spans, data.inputs.shape[1]
+    data = _picked(data, [np.arange(first, end) for _, first, end in spans])
     n_columns = min(data.n_samples // _SAMPLES_PER_COLUMN, _MAX_COLUMNS)
     n_lags = min(n_columns // (n_inputs + data.outputs.shape[1]), _MAX_LAGS)
     n_lags = max(min(n_lags, max(span.length for span in data.spans) // 8), 2)
@@ -265,7 +271,9 @@ def find_feedback(data: Recordings) -> Feedback:
         each = _Input(data, column, plant, n_lags)
         if each.is_planned:
             continue
-        if each.rests:
+        if is_relay(data, column):
+            controlled.append(column)
+        elif each.rests:
             slower = each.at_its_own_rate()
             is_slow = slower is not None and column in find_feedback(slower).controlled
             if is_slow or plant.is_held_up or each.switches_against():
@@ -281,7 +289,29 @@ def find_feedback(data: Recordings) -> Feedback:
             return found
         elif plant.is_held_up or each.answers() or each.follows_a_set_point():
             controlled.append(column)
-    return Feedback(tuple(controlled), tuple(unexcited))
+    may_be_open = bool(controlled) and _may_be_open(data, controlled, n_lags)
+    return Feedback(tuple(controlled), tuple(unexcited), may_be_open=may_be_open)
+
+
+def _may_be_open(data: Recordings, columns: Sequence[int], n_lags: int) -> bool:
+    """Whether the outputs follow closely from the inputs, as a controller's inverse also has it.
+
+    The usual controller shows itself by moving against each surprise, and doing little else.
+    """
+    samples = data.after(2 * n_lags).samples
+
+    def outputs_from(input_lags: range, output_lags: range) -> _LagFit:
+        table = lag_table(samples, (data.inputs, input_lags), (data.bridged, output_lags))
+        return _regression(table, data.bridged[samples])
+
+    # One far output stands for the state at that time.
+    if outputs_from(range(2 * n_lags + 1), range(2 * n_lags, 2 * n_lags + 1)).size > _FOLLOWS:
+        return False
+    past = range(1, n_lags + 1)
+    with_present = outputs_from(range(n_lags + 1), past)
+    at_once = with_present.slopes[list(columns)]
+    moves_along = (at_once.max(axis=1) > -at_once.min(axis=1)).all()
+    return bool(moves_along or with_present.size > _LOOSE * outputs_from(past, past).size)
 
 
 def _with_set_point(data: Recordings, each: _Input, column: int) -> Feedback | None:
@@ -291,7 +321,10 @@ def _with_set_point(data: Recordings, each: _Input, column: int) -> Feedback | N
         if other != column and each.is_exact(other):
             kept = [at for at in range(n_inputs) if at != other]
             found = find_feedback(replace(data, inputs=data.inputs[:, kept]))
-            controlled, unexcited, set_points = (tuple(kept[at] for at in part) for part in found)
+            controlled, unexcited, set_points = (
+                tuple(kept[at] for at in part)
+                for part in (found.controlled, found.unexcited, found.set_points)
+            )
             if column in controlled:
                 return Feedback(controlled, unexcited, (*set_points, other))
     return None

@@ -12,7 +12,6 @@ from netwright.core.errors import DataError, NetwrightError
 from netwright.core.events import Meter
 from netwright.core.models.dynamic import WARM_UP, DynamicModel
 from netwright.core.models.storage import Json
-from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.system import System
 from netwright.core.options import require_number
 from netwright.core.parallel import serial_blas
@@ -29,8 +28,9 @@ from netwright.fitting.dynamic.feedback import Feedback, find_feedback
 from netwright.fitting.dynamic.free_runs import fit_with_validation, fit_without_validation
 from netwright.fitting.dynamic.kalman import fit_filter, with_peaks
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.outcome import Outcome
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.report import Outcome, notes_without_a_noise_model, report_on
+from netwright.fitting.dynamic.report import notes_without_a_noise_model, report_on
 from netwright.fitting.dynamic.training import (
     SearchProgress,
     TrainedCell,
@@ -94,13 +94,13 @@ def _fit(
     _require_enough(data, settings)
     with events.watched(settings.callbacks, data), serial_blas():
         outcome = _outcome(data, settings)
+        models = [_finished(each, data.scaled, settings.options) for each in outcome.models]
+        outcome = replace(outcome, models=models)
         report, growth = report_on(outcome, data, is_textbook=settings.is_textbook)
-        models = outcome.models
-        members = tuple(_finished(each, data.scaled, settings.options) for each in models)
     model = DynamicModel(
         estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
         arguments=stored_arguments(arguments),
-        system=System(members, *data.scaling),
+        system=System(tuple(each.member for each in models), *data.scaling),
         inputs=data.inputs,
         outputs=data.outputs,
         report=report,
@@ -118,8 +118,9 @@ def _feedback(data: Measurements, settings: IdentificationSettings) -> Feedback:
     if settings.feedback is False or settings.options.labels or settings.options.settles:
         return Feedback()
     found = find_feedback(data.scaled)
-    if settings.feedback and not found.controlled:
-        return found._replace(controlled=tuple(range(data.u.shape[1])))
+    if settings.feedback:
+        controlled = found.controlled or tuple(range(data.u.shape[1]))
+        return found._replace(controlled=controlled, may_be_open=False)
     return found
 
 
@@ -136,7 +137,9 @@ def _outcome(data: Measurements, settings: IdentificationSettings) -> Outcome:
     if feedback.controlled and settings.allows_noise_model:
         from netwright.fitting.dynamic.under_feedback import fit_under_feedback
 
-        return fit_under_feedback(data, feedback, settings, splits, progress)
+        if closed := fit_under_feedback(data, feedback, settings, splits, progress):
+            return closed
+        feedback = Feedback(unexcited=feedback.controlled)
     if splits:
         outcome = fit_with_validation(scaled, settings, splits, progress)
     else:
@@ -144,11 +147,11 @@ def _outcome(data: Measurements, settings: IdentificationSettings) -> Outcome:
     return replace(outcome, notes=notes_without_a_noise_model(data, feedback))
 
 
-def _finished(trained: TrainedCell, data: Recordings, options: TrainingOptions) -> FilteredCell:
+def _finished(trained: TrainedCell, data: Recordings, options: TrainingOptions) -> TrainedCell:
     member = trained.member
     if not (options.labels or options.settles or trained.design.noise):
         member = fit_filter(member, data, trained.design)
-    return with_peaks(member, data, trained.design)
+    return replace(trained, member=with_peaks(member, data, trained.design))
 
 
 def _require_enough(data: Measurements, settings: IdentificationSettings) -> None:

@@ -7,16 +7,17 @@ import numpy as np
 
 from netwright.core.cluster import run_anywhere
 from netwright.core.errors import DivergenceError
+from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic import search
 from netwright.fitting.dynamic.arguments import (
     IdentificationSettings,
 )
 from netwright.fitting.dynamic.objective import require_settling
+from netwright.fitting.dynamic.outcome import Outcome
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.report import Outcome
 from netwright.fitting.dynamic.search import SearchSpace
 from netwright.fitting.dynamic.selection import MOST_RESTARTS, DesignSelection
-from netwright.fitting.dynamic.stability import is_stable
+from netwright.fitting.dynamic.stability import error_of_false_starts, is_stable
 from netwright.fitting.dynamic.training import (
     HorizonCurriculum,
     LinearStarts,
@@ -26,6 +27,7 @@ from netwright.fitting.dynamic.training import (
 from netwright.fitting.dynamic.validation import HeldOutRuns, ValidationSplits
 
 _MOST_DESIGNS, _USUAL_MEMBERS = 4, 8
+_HARMLESS = 1.1  # Times the squared error. The penalty and short training runs may cost so much.
 
 
 def _unstable() -> DivergenceError:
@@ -79,11 +81,21 @@ def _search(selection: DesignSelection, settings: IdentificationSettings) -> Non
 def _train_on_all(
     selection: DesignSelection, data: Recordings, number: int, trained: TrainedCell
 ) -> TrainedCell:
+    """The model after training on the held-out spans too, unless that has done it harm."""
+    if trained.stopped:
+        return trained
     curriculum = selection.curriculum(data, key=(number,))
     horizon = curriculum.horizons(trained)[-1] if trained.is_longest else trained.horizon
     n_steps = 15 if data.n_samples < 2 * selection.splits.folds[0].training.n_samples else 40
-    further = trained if trained.stopped else curriculum.further(trained, horizon, n_steps)
-    return further if is_stable(further.member.cell, further.design, data) else trained
+    further = curriculum.further(trained, horizon, n_steps)
+    if not is_stable(further.member.cell, further.design, data):
+        return trained
+
+    def error(member: FilteredCell) -> float:
+        astray = 0.0 if trained.design.is_classical else error_of_false_starts(member, data)
+        return float(selection.splits.own_squares([member], data).mean()) + astray
+
+    return further if error(further.member) <= _HARMLESS * error(trained.member) else trained
 
 
 def fit_with_validation(

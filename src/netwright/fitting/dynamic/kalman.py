@@ -44,17 +44,23 @@ def _filtered(
 
 
 def states_at(
-    member: FilteredCell, data: Recordings, samples: Indices, *, unfiltered: bool = False
+    member: FilteredCell,
+    data: Recordings,
+    samples: Indices,
+    *,
+    unfiltered: bool = False,
+    afresh: bool = False,
 ) -> Doubles:
     """The state before each of these sorted samples, from the measurements before it.
 
     `unfiltered` runs on the inputs alone, which spares the filter's cubic cost in the states.
+    `afresh` gives each sample a warm-up of its own, as a user's run has.
     """
     states, lead = np.empty((len(samples), len(member.rest))), WARM_UP + member.cell.depth
     origins = np.array(sorted({span.origin for span in data.spans}))
     origins = origins[origins.searchsorted(samples, "right") - 1]
     # Starting afresh is quicker than following a long way.
-    is_far = (samples[1:] - samples[:-1] > 4 * lead) | (origins[1:] > origins[:-1])
+    is_far = (samples[1:] - samples[:-1] > 4 * lead) | (origins[1:] > origins[:-1]) | afresh
     for first, end in itertools.pairwise([0, *(is_far.nonzero()[0] + 1), len(samples)]):
         group = slice(first, end)
         part = slice(max(origins[first], samples[first] - lead), samples[end - 1] + 1)

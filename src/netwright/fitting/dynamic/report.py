@@ -1,8 +1,8 @@
 """What a dynamic fit did, in a form that people can read."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from netwright.core.models.report import HISTORY, Description, Validation
 from netwright.core.networks.layers import Activation
 from netwright.core.text import counted, listed
 from netwright.fitting.dynamic.design import NoiseModel
-from netwright.fitting.dynamic.error_growth import measure_growth
 from netwright.fitting.dynamic.feedback import Feedback
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.outcome import ExpectedError, Outcome, expected_error
 from netwright.fitting.dynamic.selection import LINEAR_MARGIN
 from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainedCell
 from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOutRuns, ValidationSplits
@@ -44,21 +44,6 @@ def _spelt(lags: Sequence[int]) -> str:
     if len(lags) > 2 and list(lags) == list(range(lags[0], lags[-1] + 1)):
         return f"{lags[0]}-{lags[-1]}"
     return ",".join(map(str, lags)) or "none"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a way of fitting found, in scaled units."""
-
-    models: Sequence[TrainedCell]
-    held_out: HeldOutRuns | None = None
-    notes: Sequence[str] = ()
-    growth_ratio: float = 1.0  # Over 1 for an unstable plant: the size of its largest pole.
-    under_feedback: bool = False
-
-    @property
-    def has_noise_model(self) -> bool:
-        return self.models[0].design.noise is not None
 
 
 def _describe_noise(noise: NoiseModel) -> str:
@@ -109,7 +94,9 @@ def history(models: Sequence[TrainedCell]) -> dict[str, Doubles]:
     return dict(zip(HISTORY, np.reshape(rows, (-1, 4)).T.copy(), strict=False))
 
 
-def _validation_method(outcome: Outcome, splits: ValidationSplits, carried_to: int | None) -> str:
+def _validation_method(
+    outcome: Outcome, splits: ValidationSplits, corrections: Sequence[str] = ()
+) -> str:
     spans = [span for fold in splits.folds for span in fold.held_out.spans]
     run = "free run"
     if splits.steps_ahead:
@@ -119,40 +106,18 @@ def _validation_method(outcome: Outcome, splits: ValidationSplits, carried_to: i
     how = "each by the design that the others chose; the members then trained on them too"
     if outcome.has_noise_model:
         how = "each by weights fitted to the others, of a design that was chosen on all"
-    if carried_to:
-        how += f". The errors keep growing, and are carried on to a run of {carried_to:,} samples"
-    return (
+    method = (
         f"{run} on {counted(len(spans), 'held-out stretch', 'held-out stretches')} of up to "
         f"{max(span.length for span in spans):,} samples, {how}"
     )
+    return ". ".join([method, *corrections])
 
 
-def _remembers(trained: TrainedCell, n_steps: int) -> bool:
-    """Whether an error in its state is still there after so many steps."""
-    design = trained.design
-    if design.increments or (design.noise and design.noise.drifts):
-        return True
-    return trained.slowest_pole > 0.5 ** (1 / n_steps)
-
-
-def _error_growth(outcome: Outcome, held_out: HeldOutRuns) -> ErrorGrowth | None:
-    splits = held_out.splits
-    if splits.steps_ahead:
-        ratio = outcome.growth_ratio
-        return measure_growth(held_out, 3 * splits.steps_ahead, remembers=False, ratio=ratio)
-    longest = max(span.length for fold in splits.folds for span in fold.held_out.spans)
-    remembers = _remembers(outcome.models[0], longest)
-    return measure_growth(held_out, min(longest, LONGEST_HORIZON), remembers=remembers)
-
-
-def _to_whole_run(growth: ErrorGrowth | None, splits: ValidationSplits, length: int) -> Doubles:
-    """How much larger each output's squared error is in a run of this length, than held out."""
-    if not (growth and growth.power and splits.horizon == LONGEST_HORIZON):
-        return np.ones(splits.measured.shape[1])
-    sums = np.cumsum(growth.sizes(length) ** 2, axis=0)
-    runs = [fold.held_out.segments(splits.horizon) for fold in splits.folds]
-    lengths = np.concatenate([each["end"] - each["first"] for each in runs])
-    return np.asarray(sums[-1] / length / (sums[lengths - 1].sum(axis=0) / lengths.sum()))
+def _corrections(expected: ExpectedError, length: int) -> Iterator[str]:
+    if expected.is_carried_on:
+        yield f"The errors keep growing, and are carried on to a run of {length:,} samples"
+    if expected.is_raised:
+        yield "The finished model errs more on the whole recording, so that error is given"
 
 
 def _accuracy(held_out: HeldOutRuns) -> float:
@@ -193,9 +158,10 @@ def notes_without_a_noise_model(data: Measurements, feedback: Feedback) -> list[
         ]
     if feedback.unexcited:
         return [
-            f"{input_names(data, feedback.unexcited)} is an exact function of the outputs. If a "
-            "controller set it, the recording cannot identify the plant, and this model is the "
-            f"controller's inverse. {ADVICE}"
+            f"{input_names(data, feedback.unexcited)} and the outputs follow from each other in "
+            "the same sample, so the plant is taken to answer at once. If a controller set that "
+            "input, the recording cannot identify the plant, and this model is the controller's "
+            f"inverse. {ADVICE}"
         ]
     return []
 
@@ -217,11 +183,11 @@ def report_on(
         return report, None
     splits, growth = held_out.splits, None
     if data.classes is not None:
-        validation = Validation(_validation_method(outcome, splits, None), _accuracy(held_out))
+        validation = Validation(_validation_method(outcome, splits), _accuracy(held_out))
         report = replace(report, validation=validation)
     else:
-        growth, length = _error_growth(outcome, held_out), max(data.lengths)
-        factors, scales = _to_whole_run(growth, splits, length), data.scaling.output_scales
+        expected, scales = expected_error(outcome, data.scaled), data.scaling.output_scales
+        growth, factors = expected.growth, expected.factors
         # The error to beat is the whole record's variance: held-out spans may be quiet ones.
         variances = np.nanvar(data.scaled.outputs, axis=0)
 
@@ -236,7 +202,7 @@ def report_on(
         missed, score, rmse = scored(held_out.predictions)
         linear_missed, linear_score, linear_rmse = scored(held_out.linear_predictions)
         notes += _findings(outcome, missed, linear_missed, is_textbook=is_textbook)
-        method = _validation_method(outcome, splits, length if factors.max() > 1 else None)
+        method = _validation_method(outcome, splits, [*_corrections(expected, max(data.lengths))])
         validation = Validation(method, score, linear_score)
         report = replace(
             report, validation=validation, validation_rmse=rmse, linear_rmse=linear_rmse

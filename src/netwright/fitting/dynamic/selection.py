@@ -15,6 +15,7 @@ from netwright.core.cluster import run_anywhere
 from netwright.core.metrics import cross_select
 from netwright.fitting.dynamic.design import TANH, Design
 from netwright.fitting.dynamic.recordings import Recordings
+from netwright.fitting.dynamic.stability import error_of_false_starts
 from netwright.fitting.dynamic.training import (
     HorizonCurriculum,
     LinearStarts,
@@ -189,7 +190,8 @@ class DesignSelection:
 
     def _result(self, trained: TrainedCell, number: int, *, is_stable: bool = True) -> StageResult:
         splits, place = self.splits, self.splits.places[number]
-        run = splits.predict(trained.member, splits.folds[number]) if is_stable else None
+        held = splits.folds[number].held_out
+        run = splits.predict(trained.member, held) if is_stable else None
         predictions = np.zeros_like(splits.measured[place]) if run is None else run
         return StageResult(trained, run is not None, predictions, splits.errors(predictions, place))
 
@@ -235,11 +237,14 @@ class DesignSelection:
     def _checked(self, result: StageResult, number: int) -> StageResult:
         if not result.is_bounded:
             return result
-        curriculum = self.curriculum(self._samples[self.splits.folds[number]], key=(number,))
-        stable = curriculum.stabilised(result.trained)
-        if stable is result.trained:
+        fold = self.splits.folds[number]
+        stable = self.curriculum(self._samples[fold], key=(number,)).stabilised(result.trained)
+        if stable is not result.trained:
+            result = self._result(stable or result.trained, number, is_stable=stable is not None)
+        if stable is None or stable.design.is_classical:  # Those start from zero by rule.
             return result
-        return self._result(stable or result.trained, number, is_stable=stable is not None)
+        astray = error_of_false_starts(stable.member, fold.training)
+        return result._replace(errors=np.log(np.exp(result.errors) + astray)) if astray else result
 
     def check(self, candidates: Iterable[ScoredDesign]) -> bool:
         """Probe the stability of those that have not been, mend them, and score them again.

@@ -8,18 +8,22 @@ and runs from far starts stand in for it.
 import numpy as np
 
 from netwright.core.arrays import Doubles
+from netwright.core.models.dynamic import WARM_UP
 from netwright.core.networks.activations import SATURATIONS
 from netwright.core.networks.cell import Cell, unsummed
 from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Activation
 from netwright.engine.time_loop import segments_between
 from netwright.fitting.dynamic.design import Design
+from netwright.fitting.dynamic.kalman import free_run, states_at
 from netwright.fitting.dynamic.recordings import Recordings
 
 _MIN_STEPS, _MAX_STEPS = 512, 8192
 _START_SIZES = (3.0, 10.0, 100.0, 1e5)  # In standard deviations of the recording.
 _N_DIRECTIONS = 8
 _HELD_BOUND, _RETURN_BOUND = 30.0, 3.0  # In sizes of the recorded outputs.
+_TRIAL_RUN, _MAX_TRIAL_SAMPLES = 100, 50_000
+_GROSS, _FAR_WORSE = 0.1, 100.0  # A squared error; and its ratio to that of an unbroken run.
 
 
 def poles(cell: Cell, state: Doubles | None = None) -> np.ndarray:
@@ -78,3 +82,26 @@ def is_stable(cell: Cell, design: Design, data: Recordings) -> bool:
     is_back = far[:, -1] < _RETURN_BOUND * (size + stressed[1].max())
     is_coming_back = (far[:, -1] < 0.999 * far[:, -2]) & (far[:, -1] < far[:, 1])
     return bool(stressed.max() < _HELD_BOUND * size and (is_back | is_coming_back).all())
+
+
+@np.errstate(all="ignore")
+def error_of_false_starts(member: FilteredCell, data: Recordings) -> float:
+    """What runs that go astray from their warm-up add to the mean squared error.
+
+    A network can have a second, false mode that no training run entered. One warm-up in a hundred
+    may lead there, which the few held-out runs do not show.
+    """
+    data = data.thinned(_MAX_TRIAL_SAMPLES).after(WARM_UP + member.cell.depth)
+    if not data.spans:
+        return 0.0
+    trials = data.segments(_TRIAL_RUN)
+    starts = states_at(member, data, trials["first"], afresh=True)
+    runs = (
+        member.cell.loop.play(data.inputs, trials, starts),
+        free_run(member, data, data.segments(data.n_samples)),
+    )
+    lengths = trials["end"] - trials["first"]
+    squares = [np.nansum((run - data.outputs)[data.samples] ** 2, axis=1) for run in runs]
+    fresh, unbroken = np.add.reduceat(squares, np.cumsum(lengths) - lengths, axis=1) / lengths
+    is_astray = fresh > np.maximum(_GROSS, _FAR_WORSE * unbroken)
+    return float(fresh[is_astray].sum() / len(trials) / data.outputs.shape[1])

@@ -14,8 +14,9 @@ from netwright.fitting.dynamic.closed_loop import FittedPlant, PlantSearch, step
 from netwright.fitting.dynamic.feedback import Feedback
 from netwright.fitting.dynamic.free_runs import ensemble_of
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.outcome import Outcome, expected_error
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.report import ADVICE, Outcome, input_names
+from netwright.fitting.dynamic.report import ADVICE, input_names
 from netwright.fitting.dynamic.search import with_friction
 from netwright.fitting.dynamic.selection import DesignSelection
 from netwright.fitting.dynamic.training import SearchProgress
@@ -28,7 +29,8 @@ from netwright.fitting.dynamic.validation import (
 
 _N_STEPS = 30  # Of training on other spans.
 _COMPARED_STEPS, _AGREEMENT = 20, 0.3
-_FAR_BETTER, _SMALL = 0.25, 0.01  # Of another squared error, and of the outputs' variance.
+_FAR_BETTER = 0.25  # Of another squared error.
+_SMALL, _NEGLIGIBLE = 1e-2, 1e-3  # Of the outputs' variance.
 _DOUBTFUL, _UNKNOWN = 0.15, 0.5  # Shares of a step response.
 
 
@@ -52,10 +54,9 @@ def _on_fold(
         ):
             fitted = again
     member = fitted.trained(fold.training).member
-    run = splits.predict(member, fold)
-    return member, np.zeros_like(
-        fold.held_out.outputs[fold.held_out.samples]
-    ) if run is None else run
+    held = fold.held_out
+    run = splits.predict(member, held)
+    return member, np.zeros_like(held.outputs[held.samples]) if run is None else run
 
 
 def _notes(data: Measurements, feedback: Feedback, outcome: Outcome, doubt: float) -> list[str]:
@@ -66,9 +67,11 @@ def _notes(data: Measurements, feedback: Feedback, outcome: Outcome, doubt: floa
             "The disturbances are small, and a fit with a noise model gave the same response. So "
             "the model was trained in free run, with"
         )
+    is_sure = doubt < _DOUBTFUL and not feedback.unexcited
+    verdict = "Recorded under feedback" if is_sure else "Probably recorded under feedback"
     notes = [
-        f"Recorded under feedback: {controlled} answers the outputs. {how} no direct "
-        "feed-through. If no controller was acting, use `feedback=False`."
+        f"{verdict}: {controlled} answers the outputs. {how} no direct feed-through. If no "
+        "controller was acting, use `feedback=False`."
     ]
     if feedback.set_points:
         notes.append(
@@ -102,13 +105,20 @@ def fit_under_feedback(
     settings: IdentificationSettings,
     splits: ValidationSplits | None,
     progress: SearchProgress | None,
-) -> Outcome:
-    """One model, by prediction errors. Without `splits` it is not scored."""
+) -> Outcome | None:
+    """One model, by prediction errors. Without `splits` it is not scored.
+
+    None if the loop may be open, and a closed one could not be identified in any case.
+    """
     scaled, space, n_jobs = data.scaled, settings.spaces[0], settings.n_jobs
     search = PlantSearch(scaled, space, feedback, settings.seed, n_jobs, progress)
     linear = search.best_linear()
     if linear.criterion == np.inf:
         raise DivergenceError("No model could predict this recording one step ahead.")
+    if feedback.may_be_open and (
+        feedback.unexcited or not search.doubt(linear, feedback.controlled) < _DOUBTFUL
+    ):
+        return None
     best = linear if space.design.hidden == () else search.best_network(linear)
     linear = linear if best is linear else search.best_linear()
     if settings.is_textbook and best.criterion == np.inf:
@@ -128,23 +138,25 @@ def fit_under_feedback(
         held_out = HeldOutRuns(splits, members, runs, baseline)
     outcome = Outcome([search.on_all(best, scaled).trained(scaled)], held_out, growth_ratio=radius)
     if held_out and best is not linear and radius == 1 and not settings.is_textbook:
-        outcome = _in_free_run(best, scaled, held_out, settings, progress) or outcome
+        outcome = _in_free_run(best, outcome, scaled, settings, progress) or outcome
     return replace(outcome, notes=_notes(data, feedback, outcome, doubt), under_feedback=True)
 
 
 def _in_free_run(
     fitted: FittedPlant,
+    with_noise_model: Outcome,
     data: Recordings,
-    held_out: HeldOutRuns,
     settings: IdentificationSettings,
     progress: SearchProgress | None,
 ) -> Outcome | None:
-    """A model of the same plant that was trained in free run, if that is safe and far better.
+    """A model of the same plant that was trained in free run, if that is safe and better.
 
     Errors one step ahead say little of slow effects, such as the drift that friction causes.
     Feedback biases a free run only through the disturbances, so those must be small, and the
     response must be the one that the noise model found.
     """
+    held_out = with_noise_model.held_out
+    assert held_out is not None
     space, splits = settings.spaces[0], held_out.splits
     design = replace(fitted.design, noise=None, strength=space.design.strength)
     selection = DesignSelection(splits, settings.options, settings.seed, settings.n_jobs, progress)
@@ -161,7 +173,7 @@ def _in_free_run(
     except DivergenceError:
         return None
     assert outcome.held_out is not None
-    own, other = (splits.squares(each.predictions).mean() for each in (outcome.held_out, held_out))
+    missed = splits.squares(outcome.held_out.predictions).mean()
     if outcome.held_out.linear_predictions is None:  # No linear model was stable in free run.
         with_baseline = outcome.held_out._replace(linear_predictions=held_out.linear_predictions)
         outcome = replace(outcome, held_out=with_baseline)
@@ -172,7 +184,10 @@ def _in_free_run(
         [step_responses(each.member.cell, n_steps, base=1.0) for each in outcome.models], axis=0
     )
     agrees = np.abs(found - expected).max() < _AGREEMENT * np.abs(expected).max()
-    return outcome if agrees and own < min(_FAR_BETTER * other, _SMALL) else None
+    if not (agrees and missed < _SMALL):
+        return None
+    own, other = (expected_error(each, data).squares.mean() for each in (outcome, with_noise_model))
+    return outcome if own < (other if missed < _NEGLIGIBLE else _FAR_BETTER * other) else None
 
 
 def _zeros(data: Measurements) -> tuple[Doubles, Doubles]:

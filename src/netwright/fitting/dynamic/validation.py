@@ -1,4 +1,4 @@
-"""Held-out spans of the recordings, free-run errors on them, and whether a model is stable."""
+"""Held-out spans of the recordings, and the errors of free runs on them."""
 
 import functools
 import itertools
@@ -43,7 +43,7 @@ def period_of(inputs: Doubles) -> int:
     if not len(again):
         return 0
     first = again[0]  # The peak lies a little beyond the first shift that is alike.
-    return int(shifts[first + correlation[first : first * 11 // 10].argmax()])
+    return int(shifts[first + correlation[first : first * 11 // 10 + 1].argmax()])
 
 
 def _pieces(data: Recordings) -> list[Span]:
@@ -61,12 +61,12 @@ class ValidationSplits:
     folds: tuple[SpanFold, ...]
     horizon: int
     measured: Doubles  # The held-out samples, fold after fold.
+    warm_up: int  # How many samples the model is given at the start of a recording.
     period: int  # After which the inputs repeat, or 0.
     steps_ahead: int | None = None  # If given, each sample is predicted from so far before it.
 
     @classmethod
     def of(cls, data: Recordings, options: TrainingOptions, warm_up: int) -> Self:
-        """`warm_up` is how many samples the model will be given at the start of a recording."""
         pieces, folds = _pieces(data), []
         for number in range(N_FOLDS) if data.n_samples <= FEW_SAMPLES else [1]:
             held = Recordings(data.inputs, data.outputs, tuple(pieces[number::N_FOLDS]))
@@ -78,7 +78,7 @@ class ValidationSplits:
             horizon = options.horizon or _FORECAST
         measured = np.concatenate([data.outputs[fold.held_out.samples] for fold in folds])
         period = period_of(data.inputs[: 2**18]) if data.inputs.size else 0
-        return cls(tuple(folds), horizon, measured, period)
+        return cls(tuple(folds), horizon, measured, warm_up, period)
 
     @functools.cached_property
     def places(self) -> list[slice]:
@@ -101,15 +101,24 @@ class ValidationSplits:
         """
         return np.arange(self.parts[-1] + 1) // 2
 
-    def predict(self, member: FilteredCell, fold: SpanFold) -> Doubles | None:
-        """The member's outputs at the fold's held-out samples, unless they run away."""
-        held = fold.held_out
+    def predict(self, member: FilteredCell, spans: Recordings) -> Doubles | None:
+        """The member's outputs at the samples of these spans, unless they run away."""
         if self.steps_ahead:
-            segments = held.segments(1, lead=self.steps_ahead - 1)
+            segments = spans.segments(1, lead=self.steps_ahead - 1)
         else:
-            segments = held.segments(self.horizon)
-        outputs = free_run(member, held, segments)[held.samples]
+            segments = spans.segments(self.horizon)
+        outputs = free_run(member, spans, segments)[spans.samples]
         return outputs if np.abs(outputs).max() < _RUNAWAY else None
+
+    def own_squares(self, members: Sequence[FilteredCell], data: Recordings) -> Doubles:
+        """Each output's mean squared error when the members' mean runs on the recordings.
+
+        As on held-out spans, a member that runs away guesses the mean.
+        """
+        spans = data.after(self.warm_up).thinned(4 * LONGEST_HORIZON)
+        runs = [run for each in members if (run := self.predict(each, spans)) is not None]
+        errors = sum(runs) / len(members) - spans.outputs[spans.samples]
+        return np.nansum(errors**2, axis=0) / np.maximum(np.isfinite(errors).sum(axis=0), 1)
 
     @functools.cached_property
     def _goes_beyond(self) -> NDArray[np.bool_]:
