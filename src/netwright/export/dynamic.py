@@ -8,7 +8,7 @@ from scipy import sparse
 
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
-from netwright.core.models.dynamic import WARM_UP, DynamicModel
+from netwright.core.models.dynamic import RANGE_MARGIN, WARM_UP, DynamicModel
 from netwright.core.models.schema import Column
 from netwright.core.networks.cell import Link
 from netwright.core.networks.encoding import Encoding
@@ -29,7 +29,6 @@ from netwright.export.schedule import Encode, Schedule, Step
 
 _PROBE_STEPS, _PROBE_HORIZONS = 2000, 3
 _SUDDEN_STEPS, _MAX_CREEP = 100, 2
-_RANGE_MARGIN = 0.1  # Of the range on each side, as in `DynamicModel.outside_range`.
 _LEARNING = 0.01  # Of a forecaster's noise.
 _MEMORIES = (3, 0, 30, 300)  # In steps, of the noise that drives each probe.
 
@@ -175,7 +174,7 @@ def _with_ranges(ports: tuple[Port, ...], input_range: Doubles | None) -> tuple[
     """The ports with the inputs' ranges in training, in place of the reach of their signals."""
     known = [replace(port, limits=None) for port in ports]
     for at, (low, high) in enumerate([] if input_range is None else input_range.T.tolist()):
-        known[at] = replace(known[at], limits=(low, high), margin=_RANGE_MARGIN * (high - low))
+        known[at] = replace(known[at], limits=(low, high), margin=RANGE_MARGIN * (high - low))
     return tuple(known)
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from netwright.core.models.control import Disturbance
 
 WARM_UP = 50  # Measured samples from which a filter has found the state well.
-_RANGE_MARGIN = 0.1  # Of the range, on each side.
+RANGE_MARGIN = 0.1  # Of the range, on each side.
 
 
 class FreeRun(NamedTuple):
@@ -312,7 +312,7 @@ class DynamicModel(Model):
         if self.input_range is None or not self.inputs.names:
             return np.zeros(0, bool)
         inputs, (low, high) = self.inputs.read(u), self.input_range
-        margin = _RANGE_MARGIN * (high - low)
+        margin = RANGE_MARGIN * (high - low)
         return ((inputs < low - margin) | (inputs > high + margin)).any(axis=1)
 
     def predict(
