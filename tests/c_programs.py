@@ -100,6 +100,36 @@ class Program:
         return out[:, :-1], out[:, -1].astype(int)
 
 
+def for_each_row(folder, statements, rows, n_results, before=""):
+    """Run C statements that read `row` and fill `out`, both of the rows' type."""
+    is_float = rows.dtype.kind == "f"
+    Path(folder, "rows.c").write_text(f"""
+        #include <stdint.h>
+        #include <stdio.h>
+        #include "model.h"
+        int main(void) {{
+            {"float" if is_float else "int32_t"} row[{rows.shape[1]}], out[{n_results}] = {{0}};
+            {before}
+            while (fread(row, sizeof row, 1, stdin)) {{
+                {statements}
+                fwrite(out, sizeof out, 1, stdout);
+            }}
+            return model_self_test();
+        }}""")
+    flags = ["-std=c99", *STRICT, "-Wshadow", *SANITIZED, "-DMODEL_SELF_TEST"]
+    call("gcc", *flags, "model.c", "rows.c", "-o", "rows", "-lm", folder=folder)
+    dtype = np.float32 if is_float else np.int32
+    given = np.ascontiguousarray(rows, dtype).tobytes()
+    return np.frombuffer(call(Path(folder, "rows"), given=given), dtype).reshape(len(rows), -1)
+
+
+def offsets(header, kind):
+    """What the header says to take off each input, or to add to each output."""
+    names = re.findall(rf"MODEL_({kind}_\w+) = \d", header)
+    given = dict(re.findall(r"#define MODEL_OFFSET_(\w+) \((.+)\)", header))
+    return np.array([float(given.get(name, 0)) for name in names])
+
+
 def build_for_cortex_m0(folder):
     """The integer code, linked with only libgcc: its flash, its RAM and the names in it."""
     flags = ["-std=c99", *STRICT, *CORTEX_M0, "-DMODEL_NO_FLOAT"]
@@ -110,6 +140,14 @@ def build_for_cortex_m0(folder):
     (text, _, _), (_, data, bss) = (map(int, line.split()[:3]) for line in sizes)
     names = call("arm-none-eabi-nm", "-j", "m0.elf", folder=folder).decode().split()
     return text + data, data + bss + _deepest_stack(Path(folder, "model.ci").read_text()), names
+
+
+def float_flash_on_cortex_m0(folder):
+    """Of floating-point code, linked with the routines that it needs of newlib and libgcc."""
+    flags = ["-std=c99", *STRICT, "-mcpu=cortex-m0", "-mthumb", "-Os", "-nostartfiles"]
+    call("arm-none-eabi-gcc", *flags, "model.c", "-lm", "-Wl,-e,0", "-o", "m0.elf", folder=folder)
+    text, data, *_ = call("arm-none-eabi-size", "m0.elf", folder=folder).splitlines()[1].split()
+    return int(text) + int(data)
 
 
 def _deepest_stack(graph):

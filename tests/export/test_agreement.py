@@ -8,20 +8,21 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from c_programs import STRICT, Program, build_for_cortex_m0, call
+from c_programs import (
+    STRICT,
+    Program,
+    build_for_cortex_m0,
+    call,
+    float_flash_on_cortex_m0,
+    for_each_row,
+    offsets,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 import netwright as nw
 from netwright.data.model_inputs import read_inputs
 
 FLOAT_ROUTINE = re.compile(r"__aeabi_([fd]|u?[il]2[fd])|[sd]f[23]$|__fix|__float")
-
-
-def offsets(header, kind):
-    """What the header says to take off each input, or to add to each output."""
-    names = re.findall(rf"MODEL_({kind}_\w+) = \d", header)
-    given = dict(re.findall(r"#define MODEL_OFFSET_(\w+) \((.+)\)", header))
-    return np.array([float(given.get(name, 0)) for name in names])
 
 
 def with_strangers(X):
@@ -95,8 +96,23 @@ def test_a_cortex_m0_needs_no_float_routine_and_the_sizes_are_as_said(case, tmp_
     assert "model_predict_q" in names
     assert not [name for name in names if FLOAT_ROUTINE.search(name)]
     # The compiler folds away much of a model that has only one op.
-    assert flash <= report.flash_bytes <= flash + 350
+    assert flash <= report.flash_bytes <= flash + 400
     assert ram <= report.ram_bytes <= ram + 72
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("pruned", {}),
+        ("every layer", {}),
+        ("classifier", {}),
+        ("plain", {"precision": "double"}),
+        ("counts", {"interval": 0.9}),
+    ],
+)
+def test_the_size_of_float_code_counts_the_library_routines(zoo, name, options, tmp_path):
+    report = nw.export.to_c(zoo(name)[0], tmp_path, **options)
+    assert report.flash_bytes == pytest.approx(float_flash_on_cortex_m0(tmp_path), rel=0.15)
 
 
 def test_the_check_for_float_routines_can_fail(zoo, tmp_path):
@@ -167,6 +183,9 @@ def test_c_reads_codes_for_missing_values_as_python_does(coded, write, tmp_path)
     values[:, :3] = X.iloc[:, :3]
     outputs = program.run(values - offsets(program.header, "IN"))[0]
     assert_allclose(outputs[:, 0], model.predict(X), atol=5e-3)
+    rows = values - offsets(program.header, "IN")
+    is_outside = for_each_row(tmp_path, "out[0] = (float)model_outside_range(row);", rows, 1)
+    assert_array_equal(is_outside[:, 0], model.outside_range(X))
     if write is nw.export.to_fixed_c:
         quantized = nw.export.quantize(model)
         rows = quantized.inputs_q(X)

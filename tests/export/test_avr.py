@@ -66,6 +66,12 @@ def test_a_dynamic_model_runs_and_is_corrected(write, tmp_path):
     assert run_on_avr(tmp_path, body) == pytest.approx(1000 * on_this_machine, abs=1)
 
 
+@pytest.mark.parametrize("write", WRITERS)
+def test_intervals_pass_the_self_test(zoo, write, tmp_path):
+    write(zoo("counts")[0], tmp_path, interval=0.9)
+    assert run_on_avr(tmp_path, "return model_self_test();") == 0
+
+
 def line_through(name, values, targets):
     model = nw.NetRegressor((), trainer="lm", validation=None)
     return model.fit(pd.DataFrame({name: values}), pd.Series(targets, name="y"))

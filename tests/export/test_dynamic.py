@@ -1,12 +1,15 @@
 """Dynamic models in C, stepped through a recording beside Python."""
 
 import functools
+import json
 from dataclasses import replace
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 import pytest
-from c_programs import STRICT, Program, build_for_cortex_m0, call
+from c_programs import STRICT, Program, build_for_cortex_m0, call, for_each_row
 from made_up_series import growing
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -129,6 +132,63 @@ def test_a_model_of_labels_gives_a_class_at_each_step(write, tmp_path):
     assert errors[0] == pytest.approx(np.mean(model.simulate(u) != labels))
 
 
+@pytest.mark.parametrize("write", [nw.export.to_c, nw.export.to_fixed_c])
+def test_the_header_gives_the_sample_time_and_ranges_that_the_code_checks(write, tmp_path):
+    model, u, _ = fitted("narx")
+    write(model.from_model(replace(model.model_, sample_time=0.25)), tmp_path)
+    header = (tmp_path / "model.h").read_text()
+    assert "#define MODEL_SAMPLE_TIME 0.25\n" in header
+    assert f'"pump", trained on {u.pump.min():.6g} to {u.pump.max():.6g}' in header
+    wider = 1.5 * u
+    found = for_each_row(tmp_path, "out[0] = (float)model_outside_range(row);", wider.to_numpy(), 1)
+    assert_array_equal(found[:, 0], model.outside_range(wider))
+    assert 0 < found.mean() < 1
+
+
+def run_onnx(path, n_steps, **signals):
+    """The results of each step, by their names, of two equal runs side by side from zeros."""
+    onnx.checker.check_model(path, full_check=True)
+    session = onnxruntime.InferenceSession(path)
+    (declared,) = (each for each in session.get_inputs() if each.name == "state")
+    dtype = np.float64 if "double" in declared.type else np.float32
+    state, names = np.zeros((2, declared.shape[1]), dtype), [x.name for x in session.get_outputs()]
+    steps = []
+    for t in range(n_steps):
+        given = {k: np.float32([v[t], v[t]]) for k, v in signals.items() if v.shape[1]}
+        steps.append(dict(zip(names, session.run(None, given | {"state": state}), strict=True)))
+        state = steps[-1]["next_state"]
+    about = json.loads(session.get_modelmeta().custom_metadata_map["outputs"])
+    found = {name: np.array([step[name][1] for step in steps]) for name in names}
+    return found | {"offsets": np.array([each["offset"] for each in about])}
+
+
+@pytest.mark.parametrize("precision", ["auto", "double"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_onnx_steps_as_python_does(kind, precision, tmp_path):
+    model, u, y = fitted(kind)
+    path = nw.export.to_onnx(model, tmp_path, precision=precision).files[0]
+    found = run_onnx(path, len(u), inputs=u.to_numpy())
+    errors = found["outputs"] + found["offsets"] - free_run(model, u)
+    assert_allclose(errors / y.std().to_numpy(), 0, atol=1e-4)
+
+
+def test_onnx_gives_labels_and_is_corrected_as_c_is(tmp_path):
+    model, u, _ = fitted("labels")
+    (path,) = nw.export.to_onnx(model, tmp_path).files
+    assert_array_equal(run_onnx(path, len(u), inputs=u.to_numpy())["label"], model.simulate(u))
+
+    series = growing(144)[0]
+    for model, u, y in fitted("narx"), (nw.identify(None, series), np.empty((144, 0)), series):
+        nw.export.to_c(model, tmp_path)
+        program, u, y = Program(tmp_path, []), np.array(u), np.array(y).reshape(len(u), -1)
+        y[:, 0] -= program.macro("OFFSET_OUT_P") if u.shape[1] else 0
+        y[50:60, 0] = np.nan
+        path = nw.export.to_onnx(model, tmp_path).files[1]
+        errors = run_onnx(path, len(u), inputs=u, measured=y)["outputs"]
+        errors = errors - program.run(np.hstack([u, y]))[0]
+        assert_allclose(errors / np.nanstd(y, axis=0), 0, atol=1e-4)
+
+
 def test_24_bits_are_used_only_where_feedback_needs_them(tmp_path):
     u = np.random.default_rng(0).normal(size=4000)
     for pole, bits in (0.3, 16), (0.998, 24):
@@ -145,7 +205,7 @@ def test_24_bits_are_used_only_where_feedback_needs_them(tmp_path):
         Program(tmp_path).run(np.zeros((1, 2)))
 
 
-def test_the_command_scores_a_recording_in_free_run_and_refuses_onnx(tmp_path, monkeypatch, capsys):
+def test_the_command_scores_a_recording_in_free_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model, u, y = fitted("narx")
     model.save("m.nw")
@@ -156,8 +216,6 @@ def test_the_command_scores_a_recording_in_free_run_and_refuses_onnx(tmp_path, m
     y.join(u.drop(7)).to_csv("gap.csv", index=False)
     assert main(["export", "m.nw", "--to", "c-fixed", "-o", "out", "--data", "gap.csv"]) == 1
     assert "gap.csv, row 9, column 'pump'" in capsys.readouterr().err
-    assert main(["export", "m.nw", "--to", "onnx", "-o", "out"]) == 1
-    assert "dynamic model cannot be written as ONNX" in capsys.readouterr().err
     fitted("series")[0].save("m.nw")
     assert main(["export", "m.nw", "--to", "c-fixed", "-o", "out", "--data", "log.csv"]) == 0
 

@@ -138,6 +138,10 @@ def test_the_loss_on_data_is_what_the_simulator_shows(zoo, tmp_path):
     rms = [np.sqrt(np.mean(each**2)) / spread for each in (after - before, before - y, after - y)]
     assert_allclose([report.loss.difference, *report.loss.errors], rms)
     assert rms[2] < 1.02 * rms[1]
+    (own,), worst = report.loss.targets, abs(after - before).argmax()
+    assert_allclose([own.difference, *own.errors], np.array(rms) * spread)
+    assert_allclose([own.worst, own.worst_at], [abs(after - before)[worst], before[worst]])
+    assert f"at worst by {own.worst:.2g} where it is" in str(report)
     assert (report.loss.n_rows, report.checked_on) == (len(X), "data")
     probed = nw.export.to_fixed_c(model, tmp_path / "without")
     assert "probe points" in str(probed)

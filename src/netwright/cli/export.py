@@ -1,6 +1,7 @@
 """`netwright export`: a model as C or ONNX."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -45,6 +46,10 @@ def export(
         Literal["auto", "single", "double"] | None,
         typer.Option(help="Of the arithmetic in c and onnx."),
     ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="COVERAGE", help="Add prediction intervals, such as 0.9 for 90%."),
+    ] = None,
     as_json: options.AsJson = False,
     time: options.Time = "auto",
     *,
@@ -59,6 +64,9 @@ def export(
         raise NetwrightError("--precision is for c and onnx: c-fixed always has 16 bits")
     if to != "c-fixed" and tolerance is not None:
         raise NetwrightError("--tolerance is for c-fixed")
+    options.require_coverage(interval)
+    if to == "onnx" and interval is not None:
+        raise NetwrightError("--interval is not for onnx")
     if to == "onnx" and (path := output / f"{name}.onnx").is_file():
         check_destination(path, [model, data])
     fitted = exportable_model(saved.open_model(model, reading))
@@ -67,9 +75,11 @@ def export(
             fitted = _started(fitted, start_after, reading, time)
         if to == "c-fixed":
             X, y = _read(fitted, data, reading, time)
-            report = nw.export.to_fixed_c(fitted, output, name, X=X, y=y, tolerance=tolerance)
+            report = nw.export.to_fixed_c(
+                fitted, output, name, X=X, y=y, tolerance=tolerance, interval=interval
+            )
         else:
-            write = nw.export.to_c if to == "c" else nw.export.to_onnx
+            write = partial(nw.export.to_c, interval=interval) if to == "c" else nw.export.to_onnx
             report = write(fitted, output, name, precision=precision or "auto")
             if data is not None:
                 terminal.note("--data was not read: only c-fixed loses accuracy.")

@@ -29,7 +29,14 @@ def predict(
     """Predict each row of a table, and write the results as CSV or as an Excel workbook."""
     from netwright.cli import saved
     from netwright.cli.output import table_writer
-    from netwright.cli.predictions import Doubts, exposure_notes, predicted, with_kept, with_windows
+    from netwright.cli.predictions import (
+        Doubts,
+        exposure_notes,
+        outputs_for,
+        predicted,
+        with_kept,
+        with_windows,
+    )
     from netwright.core.models.costs import read_costs
     from netwright.data.files.reading import stream_table
     from netwright.data.files.training import exposure_in, other_columns
@@ -63,8 +70,15 @@ def predict(
             exposure = exposure_in(block, fitted.exposure)
             with inputs.located():
                 values = doubts.read(inputs)
+                outputs = outputs_for(fitted, values)
+                doubts.check_range(inputs, values, outputs)
                 results = predicted(
-                    fitted, values, exposure, probabilities=probabilities, coverage=interval
+                    fitted,
+                    values,
+                    outputs,
+                    exposure,
+                    probabilities=probabilities,
+                    coverage=interval,
                 )
             write(with_kept(block.frame, block.select(keep), results), block.positions)
     for note in (

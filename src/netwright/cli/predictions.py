@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from netwright.cli.output import rounded
-from netwright.core.arrays import Floats
+from netwright.core.arrays import Doubles, Floats
 from netwright.core.metrics import decide, softmax
 from netwright.core.models.table import TableModel
 from netwright.core.networks.encoding import InfiniteValueError
@@ -25,20 +25,23 @@ _EXAMPLES = 3
 _RARE_TOO = " Those that were rare in training count too."
 
 
+def outputs_for(model: TableModel, values: Floats) -> Doubles:
+    try:
+        return model.graph.outputs(values, model.arguments.get("n_jobs", -1))
+    except InfiniteValueError:
+        raise locate_infinity(model.schema, values) from None
+
+
 def predicted(
     model: TableModel,
     values: Floats,
+    outputs: Doubles,
     exposure: pl.Series | None,
     *,
     probabilities: bool,
     coverage: float | None,
 ) -> pl.DataFrame:
     """A column for each target, then any bounds or probabilities. An exposure gives totals."""
-    n_jobs = model.arguments.get("n_jobs", -1)
-    try:
-        outputs = model.graph.outputs(values, n_jobs)
-    except InfiniteValueError:
-        raise locate_infinity(model.schema, values) from None
     columns: dict[str, Any] = {}
 
     def add(name: str, cells: NDArray[Any]) -> None:
@@ -55,6 +58,7 @@ def predicted(
         outputs = outputs * exposure.to_numpy()[:, None]
     parts, graph = {"": outputs}, model.graph
     if coverage is not None:
+        n_jobs = model.arguments.get("n_jobs", -1)
         parts["_low"], parts["_high"] = model.bounds(values, outputs, coverage, n_jobs)
     for ending, part in parts.items():
         for at, name in enumerate(model.target_names):
@@ -129,12 +133,14 @@ class Doubts:
         """The rows as the model takes them, once they are counted."""
         schema, values = self._model.schema, read_inputs(self._model, inputs.frame)
         self._n_rows += len(values)
-        self._outside.add(outside_range(self._model, values), inputs.rows)
         self._incomplete.add(np.isnan(values).any(axis=1), inputs.rows)
         for column, codes in zip(schema.columns, values.T, strict=True):
             if column.kind == "category" and (unseen := codes == column.unknown_code).any():
                 self._unseen[column.name].add(unseen, inputs.frame[column.name])
         return values
+
+    def check_range(self, inputs: Table, values: Floats, outputs: Doubles) -> None:
+        self._outside.add(outside_range(self._model, values, outputs), inputs.rows)
 
     def _out_of_all(self, tally: _Tally) -> str:
         return f"{tally.n_rows:,} of {counted(self._n_rows, 'row')}"

@@ -70,8 +70,9 @@ class Workbook:
 
 def _longest_text(column: pl.Series) -> int:
     """The number of characters in the column's name or its longest text."""
-    lengths = column.str.len_chars().top_k(1).drop_nulls() if column.dtype == pl.String else []
-    return max([len(column.name), *lengths])
+    if column.dtype != pl.String:
+        return len(column.name)
+    return max([len(column.name), *column.str.len_chars().drop_nulls().top_k(1)])
 
 
 def _as_cells(column: pl.Series) -> pl.Series:

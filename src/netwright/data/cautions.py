@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from netwright.core.arrays import Doubles
 from netwright.core.errors import DataWarning
 from netwright.core.models.schema import Schema
 from netwright.core.models.table import TableModel
@@ -86,6 +87,18 @@ def _examples(schema: Schema, X: Any, at: int, rows: NDArray[np.intp]) -> str:
     return f", such as {listed(list(labels)[:_EXAMPLES])}"
 
 
-def outside_range(model: TableModel, values: Matrix) -> NDArray[np.bool_]:
-    """Which rows have a number beyond the training range, or a label that it does not know."""
-    return model.graph.encoding.outside(values) | has_unknown(model.schema, values)
+def outside_range(
+    model: TableModel, values: Matrix, outputs: Doubles | None = None
+) -> NDArray[np.bool_]:
+    """Which rows have a number beyond the training range, or a label that it does not know.
+
+    A window of a sensor log is also outside if it is unlike those of its most probable class.
+    `outputs` are the graph's for these rows, if they are known already.
+    """
+    is_outside = model.graph.encoding.outside(values, model.range_margin)
+    is_outside |= has_unknown(model.schema, values)
+    if model.window_ranges:
+        if outputs is None:  # An infinite value is outside anyway, and has no outputs.
+            outputs = model.graph.outputs(np.where(np.isinf(values), np.nan, values))
+        is_outside |= model.window_ranges.outside(values, outputs.argmax(axis=1))
+    return is_outside

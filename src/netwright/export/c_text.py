@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 import netwright
 from netwright.export.export_model import ExportModel
 from netwright.export.ports import Port
+from netwright.export.range_check import channel_ports
 
 SIGNATURE = "/* Written by netwright"
 _SIGNS = {"<=": "LE", ">=": "GE", "<": "LT", ">": "GT", "+": "PLUS", "-": "MINUS", "%": "PERCENT"}
@@ -115,9 +116,15 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
+def render_part(template: str, name: str, **facts: Any) -> str:
+    return _templates().get_template(template).render(facts, name=name, NAME=name.upper())
+
+
 def render(body: str, exported: ExportModel, name: str, **facts: Any) -> dict[str, str]:
     """The header and the source, by their file names. `body` names the source's template."""
     upper, taken = name.upper(), set[str]()
+    window = exported.window
+    signals = channel_ports(exported, window) if window else exported.inputs
 
     def words(kind: str, ports: Iterable[Port]) -> list[str]:
         return identifiers(kind, (port.column.name for port in ports))
@@ -132,8 +139,9 @@ def render(body: str, exported: ExportModel, name: str, **facts: Any) -> dict[st
     )
     facts |= {
         "exported": exported,
-        "name": name,
-        "NAME": upper,
+        "window": window,
+        "signals": signals,  # What has a scale and an offset: the channels, or else the inputs.
+        "signal_words": words("IN", signals),
         "signature": f"{SIGNATURE} {netwright.__version__}",
         "recipe": textwrap.wrap(recipe, 94),
         "input_words": input_words,
@@ -141,6 +149,6 @@ def render(body: str, exported: ExportModel, name: str, **facts: Any) -> dict[st
         "codes": codes,
     }
     return {
-        f"{name}.{ending}": _templates().get_template(template).render(facts)
+        f"{name}.{ending}": render_part(template, name, **facts)
         for ending, template in (("h", "header.h.jinja"), ("c", body))
     }

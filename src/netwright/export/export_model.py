@@ -23,6 +23,7 @@ from netwright.core.networks.cycles import angles
 from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.graph import Graph, measure_peaks
 from netwright.core.text import quoted
+from netwright.data.windows import Window
 from netwright.export.ops import Op, lower
 from netwright.export.ports import Port, input_ports, offsets_of, port_for, spreads_of
 from netwright.export.rewriting import ending_in_link, without_opposite_units
@@ -73,6 +74,11 @@ class ExportModel(ABC):
         """The least that each lower bound may be, if the targets cannot be negative."""
         is_floored = isinstance(self.model, TableModel) and self.model.non_negative
         return 0.0 - offsets_of(self.outputs) if is_floored else None
+
+    @functools.cached_property
+    def window(self) -> Window | None:
+        """The window of a sensor log that the inputs are, if they are one."""
+        return Window.of(self.model.schema) if isinstance(self.model, TableModel) else None
 
     @property
     def sample_time(self) -> float | None:
@@ -197,6 +203,18 @@ def without_offsets(encoding: Encoding, offsets: Doubles) -> Encoding:
     return replace(encoding, centres=centres, lows=lows, highs=highs, waves=waves)
 
 
+def _as_samples(ports: tuple[Port, ...], n_channels: int, margin: float) -> tuple[Port, ...]:
+    """The ports of a window, where all samples of a channel have one offset."""
+    return tuple(
+        replace(
+            port,
+            offset=ports[at % n_channels].offset,
+            margin=margin * float(np.ptp(port.limits or 0)),
+        )
+        for at, port in enumerate(ports)
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class TableExport(ExportModel):
     graph: Graph
@@ -212,6 +230,8 @@ class TableExport(ExportModel):
         if model is not None:
             columns, names = list(model.schema.columns), list(model.output_names)
         inputs = input_ports(columns, graph.encoding, single=single)
+        if model is not None and (window := Window.of(model.schema)):
+            inputs = _as_samples(inputs, len(window.channels), model.range_margin)
         spreads = abs(graph.scales) if single and not classifies else np.zeros_like(graph.scales)
         outputs = tuple(map(port_for, map(Column, names), graph.centres.tolist(), spreads.tolist()))
         return cls._between(inputs, outputs, graph, classifies=classifies, model=model)

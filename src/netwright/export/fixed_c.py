@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from netwright.engine.kernels import integers
 from netwright.export import c_text
 from netwright.export.c_text import narrowest
+from netwright.export.fixed_intervals import LOG2_E, IntegerIntervals
+from netwright.export.range_check import RangeCheck, Tables
 from netwright.export.schedule import padded
 from netwright.export.simulator import Quantized
 
@@ -41,6 +43,16 @@ _CODE_BYTES = {
     "corrections": 60,
 }
 _BYTES_PER_MISSING_CODE = 32
+_EXTRA_CODE_BYTES = {
+    "ranges": 60,
+    "ring buffer": 140,
+    "window statistics": 300,
+    "intervals": 50,
+    "band": 130,
+    "power": 250,
+    "boxes": 120,
+}
+_INTERVAL_STACK_BYTES = 96
 _STACK_BYTES = {
     "base": 64,
     "wide": 24,
@@ -54,7 +66,9 @@ _STACK_BYTES = {
 
 
 @dataclass(frozen=True)
-class FixedC:
+class _Network:
+    """One integer network: the model itself, or one that gives the spread of its errors."""
+
     quantized: Quantized
 
     @property
@@ -169,48 +183,115 @@ class FixedC:
         frames = sum(size for part, size in _STACK_BYTES.items() if part in self.parts)
         return frames + padded(self.n_signals * self._signal_type.itemsize, 8)
 
-    def files(self, name: str) -> dict[str, str]:
-        quantized, ops = self.quantized, self.ops
-        exported, model, tables = quantized.exported, quantized.model, quantized.model.tables
-        inputs = quantized.whole(exported.examples().values)
+    def facts(self) -> dict[str, Any]:
+        """What the network's template needs."""
+        quantized, ops, model = self.quantized, self.ops, self.quantized.model
         named = {"kind": integers.KINDS, "curve": integers.CURVES}
         fields = ops.dtype.names or ()
+        return {
+            "fixed": quantized,
+            "signal_type": c_text.type_name(self._signal_type),
+            "n_signals": self.n_signals,
+            "n_steps": model.n_steps,
+            "last": model.ops[-1],
+            "corrects": "corrections" in self.parts,
+            "parts": self.parts,
+            "tables": self.tables,
+            "types": {key: c_text.type_name(table.dtype) for key, table in self.tables.items()},
+            "fields": [(c_text.type_name(ops.dtype[field]), field) for field in fields],
+            "ops": [[named[f][op[f]] if f in named else op[f] for f in fields] for op in ops],
+            "numbers": model.tables,
+            "constants": integers,
+        }
+
+
+class FixedC:
+    """The whole C file of an integer model: its network, its range check and any intervals."""
+
+    def __init__(self, quantized: Quantized) -> None:
+        self._quantized, self._exported = quantized, quantized.exported
+        self._network, self.intervals = _Network(quantized), IntegerIntervals.of(quantized)
+        self._spreads = [_Network(band.spread) for band in self.intervals.bands]
+        self._ranges = RangeCheck.of(
+            self._exported,
+            lambda rows: quantized.whole(rows).astype(np.int32),
+            quantized.input_scales,
+        )
+        tables, n_inputs = quantized.model.tables, len(self._exported.inputs)
+        if not any(port.column.n_codes for port in self._exported.inputs):
+            self._ranges = self._ranges.about(tables.centres[:n_inputs])
+        self._tables = self._ranges.tables | self.intervals.tables
+
+    @property
+    def flash_bytes(self) -> int:
+        exported, bands = self._exported, self.intervals.bands
+        counts = {
+            "ranges": bool(exported.inputs),
+            "ring buffer": exported.window is not None,
+            "window statistics": bool(self._ranges.n_statistics),
+            "intervals": bool(bands),
+            "band": len(bands),
+            "power": any(band.power < 1 for band in bands),
+            "boxes": len(bands) > 1,
+        }
+        code = sum(_EXTRA_CODE_BYTES[part] * count for part, count in counts.items())
+        networks = sum(each.flash_bytes for each in (self._network, *self._spreads))
+        return networks + code + sum(table.nbytes for table in self._tables.values())
+
+    @property
+    def ram_bytes(self) -> int:
+        """Of the deepest call: `predict_interval_q` if there is one, and else `predict_q`."""
+        own = self._network.ram_bytes
+        if not self._spreads:
+            return own
+        row_bytes = 4 * (len(self._exported.inputs) + 2 * len(self._exported.outputs))
+        deepest = max(own, *(each.ram_bytes for each in self._spreads))
+        return deepest + row_bytes + _INTERVAL_STACK_BYTES
+
+    def files(self, name: str) -> dict[str, str]:
+        quantized, exported, network = self._quantized, self._exported, self._network
+        inputs = quantized.whole(exported.examples().values)
+        examples: Tables = {"known_inputs": inputs, "known_outputs": quantized.predict_q(inputs)}
+        if exported.bands:
+            examples["known_bounds"] = np.hstack(self.intervals.bounds(inputs))
+        spreads = [
+            c_text.render_part(
+                "fixed_spread.c.jinja",
+                name,
+                number=number,
+                exported=spread.quantized.exported,
+                **spread.facts(),
+            )
+            for number, spread in enumerate(self._spreads, start=1)
+        ]
+        table_bytes = sum(each.table_bytes for each in (network, *self._spreads))
         return c_text.render(
             "fixed.c.jinja",
             exported,
             name,
-            fixed=quantized,
-            signal_type=c_text.type_name(self._signal_type),
-            n_signals=self.n_signals,
-            n_steps=model.n_steps,
-            last=model.ops[-1],
-            corrects="corrections" in self.parts,
-            parts=self.parts,
-            tables=self.tables,
-            table_bytes=self.table_bytes,
-            types={key: c_text.type_name(table.dtype) for key, table in self.tables.items()},
-            fields=[(c_text.type_name(ops.dtype[field]), field) for field in fields],
-            ops=[[named[f][op[f]] if f in named else op[f] for f in fields] for op in ops],
-            numbers=tables,
-            constants=integers,
+            **network.facts() | {"tables": network.tables | self._tables},
+            table_bytes=table_bytes + sum(table.nbytes for table in self._tables.values()),
+            ranges=self._ranges,
+            bands=self.intervals.bands,
+            spreads=spreads,
+            log2_e=LOG2_E,
             limits=self._limits(),
             scales={
                 "input_scales": quantized.input_scales.astype(np.float32),
                 "output_scales": quantized.output_scales.astype(np.float32),
             },
             n_examples=len(inputs),
-            examples={
-                "known_inputs": inputs.astype(np.int32),
-                "known_outputs": quantized.predict_q(inputs),
-            },
+            examples={key: table.astype(np.int32) for key, table in examples.items()},
         )
 
     def _limits(self) -> dict[int, tuple[int, int]]:
-        """Where each number among the inputs saturates."""
-        exported, tables = self.quantized.exported, self.quantized.model.tables
+        """Where each number among the inputs saturates; for a window, where each channel may."""
+        exported, tables = self._exported, self._quantized.model.tables
         numbers = [at for at, port in enumerate(exported.inputs) if not port.column.n_codes]
         lows, highs = (
-            (tables.centres + reach << tables.drops).tolist()
-            for reach in (-tables.most, tables.most)
+            tables.centres + reach << tables.drops for reach in (-tables.most, tables.most)
         )
-        return dict(zip(numbers, zip(lows, highs, strict=True), strict=False))
+        if window := exported.window:
+            lows = lows.reshape(window.length, -1).max(axis=0)
+            highs = highs.reshape(window.length, -1).min(axis=0)
+        return dict(zip(numbers, zip(lows.tolist(), highs.tolist(), strict=True), strict=False))

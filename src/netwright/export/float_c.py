@@ -1,34 +1,52 @@
 """A schedule as C in floating point: a few small functions, and a list of calls."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from netwright.core.arrays import Doubles
+from netwright.core.networks.encoding import Encoding
 from netwright.engine.kernels.columns import FEATURE_LIMIT, FLAG, NUMBERS, WAVES
 from netwright.export import c_text
 from netwright.export.curves import CURVES
-from netwright.export.export_model import ExportModel
+from netwright.export.export_model import ExportModel, IntervalBand, TableExport, TestVectors
+from netwright.export.float_sizes import float_flash_bytes, float_ram_bytes
 from netwright.export.ops import Affine, ArgMax, SlidingWindow
-from netwright.export.ports import Port
-from netwright.export.schedule import Encode, Schedule, Step, padded
+from netwright.export.ports import Port, offsets_of
+from netwright.export.range_check import RangeCheck, Tables, as_floats, box_tables
+from netwright.export.schedule import Encode, Step, padded
 
 _LANES = 4  # Compilers make vectors of loops over a multiple of this, even at -O2.
 _WIDEST_TILE = 32  # Sums at a time: they fill the registers of a Cortex-M4, or half those of SSE.
 _SPARSE_BELOW = 0.25
+_SELF_TEST_TOLERANCE = 2e-4  # Of the target's spread.
+_BOUND_TOLERANCE = 1e-3  # Of a bound's distance from the prediction.
+
+
+class _Source(NamedTuple):
+    """What a network reads: its encoding, its inputs, and how the names of its tables end."""
+
+    encoding: Encoding
+    inputs: Sequence[Port]
+    suffix: str = ""
+
+    def tests_for_codes(self, column: int) -> list[str]:
+        codes = self.inputs[column].missing_codes if column < len(self.inputs) else ()
+        return [f"inputs[{column}] == {c_text.number(code)}" for code in codes]
 
 
 class _Printer:
     """Turns steps into statements, and gathers the tables and helper functions that they need."""
 
-    def __init__(self, schedule: Schedule, dtype: str, inputs: Sequence[Port]) -> None:
-        self.schedule, self.dtype = schedule, dtype
-        self._missing_codes = {at: port.missing_codes for at, port in enumerate(inputs)}
+    def __init__(self, dtype: str) -> None:
+        self.dtype = dtype
         self.used: set[str] = set()
         self.tiles: set[int] = set()
         self.curves: dict[str, str] = {}  # The formula of each function.
         self._parts: dict[str, list[NDArray[Any]]] = {"weights": [], "places": []}
+        self._scalings: Tables = {}
         self._sizes = dict.fromkeys(self._parts, 0)
 
     def _stored(self, table: str, values: Any) -> str:
@@ -41,22 +59,22 @@ class _Printer:
     def tables(self) -> dict[str, NDArray[Any]]:
         weights, places = (np.concatenate([[], *parts]) for parts in self._parts.values())
         tables = {"weights": weights.astype(self.dtype), "places": c_text.narrowest(places)}
-        return {name: table for name, table in tables.items() if len(table)}
+        return self._scalings | {name: table for name, table in tables.items() if len(table)}
 
     def _call(self, function: str, *arguments: object) -> str:
         self.used.add(function)
         return f"{function}({', '.join(map(str, arguments))});"
 
-    def statements(self, steps: list[Step]) -> list[str]:
-        return [line for step in steps for line in self._step(step)]
+    def statements(self, steps: list[Step], source: _Source) -> list[str]:
+        return [line for step in steps for line in self._step(step, source)]
 
-    def _step(self, step: Step) -> Iterator[str]:
+    def _step(self, step: Step, source: _Source) -> Iterator[str]:
         op, x = step.op, f"signals + {step.source}"
         array, start = ("part", 0) if step.target is None else ("signals", step.target)
         y, count = f"{array} + {start}", op.n_out
         match op:
             case Encode():
-                yield from self._encode(op, start)
+                yield from self._encode(op, start, source)
             case ArgMax():
                 yield self._call("winner", x, op.n_out, y)
             case SlidingWindow():
@@ -81,8 +99,8 @@ class _Printer:
         if step.target is None:
             yield f"for (i = 0; i < {op.n_out}; i++) sums[i] += part[i];"
 
-    def _encode(self, op: Encode, target: int) -> Iterator[str]:
-        encoding = self.schedule.encoding
+    def _encode(self, op: Encode, target: int, given: _Source) -> Iterator[str]:
+        encoding, suffix = given.encoding, given.suffix
         runs = encoding.encoder.steps.tolist()
         if op.n_out < encoding.n_features:  # A dynamic model's inputs, or its measurements.
             runs = [(NUMBERS, op.first, op.first, op.n_out)]
@@ -90,11 +108,15 @@ class _Printer:
             source, place = column - op.first, target + feature - op.first
             if kind == NUMBERS:
                 self.used.add("scaled")
-                scaling = f"READ(centres[{column} + i]), READ(gains[{column} + i])"
+                self._scalings |= {
+                    f"centres{suffix}": encoding.centres.astype(self.dtype),
+                    f"gains{suffix}": encoding.gains.astype(self.dtype),
+                }
+                scaling = f"READ(centres{suffix}[{column} + i]), READ(gains{suffix}[{column} + i])"
                 scaled = f"scaled(inputs[{source} + i], {scaling})"
                 yield f"for (i = 0; i < {count}; i++) signals[{place} + i] = {scaled};"
                 for at in range(count):
-                    if tests := self._tests_for_codes(column + at):
+                    if tests := given.tests_for_codes(column + at):
                         yield f"if ({' || '.join(tests)}) signals[{place + at}] = 0;"
             elif kind == WAVES:
                 assert encoding.waves is not None
@@ -103,7 +125,7 @@ class _Printer:
                     numbers = ", ".join(c_text.number(each, self.dtype) for each in shape)
                     yield f"signals[{place + at}] = wave(inputs[{int(read)}], {numbers});"
             elif kind == FLAG:
-                tests = [f"is_missing(inputs[{source}])", *self._tests_for_codes(column)]
+                tests = [f"is_missing(inputs[{source}])", *given.tests_for_codes(column)]
                 yield f"signals[{place}] = {' || '.join(tests)} ? 1 : 0;"
             else:
                 frequencies = self._stored(
@@ -112,10 +134,6 @@ class _Printer:
                 yield self._call(
                     "category", f"inputs[{source}]", frequencies, count, f"signals + {place}"
                 )
-
-    def _tests_for_codes(self, column: int) -> list[str]:
-        codes = self._missing_codes.get(column, ())
-        return [f"inputs[{column}] == {c_text.number(code)}" for code in codes]
 
     def _dense(self, op: Affine, x: str, array: str, start: int) -> Iterator[str]:
         (n_units, n_in), matrix = op.weights.shape, np.vstack([op.biases, op.weights.T.toarray()])
@@ -166,49 +184,124 @@ class _Printer:
         yield "}"
 
 
-def float_c(exported: ExportModel, name: str, *, double: bool) -> tuple[dict[str, str], int]:
-    """The files' texts by their names, and the bytes that their tables take."""
-    schedule, dtype = exported.schedule(_LANES), "float64" if double else "float32"
-    printer, encoding = _Printer(schedule, dtype, exported.inputs), schedule.encoding
-    steps, corrections = (
-        printer.statements(schedule.steps),
-        printer.statements(schedule.corrections),
-    )
-    parts = {"out_centres": schedule.centres, "out_scales": schedule.scales}
-    if "scaled" in printer.used:
-        parts |= {"centres": encoding.centres, "gains": encoding.gains}
-    if exported.costs is not None:
-        parts["costs"] = exported.costs / (abs(exported.costs).max() or 1)
-    if exported.is_dynamic:
-        parts["rest"] = np.zeros(schedule.n_signals)
-        parts["rest"][list(schedule.past)] = schedule.rest
-    tables = {key: part.astype(dtype) for key, part in parts.items()} | printer.tables()
-    vectors = exported.examples()
-    table_bytes = sum(table.nbytes for table in tables.values())
-    files = c_text.render(
-        "float.c.jinja",
-        exported,
-        name,
-        fixed=None,
-        dtype=dtype,
-        signal_type="double" if double else "float",
-        place_type=c_text.type_name(tables.get("places", np.empty(0, np.uint8)).dtype),
-        n_signals=schedule.n_signals,
-        n_part=padded(len(schedule.centres), _LANES),
-        feature_limit=FEATURE_LIMIT,
-        tables=tables,
-        table_bytes=table_bytes,
-        used=printer.used,
-        curves=printer.curves,
-        tiles=sorted(printer.tiles),
-        steps=steps,
-        corrections=corrections,
-        corrects=bool(corrections),
-        n_examples=len(vectors.values),
-        examples={
-            "known_inputs": vectors.values.astype(np.float32),
-            "known_outputs": exported.expected(vectors).astype(np.float32),
-            "tolerances": (2e-4 * exported.spreads).astype(np.float32),
-        },
-    )
-    return files, table_bytes
+class _Spread(NamedTuple):
+    """The network of one band of the intervals."""
+
+    n_signals: int
+    statements: list[str]
+
+
+class FloatC:
+    """The whole C file of a model in floating point."""
+
+    def __init__(self, exported: ExportModel, *, double: bool) -> None:
+        self._exported, self._dtype = exported, "float64" if double else "float32"
+        self._schedule = schedule = exported.schedule(_LANES)
+        self._printer = printer = _Printer(self._dtype)
+        source = _Source(schedule.encoding, exported.inputs)
+        self._steps = printer.statements(schedule.steps, source)
+        self._corrections = printer.statements(schedule.corrections, source)
+        self._spreads = [self._spread(band, n) for n, band in enumerate(exported.bands, start=1)]
+        self._ranges = RangeCheck.of(exported, as_floats)
+        self._tables = self._own_tables() | printer.tables() | self._ranges.tables
+        self._table_bytes = sum(table.nbytes for table in self._tables.values())
+
+    def _spread(self, band: IntervalBand, number: int) -> _Spread:
+        schedule = band.spread.schedule(_LANES)
+        source = _Source(schedule.encoding, band.spread.inputs, f"_{number}")
+        return _Spread(schedule.n_signals, self._printer.statements(schedule.steps, source))
+
+    def _own_tables(self) -> Tables:
+        exported, schedule = self._exported, self._schedule
+        parts = {"out_centres": schedule.centres, "out_scales": schedule.scales}
+        if exported.costs is not None:
+            parts["costs"] = exported.costs / (abs(exported.costs).max() or 1)
+        if exported.is_dynamic:
+            parts["rest"] = np.zeros(schedule.n_signals)
+            parts["rest"][list(schedule.past)] = schedule.rest
+        for number, band in enumerate(exported.bands, start=1):
+            graph, offsets = band.spread.graph, offsets_of(exported.outputs)
+            own = graph.centres, graph.scales, *band.limits, band.below, band.above, offsets
+            parts[f"parts_{number}"] = np.column_stack(own)
+        tables: Tables = {key: part.astype(self._dtype) for key, part in parts.items()}
+        if exported.bands and (floors := exported.bound_floors) is not None:
+            tables["floors"] = as_floats(floors)
+        return tables | box_tables(exported, as_floats)
+
+    @property
+    def flash_bytes(self) -> int:
+        exported, printer = self._exported, self._printer
+        parts = {
+            "probabilities": exported.gives_probabilities,
+            "classes": exported.classifies,
+            "state": exported.is_dynamic,
+            "ring buffer": exported.window is not None,
+            "window statistics": self._ranges.n_statistics,
+            "intervals": exported.bands,
+            "power": any(band.power < 1 for band in exported.bands),
+        }
+        statements = [*self._steps, *self._corrections]
+        statements += [line for spread in self._spreads for line in spread.statements]
+        return self._table_bytes + float_flash_bytes(
+            printer.used | {part for part, is_used in parts.items() if is_used},
+            printer.curves.values(),
+            n_statements=len(statements),
+            tiles=printer.tiles,
+            double=self._dtype == "float64",
+        )
+
+    @property
+    def ram_bytes(self) -> int:
+        exported = self._exported
+        n_values = self._schedule.n_signals + 2 * padded(len(exported.outputs), _LANES)
+        if self._spreads:
+            n_values += max(each.n_signals for each in self._spreads) + len(exported.inputs)
+        return float_ram_bytes(n_values, self._printer.tiles, double=self._dtype == "float64")
+
+    def files(self, name: str) -> dict[str, str]:
+        printer, tables, vectors = self._printer, self._tables, self._examples()
+        return c_text.render(
+            "float.c.jinja",
+            self._exported,
+            name,
+            fixed=None,
+            dtype=self._dtype,
+            signal_type=c_text.type_name(np.dtype(self._dtype)),
+            place_type=c_text.type_name(tables.get("places", np.empty(0, np.uint8)).dtype),
+            n_signals=self._schedule.n_signals,
+            n_part=padded(len(self._schedule.centres), _LANES),
+            feature_limit=FEATURE_LIMIT,
+            tables=tables,
+            table_bytes=self._table_bytes,
+            used=printer.used,
+            curves=printer.curves,
+            tiles=sorted(printer.tiles),
+            steps=self._steps,
+            corrections=self._corrections,
+            corrects=bool(self._corrections),
+            ranges=self._ranges,
+            spreads=self._spreads,
+            n_examples=len(vectors.values),
+            examples={key: as_floats(table) for key, table in self._answers(vectors).items()},
+        )
+
+    def _examples(self) -> TestVectors:
+        """Rounding must not put a date past the last known one: Python would widen its bounds."""
+        exported, vectors = self._exported, self._exported.examples()
+        if not exported.bands:
+            return vectors
+        is_code = self._schedule.encoding.n_codes > 0
+        inside = vectors.values.clip(*exported.trusted_ranges)
+        return vectors._replace(values=np.where(is_code, vectors.values, inside))
+
+    def _answers(self, vectors: TestVectors) -> dict[str, Doubles]:
+        """The tables of the self-test."""
+        exported = self._exported
+        outputs, tolerances = exported.expected(vectors), _SELF_TEST_TOLERANCE * exported.spreads
+        found = {"known_inputs": vectors.values, "known_outputs": outputs, "tolerances": tolerances}
+        if exported.bands:
+            assert isinstance(exported, TableExport)
+            bounds = np.stack(exported.expected_bounds(vectors), axis=1)
+            slack = 2 * tolerances + _BOUND_TOLERANCE * abs(bounds - outputs[:, None])
+            found |= {"known_bounds": bounds, "bound_tolerances": slack}
+        return found

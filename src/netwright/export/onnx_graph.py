@@ -1,7 +1,9 @@
-"""A table model as an ONNX graph of standard ops. Importing this needs the onnx package."""
+"""A model as an ONNX graph of standard ops. Importing this needs the onnx package."""
 
 import itertools
 import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,22 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
 import netwright
+from netwright.core.arrays import Indices
 from netwright.core.models.schema import Column
+from netwright.core.networks.encoding import Encoding
 from netwright.core.networks.images import Convolution, Pad, Pool
 from netwright.engine.kernels.columns import FEATURE_LIMIT
 from netwright.export.curves import CURVES
-from netwright.export.export_model import TableExport
+from netwright.export.export_model import ExportModel, TableExport
 from netwright.export.ops import Affine, ArgMax, Op, SlidingWindow
 from netwright.export.ports import Port
+from netwright.export.schedule import Encode, Schedule, Step
 
 _OPSETS = {"": 17, "ai.onnx.ml": 2}  # Old enough for the runtimes that people have.
 _IR_VERSION = 8
 _ROWS = "rows"
+
+Ends = list[onnx.ValueInfoProto]
 
 
 def _as_numbers(column: Column) -> list[float] | None:
@@ -86,6 +93,30 @@ class _Builder:
     def reshaped(self, x: str, *shape: int) -> str:
         return self.node("Reshape", x, self.whole([-1, *shape]))
 
+    def scaled(self, x: str, encoding: Encoding, columns: Indices) -> str:
+        """The features of these columns of numbers. A missing one is 0."""
+        node = self.node
+        z = node(
+            "Mul", node("Sub", self.cast(x), encoding.centres[columns]), encoding.gains[columns]
+        )
+        return node("Where", node("Equal", z, z), node("Clip", z, -FEATURE_LIMIT, FEATURE_LIMIT), 0)
+
+    def model(
+        self, exported: ExportModel, name: str, inputs: Ends, outputs: Ends, about: dict[str, Any]
+    ) -> bytes:
+        """The file. `about` becomes its metadata, with each entry as JSON."""
+        domains = {"", *(node.domain for node in self.nodes)}
+        model = helper.make_model(
+            helper.make_graph(self.nodes, name, inputs, outputs, self.constants),
+            opset_imports=[helper.make_opsetid(each, _OPSETS[each]) for each in sorted(domains)],
+            ir_version=_IR_VERSION,
+            producer_name="netwright",
+            producer_version=netwright.__version__,
+            doc_string=". ".join(filter(None, [exported.recipe, exported.rate_note])),
+        )
+        helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
+        return model.SerializeToString()
+
     def code(self, labels: str, codes: dict[Any, int], unknown: int = -1) -> str:
         """Each label's code."""
         kind = "keys_strings" if isinstance(next(iter(codes)), str) else "keys_floats"
@@ -108,6 +139,10 @@ class _Builder:
         elif (np.diff(weights.indptr) == 1).all():
             terms = self.node("Mul", self.columns(x, weights.indices), weights.data)
             v = self.node("Add", terms, op.biases)
+        elif self.dtype == np.float64:
+            # ONNX Runtime 1.17 fuses Gemm or MatMul with an activation into an op without double.
+            products = self.node("Einsum", x, weights.T.toarray(), equation="ri,iu->ru")
+            v = self.node("Add", products, op.biases)
         else:
             v = self.node("Gemm", x, weights.toarray(), op.biases, transB=1)
         y = CURVES[op.curve].onnx(self._curve_node, v)
@@ -155,11 +190,7 @@ def _features(builder: _Builder, exported: TableExport, texts: dict[int, str]) -
     matrix = _without_codes(builder, [p for at, p in enumerate(exported.inputs) if at not in texts])
     if len(plain := np.flatnonzero(encoding.n_codes == 0)):
         x = matrix if len(plain) == places[-1] + 1 else builder.columns(matrix, places[plain])
-        z = node(
-            "Mul", node("Sub", builder.cast(x), encoding.centres[plain]), encoding.gains[plain]
-        )
-        is_missing = node("Not", node("Equal", z, z))
-        numbers = [node("Where", is_missing, 0, node("Clip", z, -FEATURE_LIMIT, FEATURE_LIMIT))]
+        numbers = [builder.scaled(x, encoding, plain)]
     if encoding.waves is not None:
         _, periods, harmonics, phases = encoding.waves.T
         days = builder.cast(builder.columns(matrix, places[encoding.wave_columns]))
@@ -201,30 +232,40 @@ def _text_inputs(ports: tuple[Port, ...]) -> dict[int, str]:
     return names
 
 
-def _listed(ports: list[Port]) -> str:
-    fields = ({"name": p.column.name, "unit": p.column.unit, "offset": p.offset} for p in ports)
-    return json.dumps(list(fields))
+def _listed(ports: Sequence[Port]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": p.column.name,
+            "unit": p.column.unit,
+            "offset": p.offset,
+            "trained_on": None if p.column.n_codes else p.limits,
+        }
+        for p in ports
+    ]
 
 
-def _ends(builder: _Builder, exported: TableExport, outputs: str) -> list[onnx.ValueInfoProto]:
+def _ends(builder: _Builder, exported: TableExport, outputs: str) -> Ends:
     shape, describe = (_ROWS, len(exported.outputs)), helper.make_tensor_value_info
     if not exported.classifies:
         return [describe(builder.cast(outputs, np.float32, "outputs"), TensorProto.FLOAT, shape)]
     chances = builder.node("Softmax", outputs, axis=1)
     if (costs := exported.costs) is not None:
         outputs = builder.node("MatMul", chances, -costs / (abs(costs).max() or 1))
-    best, labels = builder.node("ArgMax", outputs, axis=1, keepdims=0), exported.classes
+    probabilities = builder.cast(chances, np.float32, "probabilities")
+    return [_label(builder, exported, outputs), describe(probabilities, TensorProto.FLOAT, shape)]
+
+
+def _label(builder: _Builder, exported: ExportModel, scores: str) -> onnx.ValueInfoProto:
+    best, labels = builder.node("ArgMax", scores, axis=1, keepdims=0), exported.classes
     kind = {"i": np.int64, "u": np.int64, "b": np.bool_, "f": np.float64}.get(labels.dtype.kind)
     stored = builder.constant(labels if kind else list(map(str, labels)), kind or object)
     label_type = builder.constants[-1].data_type
-    return [
-        describe(builder.node("Gather", stored, best, name="label"), label_type, [_ROWS]),
-        describe(builder.cast(chances, np.float32, "probabilities"), TensorProto.FLOAT, shape),
-    ]
+    label = builder.node("Gather", stored, best, name="label")
+    return helper.make_tensor_value_info(label, label_type, [_ROWS])
 
 
-def onnx_model(exported: TableExport, name: str, *, double: bool) -> onnx.ModelProto:
-    builder, texts = _Builder(np.float64 if double else np.float32), _text_inputs(exported.inputs)
+def _table_model(exported: TableExport, name: str, dtype: DTypeLike) -> bytes:
+    builder, texts = _Builder(dtype), _text_inputs(exported.inputs)
     features, total = _features(builder, exported, texts), None
     for chain in exported.chains():
         x = features
@@ -238,17 +279,92 @@ def onnx_model(exported: TableExport, name: str, *, double: bool) -> onnx.ModelP
     describe = helper.make_tensor_value_info
     inputs = [describe("inputs", TensorProto.FLOAT, [_ROWS, len(numeric)])] if numeric else []
     inputs += [describe(text, TensorProto.STRING, [_ROWS]) for text in texts.values()]
-    domains = {"", *(node.domain for node in builder.nodes)}
-    model = helper.make_model(
-        helper.make_graph(builder.nodes, name, inputs, outputs, builder.constants),
-        opset_imports=[helper.make_opsetid(each, _OPSETS[each]) for each in sorted(domains)],
-        ir_version=_IR_VERSION,
-        producer_name="netwright",
-        producer_version=netwright.__version__,
-        doc_string=". ".join(filter(None, [exported.recipe, exported.rate_note])),
-    )
-    described = {"inputs": _listed(numeric), "outputs": _listed(list(exported.outputs))}
-    known = {text: exported.inputs[at].column for at, text in texts.items()}
-    described["labels"] = json.dumps({k: list(_named_codes(v)) for k, v in known.items()})
-    helper.set_model_props(model, described)
-    return model
+    labels = {text: list(_named_codes(exported.inputs[at].column)) for at, text in texts.items()}
+    about = {"inputs": _listed(numeric), "outputs": _listed(exported.outputs), "labels": labels}
+    return builder.model(exported, name, inputs, outputs, about)
+
+
+class _Signals:
+    """A dynamic model's signals: for each place, the tensor and the column that hold it now."""
+
+    def __init__(self, builder: _Builder, schedule: Schedule) -> None:
+        self._builder, self._schedule = builder, schedule
+        self._sources: dict[int, tuple[str, int]] = {}
+
+    def write(self, places: Iterable[int], x: str) -> None:
+        self._sources |= {place: (x, column) for column, place in enumerate(places)}
+
+    def read(self, places: Iterable[int]) -> str:
+        runs = itertools.groupby((self._sources[at] for at in places), key=lambda each: each[0])
+        parts = [self._builder.columns(x, [column for _, column in run]) for x, run in runs]
+        return self._builder.node("Concat", *parts, axis=1) if parts[1:] else parts[0]
+
+    def run(self, steps: Sequence[Step], given: str) -> list[str]:
+        """Follow the steps, which encode the tensor `given`. Returns the terms of the outputs."""
+        builder, terms = self._builder, []
+        for step in steps:
+            if isinstance(op := step.op, Encode):
+                y = builder.scaled(given, self._schedule.encoding, op.first + np.arange(op.n_out))
+            else:
+                assert isinstance(op, Affine) and step.source is not None
+                used = np.unique(op.weights.indices)
+                if len(used):
+                    x, weights = self.read(step.source + used), op.weights[:, used]
+                else:  # Constant units still need as many rows as the others.
+                    x, weights = self.read([min(self._sources)]), op.weights[:, :1]
+                y = builder.op(replace(op, weights=weights), x)
+            if step.target is None:
+                terms.append(y)
+            else:
+                self.write(range(step.target, step.target + op.n_out), y)
+        return terms
+
+
+def _step_model(
+    exported: ExportModel, schedule: Schedule, name: str, dtype: DTypeLike, *, corrects: bool
+) -> bytes:
+    """The state is counted from the one that the model starts in, so a run starts from zeros."""
+    builder, describe = _Builder(dtype), helper.make_tensor_value_info
+    node, signals = builder.node, _Signals(builder, schedule)
+    # A model with no state gets one that stays 0, so that all are called alike.
+    places, rest = list(schedule.past) or [-1], schedule.rest if schedule.past else np.zeros(1)
+    signals.write(places, node("Add", "state", rest))
+    (total,) = signals.run(schedule.steps, "inputs")
+    scores = node("Add", node("Mul", total, schedule.scales), schedule.centres)
+    state = signals.read(places)
+    if corrects:
+        signals.run(schedule.corrections, "measured")
+        gaps = builder.cast(node("IsNaN", "measured"))
+        is_whole = node("Equal", node("ReduceSum", gaps, builder.whole([1])), 0)
+        state = node("Where", is_whole, signals.read(places), state)
+    node("Sub", state, rest, name="next_state")
+    builder.cast(scores, np.float32, "outputs")
+
+    def matrix(name: str, width: int, dtype: DTypeLike = np.float32) -> onnx.ValueInfoProto:
+        return describe(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [_ROWS, width])
+
+    inputs = [matrix("inputs", len(exported.inputs))] if exported.inputs else []
+    inputs.append(matrix("state", len(places), dtype))
+    outputs = [matrix("outputs", len(exported.outputs)), matrix("next_state", len(places), dtype)]
+    if corrects:
+        inputs.append(matrix("measured", len(exported.outputs)))
+    if exported.classifies:
+        outputs.append(_label(builder, exported, scores))
+    about: dict[str, Any] = {
+        "inputs": _listed(exported.inputs),
+        "outputs": _listed(exported.outputs),
+    }
+    about |= {"sample_time": exported.sample_time, "initial_state": [0.0] * len(places)}
+    return builder.model(exported, name, inputs, outputs, about)
+
+
+def onnx_files(exported: ExportModel, name: str, *, double: bool) -> dict[str, bytes]:
+    """The content of each file, by its name."""
+    dtype = np.float64 if double else np.float32
+    if isinstance(exported, TableExport):
+        return {f"{name}.onnx": _table_model(exported, name, dtype)}
+    schedule = exported.schedule(lanes=2)  # With one lane, it would measure for fixed point.
+    files = {f"{name}.onnx": _step_model(exported, schedule, name, dtype, corrects=False)}
+    if schedule.corrections:
+        files[f"{name}_correct.onnx"] = _step_model(exported, schedule, name, dtype, corrects=True)
+    return files

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from netwright.core.text import counted
-from netwright.export.simulator import AccuracyLoss
+from netwright.core.text import counted, quoted
+from netwright.export.simulator import AccuracyLoss, TargetLoss
 
 
 @dataclass(frozen=True)
 class Report:
-    """Print it for a summary. Sizes and the loss are for integer C, and None otherwise."""
+    """Print it for a summary. Sizes are for C, and the loss for integer C; or else None."""
 
     files: tuple[Path, ...]
     notes: tuple[str, ...] = ()
@@ -24,9 +24,12 @@ class Report:
     def lines(self) -> list[str]:
         """All but the notes."""
         facts = {"Wrote": ", ".join(map(str, self.files))}
-        if (loss := self.loss) is not None:
-            facts["Flash"] = f"about {self.flash_bytes:,} bytes on a Cortex-M0"
+        if self.flash_bytes is not None:
+            facts["Flash"] = (
+                f"about {self.flash_bytes:,} bytes on a Cortex-M0, library routines included"
+            )
             facts["RAM"] = f"about {self.ram_bytes:,} bytes, stack included"
+        if (loss := self.loss) is not None:
             rows = counted(loss.n_rows, "row") + " of data"
             facts["Checked on"] = (
                 rows if self.checked_on == "data" else f"{loss.n_rows:,} probe points"
@@ -36,7 +39,20 @@ class Report:
                 facts["Class changed"] = f"in {loss.changed:.2%} of them"
             if loss.errors is not None:
                 facts["Error"] = _describe_errors(*loss.errors, classifies=loss.changed is not None)
-        return [f"{name + ':':<15}{value}" for name, value in facts.items()]
+        lines = [f"{name + ':':<15}{value}" for name, value in facts.items()]
+        return lines + [_describe_target(each) for each in (loss.targets if loss else ())]
+
+
+def _describe_target(loss: TargetLoss) -> str:
+    unit = f" {loss.unit}" if loss.unit else ""
+    text = (
+        f"In its units:  {quoted(loss.name)} moves by {loss.difference:.2g}{unit}, and at worst by "
+        f"{loss.worst:.2g}{unit} where it is {loss.worst_at:.7g}"
+    )
+    if loss.errors:
+        before, after = loss.errors
+        text += f"; its error of {before:.4g}{unit} is now {after:.4g}"
+    return text
 
 
 def describe_difference(loss: AccuracyLoss) -> str:

@@ -49,8 +49,11 @@ def _bits_for(peaks: Doubles, most: int) -> Integers:
     return bits.astype(np.int64)
 
 
-def _input_bits(encoding: Encoding, most: int, *, alike: bool) -> Integers:
-    """`alike` gives the pixels of a channel one scale, which a sliding kernel needs."""
+def input_bits_for(encoding: Encoding, most: int, *, alike: bool = False) -> Integers:
+    """The finest scale that holds each input, as a power of two.
+
+    `alike` gives the pixels of a channel one scale, which a sliding kernel needs.
+    """
     low, high, centre, gain = encoding.lows, encoding.highs, encoding.centres, encoding.gains
     reach = np.maximum(high - centre, centre - low) + _MARGIN * (high - low)
     reach = np.where(reach > 0, reach, np.divide(2, gain, out=abs(centre), where=gain > 0))
@@ -118,16 +121,30 @@ def _in_counts(
 
 
 class Scales:
-    """A signal's value is its offset + its scale·count. An input or output is value·2**bits."""
+    """A signal's value is its offset + its scale·count. An input or output is value·2**bits.
 
-    def __init__(self, schedule: Schedule, most: int, *, gives_probabilities: bool) -> None:
+    `max_input_bits` makes inputs coarser than they need be, and `output_reach` is a size that the
+    outputs' scales must allow, whatever the network gives.
+    """
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        most: int,
+        *,
+        gives_probabilities: bool,
+        max_input_bits: Integers | None = None,
+        output_reach: Doubles | float = 0.0,
+    ) -> None:
         self.schedule, self.most, self.gives_probabilities = schedule, most, gives_probabilities
         self.steps, encoding = schedule.steps + schedule.corrections, schedule.encoding
         slides = any(
             isinstance(op, SlidingWindow) or (isinstance(op, Affine) and op.window is not None)
             for op in (step.op for step in self.steps)
         )
-        self.input_bits = _input_bits(encoding, most, alike=slides)
+        self.input_bits = input_bits_for(encoding, most, alike=slides)
+        if max_input_bits is not None:
+            self.input_bits = np.minimum(self.input_bits, max_input_bits)
         is_number = encoding.n_codes == 0
         counts, gains = np.exp2(-self.input_bits[is_number]), encoding.gains[is_number]
         # A date with waves comes in finer than its trend is kept, so that they see the minute.
@@ -148,10 +165,10 @@ class Scales:
         self.states = {at: max(self._signals[0, at], _TINY) for at in schedule.past}
         if schedule.is_dynamic:  # Outputs and measurements then have the same scale.
             self.output_bits = self.input_bits[-len(bounds) :]
+        elif gives_probabilities:
+            self.output_bits = np.full(len(bounds), 16)
         else:
-            self.output_bits = (
-                np.full(len(bounds), 16) if gives_probabilities else _bits_for(bounds, LIMIT // 4)
-            )
+            self.output_bits = _bits_for(np.maximum(bounds, output_reach), LIMIT // 4)
         self.units = self._all_units(formats)
 
     def _reads(self, step: Step, op: Affine) -> tuple[sparse.csr_array, Doubles]:

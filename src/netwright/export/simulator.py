@@ -1,7 +1,7 @@
 """The integer model in Python, bit for bit as its C runs, and the accuracy that it loses."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from netwright.export.curves import DETAILS
 from netwright.export.export_model import ExportModel, TestVectors
 from netwright.export.ports import offsets_of
 from netwright.export.quantizing import MAX_INPUT, IntegerModel, rounded, to_integers
-from netwright.export.scales import LONG, SHORT, Scales
+from netwright.export.scales import LONG, SHORT, Scales, input_bits_for
 
 _SLICE_WORK = 2**27  # Multiply-adds between chances to hear Ctrl-C.
 _NEGLIGIBLE_KNOTS = 0.05  # As a share of the weights.
@@ -24,6 +24,18 @@ _HARMLESS_SHARE = 0.03  # Of the model's own error: such a difference adds 0.05%
 _HARMLESS_IF_UNKNOWN, _HARMLESS_TO_CLASSES = 2e-4, 1e-3
 # The most that is given up for fewer bits, which save RAM and time, and for shorter curves.
 _MAX_FOR_BITS, _MAX_FOR_CURVES = 2.5e-3, 4e-4
+
+
+@dataclass(frozen=True)
+class TargetLoss:
+    """How far the integer model is from the original in one target, in that target's own units."""
+
+    name: str
+    unit: str
+    difference: float  # The root mean square.
+    worst: float
+    worst_at: float  # What the original predicts where the difference is worst.
+    errors: tuple[float, float] | None  # Root mean squares, before and after.
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,7 @@ class AccuracyLoss:
     worst: float
     changed: float | None  # The share of rows that get another class.
     errors: tuple[float, float] | None  # Before and after, if there were targets.
+    targets: tuple[TargetLoss, ...] = ()  # Empty for a classifier.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,12 +137,16 @@ class Quantized:
     def _real(self, outputs: Integers) -> Doubles:
         return outputs.astype(np.float32) / self.output_scales
 
-    def _run(self, inputs: Integers, states: Doubles, measured: Integers | None = None) -> Integers:
-        model, ops = self.model, self.model.ops
+    def without_codes(self, inputs: Integers) -> Integers:
+        """With `MISSING` in place of each input's own codes for a missing value."""
         if self.missing_codes:
             inputs = inputs.copy()
             for at, code in self.missing_codes:
                 inputs[inputs[:, at] == code, at] = MISSING
+        return inputs
+
+    def _run(self, inputs: Integers, states: Doubles, measured: Integers | None = None) -> Integers:
+        model, ops, inputs = self.model, self.model.ops, self.without_codes(inputs)
         outputs = np.empty((len(inputs), len(model.scales.output_bits)), np.int64)
         measured = outputs[:0] if measured is None else measured
         room = np.zeros(ops["n_in"].max(), np.int64)
@@ -166,7 +183,25 @@ class Quantized:
         if targets is not None:
             errors = self._error(before, targets), self._error(after, targets)
         worst, n_saturated = float(differences.max()), int(beyond.any(axis=1).sum())
-        return AccuracyLoss(len(after), n_saturated, _rms(differences), worst, changed, errors)
+        own = () if exported.classifies else tuple(self._target_losses(before, after, targets))
+        return AccuracyLoss(len(after), n_saturated, _rms(differences), worst, changed, errors, own)
+
+    def _target_losses(
+        self, before: Doubles, after: Doubles, targets: Doubles | None
+    ) -> Iterator[TargetLoss]:
+        for at, port in enumerate(self.exported.outputs):
+            old, new, errors = before[:, at], after[:, at], None
+            if targets is not None and (known := ~np.isnan(targets[:, at])).any():
+                errors = _rms((old - targets[:, at])[known]), _rms((new - targets[:, at])[known])
+            differences = abs(new - old)
+            yield TargetLoss(
+                name=port.column.name,
+                unit=port.column.unit,
+                difference=_rms(differences),
+                worst=float(differences.max()),
+                worst_at=float(old[differences.argmax()] + port.offset),
+                errors=errors,
+            )
 
     def _error(self, outputs: Doubles, targets: Doubles) -> float:
         known = ~np.isnan(targets)
@@ -190,13 +225,33 @@ def _checked(rows: ArrayLike, width: int) -> Integers:
     return array.astype(np.int64, "C")
 
 
-def quantize_model(exported: ExportModel, *, frugal: bool = True) -> Quantized:
+def _interval_reach(exported: ExportModel) -> Doubles | float:
+    """How far a bound of an interval may lie from a prediction near zero."""
+    reaches = [
+        (2 * np.maximum(band.below, band.above) * np.exp(band.limits[1])) ** (1 / band.power)
+        for band in exported.bands
+    ]
+    return np.max(reaches, axis=0, initial=0.0)
+
+
+def quantize_model(
+    exported: ExportModel, *, frugal: bool = True, max_input_bits: Integers | None = None
+) -> Quantized:
     """With the narrowest sums and the fewest segments that do no harm on probe points.
 
     If not `frugal`, a regressor is taken to be exact, so that any loss at all is harm.
     """
     schedule = exported.schedule(lanes=1)
-    scales = Scales(schedule, SHORT, gives_probabilities=exported.gives_probabilities)
+    if window := exported.window:  # All samples of a channel get one scale.
+        bits = input_bits_for(schedule.encoding, SHORT).reshape(window.length, -1)
+        max_input_bits = np.tile(bits.min(axis=0), window.length)
+    scales = Scales(
+        schedule,
+        SHORT,
+        gives_probabilities=exported.gives_probabilities,
+        max_input_bits=max_input_bits,
+        output_reach=_interval_reach(exported),
+    )
     model = rounded(scales, narrow=False)
     is_small = model.ops["direct"].any()
     has_few_knots = len(model.tables.knots) <= _NEGLIGIBLE_KNOTS * len(model.tables.weights)

@@ -22,7 +22,7 @@ from netwright.core.text import counted, listed, quoted
 from netwright.export.c_text import SIGNATURE
 from netwright.export.export_model import ExportModel, TableExport
 from netwright.export.fixed_c import FixedC
-from netwright.export.float_c import float_c
+from netwright.export.float_c import FloatC
 from netwright.export.report import Report, describe_difference
 from netwright.export.simulator import AccuracyLoss, Quantized, quantize_model
 
@@ -50,7 +50,12 @@ _KINDS |= dict.fromkeys([".py", ".mjs", ".m"], _SOURCE)
 
 
 def to_c(
-    model: Exportable, folder: FilePath, name: str = "model", *, precision: str = "auto"
+    model: Exportable,
+    folder: FilePath,
+    name: str = "model",
+    *,
+    precision: str = "auto",
+    interval: float | None = None,
 ) -> Report:
     """Write NAME.h and NAME.c, in C99 with floating point. The header says how to call them.
 
@@ -58,13 +63,14 @@ def to_c(
     ----------
     precision : "auto", "single" or "double", of the arithmetic. Inputs and outputs are floats.
         "auto" is single, unless that would stray from Python by 1e-4 of the target's spread.
+    interval : the coverage of the intervals that `NAME_predict_interval` gives, such as 0.9.
     """
-    exported = _export_model(model, name)
+    exported = _export_model(model, name, interval)
     _check_destination(folder, name, ".h", ".c")
     double, notes = _uses_double(exported, precision)
-    texts, table_bytes = float_c(exported, name, double=double)
-    notes.append(f"Its tables take {table_bytes:,} bytes.")
-    return Report(_write(folder, texts), (*_notes_on_ports(exported), *notes))
+    code = FloatC(exported, double=double)
+    notes = [*_notes_on_ports(exported), *_notes_on_windows(exported), *notes]
+    return Report(_write(folder, code.files(name)), tuple(notes), code.flash_bytes, code.ram_bytes)
 
 
 def to_fixed_c(
@@ -75,6 +81,7 @@ def to_fixed_c(
     X: Any = None,
     y: Any = None,
     tolerance: float | None = None,
+    interval: float | None = None,
 ) -> Report:
     """Write NAME.h and NAME.c, in C99 with 16-bit integers, unless those would ruin the model.
 
@@ -84,8 +91,9 @@ def to_fixed_c(
         They change nothing in the files.
     tolerance : the most that outputs may move, as the root mean square over the target's spread.
         By default it is half the model's own error, but from 0.002 to 0.05; or else 0.02.
+    interval : as for `to_c`.
     """
-    exported = _export_model(model, name)
+    exported = _export_model(model, name, interval)
     if tolerance is not None:
         require_number("tolerance", tolerance)
     if X is None and y is not None:
@@ -94,7 +102,8 @@ def to_fixed_c(
     batches = exported.probes(seed=0) if X is None else [exported.read(X, y)]
     quantized = quantize_model(exported)
     loss, code = quantized.loss(batches), FixedC(quantized)
-    notes = (*_notes_on_ports(exported), *_judge(exported, loss, tolerance))
+    notes = (*_notes_on_ports(exported), *_notes_on_windows(exported))
+    notes += tuple(_judge(exported, loss, tolerance))
     if quantized.bits > 16:
         notes += ("Feedback magnifies rounding, so weights and states have 24 bits, not 16.",)
     files, rows = _write(folder, code.files(name)), "probe points" if X is None else "data"
@@ -106,19 +115,18 @@ def to_onnx(
 ) -> Report:
     """Write NAME.onnx. Numbers go in as one float32 matrix, and each column of text by its name.
 
-    `precision` is as for `to_c`.
+    A dynamic model becomes one step, from inputs and a state to outputs and the next state.
+    NAME_correct.onnx is the same step with measured outputs. `precision` is as for `to_c`.
     """
     exported = _export_model(model, name)
-    if not isinstance(exported, TableExport):
-        raise NetwrightError("A dynamic model cannot be written as ONNX. Export it as C.")
     if not find_spec("onnx"):
         raise NetwrightError("ONNX needs a package. Install it with: pip install 'netwright[onnx]'")
-    from netwright.export.onnx_graph import onnx_model
+    from netwright.export.onnx_graph import onnx_files
 
     _check_destination(folder, name, ".onnx")
     double, notes = _uses_double(exported, precision)
-    content = onnx_model(exported, name, double=double).SerializeToString()
-    return Report(_write(folder, {f"{name}.onnx": content}), (*_notes_on_ports(exported), *notes))
+    contents = onnx_files(exported, name, double=double)
+    return Report(_write(folder, contents), (*_notes_on_ports(exported), *notes))
 
 
 def to_python(
@@ -207,9 +215,12 @@ def quantize(model: Exportable) -> Quantized:
     return quantize_model(_export_model(model))
 
 
-def flash_bytes(graph: Graph, classifies: bool = False) -> int:
-    """The most flash that a graph's integer C should take on a Cortex-M0, whatever its error."""
-    exported = TableExport.of(graph, classifies=classifies)
+def flash_bytes(graph: Graph, classifies: bool = False, model: TableModel | None = None) -> int:
+    """The most flash that a graph's integer C should take on a Cortex-M0, whatever its error.
+
+    With a `model` that the graph is for, its costs, missing codes and windows count too.
+    """
+    exported = TableExport.of(graph, classifies=classifies, model=model)
     return FixedC(quantize_model(exported, frugal=False)).flash_bytes
 
 
@@ -295,6 +306,17 @@ def _notes_on_ports(exported: ExportModel) -> list[str]:
         if unread := [name for name in exported.model.schema.names if name not in read]:
             notes.append(f"Not among the inputs, since the model ignores it: {listed(unread)}.")
     return notes
+
+
+def _notes_on_windows(exported: ExportModel) -> list[str]:
+    model = exported.model
+    lacks_ranges = isinstance(model, TableModel) and model.classifies and not model.window_ranges
+    if lacks_ranges and exported.window:
+        return [
+            "This model file holds no summary of its training windows, so the range check looks "
+            "only at single samples. Fit the model again to have whole windows checked."
+        ]
+    return []
 
 
 def _judge(exported: ExportModel, loss: AccuracyLoss, tolerance: float | None) -> list[str]:

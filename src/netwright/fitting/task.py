@@ -10,6 +10,7 @@ from netwright.core.errors import DataError, NetwrightError
 from netwright.core.models.costs import read_costs
 from netwright.core.models.profile import Profile
 from netwright.core.models.table import TableModel, TableSignature
+from netwright.core.models.window_ranges import WindowRanges
 from netwright.core.networks.graph import Graph
 from netwright.core.parallel import serial_blas
 from netwright.core.text import CellError, listed, quoted
@@ -232,7 +233,19 @@ class TableTask:
             novelties=result.novelties,
             non_negative=loss.output is not None,
             profile=self._profile(graph) if measures_peaks else None,
+            window_ranges=self._window_ranges(),
         )
+
+    def _window_ranges(self) -> WindowRanges | None:
+        """Those of these rows and, when a model is trained further, of its earlier ones."""
+        signature, data = self.signature, self.data
+        if not (data.classifies and (window := Window.of(signature.schema))):
+            return None
+        rows = data.training_rows()
+        values = data.values if len(rows) == len(data.values) else data.values[rows]
+        ranges = WindowRanges.of(values, data.labels(rows), data.n_outputs, len(window.channels))
+        earlier = signature.window_ranges if isinstance(signature, TableModel) else None
+        return ranges.joined(earlier) if earlier else ranges
 
     def _profile(self, graph: Graph) -> Profile | None:
         """Of a sample of the rows, without the outliers that training left out."""

@@ -23,6 +23,7 @@ from netwright.core.models.profile import Profile
 from netwright.core.models.report import FitReport
 from netwright.core.models.schema import Schema
 from netwright.core.models.storage import Json, TensorStore
+from netwright.core.models.window_ranges import SAMPLE_MARGIN, WindowRanges
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.images import ImageLayer, Shape
 
@@ -66,6 +67,7 @@ class TableModel(Model, TableSignature):
     novelties: tuple[Novelty, ...] = ()  # Kinds of row for which `intervals` are too narrow.
     non_negative: bool = False  # Whether the target cannot be negative, and so nor can a bound.
     profile: Profile | None = None
+    window_ranges: WindowRanges | None = None  # If each row is a window of a sensor log.
 
     @classmethod
     def of(cls, signature: TableSignature, **parts: Any) -> Self:
@@ -82,6 +84,11 @@ class TableModel(Model, TableSignature):
     def notes(self) -> list[str]:
         report = self.report
         return [*report.notes, *filter(None, [report.outlier_note]), *report.score_notes]
+
+    @property
+    def range_margin(self) -> float:
+        """How far beyond its training range a number may lie, as a share of that range."""
+        return SAMPLE_MARGIN if self.window_ranges else 0.0
 
     @property
     def n_weights(self) -> int:
@@ -147,6 +154,7 @@ class TableModel(Model, TableSignature):
             "label_type": "str" if labels.dtype.kind == "U" else labels.dtype.name,
             "classes": labels.tolist() if labels.dtype.kind in "biuf" else list(map(str, labels)),
             "costs": None if self.costs is None else tensors.put(self.costs),
+            "window_ranges": self.window_ranges and self.window_ranges.to_json(tensors),
         }
 
     @classmethod
@@ -160,7 +168,7 @@ class TableModel(Model, TableSignature):
         intervals = header["intervals"] and Intervals.from_json(header["intervals"], tensors, graph)
         shape = ImageLayer(header["shape"]).shape if header["kind"] == "conv" else None
         require_agreement(not shape or math.prod(shape) == len(n_codes), "images")
-        names, classes, costs = read_texts(header["targets"]), None, None
+        names, classes, costs, windows = read_texts(header["targets"]), None, None, None
         if header["kind"] == "regressor":
             require_agreement(len(names) == n_outputs, "targets")
         else:
@@ -168,6 +176,8 @@ class TableModel(Model, TableSignature):
             costs = None if header["costs"] is None else tensors.get(header["costs"])
             require_agreement(classes.shape == (n_outputs,) and len(names) == 1, "classes")
             require_agreement(costs is None or costs.shape == (n_outputs, n_outputs), "costs")
+            if ranges := header["window_ranges"]:
+                windows = WindowRanges.from_json(ranges, tensors, n_outputs, len(n_codes))
         return cls(
             schema=schema,
             target_names=names,
@@ -183,6 +193,7 @@ class TableModel(Model, TableSignature):
             ),
             profile=header["profile"]
             and Profile.from_json(header["profile"], tensors, len(n_codes)),
+            window_ranges=windows,
             exposure=read_name(header["exposure"]),
             group_column=read_name(header["group_column"]),
             chosen_loss=read_name(header["chosen_loss"]),

@@ -99,6 +99,7 @@ def _structure_table_reports(header: Header, arrays: Arrays) -> None:
     header["recipe"] = {"parts": first.split(" + "), "later": later}
     header |= {"outlier_note": "", "non_negative": False, "costs": None, "profile": None}
     header |= {"novelties": [], "exposure": None, "group_column": None, "chosen_loss": None}
+    header["window_ranges"] = None
     header.setdefault("sizes", None)
     header["validations"] = [
         {

@@ -111,7 +111,11 @@ class Encoding:
         execution.encode_into(features, encoder, values, rows)
         return features
 
-    def outside(self, values: Floats) -> NDArray[np.bool_]:
-        """Which rows have a number beyond the training range, or an unknown category."""
-        lows = np.where(self.n_codes > 0, 0, self.lows)
-        return ((values < lows) | ((values > self.highs) & (self.n_codes == 0))).any(axis=1)
+    def outside(self, values: Floats, margin: float = 0.0) -> NDArray[np.bool_]:
+        """Which rows have a number beyond the training range, or an unknown category.
+
+        The range is widened at each end by `margin` times its length.
+        """
+        room = margin * self.highs - margin * self.lows
+        lows, highs = np.where(self.n_codes > 0, 0, self.lows - room), self.highs + room
+        return ((values < lows) | ((values > highs) & (self.n_codes == 0))).any(axis=1)
