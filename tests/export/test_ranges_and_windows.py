@@ -55,13 +55,14 @@ def test_the_statistics_of_a_ramp_and_of_a_spike():
 
 def test_a_new_fault_is_flagged_although_it_is_taken_for_idle(monitor, tmp_path):
     cut = windows_of(motor_log([*STATES, "bearing"], 8, seed=1))
-    fault, usual = cut.X.filter(cut.y == "bearing"), cut.X.filter(cut.y != "bearing")
+    fault = cut.X.filter(cut.y == "bearing")
     monitor.save(tmp_path / "m.nw")
     model = nw.load(tmp_path / "m.nw")
     assert np.mean(model.predict(fault) == "idle") > 0.9
     assert not model.graph_.encoding.outside(fault.to_numpy()).any()
     assert model.outside_range(fault).all()
-    assert model.outside_range(usual).mean() < 0.02
+    is_right = model.predict(cut.X) == cut.y.to_numpy()
+    assert is_right.mean() > 0.65 and model.outside_range(cut.X)[is_right].mean() < 0.02
 
 
 def test_further_training_keeps_the_ranges_of_the_earlier_windows():

@@ -19,6 +19,7 @@ SAMPLE_MARGIN = 0.2
 _LAGS = (1, 2, 4, 8, 16)
 _TAIL = 0.01  # The share left out at each end, so that a few mislabelled windows widen nothing.
 _RANGE_MARGIN, _SIZE_MARGIN = 0.5, 0.2
+_LEVEL_SIZES = 3  # A mean drifts with tilt and warmth, which few recordings show little of.
 _MAX_CELLS = 2**20  # Of the windows that are looked at for one class.
 
 
@@ -93,6 +94,6 @@ def _bounds(statistics: Doubles) -> tuple[Doubles, Doubles]:
     _, largest_step, *changes = highs
     # Near the period of a wave the change is small, and hangs on the speed. So a lag gets the room
     # of the shorter ones.
-    sizes = np.r_[max(changes), largest_step, np.maximum.accumulate(changes)]
+    sizes = np.r_[_LEVEL_SIZES * max(changes), largest_step, np.maximum.accumulate(changes)]
     margins = _RANGE_MARGIN * (highs - lows) + _SIZE_MARGIN * sizes
     return lows - margins, highs + margins
