@@ -119,3 +119,63 @@ def test_fit_takes_the_textbook_options(run):
     assert (
         "--combine is for classes" in run("fit example.csv -t strength -o c.nw --combine vote").err
     )
+
+
+@pytest.mark.parametrize("vary", [{"n_members": [1, 3]}, {"validation": [None, 0.3]}])
+def test_entrants_whose_folds_differ_are_scored_on_the_same_unseen_rows(vary, monkeypatch):
+    rng, fits, fit = np.random.default_rng(0), [], nw.NetRegressor.fit
+    X, groups = rng.normal(size=(100, 2)), np.arange(100) // 5
+    y = np.sin(2 * X[:, 0]) + rng.normal(0, 0.1, 100)
+
+    def recorded(model, X, y, sample_weight, groups):
+        fits.append((model, sample_weight == 0))
+        return fit(model, X, y, sample_weight, groups)
+
+    monkeypatch.setattr(nw.NetRegressor, "fit", recorded)
+    results = nw.compare(nw.NetRegressor((3,)), X, y, ["lm:epochs=9"], vary, seeds=1, groups=groups)
+    for (lap,), (model, is_test) in zip(results.values(), fits[-2:], strict=True):
+        assert (is_test == fits[0][1]).all() and is_test.sum() == 20
+        assert not set(groups[is_test]) & set(groups[~is_test])
+        misses = model.predict(X[is_test]) - y[is_test]
+        assert lap.held_out_error == pytest.approx(np.sqrt(np.mean(misses**2)) / y[is_test].std())
+
+
+def test_a_test_table_is_matched_by_name_and_scores_every_entrant(run):
+    train, new = nw.data.example_table(120), nw.data.example_table(50, rng=1)
+    new.select(reversed(new.columns)).write_csv("new.csv")
+    (entrant,) = entrants(run(f"{RACE} --trainer lm --epochs 9 --test new.csv --json")).values()
+    model = nw.NetRegressor((3,), "tanh", "lm:epochs=9", random_state=0)
+    model.fit(train.drop("strength"), train["strength"])
+    score = model.score(new.drop("strength"), new["strength"])
+    assert entrant["runs"][0]["held_out_error"] == pytest.approx(np.sqrt(1 - score))
+    new.drop("minutes").write_csv("new.csv")
+    assert "In the test rows" in run(f"{RACE} --trainer lm --test new.csv").err
+
+
+def test_a_race_to_a_goal_is_ranked_by_who_gets_there_first(run):
+    trainers = "backprop:epochs=1,rprop,lm"
+    result = run(f"{RACE} --validation none --trainer {trainers} --set goal=0.1")
+    header, *lines = result.out.splitlines()
+    assert header.split()[:4] == ["Entrant", "All", "rows", "Range"]
+    assert [line.split()[0] for line in lines[:3]] == ["lm", "rprop", "backprop:epochs=1"]
+    assert "goal=0.001" in run(f"{RACE} --set goal").err
+
+
+def test_learning_curves_are_the_medians_of_the_histories():
+    table = nw.data.problem_table("hills", 60)
+    trainers = ["rprop:epochs=20", "backprop:learning_rate=1e9"]
+    laps = nw.compare(nw.NetRegressor((3,)), table[:, :2], table["height"], trainers, seeds=3)
+    charts = nw.views.race_curves(laps)
+    for chart, column in zip(charts, ("loss", "validation_loss"), strict=True):
+        *_, median, _ = chart.data.values()
+        expected = np.median([lap.history[column] for lap in laps["rprop:epochs=20"]], axis=0)
+        assert median["y"] == pytest.approx(expected)
+        assert "diverged" in chart.caption
+
+
+def test_the_example_tables(run):
+    assert run("example --problem xor").table.rows() == [(*"000",), (*"011",), (*"101",), (*"110",)]
+    assert run("example --problem rings --rows 7").table.shape == (7, 3)
+    assert "takes no number of rows" in run("example --problem xor --rows 9").err
+    assert "Did you mean 'wave'" in run("example --problem waves").err
+    assert run("example --problem wave --recording").status == 2

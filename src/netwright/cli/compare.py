@@ -3,7 +3,6 @@
 import re
 import statistics
 from collections import Counter
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -39,6 +38,18 @@ def compare(
             help="Race values of a setting, such as scaling, init, loss, order or hidden=4,8.",
         ),
     ] = None,
+    shared: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="SETTING=X[,...]",
+            help="Give every entrant these settings, such as goal=0.001,batch_size=none.",
+        ),
+    ] = None,
+    test: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Score every entrant on this table's rows."),
+    ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Fits for each entrant.")] = 5,
     epochs: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="One limit for all trainers.")
@@ -56,21 +67,23 @@ def compare(
     """Race trainers, or values of a setting, from the same first weights."""
     from netwright.cli.destinations import check_page
     from netwright.core.cluster import connected
+    from netwright.trainers.names import split_list
 
-    check_page(figure, [data])
+    check_page(figure, [data, test] if test else [data])
     settings, rows = network | holding_out, columns.read(data, target, reading)
     classifies = rows.task == "classification"
     output_activation = network.get("output_activation")
     varied = dict(_varied(text, classifies, output_activation) for text in vary or ())
-    fixed = {*settings, "epochs"} if epochs else set(settings)
-    if clash := fixed & set(varied):
+    items = split_list(",".join(shared or ()))
+    common = dict(map(_shared, [*items, f"epochs={epochs}"] if epochs else items))
+    if clash := {*settings, *common} & set(varied):
         raise NetwrightError(f"`{clash.pop()}=` is varied, so it cannot be fixed as well")
+    tested = columns._replace(task=rows.task).read(test, target, reading) if test else None
     names = _trainers(",".join(trainer or ["backprop" if varied else _USUAL_TRAINERS]))
     has_one_layer = any(nw.trainers.from_text(name).is_single_layer for name in names)
     settings = {"hidden": () if has_one_layer else (12,), "n_jobs": 1, **settings}
     settings["missing"] = rows.missing
     model = (nw.NetClassifier if classifies else nw.NetRegressor)(**settings)
-    varied |= {"epochs": [epochs]} if epochs else {}
     with (
         connected(scheduler),
         terminal.compile_notice(),
@@ -82,9 +95,11 @@ def compare(
             rows.X,
             rows.y,
             names,
-            varied,
+            varied | {name: [value] for name, value in common.items()},
             seeds=range(seed, seed + seeds),
             groups=rows.groups,
+            X_test=tested.X if tested else None,
+            y_test=tested.y if tested else None,
             on_progress=bar,
         )
     from netwright.core.models.report import outlier_note
@@ -95,10 +110,14 @@ def compare(
     found = (
         [*notes, outlier_note(rows.inputs.rows.gather(outliers).to_list())] if outliers else notes
     )
-    for note in dict.fromkeys([*rows.inputs.notes, *found]):
+    test_notes = tested.inputs.notes if tested else ()
+    for note in dict.fromkeys([*rows.inputs.notes, *test_notes, *found]):
         terminal.note(note)
-    results = {label.removesuffix(f" epochs={epochs}"): laps for label, laps in results.items()}
-    entrants = sorted((_summary(label, laps) for label, laps in results.items()), key=_rank)
+    suffix = "".join(f" {name}={value}" for name, value in common.items())
+    results = {label.removesuffix(suffix): laps for label, laps in results.items()}
+    has_finish = common.get("goal") is not None or common.get("until_correct")
+    entrants = [_summary(label, laps) for label, laps in results.items()]
+    entrants.sort(key=_by_epochs if has_finish else _by_error)
     facts = {
         "metric": "error rate" if classifies else "rmse/sd",
         "linear_error": _median([lap.linear_error for lap in every_lap]),
@@ -108,9 +127,10 @@ def compare(
     (terminal.show_json if as_json else _show)(facts)
     if figure:
         unit = "Share of wrong classes" if classifies else "RMSE / standard deviation"
-        lead = "Within a seed, every entrant has the same first weights and held-out rows."
+        lead = "Within a seed, every entrant is scored on the same rows."
         title = f"A race to learn {', '.join(rows.targets.columns)}"
-        nw.views.Page(title, nw.views.race(results, unit), lead=lead).save(figure)
+        charts = nw.views.race_curves(results), nw.views.race(results, unit)
+        nw.views.Page(title, *charts, lead=lead).save(figure)
 
 
 def _trainers(text: str) -> list[str]:
@@ -128,13 +148,25 @@ def _trainers(text: str) -> list[str]:
     return names
 
 
+def _setting_name(text: str) -> str:
+    name = text.strip().replace("-", "_")
+    return _SPELLINGS.get(name, name)
+
+
+def _shared(text: str) -> tuple[str, Any]:
+    from netwright.trainers.names import read_value
+
+    name, _, value = text.partition("=")
+    if not value:
+        raise NetwrightError(f"--set takes settings with values, such as goal=0.001, not {text!r}")
+    return _setting_name(name), read_value(value.strip())
+
+
 def _varied(text: str, classifies: bool, output: str | None) -> tuple[str, list[Any]]:
     from netwright.trainers.names import read_value, split_list
 
     name, _, listed = text.partition("=")
-    name = name.strip().replace("-", "_")
-    name = _SPELLINGS.get(name, name)
-    usual = _usual_values(classifies, output)
+    name, usual = _setting_name(name), _usual_values(classifies, output)
     values = split_list(listed) or usual.get(name)
     if not values:
         raise NetwrightError(f"list the values to try, as in --vary {name or 'SETTING'}=A,B")
@@ -168,7 +200,7 @@ def _median(values: list[float | None]) -> float | None:
 
 
 def _summary(label: str, laps: list["Lap"]) -> dict[str, Any]:
-    runs = [asdict(lap) for lap in laps]
+    runs = [{k: v for k, v in vars(lap).items() if k != "history"} for lap in laps]
     measures = ("held_out_error", "all_rows_error", "epochs", "seconds")
     return {
         "name": label,
@@ -178,10 +210,18 @@ def _summary(label: str, laps: list["Lap"]) -> dict[str, Any]:
     }
 
 
-def _rank(entrant: dict[str, Any]) -> tuple[float, ...]:
+def _by_error(entrant: dict[str, Any]) -> tuple[float, ...]:
     """Those that diverged come last, since their medians leave out their worst runs."""
     errors = entrant["held_out_error"] or 0, entrant["all_rows_error"] or 0
     return entrant["stop_reasons"].get("diverged", 0), *errors
+
+
+def _by_epochs(entrant: dict[str, Any]) -> tuple[float, ...]:
+    """For a race to a goal, in which all who finish have about the same error."""
+    from netwright.trainers.stopping import ALL_CORRECT, GOAL_REACHED
+
+    n_finished = sum(entrant["stop_reasons"].get(why, 0) for why in (GOAL_REACHED, ALL_CORRECT))
+    return (-n_finished, entrant["epochs"]) if n_finished else (0, *_by_error(entrant))
 
 
 def _show(facts: dict[str, Any]) -> None:
@@ -190,16 +230,20 @@ def _show(facts: dict[str, Any]) -> None:
     def error(value: float | None) -> str:
         return "-" if value is None else f"{value:.1%}" if counts_rows else f"{value:#.3g}"
 
-    table = [["Entrant", "Held out", "Range", "All rows", "Epochs", "Seconds", "Stop reason"]]
+    columns = {"Held out": "held_out_error", "All rows": "all_rows_error"}
+    if all(entrant["held_out_error"] is None for entrant in facts["entrants"]):
+        del columns["Held out"]
+    (title, main), *others = columns.items()
+    table = [["Entrant", title, "Range", *dict(others), "Epochs", "Seconds", "Stop reason"]]
     for entrant in facts["entrants"]:
         runs, reasons = entrant["runs"], entrant["stop_reasons"]
-        held_out = [run["held_out_error"] for run in runs if run["held_out_error"] is not None]
+        errors = [run[main] for run in runs if run[main] is not None]
         table.append(
             [
                 entrant["name"],
-                error(entrant["held_out_error"]),
-                f"{error(min(held_out))}-{error(max(held_out))}" if len(held_out) > 1 else "-",
-                error(entrant["all_rows_error"]),
+                error(entrant[main]),
+                f"{error(min(errors))}-{error(max(errors))}" if len(errors) > 1 else "-",
+                *(error(entrant[measure]) for _, measure in others),
                 f"{entrant['epochs']:.0f}",
                 f"{entrant['seconds']:.3f}",
                 "; ".join(

@@ -13,7 +13,17 @@ def example(
     path: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="By default, standard output.")
     ] = None,
-    rows: Annotated[int, typer.Option(metavar="N", min=1, help="How many rows.")] = 400,
+    problem: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="One of the course's tables: resin (the default), xor, parity, encoder, wave, "
+            "hills, rings or sensors.",
+        ),
+    ] = None,
+    rows: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many rows; for most tables, 400.")
+    ] = None,
     recording: Annotated[
         bool, typer.Option("--recording", help="A water tank's log, for identify.")
     ] = False,
@@ -22,19 +32,24 @@ def example(
     """Write a made-up table to try the other commands on."""
     import polars as pl
 
-    from netwright.cli.output import csv_writer
-    from netwright.data import example_table, tank
+    from netwright.cli.output import table_writer
+    from netwright.data import tank
+    from netwright.data.problems import problem_table
 
     if recording:
+        if problem:
+            raise typer.BadParameter("give --problem or --recording, and not both.")
+        rows = rows or 400
         pump, level = (each.round(3) for each in tank(rows, rng=seed))
         table = pl.DataFrame({"time": range(0, 2 * rows, 2), "pump": pump, "level": level})
         command = "identify {} --input pump --output level"
     else:
-        table, command = example_table(rows, seed), "fit {} --target strength"
+        table = problem_table(problem or "resin", rows, seed)
+        command = f"fit {{}} --target {table.columns[-1]}"
     if path is not None and path.is_file() and path.read_bytes() != table.write_csv().encode():
         raise NetwrightError(f"{path} exists already. Remove it, or give another name.")
-    with csv_writer(path) as write:
+    with table_writer(path) as write:
         write(table)
     if path is not None:
         next_step = f"netwright {command.format(terminal.as_typed(str(path)))} -o model.nw"
-        terminal.tell(f"Wrote {rows:,} rows to {path}. Try: {next_step}")
+        terminal.tell(f"Wrote {len(table):,} rows to {path}. Try: {next_step}")

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from netwright.data.files.reading import load_table, read_table, stream_table
     from netwright.data.files.recordings import read_recording, read_recording_for
     from netwright.data.files.training import read_training_data
+    from netwright.data.problems import problem_table
     from netwright.data.sampling import sample_workspace
     from netwright.data.windows import cut_windows, windows_around
 
@@ -20,6 +21,7 @@ __all__ = [
     "cut_windows",
     "example_table",
     "load_table",
+    "problem_table",
     "read_recording",
     "read_recording_for",
     "read_table",
@@ -38,6 +40,7 @@ _HOMES = {
     "cut_windows": "windows",
     "condense": "condensing",
     "example_table": "examples",
+    "problem_table": "problems",
     "read_recording": "files.recordings",
     "read_recording_for": "files.recordings",
     "read_training_data": "files.training",

@@ -11,6 +11,8 @@ from netwright.engine.objectives.protocol import Objective
 from netwright.engine.objectives.rows import as_rows
 from netwright.trainers.runs import ConditionalRun, Run
 
+GOAL_REACHED, ALL_CORRECT = "the loss reached the goal", "every row gets its class"
+
 
 @dataclass(kw_only=True, repr=False)
 class StopRules:
@@ -52,9 +54,9 @@ class StopRules:
         """Why the run should stop after its latest epoch, if it should."""
         *earlier, loss = run.losses[-2:]
         if self.goal is not None and loss <= self.goal:
-            return "the loss reached the goal"
+            return GOAL_REACHED
         if self.until_correct and not as_rows(objective).mistakes(run.parameters).any():
-            return "every row gets its class"
+            return ALL_CORRECT
         if self.min_change and earlier and abs(loss - earlier[0]) <= self.min_change * loss:
             return "the loss stopped changing"
         if self.min_gradient:

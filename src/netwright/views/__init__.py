@@ -28,6 +28,7 @@ from netwright.views.marks import (
     segments,
 )
 from netwright.views.page import Page, table
+from netwright.views.races import race_curves
 from netwright.views.reports.report import report
 from netwright.views.theme import SERIES as COLOURS
 from netwright.views.thresholds import class_curves
@@ -55,6 +56,7 @@ __all__ = [
     "points",
     "predictions",
     "race",
+    "race_curves",
     "relief",
     "report",
     "response",
