@@ -1,32 +1,19 @@
-"""The demos show what they say, their films play, and the course's commands are real."""
+"""The demos run as scripts, make their pages, and play their films."""
 
 import functools
-import re
 import runpy
-import shlex
 import webbrowser
 from pathlib import Path
 
-import numpy as np
-import typer
+import pytest
 
 from netwright.cli.demo import scripts
-from netwright.cli.main import application, main
-
-COURSE = (Path(__file__).parents[2] / "docs/course.md").read_text("utf-8")
-COMMANDS = [shlex.split(line) for line in re.findall(r"(?m)(?:^|`)netwright ([^`\n]+)", COURSE)]
+from netwright.cli.main import main
 
 
 @functools.cache
 def demo(name):
     return runpy.run_module(f"netwright.cli.demos.{name}")
-
-
-def test_the_commands_of_the_course_parse():
-    commands = typer.main.get_command(application()).commands
-    assert len(COMMANDS) > 50
-    given = [commands[name].make_context(name, list(rest)).params for name, *rest in COMMANDS]
-    assert {each["name"] for each in given if each.get("name")} == set(scripts())
 
 
 def test_every_script_ends_by_showing_its_page():
@@ -55,34 +42,18 @@ def test_the_printed_source_runs_as_the_demo_does(tmp_path, monkeypatch, capsys)
     assert "Choose from acoustic-emission" in capsys.readouterr().err
 
 
-def test_descent():
-    found = demo("descent")
-    steps = np.diff(found["paths"]["Steepest descent"][:6], axis=0)
-    steps /= np.linalg.norm(steps, axis=1, keepdims=True)
-    assert abs(np.sum(steps[1:] * steps[:-1], axis=1)).max() < 0.02  # Right angles.
-    errors = [found["error"](path[-1]) for path in found["paths"].values()]
-    assert errors == sorted(errors, reverse=True)
-
-
-def test_swarms_ants_and_perceptrons():
-    assert max(demo("swarm")["found"].values()) < 0.01  # The next deepest hollow is above 0.9.
-    ants = demo("ants")
-    assert ants["polished"].fun <= ants["lengths"][-1] < 0.9 * ants["lengths"][0]
-    mistakes = demo("perceptron")["mistakes"]
-    assert mistakes["And"][-1] == 0 < min(mistakes["Exclusive or"])
-
-
-def test_overfitting():
-    found = demo("overfitting")
-    plain, decayed = found["on_new"].values()
-    assert plain[-1] > 2 * min(plain)
-    assert decayed[-1] < 1.2 * min(plain)
-    long, short = (line.columns["y"][-1] for line in found["norms"])
-    assert long > 3 * short
-
-
-def test_digits():
-    assert demo("digits")["accuracy"] > 0.95
+# The course's tests check what these find. The other demos are run whole beside their subjects.
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("capacity", "dead_units", "descent", "encoder", "grow_and_prune", "local_minima"),
+        *("digits", "memory", "overfitting", "perceptron", "salesman", "skipping"),
+        *("swarm", "symmetry"),
+    ],
+)
+def test_a_demo_saves_its_page(name, tmp_path):
+    demo(name)["page"].save(tmp_path / "page.html")
+    assert 'class="plot"' in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_a_film_plays_and_pauses(drawn, tmp_path):

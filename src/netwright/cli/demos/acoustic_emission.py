@@ -12,7 +12,8 @@ from scipy.signal import fftconvolve
 import netwright as nw
 from netwright import views
 
-rng = np.random.default_rng(0)
+seed = 0
+rng = np.random.default_rng(seed)
 n_events, shapes = 600, np.array(["sharp", "medium", "slow"])
 
 # Three triangular pulses of unit area. One dominates each event, and is its class.
@@ -45,7 +46,7 @@ features = pl.DataFrame(
 labels = shapes[strongest]
 X, y, X_new, y_new = features[:300], labels[:300], features[300:], labels[300:]
 
-model = nw.NetClassifier((8,), "tanh", "lbfgs", weight_decay=1e-3, random_state=0).fit(X, y)
+model = nw.NetClassifier((8,), "tanh", "lbfgs", weight_decay=1e-3, random_state=seed).fit(X, y)
 evaluation = nw.evaluate.score(model, X_new, y_new)
 print(evaluation, end="\n\n")
 
@@ -66,9 +67,19 @@ heard = [views.line(range(120), signals[event, :120], shape) for shape, event in
 page = views.Page.about(
     __doc__,
     [
-        views.plot("The pulses", "Sample", "Strength", *sent),
-        views.plot("What the sensor hears", "Sample", "Displacement", *heard),
+        views.plot(
+            "The pulses", "Sample", "Strength", *sent, caption="The three shapes, each of area 1"
+        ),
+        views.plot(
+            "What the sensor hears",
+            "Sample",
+            "Displacement",
+            *heard,
+            caption="One event of each class",
+        ),
     ],
+    "Below are the answers for new events, and the features by how much the answers depend on "
+    "them. The decoy is pure noise.",
     [views.predictions(model, X_new, y_new), views.importance(sensitivity)],
     f"From {', '.join(kept)} alone, the accuracy on new events is {reduced_accuracy:.1%}.",
 )

@@ -9,10 +9,11 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
-cities = np.random.default_rng(3).random((30, 2))
+seed = 3
+cities = np.random.default_rng(seed).random((30, 2))
 distances = np.linalg.norm(cities[:, None] - cities, axis=2)
 starts, ends = np.triu_indices(len(cities), 1)
-dots = views.points(*cities.T, color="black")
+dots = views.points(*cities.T, "City", color="black")
 trails: list[views.Chart] = []
 tours: list[views.Chart] = []
 lengths: list[float] = []
@@ -23,15 +24,25 @@ def watch(state: dict) -> None:
     marks = views.segments(
         *cities[starts].T, *cities[ends].T, alpha=strength, line_width=2.5, color=views.COLOURS[1]
     )
-    trails.append(views.plot("Pheromone", "x", "y", marks, dots, aspect_ratio=1.08))
+    caption = "The darker a trail, the more pheromone it has"
+    trails.append(
+        views.plot("Pheromone", "x", "y", marks, dots, aspect_ratio=1.08, caption=caption)
+    )
     route = views.line(*cities[[*state["x"], state["x"][0]]].T)
-    tours.append(views.plot("The best tour so far", "x", "y", route, dots, aspect_ratio=1.08))
+    caption = "The shortest that any ant has walked"
+    tours.append(
+        views.plot(
+            "The best tour so far", "x", "y", route, dots, aspect_ratio=1.08, caption=caption
+        )
+    )
     lengths.append(state["fun"])
 
 
 textbook: dict = {"local_search": False, "n_neighbours": len(cities)}
-plain = nw.optimize.ant_tour(distances, "ant-system", maxiter=40, callback=watch, rng=0, **textbook)
-polished = nw.optimize.ant_tour(distances, rng=0)
+plain = nw.optimize.ant_tour(
+    distances, "ant-system", maxiter=40, callback=watch, rng=seed, **textbook
+)
+polished = nw.optimize.ant_tour(distances, rng=seed)
 print(f"The first ants' best tour: {lengths[0]:.3f}")
 print(f"After {plain.nit} rounds:           {plain.fun:.3f}")
 print(f"MAX-MIN with local search: {polished.fun:.3f}")

@@ -9,7 +9,8 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
-rng = np.random.default_rng(0)
+seed = 0
+rng = np.random.default_rng(seed)
 arm, reach = nw.data.TwoLinkArm(upper=1.0, lower=1.0), 2.0
 low, high = [-np.pi, 0], [np.pi, np.pi]  # The shoulder turns all the way round.
 
@@ -21,7 +22,7 @@ def random_targets(count: int) -> np.ndarray:
 targets, attempts = random_targets(10_000), rng.uniform(low, high, (10_000, 2))
 misses = np.linalg.norm(arm.tip(attempts) - targets, axis=1)
 
-expert = nw.GREN(random_state=0).fit(targets, attempts, misses)
+expert = nw.GREN(random_state=seed).fit(targets, attempts, misses)
 controller = expert.teach(targets)
 
 new_targets = random_targets(2000)
@@ -42,12 +43,13 @@ def reaching(title: str, chosen: np.ndarray) -> views.Chart:
         title,
         "x",
         "y",
-        views.segments(x, y, tip_x, tip_y, color="silver"),
+        views.segments(x, y, tip_x, tip_y, "Miss", color="silver"),
         views.points(x, y, "Target", size=11, fill_alpha=0),
         views.points(tip_x, tip_y, "Tip", size=5),
         x_range=(-2.2, 2.2),
         y_range=(-2.2, 2.2),
         aspect_ratio=1,
+        caption="The arm's shoulder is at the centre, and it reaches out to 2",
     )
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
-rng = np.random.default_rng(0)
+seed = 0
+rng = np.random.default_rng(seed)
 inputs = rng.multivariate_normal([0, 0], [[0.06, 0.1], [0.1, 0.34]], 200)
 best = np.array([0.9, -0.3])
 targets = np.tanh(inputs @ best)
@@ -36,14 +37,17 @@ for name, trainer in trainers.items():
 
 w1, w2 = np.linspace(-1.9, 1.9, 100), np.linspace(-0.8, 0.7, 50)
 ground = views.relief(w1, w2, np.sqrt(error(np.stack(np.meshgrid(w1, w2), axis=-1))))
-goal = views.points(*best, marker="star", size=14, color="white", line_color="black")
+goal = views.points(
+    *best, "Lowest point", marker="star", size=14, color="white", line_color="black"
+)
 reels = [
     [
         views.plot(
             *(name, "First weight", "Second weight", ground, goal),
             views.line(*path[: step + 1].T, color=colour),
-            views.points(*path[: step + 1].T, color=colour, line_color="white"),
-            aspect_ratio=2.15,
+            views.points(*path[: step + 1].T, "After each step", color=colour, line_color="white"),
+            caption="The ground is darker where the error is lower",
+            aspect_ratio=2.1,
         )
         for step in range(n_steps + 1)
     ]

@@ -9,10 +9,11 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
+seed = 0
 patterns = np.hstack([np.eye(4), np.eye(4)])
 connections = np.ones((10, 10), bool)
 connections[:4, 4:8] = connections[4:8, :4] = False
-machine = nw.Boltzmann(n_hidden=2, connections=connections, random_state=0).fit(patterns)
+machine = nw.Boltzmann(n_hidden=2, connections=connections, random_state=seed).fit(patterns)
 
 codes = machine.transform(patterns).round().astype(int)
 completed = machine.complete(np.where(np.arange(8) < 4, patterns, np.nan))
@@ -33,14 +34,19 @@ rows = [
 probabilities = {"Exact": exact, "Sampled": frequencies}
 page = views.Page.about(
     __doc__,
-    views.table("From one group to the other", ["", "Given", "Hidden code", "Completed"], rows),
+    views.table(
+        "From one group to the other",
+        ["", "Given", "Hidden code", "Completed"],
+        rows,
+        "● is a unit that is on, and ○ one that is off",
+    ),
     [
         views.plot(
             "Weights",
             "Unit",
             "Unit",
             views.cells(machine.weights_, "Weight"),
-            caption="Units 8 and 9 are the hidden ones",
+            caption="Units 0-3 and 4-7 are the two groups, and 8 and 9 the hidden ones",
         ),
         views.bars(
             "What it dreams",
@@ -48,7 +54,7 @@ page = views.Page.about(
             names,
             probabilities,
             height=290,
-            caption="How often the free-running machine shows each",
+            caption="How often the free-running machine shows each. By chance: 1 in 256",
         ),
     ],
 )

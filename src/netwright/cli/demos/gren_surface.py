@@ -2,7 +2,8 @@
 
 The protocol is Mrázová's, on a surface of our own. An expert sees only guesses and their squared
 errors. It then teaches a 2-8-1 network, by linear and by quadratic error, beside one that is
-trained on the true heights.
+trained on the true heights. An expert can teach only as far as its error changes with the guess,
+so that sensitivity is followed through the cycles of its own training.
 """
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
-rng = np.random.default_rng(0)
+seed = 0
+rng = np.random.default_rng(seed)
 
 
 def height(points: np.ndarray) -> np.ndarray:
@@ -18,9 +20,18 @@ def height(points: np.ndarray) -> np.ndarray:
 
 
 points, guesses = rng.random((800, 2)), rng.random(800)
-expert = nw.GREN((20,), "tanh", random_state=0)
+expert = nw.GREN((20,), "tanh", random_state=seed)
 expert.fit(points, guesses, (guesses - height(points)) ** 2)
 print(f"The expert's R² on held-out guesses: {expert.validation_score_:.4f}")
+
+# Two more experts record their sensitivity. The second hears errors that belong to other guesses.
+expert_slopes = {}
+for name, scored in ("True errors", guesses), ("Errors of other guesses", rng.permutation(guesses)):
+    steps = nw.trainers.Adam(learning_rate=0.02, batch_size=None, epochs=200, patience=None)
+    watched = nw.GREN((20,), "tanh", steps, sensitivity=0, random_state=seed)
+    watched.fit(points, guesses, (scored - height(points)) ** 2)
+    slopes = expert_slopes[name] = watched.history_["sensitivity"]
+    print(f"{name}: an expert's sensitivity goes from {slopes[0]:.2f} to {slopes[-1]:.2f}.")
 
 axis = np.linspace(0, 1, 11)
 grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
@@ -33,7 +44,7 @@ for way, sums in sse.items():
             "activation": "tanh",
             "trainer": nw.trainers.Adam(learning_rate=0.02, batch_size=None, epochs=count),
             "penalties": [nw.penalties.Sensitivity(weight=0)],  # Only to record it.
-            "random_state": 0,
+            "random_state": seed,
         }
         if way == "targets":
             model = (
@@ -69,7 +80,9 @@ plane = np.stack(np.meshgrid(fine, fine), axis=-1).reshape(-1, 2)
 
 def surface(title: str, heights: np.ndarray) -> views.Chart:
     relief = views.relief(fine, fine, heights.reshape(41, 41), "Height", np.linspace(0, 1, 21))
-    return views.plot(title, "x0", "x1", relief, views.rule(y=0.25), height=270)
+    return views.plot(
+        title, "x0", "x1", relief, views.rule(y=0.25, name="The cut shown below"), height=290
+    )
 
 
 def with_error_bars(title: str, x: np.ndarray, errors: np.ndarray) -> views.Chart:
@@ -87,6 +100,9 @@ def with_error_bars(title: str, x: np.ndarray, errors: np.ndarray) -> views.Char
 
 
 curves = [views.line(cycles[1:], sums[1:], way) for way, sums in sse.items()]
+sensitivities = [
+    views.line(np.arange(len(slopes)) + 1, slopes, name) for name, slopes in expert_slopes.items()
+]
 page = views.Page.about(
     __doc__,
     [
@@ -100,7 +116,24 @@ page = views.Page.about(
             "After moving their inputs, also off the cut", improved["x0"].to_numpy(), errors_after
         ),
     ],
-    views.plot("Error on the grid", "Cycle", "SSE", *curves, log="xy"),
+    [
+        views.plot(
+            "The expert's sensitivity",
+            "Cycle",
+            "Sensitivity",
+            *sensitivities,
+            log="x",
+            caption="How steeply its output changes with the guess, in standard deviations",
+        ),
+        views.plot(
+            "The taught network's error",
+            "Cycle",
+            "SSE",
+            *curves,
+            log="xy",
+            caption="The sum of squared errors on the grid, for each way of teaching",
+        ),
+    ],
 )
 if __name__ == "__main__":
     page.show("gren-surface-demo.html")

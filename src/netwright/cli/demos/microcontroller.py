@@ -11,12 +11,13 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
-table, unseen = nw.data.example_table(600, rng=0), nw.data.example_table(1000, rng=1)
+seed = 0
+table, unseen = nw.data.example_table(600, rng=seed), nw.data.example_table(1000, rng=seed + 1)
 X, y = table.drop("strength"), table["strength"]
 X_test, y_test = unseen.drop("strength"), unseen["strength"].to_numpy()
 
-ensemble = nw.NetRegressor(random_state=0).fit(X, y)
-small = nw.design.shrink(ensemble, X, y, max_weights=150, effort=0.3, rng=0)
+ensemble = nw.NetRegressor(random_state=seed).fit(X, y)
+small = nw.design.shrink(ensemble, X, y, max_weights=150, effort=0.3, rng=seed)
 with tempfile.TemporaryDirectory() as folder:
     report = nw.export.to_fixed_c(small, folder, name="resin", X=X_test, y=y_test)
 
@@ -34,7 +35,13 @@ print(f"It takes about {report.flash_bytes:,} bytes of flash and {report.ram_byt
 
 page = views.Page.about(
     __doc__,
-    views.bars("Error on new rows", "RMSE, MPa", list(errors), list(errors.values())),
+    views.bars(
+        "Error on new rows",
+        "RMSE, MPa",
+        list(errors),
+        list(errors.values()),
+        caption="Shorter is better. The noise alone is 1.5",
+    ),
     [views.sizes(small), views.network(small, X)],
     f"It takes about {report.flash_bytes:,} bytes of flash and {report.ram_bytes} of RAM.",
 )

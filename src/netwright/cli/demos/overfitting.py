@@ -10,7 +10,8 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
-rng = np.random.default_rng(1)
+seed = 1
+rng = np.random.default_rng(seed)
 
 
 def measured(x: np.ndarray) -> np.ndarray:
@@ -32,7 +33,7 @@ for name, decay in ("No decay", 0), ("Weight decay", 1e-3):
             nw.trainers.LBFGS(epochs=int(count)),
             validation=None,
             weight_decay=decay,
-            random_state=0,
+            random_state=seed,
         ).fit(x[:, None], y)
         for count in epochs
     ]
@@ -54,6 +55,7 @@ for name, decay in ("No decay", 0), ("Weight decay", 1e-3):
             views.line(epochs, on_training, "Training"),
             views.line(epochs, on_new[name], "New points"),
             views.rule(x=epochs[np.argmin(on_new[name])], name="Best time to stop"),
+            caption="The noise alone has a mean square of 0.06",
             log="x",
             y_range=(0, 0.3),
             height=250,
@@ -65,7 +67,15 @@ page = views.Page.about(
     __doc__,
     views.film(*reels, step="Epoch", counts=epochs, start=len(epochs) - 1),
     errors,
-    views.plot("Length of the weight vector", "Epoch", "Norm", *norms, log="x", height=250),
+    views.plot(
+        "Length of the weight vector",
+        "Epoch",
+        "Norm",
+        *norms,
+        log="x",
+        height=250,
+        caption="The root of the sum of all squared weights",
+    ),
 )
 if __name__ == "__main__":
     page.show("overfitting-demo.html")

@@ -9,7 +9,8 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
-rng = np.random.default_rng(2)
+seed = 2
+rng = np.random.default_rng(seed)
 corners = rng.integers(0, 2, (40, 2))
 points = corners + rng.normal(0, 0.12, corners.shape)
 tasks = {"And": corners.all(axis=1), "Exclusive or": corners[:, 0] != corners[:, 1]}
@@ -32,7 +33,9 @@ for name, classes in tasks.items():
             -bias * np.array([w1, w2]) / (w1**2 + w2**2),
             np.array([-w2, w1]) / np.hypot(w1, w2),
         )
-        border = views.line(*(foot + np.outer([-9, 9], along)).T, color="black")
+        border = views.line(
+            *(foot + np.outer([-9, 9], along)).T, "Where the answer changes", color="black"
+        )
         reel.append(
             views.plot(
                 name, "a", "b", *dots, border, x_range=(-0.5, 1.5), y_range=(-0.5, 1.5), height=360
@@ -47,7 +50,14 @@ for name, classes in tasks.items():
 page = views.Page.about(
     __doc__,
     views.film(*reels, step="Epoch"),
-    views.plot("Mistakes", "Epoch", "Wrong points", *curves, height=240),
+    views.plot(
+        "Mistakes",
+        "Epoch",
+        "Wrong points",
+        *curves,
+        height=240,
+        caption="Of 40 points, after each epoch",
+    ),
 )
 if __name__ == "__main__":
     page.show("perceptron-demo.html")

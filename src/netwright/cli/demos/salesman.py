@@ -9,11 +9,12 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
-cities = np.random.default_rng(0).random((10, 2))
+seed = 0
+cities = np.random.default_rng(seed).random((10, 2))
 distances = np.linalg.norm(cities[:, None] - cities, axis=2)
 
-network = nw.optimize.hopfield_tour(distances, runs=20, rng=0)
-ants = nw.optimize.ant_tour(distances, rng=0)
+network = nw.optimize.hopfield_tour(distances, runs=20, rng=seed)
+ants = nw.optimize.ant_tour(distances, rng=seed)
 
 print(
     f"{len(network.lengths)} of 20 runs ended in a tour, of {network.lengths.mean():.3f} on average"
@@ -33,7 +34,12 @@ maps = [
     for name, found in (("Best of 20 runs", network), ("Ant colony", ants))
 ]
 state = views.plot(
-    "The units, read as on or off", "Position in the tour", "City", units, height=340
+    "The units, read as on or off",
+    "Position in the tour",
+    "City",
+    units,
+    height=340,
+    caption="A dark cell puts that city at that position",
 )
 page = views.Page.about(__doc__, [state, *maps])
 if __name__ == "__main__":

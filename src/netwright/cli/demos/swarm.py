@@ -16,6 +16,7 @@ def hills(points: np.ndarray) -> np.ndarray:
     return np.sum(0.25 * points**2 + 1 - np.cos(np.pi * points), axis=-1)
 
 
+seed = 0
 bounds, n_steps = [(-6, 6), (-2.5, 2.5)], 60
 x, y = np.linspace(*bounds[0], 110), np.linspace(*bounds[1], 50)
 ground = views.relief(x, y, hills(np.stack(np.meshgrid(x, y), axis=-1)), levels=range(0, 16, 1))
@@ -24,7 +25,7 @@ reels, curves, spreads, found = [], [], [], {}
 topologies: list = ["star", "ring", "wheel", "random"]
 for topology, colour in zip(topologies, views.COLOURS, strict=False):
     search = nw.optimize.ParticleSwarm(topology=topology, n_particles=24, n_scouts=0).start(
-        bounds, rng=0
+        bounds, rng=seed
     )
     steps, best = [], []
     for _ in range(n_steps + 1):
@@ -34,12 +35,23 @@ for topology, colour in zip(topologies, views.COLOURS, strict=False):
     found[topology] = search.fun
     print(f"{topology:7} best value after {n_steps} steps: {search.fun:.1e}")
 
-    reel = []
+    reel, caption = [], "Darker ground is lower. The deepest hollow is at (0, 0)"
     for before, now in zip([steps[0], *steps], steps, strict=False):
-        tails = views.segments(*(0.5 * (before + now)).T, *now.T, color=colour, alpha=0.6)
-        heads = views.points(*now.T, color=colour, size=8, line_color="white")
+        tails = views.segments(
+            *(0.5 * (before + now)).T, *now.T, "Its last move", color=colour, alpha=0.6
+        )
+        heads = views.points(*now.T, "Particle", color=colour, size=8, line_color="white")
         reel.append(
-            views.plot(topology.capitalize(), "x", "y", ground, tails, heads, aspect_ratio=2.1)
+            views.plot(
+                topology.capitalize(),
+                "x",
+                "y",
+                ground,
+                tails,
+                heads,
+                aspect_ratio=1.8,
+                caption=caption,
+            )
         )
     reels.append(reel)
     curves.append(views.line(range(n_steps + 1), best, topology))
@@ -49,8 +61,22 @@ page = views.Page.about(
     __doc__,
     views.film(*reels, seconds=12),
     [
-        views.plot("The best value so far", "Step", "Value", *curves, log="y"),
-        views.plot("How far the swarm is spread", "Step", "Standard deviation", *spreads, log="y"),
+        views.plot(
+            "The best value so far",
+            "Step",
+            "Value",
+            *curves,
+            log="y",
+            caption="The lowest possible is 0",
+        ),
+        views.plot(
+            "How far the swarm is spread",
+            "Step",
+            "Standard deviation",
+            *spreads,
+            log="y",
+            caption="Of the particles' positions",
+        ),
     ],
 )
 if __name__ == "__main__":

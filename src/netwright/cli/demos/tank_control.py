@@ -1,4 +1,4 @@
-"""Predictive control: a learnt model holds a tank at its set level
+"""Predictive control: a learnt model holds a tank at its set level.
 
 A NARX network learns a water tank from a noisy recording. At each sample the controller linearises
 it, plans the pump for the next twelve samples within its limits, and applies the first setting.
@@ -12,8 +12,9 @@ from scipy.optimize import lsq_linear
 import netwright as nw
 from netwright import views
 
-pump, level = nw.data.tank(600)
-model = nw.NARX(hidden=(4,), output_lags=1, input_lags=1, random_state=0).fit(pump, level)
+seed = 0
+pump, level = nw.data.tank(600, rng=seed)
+model = nw.NARX(hidden=(4,), output_lags=1, input_lags=1, random_state=seed).fit(pump, level)
 ahead, smoothness = 12, 0.3
 
 
@@ -29,7 +30,7 @@ def plan(state: Any, setting: float, goal: float) -> float:
     return setting + changes[0]
 
 
-rng, goals = np.random.default_rng(1), np.repeat([2.0, 1.0, 2.6, 1.5], 50)
+rng, goals = np.random.default_rng(seed + 1), np.repeat([2.0, 1.0, 2.6, 1.5], 50)
 state, setting, height = model.initial_state(pump[:1], level[:1]), pump[0], 1.0
 settings, heights = [], []
 for goal in goals:
@@ -48,8 +49,21 @@ print(f"Largest miss from 25 samples after each new goal: {miss:.3f} m")
 goal_line, level_line = views.line(times, goals, "goal"), views.line(times, heights, "level")
 page = views.Page.about(
     __doc__,
-    views.plot("The level follows its goal", "Sample", "Metres", goal_line, level_line),
-    views.plot("What the controller does", "Sample", "Pump", views.line(times, settings)),
+    views.plot(
+        "The level follows its goal",
+        "Sample",
+        "Metres",
+        goal_line,
+        level_line,
+        caption="The true level, without the sensor's noise",
+    ),
+    views.plot(
+        "What the controller does",
+        "Sample",
+        "Pump",
+        views.line(times, settings),
+        caption="The pump runs from 0 to 1",
+    ),
 )
 if __name__ == "__main__":
     page.show("tank-control-demo.html")

@@ -1,4 +1,4 @@
-"""Temporal XOR: an Elman network finds the rule in a stream of bits
+"""Temporal XOR: an Elman network finds the rule in a stream of bits.
 
 Every third bit is the XOR of the two before it, and the others are random (Elman 1990). The network
 sees one bit at a time and foretells the next, so it must remember two bits and keep count.
@@ -9,14 +9,17 @@ import numpy as np
 import netwright as nw
 from netwright import views
 
+seed = 0
+rng = np.random.default_rng(seed)
 
-def stream(n_triples: int, seed: int) -> np.ndarray:
-    first, second = np.random.default_rng(seed).integers(0, 2, (2, n_triples))
+
+def stream(n_triples: int) -> np.ndarray:
+    first, second = rng.integers(0, 2, (2, n_triples))
     return np.column_stack([first, second, first ^ second]).ravel()
 
 
-bits, fresh = stream(700, 0), stream(300, 1)
-model = nw.RecurrentNet("elman", hidden=(10,), classify=True, random_state=0)
+bits, fresh = stream(700), stream(300)
+model = nw.RecurrentNet("elman", hidden=(10,), classify=True, random_state=seed)
 model.fit(bits[:-1], bits[1:])
 
 is_right = model.simulate(fresh[:-1]) == fresh[1:]
@@ -31,13 +34,16 @@ doubt = abs(model.predict_proba(fresh[:-1])[times, 1] - fresh[times + 1])
 is_xor = places[times] == 2
 page = views.Page.about(
     __doc__,
-    views.bars("Bits foretold rightly", "Fraction", names, accuracy, views.rule(x=0.5)),
+    views.bars(
+        "Bits foretold rightly", "Fraction", names, accuracy, views.rule(x=0.5, name="Guessing")
+    ),
     views.plot(
         "The error dips at every third bit",
         "Time",
         "Error",
         views.line(times, doubt, "every bit"),
         views.points(times[is_xor], doubt[is_xor], "XOR bits"),
+        caption="The error is the probability that the network gave to the wrong bit",
     ),
 )
 if __name__ == "__main__":

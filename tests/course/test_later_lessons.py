@@ -1,0 +1,218 @@
+"""Chapters 4 to 7. Each test has the name of its lesson, and checks what that says to see."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+
+def test_overfitting(lesson):
+    ratios = []
+    for found in lesson.demos():
+        plain, decayed = found["on_new"].values()
+        long, short = (line.columns["y"][-1] for line in found["norms"])
+        assert decayed[-1] < 1.3 * min(plain) and long > 2 * short
+        ratios.append(plain[-1] / min(plain))
+    assert np.median(ratios) > 1.5
+
+
+def test_the_number_of_hidden_units(lesson):
+    small, right, large = lesson.race("1", "6", "40")
+    assert small.training > right.training > large.training
+    assert 1.4 * right.new < min(small.new, large.new)
+
+
+def test_early_stopping(lesson):
+    to_the_end, stopped = lesson.race("None", "0.25")
+    assert to_the_end.training < stopped.training and stopped.new < 0.8 * to_the_end.new
+
+
+def test_weight_decay(lesson):
+    none, little, much = lesson.race("0", "0.001", "0.1")
+    assert 1.2 * little.new < min(none.new, much.new)
+    assert none.training < little.training < much.training
+
+
+def test_training_with_noise(lesson):
+    none, little, much = lesson.race("adam", "0.1,noise_decay=1", "0.6,noise_decay=1")
+    assert little.training > none.training and 1.05 * little.new < min(none.new, much.new)
+
+
+def test_ensembles(lesson):
+    one, ten = lesson.race("1", "10")
+    assert one.training < 0.01 and ten.new < 0.75 * one.new
+
+
+def test_the_number_of_examples(lesson):
+    for (report,) in lesson.reports(2):
+        curve = report["learning_curve"]
+        gaps = np.subtract(curve["training"], curve["held_out"])
+        assert curve["held_out"][0] < 0.6 and curve["held_out"][-1] > 0.96
+        assert gaps[-1] < gaps.max() / 5
+
+
+def test_growing_and_optimal_brain_damage(lesson):
+    runs = list(lesson.demos(5))
+    grown = np.median([found["grown"] for found in runs], axis=0)
+    assert grown[4] < grown[0] / 4 and grown[4] - grown[-1] < 0.1
+    obd, smallest, random = np.median([list(found["pruned"].values()) for found in runs], axis=0)
+    assert obd[-1] < 1.2 * obd[0] and random[-1] > 3 * max(obd[-1], smallest[-1])
+
+
+def test_distilling(lesson):
+    for large, small in lesson.reports(2):
+        assert small["n_weights"] <= 60 < large["n_weights"] / 5
+        assert small["validation_score"] > large["validation_score"] - 0.01
+
+
+def test_choosing_where_to_measure(lesson):
+    for found in lesson.demos(2):
+        own, new = (
+            {method: np.exp(np.log(row).mean()) for method, row in found[of].items()}
+            for of in ("training_misses", "misses")
+        )
+        gaps = {method: new[method] / own[method] for method in new}
+        assert min(new, key=new.get) == "semi-random"
+        assert min(own, key=own.get) == max(gaps, key=gaps.get) == "random"
+        assert gaps["regular"] < 1.4
+
+
+def test_cross_validation(lesson):
+    for (report,) in lesson.reports():
+        errors = report["overfitting"]["errors"]
+        assert report["spread"]["r2"] > 0.08 and errors["held_out"] > 1.3 * errors["training"]
+
+
+def test_confusion_matrices_precision_and_recall(lesson):
+    for _, *reports in lesson.reports():
+        confusion = np.array(reports[0]["scores"]["confusion"])
+        neighbours = np.trace(confusion, 1) + np.trace(confusion, -1)
+        assert neighbours > confusion[0, 2] + confusion[2, 0]
+        plain, costed = (report["scores"]["by_class"][1] for report in reports)
+        assert costed["recall"] > plain["recall"] and costed["precision"] < plain["precision"]
+
+
+def test_convolution_and_shared_weights(lesson):
+    for found in lesson.demos(2):
+        assert found["accuracy"] > max(0.95, found["dense_accuracy"] + 0.015)
+
+
+def test_invariance(lesson):
+    for found in lesson.demos(2):
+        none, *routes = found["accuracies"].values()
+        assert none["shifted"] < 0.35 and min(each["shifted"] for each in routes) > 0.8
+        _, fourier, _, augmented = routes
+        assert fourier["rotated"] < none["rotated"] < augmented["rotated"] - 0.1
+
+
+def test_particle_swarms(lesson):
+    runs = list(lesson.demos(7))
+    assert np.median([max(found["found"].values()) for found in runs]) < 0.01  # The next is 0.9.
+    spreads = [[line.columns["y"][20:].mean() for line in found["spreads"]] for found in runs]
+    star, ring, *_ = np.median(spreads, axis=0)
+    assert star < ring
+
+
+def test_ant_colonies(lesson):
+    for found in lesson.demos():
+        first, last, best = found["lengths"][0], found["lengths"][-1], found["polished"].fun
+        assert best - 1e-9 <= last < min(0.85 * first, 1.1 * best)
+
+
+def test_training_without_gradients(lesson):
+    lm, *searches = lesson.race("lm.*", "pso.*", "aco.*", "annealing.*", "genetic.*")
+    assert all(2 * lm.training < each.training < 0.6 for each in searches)
+
+
+def test_a_search_and_then_gradients(lesson):
+    flat, usual = lesson.races()
+    assert flat("backprop").training > 0.98
+    assert flat(r"50\+backprop").training < 0.6 * flat("pso").training
+    assert usual(r"200\+lm").training > 0.9 * usual("lm").training
+
+
+def test_delay_lines(lesson):
+    for static, narx in lesson.reports():
+        assert narx["validation_rmse"][0] < static["scores"][0]["rmse"][0] / 5
+
+
+def test_elman_networks(lesson):
+    for found in lesson.demos(2):
+        first, second, xor = found["accuracy"]
+        assert xor > 0.97 and max(first, second) < 0.6
+
+
+def test_system_identification_and_control(lesson):
+    for found in lesson.demos(2):
+        assert found["miss"] < 0.02
+        assert [min(found["settings"]), max(found["settings"])] == pytest.approx([0, 1], abs=1e-6)
+
+
+def test_hopfield_memories(lesson):
+    for found in lesson.demos():
+        for (kind, _), counts in found["restored"].items():
+            assert counts["projection"] >= 9
+            assert counts["hebb"] == (0 if kind == "Digits" else 10)
+
+
+def test_hopfields_capacity(lesson):
+    for found in lesson.demos():
+        hebb, projection = found["shares"].values()
+        assert hebb[22] > 0.9 and hebb[50] < 0.2 and projection[100] > 0.9
+
+
+def test_optimising_by_energy(lesson):
+    for found in lesson.demos():
+        network = found["network"]
+        assert network.fun == pytest.approx(found["ants"].fun, rel=0.03)
+        assert network.lengths.mean() > network.fun
+
+
+def test_boltzmann_machines(lesson):
+    for found in lesson.demos():
+        assert len(np.unique(found["codes"], axis=0)) == 4
+        assert (found["completed"] == found["patterns"]).all()
+        assert found["exact"].sum() > 0.95
+        assert found["frequencies"] == pytest.approx(found["exact"], abs=0.05)
+
+
+def test_error_networks(lesson):
+    for found in lesson.demos():
+        assert all(sums[-1] < sums[0] / 50 for sums in found["sse"].values())
+        informed, misled = found["expert_slopes"].values()
+        assert informed[-1] > max(1.2, 1.5 * misled[-1])
+        assert found["errors_after"].sum() < found["errors_before"].sum() / 2
+
+
+def test_learning_with_no_targets(lesson):
+    for found in lesson.demos(2):
+        assert found["mean_miss"] < 0.02 < 0.8 < found["misses"].mean() / found["reach"]
+
+
+def test_sensitivity_analysis(lesson):
+    for _, report in lesson.reports():
+        slopes = dict(zip(report["inputs"], report["slopes"][0], strict=True))
+        assert (report["ranking"][0], report["ranking"][-1]) == ("hardener", "humidity")
+        assert slopes["humidity"] == pytest.approx(-0.08, abs=0.02)
+
+
+def test_controlling_sensitivity(lesson):
+    for plain_fit, calm_fit, plain, calm in lesson.reports():
+        *others, humidity = np.divide(calm["importance"], plain["importance"])
+        assert humidity < 0.25 and others == pytest.approx([1] * 4, abs=0.15)
+        assert calm_fit["validation_score"] > plain_fit["validation_score"] - 0.03
+
+
+def test_feature_selection(lesson):
+    for found in lesson.demos(2):
+        assert "decoy" in found["sensitivity"].ranking[-3:] and "decoy" not in found["kept"]
+        assert len(found["kept"]) <= 4 and found["reduced_accuracy"] > 0.97
+
+
+def test_significant_patterns(lesson):
+    table, losses = pl.read_csv("rings.csv"), []
+    to_border = abs(abs(np.hypot(table["x"], table["y"]).to_numpy() - 2) - 0.5)
+    for _, found, whole, part in lesson.reports():
+        listed = np.subtract(found["patterns"]["rows"], 2)  # A spreadsheet's first row of data.
+        assert to_border[listed].mean() < 0.85 * to_border.mean()
+        losses.append(whole["scores"]["accuracy"] - part["scores"]["accuracy"])
+    assert np.median(losses) > 0.02
