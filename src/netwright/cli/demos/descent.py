@@ -38,14 +38,16 @@ for name, trainer in trainers.items():
 w1, w2 = np.linspace(-1.9, 1.9, 100), np.linspace(-0.8, 0.7, 50)
 ground = views.relief(w1, w2, np.sqrt(error(np.stack(np.meshgrid(w1, w2), axis=-1))))
 goal = views.points(
-    *best, "Lowest point", marker="star", size=14, color="white", line_color="black"
+    *best, name="Lowest point", marker="star", size=14, color="white", line_color="black"
 )
 reels = [
     [
         views.plot(
             *(name, "First weight", "Second weight", ground, goal),
             views.line(*path[: step + 1].T, color=colour),
-            views.points(*path[: step + 1].T, "After each step", color=colour, line_color="white"),
+            views.points(
+                *path[: step + 1].T, name="After each step", color=colour, line_color="white"
+            ),
             caption="The ground is darker where the error is lower",
             aspect_ratio=2.1,
         )

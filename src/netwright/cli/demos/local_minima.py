@@ -36,7 +36,7 @@ for (name, trainer), colour in zip(trainers.items(), views.COLOURS, strict=False
     lasts = np.array([trained(trainer, first, 300) for first in firsts])
     shares[name] = np.mean(abs(lasts) < 0.1)
     print(f"{name:17} reaches the lowest point from {shares[name]:.0%} of {len(firsts)} starts")
-    size = 6 if endings else 13  # So that both show where both runs end alike.
+    size = 13 if colour == views.COLOURS[0] else 6  # So that both show where they coincide.
     endings.append(views.points(firsts, lasts, name, color=colour, size=size))
 
     path = np.array([trained(trainer, 5.2, n_steps) for n_steps in steps])

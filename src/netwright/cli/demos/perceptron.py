@@ -34,7 +34,7 @@ for name, classes in tasks.items():
             np.array([-w2, w1]) / np.hypot(w1, w2),
         )
         border = views.line(
-            *(foot + np.outer([-9, 9], along)).T, "Where the answer changes", color="black"
+            *(foot + np.outer([-9, 9], along)).T, name="Where the answer changes", color="black"
         )
         reel.append(
             views.plot(

@@ -38,10 +38,12 @@ page = views.Page.about(
             "The last epoch of skipping below 0.05",
             "x",
             "y",
-            views.points(*points[~still_trained["Skip below 0.05"]].T, "Skipped", color="silver"),
+            views.points(
+                *points[~still_trained["Skip below 0.05"]].T, name="Skipped", color="silver"
+            ),
             views.points(
                 *points[still_trained["Skip below 0.05"]].T,
-                "Still trained on",
+                name="Still trained on",
                 color=views.COLOURS[1],
             ),
             height=420,

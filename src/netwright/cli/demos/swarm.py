@@ -38,9 +38,9 @@ for topology, colour in zip(topologies, views.COLOURS, strict=False):
     reel, caption = [], "Darker ground is lower. The deepest hollow is at (0, 0)"
     for before, now in zip([steps[0], *steps], steps, strict=False):
         tails = views.segments(
-            *(0.5 * (before + now)).T, *now.T, "Its last move", color=colour, alpha=0.6
+            *(0.5 * (before + now)).T, *now.T, name="Its last move", color=colour, alpha=0.6
         )
-        heads = views.points(*now.T, "Particle", color=colour, size=8, line_color="white")
+        heads = views.points(*now.T, name="Particle", color=colour, size=8, line_color="white")
         reel.append(
             views.plot(
                 topology.capitalize(),
