@@ -13,7 +13,7 @@ seed = 3
 cities = np.random.default_rng(seed).random((30, 2))
 distances = np.linalg.norm(cities[:, None] - cities, axis=2)
 starts, ends = np.triu_indices(len(cities), 1)
-dots = views.points(*cities.T, name="City", color="black")
+dots = views.points(cities[:, 0], cities[:, 1], "City", color="black")
 trails: list[views.Chart] = []
 tours: list[views.Chart] = []
 lengths: list[float] = []

@@ -38,7 +38,7 @@ for name, trainer in trainers.items():
 w1, w2 = np.linspace(-1.9, 1.9, 100), np.linspace(-0.8, 0.7, 50)
 ground = views.relief(w1, w2, np.sqrt(error(np.stack(np.meshgrid(w1, w2), axis=-1))))
 goal = views.points(
-    *best, name="Lowest point", marker="star", size=14, color="white", line_color="black"
+    best[0], best[1], "Lowest point", marker="star", size=14, color="white", line_color="black"
 )
 reels = [
     [
@@ -46,7 +46,11 @@ reels = [
             *(name, "First weight", "Second weight", ground, goal),
             views.line(*path[: step + 1].T, color=colour),
             views.points(
-                *path[: step + 1].T, name="After each step", color=colour, line_color="white"
+                path[: step + 1, 0],
+                path[: step + 1, 1],
+                "After each step",
+                color=colour,
+                line_color="white",
             ),
             caption="The ground is darker where the error is lower",
             aspect_ratio=2.1,

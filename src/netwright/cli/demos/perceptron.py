@@ -33,9 +33,8 @@ for name, classes in tasks.items():
             -bias * np.array([w1, w2]) / (w1**2 + w2**2),
             np.array([-w2, w1]) / np.hypot(w1, w2),
         )
-        border = views.line(
-            *(foot + np.outer([-9, 9], along)).T, name="Where the answer changes", color="black"
-        )
+        x, y = (foot + np.outer([-9, 9], along)).T
+        border = views.line(x, y, "Where the answer changes", color="black")
         reel.append(
             views.plot(
                 name, "a", "b", *dots, border, x_range=(-0.5, 1.5), y_range=(-0.5, 1.5), height=360

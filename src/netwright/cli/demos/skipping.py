@@ -31,6 +31,7 @@ for name, threshold in thresholds.items():
     passes[name], wrong[name] = np.cumsum(n_trained), 100 * np.array(shares)
     print(f"{name:16} {passes[name][-1]:6,} backward passes; {shares[-1]:.1%} of new rows wrong")
 
+(x, y), is_left = points.T, still_trained["Skip below 0.05"]
 page = views.Page.about(
     __doc__,
     [
@@ -38,14 +39,8 @@ page = views.Page.about(
             "The last epoch of skipping below 0.05",
             "x",
             "y",
-            views.points(
-                *points[~still_trained["Skip below 0.05"]].T, name="Skipped", color="silver"
-            ),
-            views.points(
-                *points[still_trained["Skip below 0.05"]].T,
-                name="Still trained on",
-                color=views.COLOURS[1],
-            ),
+            views.points(x[~is_left], y[~is_left], "Skipped", color="silver"),
+            views.points(x[is_left], y[is_left], "Still trained on", color=views.COLOURS[1]),
             height=420,
             caption="What is left to learn lies where the rings meet",
         ),

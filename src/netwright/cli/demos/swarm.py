@@ -37,10 +37,9 @@ for topology, colour in zip(topologies, views.COLOURS, strict=False):
 
     reel, caption = [], "Darker ground is lower. The deepest hollow is at (0, 0)"
     for before, now in zip([steps[0], *steps], steps, strict=False):
-        tails = views.segments(
-            *(0.5 * (before + now)).T, *now.T, name="Its last move", color=colour, alpha=0.6
-        )
-        heads = views.points(*now.T, name="Particle", color=colour, size=8, line_color="white")
+        (x0, y0), (x1, y1) = (0.5 * (before + now)).T, now.T
+        tails = views.segments(x0, y0, x1, y1, "Its last move", color=colour, alpha=0.6)
+        heads = views.points(x1, y1, "Particle", color=colour, size=8, line_color="white")
         reel.append(
             views.plot(
                 topology.capitalize(),

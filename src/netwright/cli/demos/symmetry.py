@@ -38,9 +38,7 @@ for name, start in starts.items():
         for unit in range(4)
     ]
     caption = "Each hidden unit's weight from the first input"
-    panels.append(
-        views.plot(name, "Epoch", "Weight", *lines, y_range=(-2, 2), key_width=40, caption=caption)
-    )
+    panels.append(views.plot(name, "Epoch", "Weight", *lines, y_range=(-2, 2), caption=caption))
 
 curves = [views.line(epochs, errors[name], name) for name in starts]
 page = views.Page.about(
