@@ -105,3 +105,14 @@ def test_coarse_readings_that_meet_the_training_extremes_are_still_new():
     X = np.random.default_rng(0).integers(256, size=(1030, 400))
     fitted = nw.NetRegressor((), trainer="adam:epochs=1", validation=None).fit(X[30:], X[30:, 0])
     assert score(fitted, X[:30], X[:30, 0]).learnt is not None
+
+
+def test_shares_of_a_constant_s_error_are_of_the_error_that_is_shown():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    y = X[:, 0] + rng.normal(0, 0.25, 400)
+    model = nw.NetRegressor((), random_state=0).fit(X[:200], y[:200])
+    result = nw.evaluate.score(model, X[200:], y[200:], X_train=X[:200], y_train=y[:200])
+    share = np.sqrt(np.mean((model.predict(X[200:]) - y[200:]) ** 2)) / y[200:].std()
+    assert f"its error is {share:.0%} of the best constant's (RMSE" in result.verdict
+    assert list(result.overfitting.lines())[1].endswith(f"{share:.1%}")

@@ -58,7 +58,7 @@ def evaluate(
     ] = 1.0,
     thresholds: Annotated[
         Path | None,
-        typer.Option(metavar="OUT.csv", help="Write the ROC and precision-recall curves."),
+        typer.Option(metavar="OUT", help="Write the ROC and precision-recall curves."),
     ] = None,
     *,
     columns: groups.Columns,
@@ -154,11 +154,11 @@ def _write_curves(result: Any, path: Path | None) -> None:
         return
     import polars as pl
 
-    from netwright.cli.output import csv_writer
+    from netwright.cli.output import table_writer
 
     if not result.curves:
         raise NetwrightError("--thresholds needs rows of at least two classes")
-    with csv_writer(path) as write:
+    with table_writer(path) as write:
         for label, curve in result.curves.items():
             columns = {
                 "threshold": curve.thresholds,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netwright.analysis.evaluate.scores import Predictions
+from netwright.analysis.evaluate.scores import ClassScores, Predictions, RegressionScores
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.metrics import ranks
-from netwright.core.results import Result, aligned
+from netwright.core.results import Result, aligned, figure
 from netwright.fitting.summaries import sample_of
 
 NOTHING_LEARNT = "Nothing was learnt"
@@ -50,10 +50,35 @@ def _agreement(answers: Predictions, group_ids: Indices) -> float:
     )
 
 
+def _shown_error(scores: RegressionScores | ClassScores) -> tuple[str, float]:
+    """The name and the size of the error that the table of scores shows."""
+    if isinstance(scores, RegressionScores):
+        return ("RMSE", scores.rmse) if scores.pinball is None else ("pinball loss", scores.pinball)
+    if scores.mean_cost is None:
+        return "error rate", 1 - scores.accuracy
+    return "cost a row", scores.mean_cost
+
+
+def compared_with_constant(
+    scores: RegressionScores | ClassScores, baseline: RegressionScores | ClassScores
+) -> str:
+    """Both errors, and the one as a share of the other."""
+    (name, own), (_, usual) = _shown_error(scores), _shown_error(baseline)
+    written = "{:.1%}".format if name == "error rate" else figure
+    both = f"{name} {written(own)} against {written(usual)}"
+    if not 0 <= own < usual:  # A cost may be a gain, and one large target may rule a pooled RMSE.
+        return both
+    share = f"{own / usual:.2%}" if own < 0.01 * usual else f"{own / usual:.0%}"
+    return f"its error is {share} of the best constant's ({both})"
+
+
 def judge_learning(
-    answers: Predictions, error: float, group_ids: Indices, *, by_folds: bool
+    answers: Predictions, error: float, comparison: str, group_ids: Indices, *, by_folds: bool
 ) -> tuple[bool, str]:
-    """Whether anything was learnt, and that in words. `error` is a share of a constant's."""
+    """Whether anything was learnt, and that in words.
+
+    `error` is the loss as a share of a constant's, and `comparison` words a gain for the reader.
+    """
     proof, n_rows = _PROOF_BY_FOLDS if by_folds else _PROOF, len(answers.truth)
     agrees = _agreement(answers, group_ids) > proof
     if answers.truth.ndim > 1 and error < 0.5:  # The chance of landing so near in every group.
@@ -62,8 +87,7 @@ def judge_learning(
         return False, "These rows all have one target value, so they cannot show what was learnt."
     if error < 1 - 1e-9:
         if agrees:
-            share = f"{error:.2%}" if error < 0.01 else f"{error:.0%}"
-            return True, f"The model beats a constant: its error is {share} of the best constant's."
+            return True, f"The model beats a constant: {comparison}."
         if error < 0.5 and n_rows < 4 * proof**2:
             return False, f"{n_rows} rows are too few to tell what was learnt from chance."
         return False, f"{NOTHING_LEARNT}: the gain over a constant is within the reach of chance."
@@ -95,6 +119,11 @@ class RelativeErrors:
     training: float
     held_out: float
 
+    def as_shown(self, metric: str) -> tuple[float, float]:
+        """Both as shares of the error that tables show, which for R² is the root of a square."""
+        power = 0.5 if metric == "r2" else 1
+        return self.training**power, self.held_out**power
+
 
 @dataclass(frozen=True)
 class Overfitting(Result):
@@ -102,13 +131,15 @@ class Overfitting(Result):
     verdict: str
     errors: RelativeErrors
     rivals: dict[str, RelativeErrors]
+    metric: str
 
     def lines(self) -> Iterator[str]:
         rows = [
-            [name, f"{each.training:.1%}", f"{each.held_out:.1%}"]
+            [name, *(f"{share:.1%}" for share in each.as_shown(self.metric))]
             for name, each in {"this model": self.errors, **self.rivals}.items()
         ]
-        yield from aligned([["Error, beside a constant's", "Training", "Held out"], *rows])
+        error = "RMSE" if self.metric == "r2" else "Error"
+        yield from aligned([[f"{error}, beside a constant's", "Training", "Held out"], *rows])
         yield self.verdict
 
 
@@ -116,7 +147,11 @@ RowErrors = tuple[float, Doubles]  # The mean on training rows, and each held-ou
 
 
 def judge_overfitting(
-    own: RowErrors, rivals: Mapping[str, RowErrors], weights: Doubles | None, group_ids: Indices
+    own: RowErrors,
+    rivals: Mapping[str, RowErrors],
+    weights: Doubles | None,
+    group_ids: Indices,
+    metric: str,
 ) -> Overfitting:
     """A rival that wins on unseen rows alone is proof. Without one, a wide gap is the sign."""
 
@@ -142,10 +177,12 @@ def judge_overfitting(
         best = min(winners, key=lambda name: theirs[name].held_out)
         verdict = f"It overfits: {best} does worse on the training rows, and better on unseen ones."
     elif is_wide:
+        training, held_out = ours.as_shown(metric)
+        ratio = f"{held_out / training:.1f}" if held_out < 100 * training else "over 100"
         verdict = (
-            "It overfits: its error on unseen rows is over twice that on its training rows. No "
+            f"It overfits: its error on unseen rows is {ratio} times that on its training rows. No "
             "rival did better; more rows, or a smaller network, may."
         )
     else:
         verdict = "No clear sign of overfitting."
-    return Overfitting(bool(winners) or is_wide, verdict, ours, theirs)
+    return Overfitting(bool(winners) or is_wide, verdict, ours, theirs, metric)

@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 
 from netwright.analysis.evaluate.dataset_shift import Resemblance
-from netwright.analysis.evaluate.diagnostics import Overfitting, judge_learning
+from netwright.analysis.evaluate.diagnostics import (
+    Overfitting,
+    compared_with_constant,
+    judge_learning,
+)
 from netwright.analysis.evaluate.scores import (
     ClassRules,
     ClassScores,
@@ -117,14 +121,18 @@ def assess(
         beyond = np.where(np.isnan(truth), 0, np.array([truth, predictions]) - constant.predictions)
         beyond_constant = Predictions(beyond[0], beyond[1])
         outliers = rows[far_values(errors if rules.quantile else np.sqrt(errors), most=2)]
-    learnt, verdict = judge_learning(beyond_constant, error, group_ids, by_folds=by_folds)
+    scores, baseline = rules.score(answers, constant), rules.score(constant, constant)
+    comparison = compared_with_constant(scores, baseline)
+    learnt, verdict = judge_learning(
+        beyond_constant, error, comparison, group_ids, by_folds=by_folds
+    )
     return Evaluation(
         task="classification" if isinstance(rules, ClassRules) else "regression",
         metric=rules.metric,
         method=method,
         n_rows=len(rows),
-        scores=rules.score(answers, constant),
-        baseline=rules.score(constant, constant),
+        scores=scores,
+        baseline=baseline,
         learnt=learnt,
         verdict=verdict,
         wild_rows=outliers.tolist(),

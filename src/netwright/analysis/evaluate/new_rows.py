@@ -90,7 +90,9 @@ def score(
         float(rules.errors(rules.constant(training), constant).mean()),
         rules.errors(constant, constant),
     )
-    overfitting = judge_overfitting(own, {"a constant": guessing}, answers.weights, group_ids)
+    overfitting = judge_overfitting(
+        own, {"a constant": guessing}, answers.weights, group_ids, rules.metric
+    )
     return replace(result, overfitting=overfitting)
 
 

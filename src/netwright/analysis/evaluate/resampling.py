@@ -106,7 +106,9 @@ def summarise(
     in_place = answers.only(order), constant.only(order), rows[order], group_ids[order]
     return replace(
         assess(rules, *in_place, method=cut.method, by_folds=True),
-        overfitting=judge_overfitting(errors(own), baselines, answers.weights, group_ids),
+        overfitting=judge_overfitting(
+            errors(own), baselines, answers.weights, group_ids, rules.metric
+        ),
         notes=list(cut.notes),
         folds=by_fold,
         mean={name: float(values.mean()) for name, values in by_fold.items()},
