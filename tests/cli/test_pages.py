@@ -47,6 +47,17 @@ def test_report_runs_a_dynamic_model_as_simulate_does(run):
     assert run("report t.nw 1.csv --warmup 9 -o t.html").status == 0
     assert f"RMSE on these samples {rmse} " in words("t.html")
 
+    table = table.with_columns(table["pump"].scatter(150, 9.0))
+    for times, moment in [
+        (5000 + 2 * np.arange(200), "time = 5300"),
+        ([f"{2000 + at // 12}-{at % 12 + 1:02}" for at in range(200)], "2012-07-01"),
+        ([f"{2000 + at // 4} Q{at % 4 + 1}" for at in range(200)], "2037-07-01"),
+        ([f"{8 + at // 60:02}:{at % 60:02}:00" for at in range(200)], "10:30:00"),
+    ]:
+        table.with_columns(time=pl.Series(times)).write_csv("timed.csv")
+        assert run("report t.nw timed.csv --time time -o t.html").status == 0
+        assert f"first at {moment}." in words("t.html")
+
 
 @pytest.mark.parametrize(
     ("line", "titles"),

@@ -12,16 +12,21 @@ FLAGS = [
 ]
 
 
-def program(*names):
+def find_program(*names):
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on PATH")
     return path
 
 
+@pytest.fixture
+def program():
+    return find_program
+
+
 @pytest.fixture(scope="module")
 def browser():
-    path = program("chromium", "chromium-browser")
+    path = find_program("chromium", "chromium-browser")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -86,7 +91,7 @@ class FirefoxTab:
 @pytest.fixture
 def firefox(tmp_path):
     """A window of Firefox, of a laptop's size. An error in a page's script fails the test."""
-    path, log = program("firefox-esr", "firefox"), tmp_path / "firefox.log"
+    path, log = find_program("firefox-esr", "firefox"), tmp_path / "firefox.log"
     from marionette_driver.marionette import Marionette
 
     offline = {"network.dns.disabled": True}

@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
@@ -57,6 +58,8 @@ def test_a_regressor_is_reported_with_the_true_numbers(regressor):
     page = nw.report(regressor, X, y, row_numbers=np.arange(200) + 2)
     text, predicted, y = text_of(page), regressor.predict(X), y.to_numpy()
     low, high = regressor.predict_interval(X, 0.9)
+    error = regressor.model_.report.validation.rmse[0]
+    assert f"For new rows, a prediction of strength is typically off by {error:.4g}." in text[:120]
     assert f"R² out of sample {regressor.validation_score_:.3f}" in text
     assert f"R² on these rows {metrics.r2_score(y, predicted):.3f}" in text
     assert (
@@ -65,7 +68,11 @@ def test_a_regressor_is_reported_with_the_true_numbers(regressor):
     assert f"MAE {metrics.mean_absolute_error(y, predicted):.4g}" in text
     assert f"Inside their intervals {np.mean((low <= y) & (y <= high)):.1%}" in text
     assert f"Difference {abs(y - predicted).argmax() + 2} " in text
-    assert regressor.validation_method_ in text
+    body, details = text.split("Technical details")
+    for line in regressor.validation_method_, str(regressor.model_.report.description):
+        assert line in details and line not in body
+    share = metrics.root_mean_squared_error(y, predicted) / y.std()
+    assert f"its error is {share:.0%} of the best constant's" in details
     assert "Warnings" not in text
 
     assert charts_of(page, "Residuals")[0].data["1"]["y"] == pytest.approx(y - predicted)
@@ -164,7 +171,9 @@ def test_a_dynamic_model_is_shown_in_free_run(narx):
     rmse = np.sqrt(np.nanmean((y - simulated)[20:] ** 2))
     assert f"RMSE on these samples {rmse:.4g}" in text_of(page)
     assert "Warnings" not in text_of(page)
-    assert np.array_equal(charts_of(page, "Measured and simulated")[0].data["2"]["y"], simulated)
+    drawn = charts_of(page, "Measured and simulated")[0].data
+    assert np.array_equal(drawn["3"]["y"], np.r_[[np.nan] * 20, simulated[20:]], equal_nan=True)
+    assert (drawn["1"]["x0"], drawn["1"]["x1"], drawn["0"]["x"][0]) == (0, 20, 20)
     residuals = charts_of(page, "Residuals")[0].data["0"]["y"]
     assert np.array_equal(residuals, np.r_[[np.nan] * 20, (y - simulated)[20:]], equal_nan=True)
 
@@ -177,6 +186,36 @@ def test_a_dynamic_model_is_shown_in_free_run(narx):
     assert "trained on these samples" in text_of(nw.report(narx, *nw.data.tank(300)))
     assert "leave the training range" in text_of(nw.report(narx, u + 0.4, y))
     assert "in 2 recordings" in text_of(nw.report(narx, [u, u[:99]], [y, y[:99]]))
+
+
+def test_a_new_recording_with_the_old_inputs_is_new(narx):
+    u, y = nw.data.tank(300)
+    text = text_of(nw.report(narx, u, 0.7 * y))
+    assert "training samples" not in text and "trained on these" not in text
+    assert "well under" in text and "far above" in text
+    assert "well under" in text_of(nw.report(narx, u, 0.7 * y, trained_on=True))
+
+
+def test_a_model_behind_the_linear_one_is_warned_of(narx):
+    for own, linear, warns in (0.985, 0.999, True), (0.5, 0.6, True), (0.989, 0.99, False):
+        validation = replace(narx.model_.report.validation, score=own, linear_score=linear)
+        model = replace(narx.model_, report=replace(narx.model_.report, validation=validation))
+        text = text_of(nw.report(model, *nw.data.tank(60, rng=1)))
+        assert ("A linear model scores higher" in text) == warns
+
+
+def test_a_recording_keeps_its_own_times(narx):
+    u, y = nw.data.tank(100, rng=1)
+    u[70:] = 5
+    days = pd.date_range("2024-03-01", periods=100)
+    for page, times, moment in [
+        (nw.report(narx, u, y, times=1e9 + np.arange(100) / 4), 1e9, "time 1000000017.5."),
+        (nw.report(narx, pd.Series(u, days), pd.Series(y, days)), days[0], "2024-05-10."),
+    ]:
+        assert f"first at {moment}" in text_of(page)
+        assert charts_of(page, "Residuals")[0].data["0"]["x"][0] == times
+    with pytest.raises(nw.NetwrightError, match="each of the 100 samples"):
+        nw.report(narx, u, y, times=[1, 2])
 
 
 def test_correlations_find_a_delay():
@@ -302,5 +341,6 @@ def test_a_plant_s_report_has_its_poles_and_a_forecaster_s_its_band():
     model = nw.identify(None, series)
     page = nw.report(model, None, series)
     assert "given 108 measured samples" in text_of(page)
-    band = charts_of(page, "Measured and simulated")[0].data["0"]
-    assert np.array_equal([band["y1"], band["y2"]], model.simulate_interval(120, series[:108]))
+    band = charts_of(page, "Measured and forecast")[0].data["0"]
+    bounds = np.array(model.simulate_interval(120, series[:108]))
+    assert np.array_equal([band["y1"], band["y2"]], bounds[:, 108:])

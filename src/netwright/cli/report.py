@@ -52,7 +52,8 @@ def report(
             raise NetwrightError(
                 f"a report needs the measured {missing}, which {recording.table.source} lacks"
             )
-        write(fitted, recording.u, recording.y, recording.table, output, warmup=warmup)
+        timing = {"warmup": warmup, "times": recording.sample_times()}
+        write(fitted, recording.u, recording.y, recording.table, output, **timing)
         return
     if not isinstance(fitted, TableModel):
         raise NetwrightError(

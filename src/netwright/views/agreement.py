@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from bokeh.models import DataRange1d, FixedTicker, Plot, Slope, TapTool
+from bokeh.models import DataRange1d, Plot, Slope, TapTool
 from bokeh.transform import linear_cmap
 from numpy.typing import ArrayLike, NDArray
 
@@ -12,7 +12,11 @@ from netwright.views import theme
 from netwright.views.chart import Chart, Sources
 
 MAX_POINTS = 3000
-_MAX_CLASSES, _MAX_COUNTED = 20, 12
+MANY_CLASSES = 12  # A confusion matrix of more needs small letters and a wide chart.
+_MAX_CLASSES, _FEW_CLASSES = 30, 6
+_NAME_LETTERS = 18
+_MARGINS = 100  # Pixels beside the matrix, with short names.
+_LETTERS_ACROSS = 32  # Of all the columns' names, if they are to stand upright on a phone.
 
 
 def sample(count: int, most: int = MAX_POINTS) -> NDArray[np.intp]:
@@ -34,7 +38,7 @@ def add_points(plot: Plot, sources: Sources, tips: list[tuple[str, str]], **styl
 
 def _draw_scatter(sources: Sources, name: str, validates: bool) -> Plot:
     span = DataRange1d(range_padding=0.08)
-    labels = (f"{word} {theme.plain(name, 22)}" for word in ("Measured", "Predicted"))
+    labels = (f"{word} {name}" for word in ("Measured", "Predicted"))
     plot = theme.new_plot(*labels, x_range=span, y_range=span.clone())
     corners = plot.scatter("at", "at", source=sources["extent"], alpha=0)
     plot.x_range.renderers = plot.y_range.renderers = [corners]
@@ -76,19 +80,26 @@ def predicted_against_measured(
     return Chart("Predicted against measured", _draw_scatter, labels, data, caption)
 
 
-def _draw_confusion(sources: Sources, names: tuple[str, ...]) -> Plot:
-    span = (-0.5, len(names) - 0.5)
-    plot = theme.new_plot("Predicted class", "True class", x_range=span, y_range=span[::-1])
+def _draw_confusion(sources: Sources, names: tuple[str, ...], n_digits: int) -> Plot:
+    count, span = len(names), (-0.5, len(names) - 0.5)
+    is_crowded, longest = count > MANY_CLASSES, max(map(len, names))
+    size = {"x_range": span, "y_range": span[::-1], "height": max(340, 70 + 17 * count)}
+    plot = theme.new_plot("Predicted class", "True class", **size)
     plot.grid.visible = False
+    plot.axis.axis_line_color = None
     for axis in plot.axis:
-        axis.ticker = FixedTicker(ticks=list(range(len(names))))
-        axis.update(major_label_overrides=dict(enumerate(names)), axis_line_color=None)
-    if len(names) * max(map(len, names)) > 48:
-        plot.xaxis.major_label_orientation = 0.7
+        theme.name_ticks(axis, names)
+    if longest > 1 and count * (longest + 1) > _LETTERS_ACROSS:
+        plot.xaxis.major_label_orientation = "vertical"
+    if is_crowded:
+        plot.axis.major_label_text_font_size = "10px"
     shade, source = linear_cmap("fraction", theme.SEQUENTIAL, 0, 1), sources["cells"]
     cells = plot.rect("x", "y", 1, 1, source=source, color=shade, line_color="white", line_width=2)
     ink = linear_cmap("fraction", [theme.INK] * 2 + ["white"], 0, 1)
-    theme.add_text(plot, 12, ink, source=source, text_align="center", text_baseline="middle")
+    font = 9 if is_crowded else 12
+    middle = {"text_align": "center", "text_baseline": "middle"}
+    room = theme.for_widths(count * n_digits * 0.55 * font + _MARGINS)
+    theme.add_text(plot, font, ink, source=source, tags=room, **middle)
     tips = [
         ("True", "@true"),
         ("Predicted", "@predicted"),
@@ -100,7 +111,7 @@ def _draw_confusion(sources: Sources, names: tuple[str, ...]) -> Plot:
 
 def confusion_matrix(counts: ArrayLike, classes: Sequence[Any], rows: str = "rows") -> Chart:
     """`counts` is true class by predicted class. Of many classes, the rarest are pooled."""
-    counts, names = np.asarray(counts, float), [theme.plain(label, 14) for label in classes]
+    counts, names = np.asarray(counts, float), [theme.plain(label) for label in classes]
     if len(names) > _MAX_CLASSES:
         kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[: _MAX_CLASSES - 1])
         pools = np.full(len(names), len(kept))
@@ -109,15 +120,18 @@ def confusion_matrix(counts: ArrayLike, classes: Sequence[Any], rows: str = "row
         counts = counts.reshape(_MAX_CLASSES, -1)
         names = [*(names[at] for at in kept), f"{len(names) - len(kept)} others"]
     true, predicted = np.indices(counts.shape).reshape(2, -1)
-    is_counted = len(names) <= _MAX_COUNTED
     cells = {
         "x": 1.0 * predicted,
         "y": 1.0 * true,
         "count": counts.ravel(),
         "fraction": (counts / counts.sum(axis=1, keepdims=True).clip(min=1e-300)).ravel(),
-        "text": [f"{count:,.0f}" if count and is_counted else "" for count in counts.flat],
+        "text": [f"{count:.0f}" if count else "" for count in counts.flat],
         "true": [names[at] for at in true],
         "predicted": [names[at] for at in predicted],
     }
     caption = f"{counts.sum():,.0f} {rows}, shaded by their fraction of the true class"
-    return Chart("Confusion matrix", _draw_confusion, (tuple(names),), {"cells": cells}, caption)
+    shorten = theme.wrapped if len(names) <= _FEW_CLASSES else theme.distinct
+    ticks = shorten(names, _NAME_LETTERS)
+    labels = tuple(ticks), len(f"{counts.sum(axis=1).max():.0f}")
+    full_names = theme.cut_names(names, ticks)
+    return Chart("Confusion matrix", _draw_confusion, labels, {"cells": cells}, caption, full_names)

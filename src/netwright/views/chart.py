@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bokeh.models import ColumnDataSource, CustomJS, Plot
+from bokeh.models import BoxZoomTool, ColumnDataSource, CustomJS, Plot
 from markupsafe import Markup
 
 from netwright.core.errors import NetwrightError
@@ -13,6 +13,7 @@ from netwright.views import page
 
 Columns = dict[str, Any]
 Sources = Mapping[str, ColumnDataSource]
+_AXIS_HEIGHT = 70  # Pixels that an axis and a line of the key usually take.
 _TURN = "sources.forEach((source, at) => { source.data = steps[cb_obj.tags[0]][at] })"
 _CONTROLS = Markup(
     '<div class="controls"><button type="button">Play</button>'
@@ -30,6 +31,7 @@ class Chart:
     labels: tuple[Any, ...] = field(repr=False)  # All that the drawing needs beside its data.
     data: Mapping[str, Columns] = field(repr=False)
     caption: str = ""
+    full_names: tuple[str, ...] = ()  # Of those that the drawing shortens, to list below it.
 
     def figure(self) -> Plot:
         """A new Bokeh figure, to restyle or to put in a layout of your own."""
@@ -41,11 +43,24 @@ class Chart:
         page.save(path, self.title, self)
 
     def __html__(self) -> Markup:
-        return page.card(self.title, self.figure(), caption=self.caption)
+        return _card(self, self.figure())
 
     def _repr_html_(self) -> str:
-        size = "max-width: 760px; height: 490px"
+        size = "max-width: 760px; height: 510px"
         return page.framed(self.title, page.render(self.title, self), size)
+
+
+def _card(chart: Chart, plot: Plot) -> Markup:
+    """On a page, a figure zooms, and grows with its key and labels rather than being squeezed."""
+    if plot.xaxis[0].visible:
+        plot.add_tools(BoxZoomTool())
+    if plot.height and not plot.frame_height:
+        plot.update(frame_height=plot.height - _AXIS_HEIGHT, height=None)
+    parts = [plot]
+    if chart.full_names:
+        names = (page.element("li", name) for name in chart.full_names)
+        parts.append(page.details("Full names", page.element("ul", *names)))
+    return page.card(chart.title, page.element("div", *parts, css="figure"), caption=chart.caption)
 
 
 def _projected(reel: Sequence[Chart], start: int) -> Markup:
@@ -55,7 +70,7 @@ def _projected(reel: Sequence[Chart], start: int) -> Markup:
     sources = [plot.select_one({"name": at}) for at in moving]
     steps = [[chart.data[at] for at in moving] for chart in reel]
     plot.js_on_change("tags", CustomJS(args={"sources": sources, "steps": steps}, code=_TURN))
-    return page.card(shown.title, plot, caption=shown.caption)
+    return _card(shown, plot)
 
 
 def film(

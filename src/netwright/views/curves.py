@@ -72,20 +72,24 @@ def _plot(sources: Sources, label: str, log_epochs: bool) -> Plot:
 def _draw_errors(sources: Sources, label: str, log_epochs: bool) -> Plot:
     plot = _plot(sources, label, log_epochs)
     plot.vspan("x", source=sources["changes"], color=theme.MUTED, line_dash="dotted")
-    lines = [plot.multi_line("x", "y", source=sources["earlier"], color="colour", line_width=1.3)]
+    earlier = plot.multi_line("x", "y", source=sources["earlier"], color="colour", line_width=1.3)
+    lines = []
     for name, colour in _KINDS.items():
         plot.multi_line("x", "y", source=sources[f"Other {name}"], color=colour, alpha=0.25)
-        lines.append(plot.multi_line("x", "y", source=sources[name], color=colour, line_width=2))
+        style = {"color": colour, "line_width": 2, "name": f"{name} rows"}
+        lines.append(plot.multi_line("x", "y", source=sources[name], **style))
     samples = plot.segment(1, 1, 1, 1, source=sources["key"], color="colour", line_width=2)
-    theme.add_legend(plot, [LegendItem(label={"field": "name"}, renderers=[samples])], 3)
-    theme.add_tips(plot, lines, [("Epoch", "$snap_x{0,0}"), (label, "$snap_y")])
+    theme.add_legend(plot, [LegendItem(label={"field": "name"}, renderers=[samples])])
+    tips = [("Epoch", "$snap_x{0,0}"), (label, "$snap_y")]
+    theme.add_tips(plot, [earlier], [("", "@name"), *tips])
+    theme.add_tips(plot, lines, [("", "$name"), *tips])
     return plot
 
 
 @functools.lru_cache(maxsize=8)
 def _key(n_kinds: int, *earlier: str) -> Columns:
     """The legend is data, since drawing anew for each run would slow short fits."""
-    names = [*list(_KINDS)[:n_kinds], *(theme.plain(name, 28) for name in earlier)]
+    names = [*list(_KINDS)[:n_kinds], *theme.key_labels(earlier)]
     return {"name": names, "colour": [*list(_KINDS.values())[:n_kinds], *_EARLIER[: len(earlier)]]}
 
 
@@ -103,7 +107,8 @@ def error_curves(
     """One network's errors, with other members' faintly, and one curve for each earlier run."""
     first, validates = int(log_epochs), bool(errors.validation.size)
     before = [each.validation if each.validation.size else each.training for _, each in earlier]
-    data = {"earlier": _lines(before, first) | {"colour": list(_EARLIER[: len(before)])}}
+    names, colours = [theme.plain(name) for name, _ in earlier], list(_EARLIER[: len(before)])
+    data = {"earlier": _lines(before, first) | {"name": names, "colour": colours}}
     for at, name in enumerate(_KINDS):
         data[name] = _lines([thinned(errors[at])], first)
         data[f"Other {name}"] = _lines([thinned(each[at]) for each in others], first)

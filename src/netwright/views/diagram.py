@@ -21,6 +21,7 @@ _MAX_CELLS = 96  # Along a side of a heat map.
 _MAX_NAMES = 16  # Written beside a heat map. Its tips have the others.
 _STRIPES = 24
 _TILE_PIXELS, _NAME_LETTERS = 30, 18
+_LAYER_PIXELS = 80  # For a layer's tiles, its connections and the words below it.
 WIDEST_MARGIN = 14 + 7 * _NAME_LETTERS  # For names with no values beside them.
 _COLUMNS = {
     "links": ("x0", "y0", "x1", "y1", "value", "width"),
@@ -47,8 +48,8 @@ class Pick:
 
 
 def _draw(sources: Sources, left: int, right: int) -> Plot:
-    borders = {"min_border_left": left, "min_border_right": right, "min_border_bottom": 36}
-    plot = theme.new_plot("", "", x_range=(-0.07, 1.07), y_range=(-0.01, 1.01), **borders)
+    borders = {"min_border_left": left, "min_border_right": right, "min_border_bottom": 46}
+    plot = theme.new_plot("", "", x_range=(-0.1, 1.1), y_range=(-0.01, 1.01), **borders)
     plot.axis.visible = plot.grid.visible = False
     colours = linear_cmap("value", theme.SIGNED, -1, 1)
     image = {"color_mapper": colours.transform, "anchor": "center"}
@@ -63,10 +64,16 @@ def _draw(sources: Sources, left: int, right: int) -> Plot:
     plot.rect(*tile, source=sources["dead"], width_units="screen", color=theme.INK)
     # The overlay is not clipped, so these can stand in the margins.
     beside: dict[str, Any] = {"y": "y", "text_baseline": "middle", "level": "overlay"}
-    theme.add_text(plot, x=0, x_offset=-21, source=sources["left"], text_align="right", **beside)
-    theme.add_text(plot, x=1, x_offset=21, source=sources["right"], **beside)
-    below = beside | {"y_offset": 7, "text_align": "center", "text_baseline": "top"}
-    theme.add_text(plot, 11, theme.MUTED, x="x", source=sources["notes"], **below)
+    # On a narrow screen the names give way to the layers, the outputs' first. Tips still have them.
+    layers = _LAYER_PIXELS * len(sources["notes"].data["x"])
+    inputs = {"source": sources["left"], "tags": theme.for_widths(layers + left, margin="left")}
+    theme.add_text(plot, x=0, x_offset=-21, text_align="right", **inputs, **beside)
+    room = theme.for_widths(layers + left + right, margin="right")
+    theme.add_text(plot, x=1, x_offset=21, source=sources["right"], tags=room, **beside)
+    below = beside | {"x": "x", "y_offset": 7, "text_align": "center", "text_baseline": "top"}
+    below["source"] = sources["notes"]
+    theme.add_text(plot, 11, theme.MUTED, tags=theme.for_widths(least=layers), **below)
+    theme.add_text(plot, 9, theme.MUTED, tags=theme.for_widths(most=layers), **below)
     square = {"marker": "square", "size": 11}
     key = {
         "Positive": {"color": theme.SIGNED[-30], "line_width": 4},
@@ -119,6 +126,7 @@ class _Sketch:
 
     def __init__(self) -> None:
         self._parts: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        self.full_names: tuple[str, ...] = ()
 
     def add(self, source: str, count: int, **columns: Any) -> None:
         for name, values in columns.items():
@@ -185,7 +193,7 @@ class _Sketch:
             x=x,
             y=_heights(len(units)),
             height=_tile_height(len(units)),
-            name=[f"{at + 1}: {names[at]}" if names else str(at + 1) for at in units],
+            name=[f"{at + 1}: {theme.plain(names[at])}" if names else str(at + 1) for at in units],
             activity=[texts[at] for at in units] if texts else ranges,
         )
 
@@ -197,7 +205,7 @@ class _Sketch:
             if n_stuck := int(is_stuck.sum()):
                 self.add(name, n_stuck, x=x, y=_heights(count)[is_stuck], height=height)
                 words.append(f"{n_stuck} {name}")
-        return ", ".join(words)
+        return "\n".join(words)
 
     def add_names(
         self, side: str, names: Sequence[str], values: Sequence[str], strengths: Floats | None
@@ -205,8 +213,10 @@ class _Sketch:
         """Write beside the first or last layer, and return the pixels that this takes."""
         if not names:
             return 30
-        names = [theme.plain(name, _NAME_LETTERS) for name in names]
-        between, units = "\n" if len(names) <= 8 else "  ", _named_units(len(names), strengths)
+        units = _named_units(len(names), strengths)
+        whole, names = names, theme.distinct(names, _NAME_LETTERS)
+        self.full_names += theme.cut_names([whole[at] for at in units], [names[at] for at in units])
+        between = "\n" if len(names) <= 8 else "  "
         texts = [f"{names[at]}{between}{values[at]}" if values else names[at] for at in units]
         self.add(side, len(units), y=_heights(len(names))[units], text=texts)
         # In coarse steps, since each new margin means a new drawing.
@@ -275,4 +285,6 @@ def layer_diagram(
         sketch.add_units(layer, shown, x)
         sketch.add_tips(more if pick else layer.values, x, names, values if names else ())
         sketch.add("notes", 1, x=x, y=0.0, text=[label])
-    return Chart("Network", _draw, (margins[0], margins[-1]), sketch.data(), caption)
+    return Chart(
+        "Network", _draw, (margins[0], margins[-1]), sketch.data(), caption, sketch.full_names
+    )

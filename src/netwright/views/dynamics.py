@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netwright.core.arrays import Doubles
 from netwright.core.networks.cell import Cell, Link, Stage
@@ -13,10 +14,11 @@ from netwright.views.activities import Signals, kind_of
 from netwright.views.chart import Chart
 from netwright.views.diagram import layer_diagram
 
+Times = NDArray[Any]  # Numbers, or dates.
 _MAX_BUCKETS, _MAX_LAGS = 1000, 40
 
 
-def outline(times: Doubles, values: Doubles) -> tuple[Doubles, Doubles]:
+def outline(times: Times, values: Doubles) -> tuple[Times, Doubles]:
     """The lowest and the highest sample of each stretch, which draw the same line as all would."""
     size = -(-len(values) // _MAX_BUCKETS)
     if size <= 2:
@@ -28,18 +30,18 @@ def outline(times: Doubles, values: Doubles) -> tuple[Doubles, Doubles]:
     return times[kept], values[kept]
 
 
-def outline_band(times: Doubles, low: Doubles, high: Doubles, name: str) -> marks.Mark:
+def outline_band(times: Times, low: Doubles, high: Doubles, name: str) -> marks.Mark:
     """A band of any length, by the widest reach of each stretch."""
     starts = np.arange(0, len(times), -(-len(times) // _MAX_BUCKETS))
     ends = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
-    return marks.band(times[starts], *ends, name, color=theme.SERIES[1])
+    return marks.band(times[starts], *ends, name, color=theme.BLUE)
 
 
 def traces(
     title: str,
     x_label: str,
     y_label: str,
-    times: Doubles,
+    times: Times,
     signals: Mapping[str, Doubles],
     *more: marks.Mark,
     **options: Any,

@@ -1,6 +1,7 @@
 """The figures of what the tools find: rankings, responses, races, sizes and tours."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +29,8 @@ _MAX_BARS, _MAX_CATEGORIES, _MAX_NAMED_PLACES = 20, 12, 40
 _MEASURES = {
     "contribution": (
         "Mean size of contribution",
-        "How far each input typically moves a prediction, in the target's spread or in probability",
+        "Longer bars matter more. At 0.5, an input typically moves a prediction by half of the "
+        "target's standard deviation, or a probability by 0.5",
     ),
     "sensitivity": (
         "Sensitivity",
@@ -50,7 +52,7 @@ def importance(ranking: InputRanking, model: TableModelLike | None = None) -> Ch
     if len(ranking.member_importance) > 1:
         low = (sizes - spreads).clip(min=0)
         whiskers = [marks.segments(low, places, sizes + spreads, places, color=theme.INK)]
-        caption += ". Lines show how the ensemble's members differ"
+        caption += ". Lines show how much the model's networks disagree"
     if len(order) > len(shown):
         caption += f". The strongest {len(shown)} of {len(order):,}"
     names = [ranking.inputs[at] for at in shown]
@@ -113,8 +115,8 @@ def response(curve: ResponseCurve, output: int | None = None, **options: Any) ->
     movers = np.argsort(-np.ptp(curve.mean, axis=0), kind="stable")[: len(theme.SERIES)]
     outputs = sorted(movers) if output is None else [output]
     label = "Probability" if output is None else curve.outputs[output]
-    parts, title = [], theme.shortened(curve.input, 60)
-    keys = {at: theme.shortened(curve.outputs[at], 24) if output is None else "" for at in outputs}
+    parts, title = [], curve.input
+    keys = {at: curve.outputs[at] if output is None else "" for at in outputs}
     if curve.kind == "category":
         shown = slice(_MAX_CATEGORIES)
         names, places = curve.points[shown], np.arange(len(curve.points))[shown]
@@ -122,7 +124,9 @@ def response(curve: ResponseCurve, output: int | None = None, **options: Any) ->
             if output is not None:
                 ends = curve.low[shown, at], places, curve.high[shown, at], places
                 parts.append(marks.segments(*ends, line_width=9, alpha=0.18))
-            parts.append(marks.points(curve.mean[shown, at], places, keys[at], size=8))
+            means = curve.mean[shown, at]
+            tips = [f"{name}: {theme.amount(x)}" for name, x in zip(names, means, strict=True)]
+            parts.append(marks.points(means, places, keys[at], tips, size=8))
         cut = (
             f"{len(names)} of {len(curve.points):,} categories"
             if len(names) < len(curve.points)
@@ -130,6 +134,7 @@ def response(curve: ResponseCurve, output: int | None = None, **options: Any) ->
         )
         ranges = {"x_range": options["y_range"]} if "y_range" in options else {}
         options = {"height": 290} | {k: v for k, v in options.items() if k != "y_range"} | ranges
+        options["height"] = max(options["height"], 70 + 26 * len(names))
         return marks.plot(title, label, "", *parts, names=names, caption=cut, **options)
     x = np.array(curve.points, "datetime64[ms]" if curve.kind == "date" else float)
     for at in outputs:
@@ -149,8 +154,7 @@ def responses(curves: Sequence[ResponseCurve], output: int | None = None) -> lis
     high = max((curve.high[:, at].max() for curve in curves), default=0)
     room = 0.05 * (high - low) or 0.5
     return [
-        response(curve, output, y_range=(low - room, high + room), height=260, key_width=40)
-        for curve in curves
+        response(curve, output, y_range=(low - room, high + room), height=260) for curve in curves
     ]
 
 
@@ -170,7 +174,16 @@ def response_rows(
             strongest = np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))]
             made = response_curves(model, X, strongest.tolist())
             shown = [made[ranking.inputs[place]] for place in strongest]
+        if model.classifies:
+            names = list(model.output_names)
+            names = [f"Probability of {name}" for name in names] if len(names) == 2 else names
+            shown = [_with_outputs(curve, names) for curve in shown]
         yield responses(shown, at)
+
+
+def _with_outputs(curve: ResponseCurve, names: list[str]) -> ResponseCurve:
+    cycles = {cycle: replace(each, outputs=names) for cycle, each in curve.cycles.items()}
+    return replace(curve, outputs=names, cycles=cycles)
 
 
 def race(results: Mapping[str, Sequence["Lap"]], label: str = "Error") -> list[Chart]:
@@ -255,6 +268,6 @@ def legs(costs: Sequence[float], labels: Sequence[str]) -> Chart:
     if len(costs) > _MAX_NAMED_PLACES:
         stops = np.arange(len(costs)) + 1
         return marks.plot("Legs", "Leg", "Cost", marks.boxes(stops - 0.5, stops + 0.5, 0, costs))
-    ends = [theme.shortened(label, 13) for label in labels]
+    ends = theme.distinct(labels, 17)
     names = [f"{ends[at]} → {ends[at + 1]}" for at in range(len(costs))]
     return marks.bars("Legs", "Cost", names, costs, caption="In order, from the top")

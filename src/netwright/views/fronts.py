@@ -43,7 +43,7 @@ def front(suggestions: Any, maximize: Aims = None, minimize: Aims = None) -> lis
         parts.append(marks.points(x[0], y[0], "All aims alike", size=11, color=theme.ORANGE))
         if len(x) <= _MAX_NUMBERED:
             parts.append(marks.labels(x, y, range(1, len(x) + 1)))
-        x_label, y_label = (f"{theme.shortened(name, 30)} ({end} is better)" for name, end in pair)
+        x_label, y_label = (f"{name} ({end} is better)" for name, end in pair)
         charts.append(
             marks.plot("Pareto front", x_label, y_label, *parts, caption=caption, height=420)
         )

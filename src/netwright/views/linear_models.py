@@ -22,7 +22,7 @@ def _spelt(pole: complex) -> str:
 
 
 def pole_map(poles: Poles) -> Chart:
-    circle, reach = np.exp(np.linspace(0, 2j * np.pi, 120)), 1.1 * np.abs(poles).max(initial=1)
+    circle = np.exp(np.linspace(0, 2j * np.pi, 120))
     return marks.plot(
         "Poles",
         "Real part",
@@ -32,9 +32,7 @@ def pole_map(poles: Poles) -> Chart:
             poles.real, poles.imag, tips=[*map(_spelt, poles)], marker="x", size=11, line_width=2
         ),
         caption="Of the smallest linear model within 1%. Those inside the circle die away",
-        x_range=(-1.73 * reach, 1.73 * reach),
-        y_range=(-reach, reach),
-        aspect_ratio=1.5,
+        match_aspect=True,
     )
 
 
@@ -64,7 +62,7 @@ def bode_plots(
     response, cycles = frequency_response(linear, angles), angles / (2 * np.pi * (sample_time or 1))
     label = "Cycles per unit of time" if sample_time else "Cycles per sample"
     for row, output in enumerate(outputs):
-        name, own = theme.shortened(output, 40), response[:, row].T
+        own = response[:, row].T
         felt = {source: each for source, each in zip(inputs, own, strict=False) if each.all()}
         gains = (
             marks.line(cycles, 20 * np.log10(np.abs(each)), source) for source, each in felt.items()
@@ -75,6 +73,6 @@ def bode_plots(
         )
         if felt:
             yield [
-                marks.plot(f"Gain to {name}", label, "dB", *gains, log="x"),
-                marks.plot(f"Phase of {name}", label, "Degrees", *phases, log="x"),
+                marks.plot(f"Gain to {output}", label, "dB", *gains, log="x"),
+                marks.plot(f"Phase of {output}", label, "Degrees", *phases, log="x"),
             ]

@@ -5,17 +5,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, FixedTicker, LinearColorMapper, Range1d
+from bokeh.models import ColumnDataSource, LinearColorMapper, Range1d
 from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 from bokeh.transform import linear_cmap
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from netwright.core.errors import NetwrightError
 from netwright.views import theme
 from netwright.views.chart import Chart, Columns, Sources
 
+Look = dict[str, str]  # A name's colour, and the dashes of its lines.
+AxisTips = list[tuple[str, str]]  # A tip's label and template, for each axis of numbers or dates.
+
 _PALE = ("#8fb4cf", "#fbfcfd")
+_DASHES = ("solid", "dashed", "dotted")
+_NAME_LETTERS = 22  # In a line of a bar's name, which leaves half of a phone's width for the bar.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,29 +32,31 @@ class Mark:
     name: str = ""
     style: dict[str, Any] = field(default_factory=dict)
 
-    def add(self, plot: figure, source: ColumnDataSource, colour: str) -> None:
+    def add(self, plot: figure, source: ColumnDataSource, look: Look, axes: AxisTips) -> None:
         fields = {name: name for name in self.columns if name != "tip"}
-        glyph = getattr(plot, self.glyph)(source=source, **{"color": colour} | fields | self.style)
+        style = {"color": look["color"]} | (look if self.glyph == "line" else {}) | self.style
+        name = theme.plain(self.name) or None
+        glyph = getattr(plot, self.glyph)(source=source, name=name, **style | fields)
+        tips = [("", "$name")] if name else []
         if "tip" in self.columns:
-            theme.add_tips(plot, [glyph], "@tip")
+            theme.add_tips(plot, [glyph], [*tips, ("", "@tip")])
         elif self.glyph in ("line", "scatter"):
-            axes = zip((plot.xaxis[0], plot.yaxis[0]), ("$snap_x", "$snap_y"), strict=True)
-            tips = [(axis.axis_label, tip) for axis, tip in axes if _is_numeric(axis)]
-            theme.add_tips(plot, [glyph], tips)
+            formatters = {"$snap_x": "datetime"} if self.has_dates else {}
+            theme.add_tips(plot, [glyph], [*tips, *axes], formatters=formatters)
 
-    def sample(self, colour: str) -> dict[str, Any]:
+    @property
+    def has_dates(self) -> bool:
+        return np.asarray(self.columns.get("x", 0)).dtype.kind == "M"
+
+    def sample(self, look: Look) -> dict[str, Any]:
         """The style of its entry in the key."""
-        shapes = {"line": {}, "segment": {}, "scatter": {"marker": "circle"}}
+        shapes: dict[str, Any] = {"line": look, "segment": {}, "scatter": {"marker": "circle"}}
         shape = shapes.get(self.glyph, {"marker": "square", "size": 11})
-        return {"color": colour} | shape | self.style
-
-
-def _is_numeric(axis: Any) -> bool:
-    return type(axis).__name__ != "DatetimeAxis" and not axis.major_label_overrides
+        return {"color": look["color"]} | shape | self.style
 
 
 class _Relief(Mark):
-    def add(self, plot: figure, source: ColumnDataSource, colour: str) -> None:
+    def add(self, plot: figure, source: ColumnDataSource, look: Look, axes: AxisTips) -> None:
         x, y, z, levels, palette = (self.style[k] for k in ("x", "y", "z", "levels", "palette"))
         shades = interp_palette(palette, len(levels) - 1)
         contours = plot.contour(x, y, z, levels, fill_color=shades, line_color="white")
@@ -62,7 +69,7 @@ class _Relief(Mark):
 
 
 class _Cells(Mark):
-    def add(self, plot: figure, source: ColumnDataSource, colour: str) -> None:
+    def add(self, plot: figure, source: ColumnDataSource, look: Look, axes: AxisTips) -> None:
         (height, width), (low, high) = self.columns["image"][0].shape, self.style["limits"]
         mapper = linear_cmap("", theme.SIGNED if low < 0 else theme.SEQUENTIAL, low, high).transform
         plot.image("image", -0.5, -0.5, width, height, source=source, color_mapper=mapper)
@@ -91,7 +98,7 @@ def points(
     x: ArrayLike, y: ArrayLike, name: str = "", tips: Sequence[Any] = (), **style: Any
 ) -> Mark:
     """`tips` has a text for each point, which shows under the pointer."""
-    texts = {"tip": [theme.plain(tip, 80) for tip in tips]} if len(tips) else {}
+    texts = {"tip": [theme.plain(tip) for tip in tips]} if len(tips) else {}
     return Mark("scatter", _columns(x=x, y=y) | texts, name, {"size": 6} | style)
 
 
@@ -99,7 +106,7 @@ def labels(x: ArrayLike, y: ArrayLike, texts: Sequence[Any], **style: Any) -> Ma
     """Words beside points."""
     usual = theme.lettering("", 11, theme.INK) | {"text_font": {"value": theme.FONT}}
     usual |= {"x_offset": 5, "y_offset": -4, "text_baseline": "bottom", "level": "overlay"}
-    columns = _columns(x=x, y=y) | {"text": [theme.plain(text, 24) for text in texts]}
+    columns = _columns(x=x, y=y) | {"text": theme.distinct(texts, 24)}
     return Mark("text", columns, "", usual | style)
 
 
@@ -122,7 +129,13 @@ def boxes(
     return Mark("quad", _columns(left=left, right=right, bottom=bottom, top=top), name)
 
 
-def rule(*, x: float | None = None, y: float | None = None, name: str = "") -> Mark:
+def stretches(starts: ArrayLike, ends: ArrayLike, name: str) -> Mark:
+    """Shaded ranges of x, from the bottom of the figure to its top."""
+    style = {"color": theme.ORANGE, "alpha": 0.12, "line_color": None}
+    return Mark("vstrip", _columns(x0=starts, x1=ends), name, style)
+
+
+def rule(*, x: ArrayLike | None = None, y: float | None = None, name: str = "") -> Mark:
     """A dashed line right across the figure, at that x or that y."""
     style = {"color": theme.MUTED, "line_dash": "4 3"}
     if x is None:
@@ -131,7 +144,7 @@ def rule(*, x: float | None = None, y: float | None = None, name: str = "") -> M
 
 
 class _Rule(Mark):
-    def sample(self, colour: str) -> dict[str, Any]:
+    def sample(self, look: Look) -> dict[str, Any]:
         return self.style
 
 
@@ -153,11 +166,25 @@ def cells(values: ArrayLike, label: str) -> Mark:
     return _Cells("image", {"image": [image]}, "", {"label": label, "limits": limits})
 
 
+def date_format(moments: NDArray[np.datetime64]) -> str:
+    """For `strftime`. Times of day that came without a date lie in the first days of 1970."""
+    if (moments == moments.astype("M8[D]")).all():
+        return "%Y-%m-%d"
+    is_clock = np.datetime64("1970-01-01") <= moments.min() < np.datetime64("1970-01-08")
+    return "%H:%M:%S" if is_clock else "%Y-%m-%d %H:%M:%S"
+
+
+def _axis_tips(marks: Sequence[Mark], x_label: str, y_label: str, has_names: bool) -> AxisTips:
+    dates = [mark.columns["x"] for mark in marks if mark.has_dates]
+    x = f"$snap_x{{{date_format(np.concatenate(dates))}}}" if dates else "$snap_x"
+    tips = [(theme.plain(x_label), x), (theme.plain(y_label), "$snap_y")]
+    return tips[:1] if has_names else tips
+
+
 def _draw(
     sources: Sources,
     marks: Sequence[Mark],
     names: Sequence[str],
-    key_width: int,
     grid: bool,
     options: Mapping[str, Any],
 ) -> figure:
@@ -166,24 +193,28 @@ def _draw(
     for axis in plot.axis:
         axis.ticker.desired_num_ticks = 5
     if names:
-        plot.yaxis.ticker = FixedTicker(ticks=list(range(len(names))))
-        plot.yaxis.major_label_overrides = {at: theme.plain(n, 30) for at, n in enumerate(names)}
-        plot.yaxis.update(major_label_text_color=theme.INK, major_tick_line_color=None)
+        theme.name_ticks(plot.yaxis[0], names)
         plot.y_range, plot.ygrid.visible = Range1d(len(names) - 0.4, -0.6), False
-    colours: dict[str, str] = {}
+    axes = _axis_tips(marks, options["x_label"], options["y_label"], bool(names))
+    looks: dict[str, Look] = {}
     key: dict[str, dict[str, Any]] = {}
     for at, mark in enumerate(marks):
         if "color" not in mark.style and mark.name:
-            colours.setdefault(mark.name, theme.SERIES[len(colours) % len(theme.SERIES)])
-        colour = colours.get(mark.name, theme.BLUE)
-        mark.add(plot, sources[str(at)], colour)
+            lap, place = divmod(len(looks), len(theme.SERIES))
+            look = {"color": theme.SERIES[place], "line_dash": _DASHES[lap % len(_DASHES)]}
+            looks.setdefault(mark.name, look)
+        look = looks.get(mark.name, {"color": theme.BLUE})
+        mark.add(plot, sources[str(at)], look, axes)
         if mark.name:
-            key.setdefault(mark.name, mark.sample(colour))
+            key.setdefault(mark.name, mark.sample(look))
     if key:
-        letters = [5 + len(theme.plain(name)) for name in key]  # With the sample and a gap.
-        across = len(key) if sum(letters) <= key_width else max(key_width // max(letters), 1)
-        theme.add_key(plot, key.items(), across)
+        theme.add_key(plot, key.items())
     return plot
+
+
+def _height_for(labels: Sequence[str], each: int) -> int:
+    lines = 2 if any("\n" in label for label in labels) else 1
+    return max(90 + max(each, 15 * lines) * len(labels), 170)
 
 
 def plot(
@@ -194,27 +225,29 @@ def plot(
     caption: str = "",
     log: str = "",
     names: Sequence[str] = (),
-    key_width: int = 72,
     grid: bool = True,
     **options: Any,
 ) -> Chart:
     """The marks, each over those before it.
 
-    `log` is "x", "y" or "xy". `names` label y = 0, 1, ... from the top. `key_width` is the letters
-    that a line of the key may take. Other options are those of `bokeh.plotting.figure`.
+    `log` is "x", "y" or "xy". `names` label y = 0, 1, ... from the top. Other options are those of
+    `bokeh.plotting.figure`.
     """
     usual: dict[str, Any] = {"x_label": x_label, "y_label": y_label, "height": 290}
     usual |= {f"{axis}_axis_type": "log" for axis in log}
-    if any(np.asarray(mark.columns.get("x", 0)).dtype.kind == "M" for mark in marks):
+    if any(mark.has_dates for mark in marks):
         usual["x_axis_type"] = "datetime"
-    if names:
-        usual["height"] = max(90 + 24 * len(names), 170)
+    if ticks := theme.wrapped(names, _NAME_LETTERS):
+        usual["height"] = _height_for(ticks, 24)
     if "aspect_ratio" in options:
         usual |= {"sizing_mode": "scale_width", "height": None}
     data = {str(at): mark.columns for at, mark in enumerate(marks)}
-    return Chart(
-        title, _draw, (marks, tuple(names), key_width, grid, usual | options), data, caption
-    )
+    keys = list(dict.fromkeys(mark.name for mark in marks if mark.name))
+    axes = [label for label in (x_label, y_label) if label != title]
+    shown = [*ticks, *theme.key_labels(keys), *map(theme.axis_label, axes)]
+    full_names = theme.cut_names([*names, *keys, *axes], shown)
+    labels = (marks, tuple(ticks), grid, usual | options)
+    return Chart(title, _draw, labels, data, caption, full_names)
 
 
 def bars(
@@ -231,7 +264,8 @@ def bars(
     for at, (name, lengths) in enumerate(series.items()):
         edge = np.arange(len(names)) - 0.36 + at * thickness
         mark, numbers = boxes(0, lengths, edge, edge + thickness, name), np.ravel(lengths)
-        tips = [f"{theme.plain(n)}: {x:.4g}" for n, x in zip(names, numbers, strict=True)]
+        tips = [f"{theme.plain(n)}: {theme.amount(x)}" for n, x in zip(names, numbers, strict=True)]
         marks.append(replace(mark, columns=mark.columns | {"tip": tips}))
-    usual: dict[str, Any] = {"height": max(90 + (12 + 12 * len(series)) * len(names), 170)}
+    height = _height_for(theme.wrapped(names, _NAME_LETTERS), 12 + 12 * len(series))
+    usual: dict[str, Any] = {"height": height}
     return plot(title, label, "", *marks, *more, names=names, **usual | options)

@@ -1,7 +1,9 @@
 """Pages that hold all they need. Text is escaped unless it is `Markup`."""
 
 import functools
+import itertools
 import json
+import re
 import webbrowser
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
@@ -16,6 +18,7 @@ from markupsafe import Markup, escape
 from netwright.core.files import PAGE, FilePath, replacing
 from netwright.views import theme
 
+_NUMBER = re.compile(r"[-+−]?[\d.,]*(e[-+]?\d+)?%?")
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data: blob:;
@@ -34,8 +37,9 @@ def asset(name: str) -> str:
 
 @functools.cache
 def bokeh_script() -> str:
-    """BokehJS for plots and layouts, without widgets, WebGL or MathJax."""
-    return "\n".join(Resources("inline", components=["bokeh"], log_level="warn").js_raw)
+    """BokehJS for plots and layouts, without widgets, WebGL or MathJax, and our additions."""
+    bokeh = Resources("inline", components=["bokeh"], log_level="warn").js_raw
+    return "\n".join([*bokeh, asset("figures.js")])
 
 
 def _html(part: Any) -> Markup:
@@ -54,8 +58,13 @@ def element(tag: str, *parts: Any, css: str = "") -> Markup:
 
 
 def card(title: str, *parts: Any, caption: str = "") -> Markup:
-    heading = element("header", element("h3", title), element("p", caption))
-    return element("section", heading, *parts, css="card")
+    texts = element("h3", theme.shortened(title)), element("p", theme.shortened(caption, 1000))
+    return element("section", element("header", *texts), *parts, css="card")
+
+
+def details(summary: str, *parts: Any) -> Markup:
+    """Parts that are folded away until the reader asks for them, or prints the page."""
+    return element("details", element("summary", summary), *parts)
 
 
 def row(*parts: Any, across: int = 0) -> Markup:
@@ -67,12 +76,18 @@ def row(*parts: Any, across: int = 0) -> Markup:
 def table(
     title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]], caption: str = ""
 ) -> Markup:
-    """A table of texts, whose first column names the rows."""
+    """A table of texts, whose first column names the rows. Numbers are set flush right."""
+    texts = [[theme.shortened(cell) for cell in cells] for cells in (header, *rows)]
+    columns = itertools.zip_longest(*texts[1:], fillvalue="")
+    wordy = {at for at, cells in enumerate(columns) if not all(map(_NUMBER.fullmatch, cells))}
 
-    def line(tag: str, cells: Sequence[Any]) -> Markup:
-        return element("tr", *(element(tag, theme.shortened(cell, 60)) for cell in cells))
+    def line(tag: str, cells: Sequence[str]) -> Markup:
+        kinds = ("words" if at in wordy else "" for at in range(len(cells)))
+        return element(
+            "tr", *(element(tag, x, css=css) for x, css in zip(cells, kinds, strict=True))
+        )
 
-    lines = element("table", line("th", header), *(line("td", cells) for cells in rows))
+    lines = element("table", line("th", texts[0]), *(line("td", cells) for cells in texts[1:]))
     return card(title, element("div", lines, css="scroll"), caption=caption)
 
 

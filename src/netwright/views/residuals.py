@@ -19,8 +19,8 @@ def residuals(measured: Doubles, predicted: Doubles, name: str) -> Chart:
         predicted[shown], (measured - predicted)[shown], size=5, line_color=None, alpha=0.6
     )
     label, caption = (
-        f"Predicted {theme.plain(name, 22)}",
-        "A curve or a funnel is a pattern that was missed",
+        f"Predicted {name}",
+        "The misses. An even cloud is good, and a curve is a pattern that the model lacks",
     )
     return marks.plot(
         "Residuals",
@@ -36,9 +36,10 @@ def residuals(measured: Doubles, predicted: Doubles, name: str) -> Chart:
 def histogram(errors: Doubles, unit: str = "Rows") -> Chart:
     """Of all the errors. The few that are far out are counted in the end bars."""
     reach = min(abs(errors).max(), 1.5 * np.quantile(abs(errors), 0.99)) or 1.0
-    counts, edges = np.histogram(errors.clip(-reach, reach), _N_BINS, (-reach, reach))
-    gap, caption = 0.05 * (edges[1] - edges[0]), "Half of them are within ±{:.3g}"
-    caption = caption.format(np.median(abs(errors)))
+    n_bins = min(2 * round(len(errors) ** 0.5) + 1, _N_BINS)  # Odd, so that one is centred on 0.
+    counts, edges = np.histogram(errors.clip(-reach, reach), n_bins, (-reach, reach))
+    gap = 0.05 * (edges[1] - edges[0])
+    caption = f"Half of them are within ±{theme.amount(np.median(abs(errors)))}"
     if beyond := np.count_nonzero(abs(errors) > reach):
         caption += f". The end bars take in {beyond:,} farther out"
     boxes = marks.boxes(edges[:-1] + gap, edges[1:] - gap, 0, counts)
@@ -87,7 +88,7 @@ def promises(
         marks.line([least, 100], [least, 100], color=theme.MUTED, line_width=1),
         marks.segments(x, 100 * (centres - reach), x, 100 * (centres + reach)),
         marks.points(x, 100 * kept, size=8),
-        caption=f"{caption}. Bars show the reach of chance",
+        caption=f"{caption}. A bar that crosses the line is within chance",
         height=340,
     )
 
@@ -99,5 +100,5 @@ def calibration(confidence: Doubles, is_right: NDArray[np.bool_]) -> Chart:
     counts = np.bincount(bins).astype(float)
     promised, kept = (np.bincount(bins, each) / counts for each in (confidence, is_right))
     labels = "Probability given to the answer, %", "Answers that were right, %"
-    caption = "Under the line, the model is too sure"
+    caption = "Points should lie on the line. Under it, the model is too sure"
     return promises("Can the probabilities be trusted?", labels, promised, kept, counts, caption)

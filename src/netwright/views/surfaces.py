@@ -84,7 +84,7 @@ def _draw_boundary(sources: Sources, plane: Plane, classes: tuple[str, ...]) -> 
     mapper = LinearColorMapper(palette, low=0, high=len(palette))
     plot = _plot(sources, plane, mapper, size=7, fill_color="colour", marker="marker")
     styles = [{"marker": _marker(at), "color": c, "size": 8} for at, c in enumerate(colours)]
-    theme.add_key(plot, zip(classes, styles, strict=True), 4)
+    theme.add_key(plot, zip(classes, styles, strict=True))
     return plot
 
 
@@ -117,6 +117,10 @@ def boundary(
     """The class of each cell of a `plane.grid`, and its probability."""
     sureness = (confidence - 1 / len(classes)) / (1 - 1 / len(classes))
     cells = _SHADES * (winners + np.nan_to_num(sureness).clip(0.01, 0.99))
-    labels = (plane, tuple(theme.plain(label, 14) for label in classes))
+    labels = (plane, tuple(map(str, classes)))
     caption = "Deeper colour is surer" + _rims(points)
-    return Chart("Decision boundary", _draw_boundary, labels, _data(cells, points, picked), caption)
+    data, full_names = (
+        _data(cells, points, picked),
+        theme.cut_names(classes, theme.key_labels(classes)),
+    )
+    return Chart("Decision boundary", _draw_boundary, labels, data, caption, full_names)

@@ -18,7 +18,8 @@ _MARKED = (0.1, 0.5, 0.9)  # Thresholds.
 def class_curves(curves: Mapping[Any, ClassCurve] | Iterable[ClassCurve]) -> list[Chart]:
     """Both charts, from an evaluation's `curves`. Of many classes, the hardest are drawn."""
     every = list(curves.values() if isinstance(curves, Mapping) else curves)
-    shown = sorted(every, key=lambda curve: curve.average_precision)[: len(theme.SERIES)]
+    hardest = np.argsort([curve.average_precision for curve in every])[: len(theme.SERIES)]
+    shown = [every[at] for at in sorted(hardest)]  # A class then keeps its colour in other charts.
     whose = "Each class against the rest"
     if len(shown) < len(every):
         whose = f"The {len(shown)} hardest of {len(every):,} classes, each against the rest"
@@ -27,7 +28,7 @@ def class_curves(curves: Mapping[Any, ClassCurve] | Iterable[ClassCurve]) -> lis
         [],
     )
     for curve in shown:
-        at, name = _outline(curve), theme.shortened(curve.label, 16) if len(shown) > 1 else ""
+        at, name = _outline(curve), str(curve.label) if len(shown) > 1 else ""
         roc.append(marks.line(curve.false_alarm_rate[at], curve.recall[at], name))
         # Each gain in recall is drawn at the precision that made it, as the area counts it.
         steps = curve.recall[at].repeat(2)[1:-1], curve.precision[at][1:].repeat(2)
@@ -44,12 +45,12 @@ def class_curves(curves: Mapping[Any, ClassCurve] | Iterable[ClassCurve]) -> lis
         ):
             parts += [marks.points(x, y, color=theme.INK), marks.labels(x, y, texts, y_offset=16)]
         precision.append(marks.rule(y=curve.precision[-1]))
-        legend = f"for {theme.shortened(curve.label, 30)}. Points are thresholds, and dashes chance"
+        legend = f"for {curve.label}. Points are thresholds, and dashes chance"
         captions = [
             f"Area {curve.roc_auc:.3f}, {legend}",
             f"Average precision {curve.average_precision:.3f}, {legend}",
         ]
-    frame: dict[str, Any] = {"x_range": _UNIT, "y_range": _UNIT, "height": 340, "key_width": 50}
+    frame: dict[str, Any] = {"x_range": _UNIT, "y_range": _UNIT, "height": 340}
     return [
         marks.plot("ROC curve", "False alarm rate", "Recall", *roc, caption=captions[0], **frame),
         marks.plot(

@@ -27,7 +27,7 @@ _EXACT_ALLOWANCE = 4  # Times the work of sampling, which an exact answer is wor
 
 
 @dataclass(frozen=True)
-class _Walks:
+class Walks:
     """Each is taken in its order and in the reverse, which is exact for pairs of columns."""
 
     starts: Doubles
@@ -87,13 +87,13 @@ class Shapley:
         rng = np.random.default_rng(0)
         starts = np.tile(np.arange(n_rows), math.ceil(pool_size(n_walks) / n_rows))
         turns = rng.random((len(starts), n_columns)).argsort()
-        pool = _Walks(background[starts], turns, outputs[starts])
+        pool = Walks(background[starts], turns, outputs[starts])
         what = f"Explaining {n_columns:,} inputs"
         require_memory(24 * _N_PROBES * pool.cells_each, what, "`sensitivity` needs far less.")
         probes = rng.choice(n_rows, min(_N_PROBES, n_rows), replace=False)
         probed = rng.permutation(len(probes) * n_columns * len(self.base))[:_MAX_PROBED]
 
-        def on_probes(walks: _Walks) -> tuple[Doubles, Doubles]:
+        def on_probes(walks: Walks) -> tuple[Doubles, Doubles]:
             """Some of each walk's credits, and the mean of all."""
             some, total = [], np.zeros((n_columns, len(self.base)))
             for block in walks.blocks(len(probes)):
@@ -103,8 +103,8 @@ class Shapley:
             return np.vstack(some), total / (len(probes) * len(walks.starts))
 
         credits, wanted = on_probes(pool)
-        self._walks = pool.only(_matching_mean(credits, n_walks))
-        self._correction = wanted - on_probes(self._walks)[1]
+        self.walks = pool.only(_matching_mean(credits, n_walks))
+        self.correction = wanted - on_probes(self.walks)[1]
         self._cells_a_row = n_walks * pool.cells_each
 
     def values(self, rows: Doubles, n_jobs: int | None = 1) -> Doubles:
@@ -123,9 +123,9 @@ class Shapley:
     def _sampled(self, rows: Doubles) -> Doubles:
         outputs = self._function(rows)
         total = np.zeros((*rows.shape, len(self.base)))
-        for block in self._walks.blocks(1):
+        for block in self.walks.blocks(1):
             total += _sum_in_order(block.credits(self._function, rows, outputs))
-        return total / len(self._walks.starts) + self._correction
+        return total / len(self.walks.starts) + self.correction
 
     def _exact(self, rows: Doubles) -> Doubles:
         """From the mean output for every set of columns that may hold the row's own values."""

@@ -64,9 +64,7 @@ errors = [views.line(range(n_steps + 1), error(paths[name]).clip(1e-12), name) f
 page = views.Page.about(
     __doc__,
     views.film(*reels, start=n_steps),
-    views.plot(
-        "Error", "Step", "Error", *errors, log="y", caption="Cut off at 1e-12", key_width=100
-    ),
+    views.plot("Error", "Step", "Error", *errors, log="y", caption="Cut off at 1e-12"),
 )
 if __name__ == "__main__":
     page.show("descent-demo.html")

@@ -40,6 +40,8 @@ class Timeline:
 
     times: Doubles
     cells_at: Callable[[Doubles], pl.Series]  # For other times, in the column's own kind.
+    # The same as dates, if the cells are not: periods, packed numbers, or times of day.
+    moments_at: Callable[[Doubles], Moments] | None = None
 
 
 def _numbers(times: Doubles) -> Timeline:
@@ -61,7 +63,10 @@ def _months(counts: Doubles, write: Callable[[int, int], object]) -> Timeline:
         months = np.rint(later / MONTH).astype(int).tolist()
         return pl.Series([write(each // 12, each % 12 + 1) for each in months])
 
-    return Timeline(counts * MONTH, cells_at)
+    def moments_at(later: Doubles) -> Moments:
+        return np.datetime64("0000-01") + np.rint(later / MONTH).astype(int)
+
+    return Timeline(counts * MONTH, cells_at, moments_at)
 
 
 def _periods(text: pl.Series) -> Timeline | None:
@@ -98,7 +103,11 @@ def _packed(values: Doubles) -> Timeline | None:
     if days.has_nulls():
         return None
     dated = of_moments(days.to_numpy())
-    return Timeline(dated.times, lambda t: dated.cells_at(t).dt.strftime("%Y%m%d").cast(pl.Int64))
+    return Timeline(
+        dated.times,
+        lambda later: dated.cells_at(later).dt.strftime("%Y%m%d").cast(pl.Int64),
+        lambda later: dated.cells_at(later).to_numpy(),
+    )
 
 
 def of_moments(moments: Moments) -> Timeline:
@@ -150,6 +159,7 @@ def _written(text: pl.Series, table: Table) -> Timeline:
         return Timeline(
             np.round(np.unwrap(seconds, period=DAY), 5),
             lambda later: pl.Series(np.rint(later % DAY * 1e3).astype("M8[ms]")).dt.time(),
+            lambda later: np.rint(later * 1e3).astype("M8[ms]"),
         )
     found = of_moments(np.rint(seconds * 1e6).astype("M8[us]"))
     if is_local or not text.str.contains(_ZONE).any():

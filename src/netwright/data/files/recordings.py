@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from netwright.core.arrays import first_true
+from netwright.core.arrays import Doubles, Indices, first_true
 from netwright.core.errors import DataError
 from netwright.core.files import FilePath
 from netwright.core.models.dynamic import DynamicModel
@@ -41,16 +41,29 @@ class Recording:
             return self.table, results
         return self.resampling.table, self.resampling.at_rows(results)
 
-    def later_times(self, count: int) -> pl.Series | None:
-        """The times of the next samples, written as the time column has them."""
-        if self.timeline is None or self.sample_time is None:
-            return None
+    def _times_at(self, samples: Indices) -> Doubles:
+        assert self.timeline is not None and self.sample_time is not None
         times, n_steps = self.timeline.times, self.table.frame.height - 1
         is_on_grid = self.resampling is None or self.resampling.places[-1] == n_steps
         # The sample time is rounded, and would drift.
         step = (times[-1] - times[0]) / n_steps if is_on_grid else self.sample_time
-        later = times[0] + step * (n_steps + np.arange(1, count + 1))
+        return times[0] + step * samples
+
+    def later_times(self, count: int) -> pl.Series | None:
+        """The times of the next samples, written as the time column has them."""
+        if self.timeline is None or self.sample_time is None:
+            return None
+        later = self._times_at(self.table.frame.height + np.arange(count))
         return self.timeline.cells_at(later).alias(str(self.time_name))
+
+    def sample_times(self) -> pl.Series | None:
+        """The time of each sample as a number or a date, however the time column writes it."""
+        if self.timeline is None or self.sample_time is None:
+            return None
+        times = self._times_at(np.arange(self.table.frame.height))
+        if moments_at := self.timeline.moments_at:
+            return pl.Series(self.time_name, moments_at(times).astype("M8[us]"))
+        return self.timeline.cells_at(times).alias(str(self.time_name))
 
 
 def read_recording(

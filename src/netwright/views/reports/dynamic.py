@@ -7,28 +7,37 @@ from typing import Any
 import numpy as np
 
 from netwright.analysis.evaluate.scores import shown, title
+from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
 from netwright.core.models.dynamic import DynamicModel
-from netwright.core.results import figure
 from netwright.core.text import counted
 from netwright.data.signals import labels_in, paired
 from netwright.evaluate import class_scores, regression_scores
 from netwright.fitting.dynamic.recordings import Recordings, Span
 from netwright.views import agreement, dynamics, linear_models, marks, page, residuals, theme
 from netwright.views.findings import MAX_TARGETS
-from netwright.views.reports import parts
-from netwright.views.reports.parts import MAX_LINES, Headline, Origin, heading
+from netwright.views.reports import headlines, parts
+from netwright.views.reports.clocks import Clock, own_times
+from netwright.views.reports.headlines import MEANINGS, Headline, named
+from netwright.views.reports.parts import MAX_LINES, Origin, heading
 
 _MIN_SCORED = 8
+_FAR_OFF = 3  # Times the RMSE that the fit found.
 _MAX_PREDICTED = 20_000  # Samples that are also predicted one step ahead.
 _CLOSE_UP, _DIAGRAM_STEPS, _MAX_MARKED = 200, 800, 30
+
+
+def _are_standard(columns: Doubles) -> bool:
+    """Whether each has exactly the mean 0 and the standard deviation 1."""
+    moments = [np.nanmean(columns, 0) + 1, np.nanstd(columns, 0)]
+    return columns.size > 0 and np.allclose(moments, 1, rtol=1e-9, atol=0)
 
 
 class DynamicReport:
     """Several recordings are run one by one, and shown end to end."""
 
     def __init__(
-        self, model: DynamicModel, u: Any, y: Any, origin: Origin, warmup: int | None
+        self, model: DynamicModel, u: Any, y: Any, origin: Origin, warmup: int | None, times: Any
     ) -> None:
         self.model, self.origin, self.system = model, origin, model.system
         self.classifies = model.classifies
@@ -44,11 +53,11 @@ class DynamicReport:
         self.inputs, self.measured = np.concatenate(self.us), np.concatenate(self.ys)
         runs = [run.outputs for run in free]
         self.simulated = np.concatenate(runs).reshape(self.measured.shape)
+        self.is_free = np.concatenate([np.arange(len(run.outputs)) >= run.warmup for run in free])
         if self.classifies:
             self.is_scored = np.concatenate([labels_in(y)[1] for _, y in pairs])
         else:
-            is_free = np.concatenate([np.arange(len(run.outputs)) >= run.warmup for run in free])
-            self.is_scored = is_free & np.isfinite(self.measured).all(axis=1)
+            self.is_scored = self.is_free & np.isfinite(self.measured).all(axis=1)
         if self.is_scored.sum() < _MIN_SCORED:
             raise DataError(
                 f"a report needs {_MIN_SCORED} samples with every output measured, after any "
@@ -56,108 +65,133 @@ class DynamicReport:
             )
         truth, answers = self.measured[self.is_scored], self.simulated[self.is_scored]
         self.scores: Any = (class_scores if self.classifies else regression_scores)(truth, answers)
-        ahead = model.report.steps_ahead
-        self.how = f"{ahead} steps ahead" if ahead else "In free run"
         self.is_trained_on = origin.trained_on or self._matches_training()
-        # A forecaster's seasons are counted in samples, and its dates in seconds.
-        step = None if model.forecasting else model.sample_time
-        self.times = np.arange(len(self.measured), dtype=np.float64) * (step or 1.0)
-        self.clock = "Time" if step else "Sample"
+        self.clock = Clock.of(
+            model, len(self.measured), own_times(pairs) if times is None else times
+        )
+        self.starts = np.cumsum([0, *(len(y) for y in self.ys[:-1])])
+        self.trace = "Simulated"
+        if model.forecasting or model.report.is_unstable:
+            self.trace = "Forecast" if model.forecasting else "Predicted"
 
     def _matches_training(self) -> bool:
-        """A model keeps the means and spreads of its recordings, which no others share."""
+        """A model keeps the means and spreads of its recordings.
+
+        The outputs decide, because a new experiment often repeats an old sequence of inputs.
+        """
         system = self.system
-        known = [(self.inputs, system.input_centres, system.input_scales)]
-        if not self.classifies:
-            known.append(
-                (system.warped(self.measured), system.output_centres, system.output_scales)
-            )
-        return any(
-            values.size
-            and np.allclose(
-                [(np.nanmean(values, 0) - centres) / scales + 1, np.nanstd(values, 0) / scales],
-                1,
-                rtol=1e-9,
-                atol=0,
-            )
-            for values, centres, scales in known
-        )
+        has_same_inputs = _are_standard((self.inputs - system.input_centres) / system.input_scales)
+        if self.classifies:  # Of labels it keeps nothing.
+            return has_same_inputs
+        outputs = (system.warped(self.measured) - system.output_centres) / system.output_scales
+        # For bounded units, the extremes were scaled to round numbers, such as 0.1 and 0.9.
+        ends = np.array([np.nanmin(outputs, 0), np.nanmax(outputs, 0)])
+        has_round_ends = np.allclose(ends, ends.round(2), rtol=0, atol=1e-9)
+        return _are_standard(outputs) or (has_same_inputs and has_round_ends)
 
     @property
     def _samples(self) -> str:
         return "training samples" if self.is_trained_on else "these samples"
 
+    @property
+    def _situation(self) -> str:
+        model = self.model
+        if model.forecasting:
+            return f"In forecasts up to {counted(model.forecasting.horizon, 'step')} ahead"
+        if model.report.steps_ahead:
+            return f"Looking {counted(model.report.steps_ahead, 'step')} ahead"
+        return "In a simulation from the inputs alone" if model.inputs.names else "In a free run"
+
     def page(self) -> page.Page:
         model, origin = self.model, self.origin
-        driven = (
-            f"driven by {parts.named(model.inputs.names)}"
-            if model.inputs.names
-            else "with no input"
-        )
-        where = f" of {origin.source}" if origin.source else ""
-        if len(self.ys) > 1:
-            where += f", in {len(self.ys):,} recordings"
-        warmup = max(self.warmups)
-        start = f"it was given {counted(warmup, 'measured sample')}, and then" if warmup else "it"
-        here = [f"On {self._samples}: {start} ran freely, with no further look at the outputs."]
-        if model.report.is_unstable:
-            here = [f"On {self._samples}: the plant is unstable, so it was predicted {self.how}."]
-        if not self.is_trained_on:
-            here.append("That is a fair test if they played no part in fitting or choosing it.")
+        fairness = "They are a fair test if they played no part in fitting or choosing the model."
+        here = [
+            f"On {self._samples}: {self._procedure()}",
+            *([] if self.is_trained_on else [fairness]),
+        ]
         return page.Page(
-            f"Simulating {parts.named(model.target_names)}",
-            parts.headlines(self._headlines()),
-            *parts.cautions(model, self._warnings(), origin),
-            heading("How good it is"),
-            [parts.evidence(model, here, origin), self._score_table()],
+            f"{'Forecasting' if model.forecasting else 'Simulating'} {named(model.target_names)}",
+            *headlines.of_dynamic_fit(model, self._situation),
+            *parts.warnings(self._warnings(), origin),
+            f"{self._introduction()} {self._procedure()}",
+            headlines.cards(self._headlines()),
             *(self._labels() if self.classifies else self._runs()),
             *self._inputs(),
-            *parts.network(model, origin, self._diagram()),
+            heading("How good it is"),
+            self._score_table(),
+            parts.notes(model, origin),
+            *([] if self.classifies else self._checks()),
+            *parts.network(model, self._diagram()),
+            parts.details(model, here, origin),
             parts.footer("the recording, as far as its figures show it"),
-            lead=f"A dynamic model {driven}, shown on {counted(len(self.times), 'sample')}{where}.",
             kind="netwright report",
         )
 
+    def _introduction(self) -> str:
+        inputs, source = self.model.inputs.names, self.origin.source
+        samples = counted(len(self.measured), "sample") + (f" of {source}" if source else "")
+        if len(self.ys) > 1:
+            samples += f", in {len(self.ys):,} recordings"
+        driven = f"is driven by {named(inputs)}" if inputs else "has no input"
+        return f"The model {driven}. This page tries it on {samples}."
+
+    def _procedure(self) -> str:
+        if steps := self.model.report.steps_ahead:
+            return f"The plant is unstable, so it was predicted {counted(steps, 'step')} ahead."
+        warmup = max(self.warmups)
+        start = f"It was given {counted(warmup, 'measured sample')}, and then" if warmup else "It"
+        return f"{start} ran freely, with no further look at the outputs."
+
     def _headlines(self) -> Iterator[Headline]:
-        metric, model = self.metric, self.model
-        yield parts.own_score(model, metric)
-        value, remark = shown(metric, self.scores.measures().get(metric)), self.how
-        yield Headline(value, f"{title(metric)} on {self._samples}", remark)
-        if not self.classifies and len(model.target_names) == 1:
-            unit = f"{self.how}, in units of {parts.named(model.target_names)}"
-            yield Headline(figure(self.scores.rmse), f"RMSE on {self._samples}", unit)
+        metric, rows = self.metric, self._samples
+        if not self.classifies and len(self.model.target_names) == 1:
+            meaning = "The typical error: how far off it usually is. Lower is better."
+            yield Headline(f"RMSE on {rows}", theme.amount(self.scores.rmse), meaning)
+        value = shown(metric, self.scores.measures().get(metric))
+        yield Headline(f"{title(metric)} on {rows}", value, MEANINGS[metric])
 
     def _warnings(self) -> Iterator[str]:
-        model = self.model
+        model, metric, own = self.model, self.metric, self.model.report.validation
         if self.is_trained_on:
             yield "The model was trained on these samples, so expect larger errors on new ones."
         if not (model.inputs.names or model.forecasting):
             yield "With no input to drive it, a long free run drifts away from any noisy series."
-        elif not (self.is_trained_on or model.forecasting):
-            yield from parts.shortfall(
-                model, self.metric, self.scores.measures().get(self.metric), len(self.times)
-            )
+        elif not model.forecasting:  # The R² of one horizon says little.
+            score = self.scores.measures().get(metric)
+            yield from parts.shortfall(model, metric, score, int(self.is_scored.sum()))
+        yield from self._large_errors()
+        if not model.forecasting:
+            yield from parts.linear_rival(metric, own.score, own.linear_score)
         if (outside := model.outside_range(self.inputs)).any():
             yield (
                 f"Inputs leave the training range in {counted(int(outside.sum()), 'sample')}, "
-                f"first at {self.clock.lower()} {self.times[outside.argmax()]:.10g}."
+                f"first at {self.clock.moment(int(outside.argmax()))}."
             )
+
+    def _large_errors(self) -> Iterator[str]:
+        """A smooth signal keeps a high R² even when its error has grown severalfold."""
+        if self.classifies or (expected := self.model.report.validation_rmse) is None:
+            return
+        outputs = zip(self.model.target_names, self.scores.by_target, expected, strict=True)
+        for name, here, usual in outputs:
+            if here.rmse > _FAR_OFF * usual and (here.r2 is None or here.r2 < 1 - 1e-5):
+                yield (
+                    f"The typical error in {named([name])} is {theme.amount(here.rmse)} here, far "
+                    f"above the {theme.amount(usual)} that the fit expected."
+                )
 
     def _score_table(self) -> Any:
         if self.classifies:
             return parts.class_table(self.scores)
-        model, unknown = self.model, [None] * len(self.model.target_names)
-        own, linear = (
-            unknown if x is None else x
-            for x in (model.report.validation_rmse, model.report.linear_rmse)
-        )
-        columns = zip(model.target_names, self.scores.by_target, own, linear, strict=True)
-        rows = [
-            [name, shown("r2", here.r2), *map(figure, (here.rmse, *held))]
-            for name, here, *held in columns
-        ]
-        header = ["Output", "R² here", "RMSE here", "RMSE held out", "Linear, held out"]
-        return page.table("Free-run scores", header, rows[:MAX_LINES])
+        model, errors = self.model, {"RMSE here": [each.rmse for each in self.scores.by_target]}
+        if model.report.validation_rmse is not None:
+            errors["RMSE out of sample"] = model.report.validation_rmse.tolist()
+        if model.report.linear_rmse is not None and not model.forecasting:
+            errors["A linear model's"] = model.report.linear_rmse.tolist()
+        columns = zip(model.target_names, self.scores.by_target, *errors.values(), strict=True)
+        rows = [[name, shown("r2", here.r2), *map(theme.amount, x)] for name, here, *x in columns]
+        caption = "RMSE is the typical error, and lower is better. For R², 1 is perfect"
+        return page.table("Scores", ["Output", "R² here", *errors], rows[:MAX_LINES], caption)
 
     def _labels(self) -> Iterator[Any]:
         yield heading(f"Mistakes on {self._samples}")
@@ -169,72 +203,86 @@ class DynamicReport:
         label: str,
         signals: Any,
         part: slice = slice(None),
-        band: Sequence[marks.Mark] = (),
+        under: Sequence[marks.Mark] = (),
         **options: Any,
     ) -> Any:
-        joints = self.times[np.cumsum([len(y) for y in self.ys[:-1]], dtype=int)]
-        rules = [
-            marks.rule(x=at, name="New recording") for at in joints if len(joints) <= _MAX_MARKED
-        ]
+        times = self.clock.times
+        if 1 < len(self.starts) <= _MAX_MARKED:
+            under = [*under, marks.rule(x=times[self.starts[1:]], name="New recording")]
         signals = {name: values[part] for name, values in signals.items()}
         return dynamics.traces(
-            title, self.clock, label, self.times[part], signals, *band, *rules, **options
+            title, self.clock.name, label, times[part], signals, *under, **options
         )
 
+    def _warm_ups(self) -> list[marks.Mark]:
+        if not (any(self.warmups) and len(self.starts) <= _MAX_MARKED):
+            return []
+        times = self.clock.times
+        name = "Given to the model"
+        return [marks.stretches(times[self.starts], times[self.starts + self.warmups], name)]
+
     def _band(self, at: int) -> list[marks.Mark]:
-        model = self.model
+        model, times, first = self.model, self.clock.times, self.warmups[0]
         if model.report.is_unstable or not (model.error_growth or model.forecasting):
             return []
         runs = zip(self.us, self.ys, self.warmups, strict=True)
         bounds = [model.simulate_interval(u, y[:warmup]) for u, y, warmup in runs]
-        low, high = np.concatenate(bounds, axis=1).reshape(2, len(self.times), -1)[..., at]
-        return [dynamics.outline_band(self.times, low, high, "90% band")]
+        low, high = np.concatenate(bounds, axis=1).reshape(2, len(times), -1)[:, first:, at]
+        return [dynamics.outline_band(times[first:], low, high, "90% band")]
 
     def _runs(self) -> Iterator[Any]:
+        for at, name in enumerate(self.model.target_names[:MAX_TARGETS]):
+            # During the warm-up, a run merely repeats what was measured.
+            measured = self.measured[:, at]
+            simulated = np.where(self.is_free, self.simulated[:, at], np.nan)
+            both = {"Measured": measured, self.trace: simulated}
+            errors = np.where(self.is_scored, measured - simulated, np.nan)
+            miss = f"Measured − {self.trace.lower()}"
+            band = self._band(at)
+            caption = "The blue line should follow the grey one"
+            caption += ", and the band should hold 90% of the measurements" if band else ""
+            yield heading(f"{'Free run' if self.trace == 'Simulated' else 'Prediction'} of {name}")
+            title = f"Measured and {self.trace.lower()}"
+            yield self._traces(title, name, both, under=band + self._warm_ups(), caption=caption)
+            caption = "The misses, which should stay close to zero"
+            yield self._traces("Residuals", miss, {"": errors}, height=200, caption=caption)
+            charts = [residuals.histogram(errors[self.is_scored], "Samples")]
+            if len(errors) > (span := min(_CLOSE_UP, 2 * int(self.is_free.sum()))):
+                middle = int(np.nanargmax(abs(errors)))
+                first = min(max(middle - span // 2, 0), len(errors) - span)
+                part = slice(first, first + span)
+                caption = f"It is at {self.clock.moment(middle)}"
+                charts.insert(
+                    0, self._traces("Around the largest miss", name, both, part, caption=caption)
+                )
+            yield charts
+
+    def _checks(self) -> Iterator[Any]:
         model, longest = self.model, int(np.argmax([len(y) for y in self.ys]))
         u, y = (
             each[longest][: self.warmups[longest] + _MAX_PREDICTED] for each in (self.us, self.ys)
         )
-        settled = slice(self.warmups[longest], None)
+        # A forecaster is given nearly all of its series, which would leave little to check.
+        settled = slice(model.warmup if model.forecasting else self.warmups[longest], None)
         surprises = (y - model.predict(u, y).reshape(y.shape))[settled]
-        for at, name in enumerate(model.target_names[:MAX_TARGETS]):
-            both = {"Measured": self.measured[:, at], "Simulated": self.simulated[:, at]}
-            errors = np.where(self.is_scored, both["Measured"] - both["Simulated"], np.nan)
-            yield heading(
-                f"{name}, {self.how}" if model.report.is_unstable else f"Free run of {name}"
-            )
-            yield self._traces("Measured and simulated", name, both, band=self._band(at))
-            yield self._traces("Residuals", "Measured − simulated", {"": errors}, height=200)
-            first = min(
-                max(int(np.nanargmax(abs(errors))) - _CLOSE_UP // 2, 0),
-                max(len(errors) - _CLOSE_UP, 0),
-            )
-            own = dynamics.correlations(surprises[:, at], surprises[:, at])
+        yield heading("Checks for a specialist")
+        yield "If a model has learnt all there is, its errors one step ahead follow no pattern."
+        for name, errors in zip(model.target_names[:MAX_TARGETS], surprises.T, strict=False):
+            own = dynamics.correlations(errors, errors)
             own[0] = np.nan  # It is 1 by definition.
-            driven = {
-                source: dynamics.correlations(surprises[:, at], u[settled, place])
+            title = "One-step errors against their own past"
+            caption = f"Outside the band, the noise in {name} has a pattern"
+            charts = [dynamics.correlogram(title, {"": own}, len(errors), caption)]
+            if driven := {
+                source: dynamics.correlations(errors, u[settled, place])
                 for place, source in enumerate(model.inputs.names[: len(theme.SERIES)])
-            }
-            tests = [
-                (
-                    "One-step errors against their own past",
-                    {"": own},
-                    "Outside the band, the noise has a pattern",
-                )
-            ]
-            if driven:
-                caption = "Outside the band, some of an input's effect is missed"
-                tests.append(("One-step errors against past inputs", driven, caption))
-            yield [
-                self._traces(
-                    "Around the largest miss", name, both, slice(first, first + _CLOSE_UP)
-                ),
-                residuals.histogram(errors[self.is_scored], "Samples"),
-                *(
-                    dynamics.correlogram(title, series, len(surprises), caption)
-                    for title, series, caption in tests
-                ),
-            ]
+            }:
+                title = "One-step errors against past inputs"
+                caption = f"Outside the band, some of an input's effect on {name} is missed"
+                charts.append(dynamics.correlogram(title, driven, len(errors), caption))
+            yield charts
+        if model.inputs.names:
+            yield from self._linear_view()
 
     def _inputs(self) -> Iterator[Any]:
         names = self.model.inputs.names[:MAX_TARGETS]
@@ -242,12 +290,9 @@ class DynamicReport:
             return
         yield heading("The inputs, and the response to them")
         for at, name in enumerate(names):
-            yield self._traces(
-                theme.shortened(name, 60), name, {"": self.inputs[:, at]}, height=180
-            )
+            yield self._traces(name, name, {"": self.inputs[:, at]}, height=180)
         if not self.classifies:
             yield [chart for at in range(len(names)) for chart in self._step_responses(at)]
-            yield from self._linear_view()
 
     def _linear_view(self) -> Iterator[Any]:
         model = self.model
@@ -273,17 +318,19 @@ class DynamicReport:
             stepped = steady.copy()
             stepped[-count:, at] += change
             outputs.append(system.run(system.rest, stepped)[-count - 1 :])
-        times = np.arange(-1, count) * (model.sample_time or 1.0)
+        step = None if model.forecasting else model.sample_time
+        times = np.arange(-1, count) * (step or 1.0)
+        seconds = ", in seconds" if step and self.clock.has_dates else ""
         for place, name in enumerate(model.target_names[:MAX_TARGETS]):
             level, up, down = (each[:, place] for each in outputs)
             yield marks.plot(
-                f"A step in {theme.shortened(model.inputs.names[at], 40)}",
-                f"{self.clock} after the step" if model.sample_time else "Samples after the step",
-                f"Change in {theme.plain(name, 22)}",
+                f"A step in {model.inputs.names[at]}",
+                f"{'Time' if step else 'Samples'} after the step{seconds}",
+                f"Change in {name}",
                 marks.rule(y=0),
-                marks.line(times, up - level, f"Up by {size:.3g}"),
-                marks.line(times, down - level, f"Down by {size:.3g}"),
-                caption="From the mean. A linear plant's two curves mirror each other",
+                marks.line(times, up - level, f"Up by {theme.amount(size)}"),
+                marks.line(times, down - level, f"Down by {theme.amount(size)}"),
+                caption="What follows a sudden, lasting change of this input from its average",
             )
 
     def _diagram(self) -> Any:

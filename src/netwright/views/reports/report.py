@@ -37,6 +37,7 @@ def report(
     X_train: Any = None,
     y_train: Any = None,
     warmup: int | None = None,
+    times: ArrayLike | None = None,
     row_numbers: ArrayLike | None = None,
     **origin: Any,
 ) -> Page:
@@ -49,6 +50,8 @@ def report(
     exposure : for a model of rates, as for `fit`. By default, its column of X.
     X_train, y_train : the training table, for an overfitting verdict and a closer comparison.
     warmup : the measured samples that start a dynamic model's free run. As for `free_run`.
+    times : a number or a date for each sample of a recording. By default, those of its index or
+        its column of dates.
     row_numbers : by which the reader knows the rows. By default they count from 0.
     source : a name for the data, such as its file's.
     trained_on : True if the model was fitted on this data. Otherwise its summaries decide.
@@ -66,11 +69,11 @@ def report(
             raise NetwrightError("`exposure=` is for a model of a table's rows.")
         dynamic = as_model(model)
         assert isinstance(dynamic, DynamicModel)
-        page = DynamicReport(dynamic, X, y, known, warmup).page()
+        page = DynamicReport(dynamic, X, y, known, warmup, times).page()
     else:
-        if warmup is not None:
+        if warmup is not None or times is not None:
             raise NetwrightError(
-                "`warmup=` is for dynamic models, and this one is of a table's rows."
+                "`warmup=` and `times=` are for dynamic models, and this one is of a table's rows."
             )
         page = TableReport(
             as_table_model(model, "A report"),

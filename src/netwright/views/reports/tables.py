@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from netwright import explain
+from netwright.analysis.evaluate.own_scores import rival_score
 from netwright.analysis.evaluate.scores import shown, title
+from netwright.analysis.explain.sensitivity import InputRanking
 from netwright.core.arrays import Floats
 from netwright.core.errors import NetwrightError
 from netwright.core.models.table import TableModel
 from netwright.core.networks.images import Convolution
-from netwright.core.results import figure
 from netwright.core.text import counted, listed, quoted
 from netwright.data.model_inputs import exposure_for, finite_inputs, read_exposure, read_inputs
 from netwright.data.rows import take_rows
@@ -21,8 +22,9 @@ from netwright.evaluate import score
 from netwright.views import agreement, findings, fitted, gallery, page, residuals, theme, thresholds
 from netwright.views.chart import Chart
 from netwright.views.findings import MAX_TARGETS
-from netwright.views.reports import parts
-from netwright.views.reports.parts import MAX_LINES, Headline, Origin, heading
+from netwright.views.reports import headlines, parts
+from netwright.views.reports.headlines import MEANINGS, Headline, named, written
+from netwright.views.reports.parts import MAX_LINES, Origin, heading
 
 _MAX_ROWS = 20_000  # For rankings, curves and the coverage of each target. Scores use all rows.
 _MAX_CELLS = 2_000_000  # Wide rows get a smaller sample.
@@ -41,8 +43,7 @@ class TableReport:
         exposure = exposure_for(model, X, exposure)
         self.result: Any = score(model, X, y, exposure=exposure, **training)
         self.classifies, scored, n_given = model.classifies, self.result.rows, len(y)
-        is_quantile = "d2" in self.result.scores.measures()
-        self.metric = "accuracy" if self.classifies else "d2" if is_quantile else "r2"
+        self.metric = self.result.metric
         self.is_trained_on = origin.trained_on or self.result.learnt is None
         numbers = np.arange(n_given) if origin.row_numbers is None else origin.row_numbers
         if len(numbers) != n_given:
@@ -58,27 +59,21 @@ class TableReport:
 
     def page(self) -> page.Page:
         model, origin = self.model, self.origin
-        targets = parts.named(model.target_names)
-        inputs = counted(len(model.schema.columns), "input")
-        where = f" of {origin.source}" if origin.source else ""
-        lead = f"A model of {inputs}, shown on {counted(self.result.n_rows, 'row')}{where}."
-        if model.exposure:
-            lead += (
-                f" It gives a rate for each unit of {parts.named([model.exposure])}, as maps "
-                "and curves do. Errors and intervals are of totals."
-            )
+        ranking = explain.importance(model, self.some)
         diagram = fitted.network(model, self.some, member=fitted.typical_member(model.graph))
         return page.Page(
-            f"{'Classifying' if self.classifies else 'Predicting'} {targets}",
-            parts.headlines(self._headlines()),
-            *parts.cautions(model, self._warnings(), origin),
+            f"{'Classifying' if self.classifies else 'Predicting'} {named(model.target_names)}",
+            *headlines.of_table_fit(model),
+            *parts.warnings(self._warnings(), origin),
+            self._introduction(),
+            headlines.cards(self._headlines()),
+            *self._inputs(ranking),
             *self._scores(),
             *(self._mistakes() if self.classifies else self._errors()),
             *(self._thresholds() if self.classifies else self._intervals()),
-            *self._inputs(),
-            *parts.network(model, origin, *self._kernels(), diagram),
+            *parts.network(model, *self._kernels(), diagram),
+            parts.details(model, self._methods(), origin),
             parts.footer("values from some of the rows, as far as its figures show them"),
-            lead=lead,
             kind="netwright report",
         )
 
@@ -86,23 +81,27 @@ class TableReport:
     def _rows(self) -> str:
         return "training rows" if self.is_trained_on else "these rows"
 
+    def _introduction(self) -> str:
+        model, source = self.model, self.origin.source
+        rows = counted(self.result.n_rows, "row") + (f" of {source}" if source else "")
+        text = f"The model reads {counted(len(model.schema.columns), 'input')}. "
+        text += f"This page tries it on {rows}, where the true answers are known."
+        if self.metric == "d2":
+            text += " It predicts a quantile: a level that a chosen share of values stays under."
+        if model.exposure:
+            text += (
+                f" It gives a rate for each unit of {named([model.exposure])}, as maps and "
+                "response curves do. Errors and intervals are of totals."
+            )
+        return text
+
     def _headlines(self) -> Iterator[Headline]:
-        result, metric = self.result, self.metric
-        yield from parts.own_scores(self.model)
-        constant = f"A constant scores {shown(metric, result.baseline.measures().get(metric))}"
-        value = shown(metric, result.scores.measures().get(metric))
-        yield Headline(value, f"{title(metric)} on {self._rows}", constant)
-        if self.classifies and result.scores.mean_cost is not None:
-            usual = f"A constant costs {figure(result.baseline.mean_cost)}"
-            yield Headline(figure(result.scores.mean_cost), f"Cost a row on {self._rows}", usual)
-        elif self.classifies:
-            wrong = np.count_nonzero(result.truth != result.predictions)
-            yield Headline(f"{wrong:,}", f"Mistakes on {self._rows}", f"Out of {result.n_rows:,}")
-        elif len(result.scores.by_target) == 1:
-            unit = f"The root mean square, in {parts.named(self.model.target_names)}"
-            yield Headline(figure(result.scores.rmse), f"Typical error on {self._rows}", unit)
-        if result.coverage is not None and not self.is_trained_on:
-            yield Headline(f"{result.coverage:.1%}", "Inside their intervals", "90% should be")
+        yield from headlines.of_rows(self.result, self._rows, len(self.model.target_names))
+        if (coverage := self.result.coverage) is not None and not self.is_trained_on:
+            meaning = (
+                "Each prediction comes with a range. About 90% of true values should be in it."
+            )
+            yield Headline("Inside their intervals", f"{coverage:.1%}", meaning)
 
     def _warnings(self) -> Iterator[str]:
         model, result, count = self.model, self.result, self.result.n_rows
@@ -126,53 +125,71 @@ class TableReport:
                 if column.n_codes and found.outside:  # Even a few, which may be misspelt.
                     rows = counted(round(found.outside * count), "row")
                     yield f"{quoted(column.name)} has a category unseen in training, in {rows}."
-        yield from parts.linear_rival(model)
+        if model.costs is None:  # With costs, accuracy is not what the model is for.
+            own = model.report.validation
+            yield from parts.linear_rival(self.metric, own.score, rival_score(model, own))
         if result.wild_rows:
             rows = listed(self.outlier_numbers.tolist(), 10, str)
             yield f"Missed by far more than any other, so worth checking: row {rows}."
 
+    def _methods(self) -> list[str]:
+        result = self.result
+        if self.is_trained_on:
+            return [
+                f"On training rows: all {result.n_rows:,} were scored, by a model that learnt them."
+            ]
+        lines = [f"On these rows: {result.verdict}", next(iter(result.resemblance.lines()))]
+        lines += [result.overfitting.verdict] if result.overfitting else []
+        return [*lines, "They are a fair test if they played no part in making the model."]
+
     def _scores(self) -> Iterator[Any]:
-        result, scores = self.result, self.result.scores
-        here = [f"On {self._rows}: all {result.n_rows:,} were scored, by a model that learnt them."]
-        if not self.is_trained_on:
-            here = [f"On these rows: {result.verdict}", next(iter(result.resemblance.lines()))]
-            here += [result.overfitting.verdict] if result.overfitting else []
-            here.append("They are a fair test if they played no part in making the model.")
-        measures = [name for name in scores.measures() if name != "mse"]
+        scores = self.result.scores
+        own, guessed = scores.measures(), self.result.baseline.measures()
         rows = [
             [
                 title(name),
-                *(shown(name, each.measures().get(name)) for each in (scores, result.baseline)),
+                written(name, own[name]),
+                written(name, guessed.get(name)),
+                MEANINGS[name],
             ]
-            for name in measures
+            for name in own
+            if name in MEANINGS
         ]
-        caption = "Beside the best answer that ignores the inputs"
+        caption = "A fixed guess gives every row the same answer, such as the average"
         if self.classifies:
-            caption = next(iter(scores.details())).rstrip(".")
+            caption = "A fixed guess gives every row the same class. " + next(
+                iter(scores.details())
+            )
+        elif len(scores.by_target) > 1:
+            caption += ". These scores take all the targets together"
+        header = ["Score", "Model", "Fixed guess", "What it means"]
         yield heading("How good it is")
-        yield [
-            parts.evidence(self.model, here, self.origin),
-            page.table(f"Scores on {self._rows}", ["", "Model", "A constant"], rows, caption),
-        ]
+        yield page.table(f"Scores on {self._rows}", header, rows, caption.rstrip("."))
         yield from parts.own_target_tables(self.model)
         if not self.classifies and len(scores.by_target) > 1:
             rows = [
-                [each.name, shown("r2", each.r2), *map(figure, (each.rmse, each.mae, each.bias))]
+                [
+                    each.name,
+                    shown("r2", each.r2),
+                    *map(theme.amount, (each.rmse, each.mae, each.bias)),
+                ]
                 for each in scores.by_target[:MAX_LINES]
             ]
             count = len(scores.by_target)
-            caption = f"Of {count:,} targets, the first {MAX_TARGETS} have figures below"
+            caption = "Bias is how much too high the predictions are on average"
+            if count > MAX_TARGETS:
+                caption += f". Of {count:,} targets, the first {MAX_TARGETS} have figures below"
             header = ["Target", "R²", "RMSE", "MAE", "Bias"]
             if self.metric == "d2":  # A quantile has no R².
                 header, *rows = ([name, *rest] for name, _, *rest in (header, *rows))
-            yield page.table("Targets", header, rows, caption if count > MAX_TARGETS else "")
+            yield page.table(f"Targets on {self._rows}", header, rows, caption)
+        yield parts.notes(self.model, self.origin)
 
     @functools.cached_property
     def _targets(self) -> list[tuple[int, str]]:
         return list(enumerate(self.model.target_names[:MAX_TARGETS]))
 
     def _errors(self) -> Iterator[Any]:
-        yield heading(f"Errors on {self._rows}")
         for at, name in self._targets:
             known = np.flatnonzero(~np.isnan(self.result.truth[:, at]))
             if not len(known):
@@ -180,6 +197,7 @@ class TableReport:
             measured, predicted = self.result.truth[known, at], self.result.predictions[known, at]
             numbers = self.numbers[known]
             errors = measured - predicted
+            yield heading(f"Errors in {name} on {self._rows}")
             worst = _largest(abs(errors))
             rows = (
                 [
@@ -199,7 +217,7 @@ class TableReport:
                     "Largest misses",
                     ["Row", "Measured", "Predicted", "Difference"],
                     rows,
-                    theme.shortened(name, 60),
+                    "These rows are worth checking",
                 ),
             ]
 
@@ -210,10 +228,12 @@ class TableReport:
         confidence = result.probabilities[np.arange(len(given)), given]
         is_right = result.truth == result.predictions
         yield heading(f"Mistakes on {self._rows}")
-        yield [
+        yield "The matrix's diagonal counts right answers, and each other cell a kind of mistake."
+        charts = [
             agreement.confusion_matrix(result.scores.confusion, result.scores.classes),
             residuals.calibration(confidence, is_right),
         ]
+        yield from charts if len(model.classes) > agreement.MANY_CLASSES else [charts]
         classes = parts.class_table(result.scores)
         if not len(wrong := np.flatnonzero(~is_right)):
             yield classes
@@ -230,11 +250,13 @@ class TableReport:
             for row in worst
         )
         header = ["Row", "True", "Predicted", "Probability"]
-        yield [classes, page.table("Surest mistakes", header, rows, caption)]
+        yield classes
+        yield page.table("Surest mistakes", header, rows, caption)
         if self._image_size[0] > 1:
             values = self._images(take_rows(self.X, worst))
             pairs = zip(result.truth[worst], result.predictions[worst], strict=True)
-            notes = ["→".join(theme.shortened(label, 6) for label in pair) for pair in pairs]
+            short = dict(zip(model.classes, theme.distinct(model.classes, 6), strict=True))
+            notes = [f"{short[true]}→{short[given]}" for true, given in pairs]
             caption = "The true class, and then the predicted one"
             yield gallery.pictures(
                 "The images of those mistakes", {"": values}, notes, caption=caption
@@ -245,12 +267,15 @@ class TableReport:
         if not curves:
             return
         yield heading(f"Thresholds on {self._rows}")
-        yield "A lower threshold finds more rows of a class, and raises more false alarms."
+        yield (
+            "You can flag a row whenever its probability of a class passes a threshold. A lower "
+            "threshold finds more rows of the class (recall), and raises more false alarms. Better "
+            "curves run closer to the top."
+        )
         yield thresholds.class_curves([curves[scores.positive]] if scores.thresholds else curves)
         if scores.thresholds:
             header, *rows = scores.thresholds.cells()
-            label = theme.shortened(scores.positive, 40)
-            caption = f"If a row is called {label} from this probability up"
+            caption = f"If a row is called {scores.positive} from this probability up"
             yield page.table("Thresholds", header, rows, caption)
 
     @property
@@ -286,7 +311,10 @@ class TableReport:
         if 0.9 not in bounds:
             yield "This model held out too few rows for 90% intervals."
             return
-        yield "They come from the errors on held-out rows, and are wider where those were larger."
+        yield (
+            "An interval is a range around a prediction that should hold the true value, 9 times "
+            "in 10 at the level of 90%. It is wider where the model's errors were larger."
+        )
         for at, name in self._targets:
             if not len(known := np.flatnonzero(~np.isnan(truth[:, at]))):
                 continue
@@ -307,13 +335,13 @@ class TableReport:
             # Training rows would fall inside too often, which says nothing of the intervals.
             yield [chart] if self.is_trained_on else [chart, coverage]
 
-    def _inputs(self) -> Iterator[Any]:
+    def _inputs(self, ranking: InputRanking) -> Iterator[Any]:
         model = self.model
-        ranking = explain.importance(model, self.some)
         yield heading("The inputs that matter")
         yield " ".join(
             [
-                "This describes the model: a stand-in for a cause ranks as the cause would.",
+                "These are the inputs that the model leans on. That does not make them causes: an "
+                "input that merely goes along with a cause can rank as high.",
                 *ranking.notes,
             ]
         )
@@ -329,8 +357,9 @@ class TableReport:
 
         yield heading("Response curves")
         yield (
-            "One input runs through its values while the others stay as they are. A line is the "
-            "mean prediction, and a band holds 80% of the rows. The strongest inputs come first."
+            "In each chart, one input runs through its values while each row keeps its other "
+            "inputs. A line is the average prediction, and any band holds the predictions for 80% "
+            "of the rows. The strongest inputs come first."
         )
         yield from findings.response_rows(model, self.some, ranking)
 
