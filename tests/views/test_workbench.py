@@ -167,6 +167,7 @@ def best_xor():
 def test_a_classifier_that_stays_worse_than_guessing_pauses_at_its_best_weights():
     bench, lowest = best_xor()
     assert train(bench, 1000)[-1] == pytest.approx(lowest)
+    bench.obey("pause")  # As one does on seeing the loss leap.
     assert bench.notice.is_error and "diverged" in bench.notice.text
     assert bench.session.recording.epoch < 130
     bench.obey("rate", "0.1")
@@ -206,7 +207,7 @@ def test_hidden_layers_return_with_their_weights_after_a_trainer_of_one_layer():
     train(bench, 2)
     bench.obey("trainer", "backprop")
     assert bench.session.network.weights == pytest.approx(weights)
-    assert [name for name, _ in bench.earlier] == ["2: perceptron []"]
+    assert [name for name, _ in bench.earlier] == ["2: perceptron [0]"]
 
     bench = Workbench("xor", {"trainer": nw.trainers.Perceptron()})
     bench.obey("trainer", "backprop")

@@ -21,8 +21,8 @@ from netwright.views.live.recording import Probe, TrainingRecord
 from netwright.views.live.server import Server
 
 _MAX_NETWORKS = 100  # A fit may train any number.
-_TIME_FRACTION = 0.04  # Of a fit's time. While watching has had more, new runs wait their turn.
-_ALLOWANCE = 0.02  # Seconds on top of that, so that a short fit is shown whole.
+_TIME_FRACTION = 0.02  # Of a fit's CPU time. While watching has had more, new runs go unshown.
+_ALLOWANCE = 0.01  # Seconds on top of that, so that a short fit is shown whole.
 _GLANCE = 0.001  # Seconds between checks on whether a frame is being made.
 _TURN = 0.5  # Seconds for which a thread that has fallen silent keeps its turn.
 
@@ -130,7 +130,7 @@ class Scope(Instrument, Watcher):
         self._subject, self._streamed = subject, iter(self.recordings)
         self.title, self.notice = _title(subject), Notice("The fit is under way.")
         self._is_fitting, self._stops, self._turn = True, False, (0, 0.0)
-        self._paid_until = time.monotonic() - _ALLOWANCE / _TIME_FRACTION
+        self._paid_until = time.process_time() - _ALLOWANCE / _TIME_FRACTION
         try:
             yield
         except BaseException as error:
@@ -159,7 +159,8 @@ class Scope(Instrument, Watcher):
 
     def _charge(self, start: float) -> None:
         """Count this thread's time since `start`. A long spell was compiling, which is forgiven."""
-        self._paid_until += min(time.thread_time() - start, _ALLOWANCE / 4) / _TIME_FRACTION
+        if self.transport.is_free:
+            self._paid_until += min(time.thread_time() - start, _ALLOWANCE / 2) / _TIME_FRACTION
 
     def attach(self, inside: Inside) -> None:
         self._detach()
@@ -182,7 +183,7 @@ class Scope(Instrument, Watcher):
         start, transport = time.thread_time(), self.transport
         probe = self._thread.probe
         # A search may make hundreds of runs, each shorter than it takes to start watching one.
-        if not probe and (time.monotonic() >= self._paid_until or not transport.is_free):
+        if not probe and (time.process_time() >= self._paid_until or not transport.is_free):
             probe = self._thread.probe = self._new_probe(inside)
         if probe:
             n_epochs = probe.read(in_full=probe.is_over or not transport.is_free)

@@ -147,7 +147,7 @@ class Screen:
                 instrument.earlier,
                 changes=recording.changes,
                 log_epochs=is_log,
-                caption=_error_caption(recording, bool(others)),
+                caption=_error_caption(recording, bool(others), bool(instrument.earlier)),
             )
         }
         for name, labels in ("gradient", ("Gradient size", "Norm")), ("rate", (rate, "Rate")):
@@ -165,10 +165,13 @@ class Screen:
         return charts
 
 
-def _error_caption(recording: TrainingRecord, has_others: bool) -> str:
+def _error_caption(recording: TrainingRecord, has_others: bool, has_earlier: bool) -> str:
     if has_others:
         return f"{recording.label}; the others are faint"
-    return "Dotted lines mark your changes" if recording.changes else ""
+    if recording.changes:
+        return "Dotted lines mark your changes"
+    validates = recording.errors.validation.size
+    return "Earlier runs show their validation loss" if has_earlier and validates else ""
 
 
 def _readouts(recording: TrainingRecord) -> dict[str, str]:

@@ -209,7 +209,7 @@ class Session:
         method = self._trainer.label + ("" if is_usual else f" {rate:g}")
         if [method] != self._methods[-1:]:
             self._methods = [*self._methods[-1:], method]
-        widths = ",".join(map(str, self.hidden))
+        widths = ",".join(map(str, self.hidden)) or "0"
         self.recording.label = f"{' → '.join(self._methods)} [{widths}]"
 
     def _reshape(self, network: Network) -> None:

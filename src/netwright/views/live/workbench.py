@@ -30,6 +30,7 @@ _RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100)
 _NOISES = (0, 0.02, 0.05, 0.1, 0.2, 0.5)
 _DECAYS = (0, 1e-5, 0.0001, 0.001, 0.01, 0.1)
 _MAX_LAYERS, _MAX_UNITS = 6, 1024
+_KEEP_NOTICE = ("pause", "speed", "forget", "leave")  # They change nothing that it tells of.
 _LONG_WORK = 1.0  # Seconds, after which the page says why it is not answering.
 _BUSY = "Working on a long epoch, or compiling for a first use. Your clicks will be obeyed in turn."
 
@@ -172,7 +173,10 @@ class Workbench(Instrument):
         try:
             if self._mistyped and name in ("run", "step"):
                 _widths(self._mistyped)  # The network is not the one that the page names.
-            self.notice = Notice(self._apply(name, value) or self.session.rows.describe())
+            if message := self._apply(name, value):
+                self.notice = Notice(message)
+            elif name not in _KEEP_NOTICE:
+                self.notice = Notice(self.session.rows.describe())
         except NetwrightError as error:
             self.notice = _refusal(error)
         self.n_obeyed += 1
@@ -239,7 +243,7 @@ class Workbench(Instrument):
         return session.change(self._with(trainer=trainer), session.noise)
 
     def _switch(self, trainer: Trainer) -> str | None:
-        """A trainer of one layer has a loss of its own, so curves cannot go on to it or from it."""
+        """A trainer of one layer starts afresh, and the network waits for the next other one."""
         session = self.session
         if not (trainer.is_single_layer or session.trainer.is_single_layer):
             return session.change(self._with(trainer=trainer), session.noise)
@@ -247,9 +251,8 @@ class Workbench(Instrument):
             self._restart(trainer=trainer, hidden=())
             if not session.trainer.is_single_layer:
                 self._set_aside = session
-            return (
-                f"{trainer.name} trains one layer. Another Trainer brings the hidden layers back."
-            )
+            text = f"{trainer.name} trains one layer. Another Trainer brings the others back."
+            return f"{text} Its loss is the fraction of wrong rows." if trainer.own_loss else text
         if not (aside := self._set_aside):
             self._restart(trainer=trainer, hidden=self._usual_hidden)
             return None
