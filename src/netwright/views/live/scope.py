@@ -187,8 +187,8 @@ class Scope(Instrument, Watcher):
             probe = self._thread.probe = self._new_probe(inside)
         if probe:
             n_epochs = probe.read(in_full=probe.is_over or not transport.is_free)
-            if self._takes_turn():
-                transport.count(n_epochs)
+            transport.count(min(n_epochs, 1))  # Any more were run before the speed was lowered.
+            self._claim_turn()
             self._charge(start)
         self._hold()
         wait = probe.interval if probe and transport.is_free else 0.0
@@ -220,8 +220,8 @@ class Scope(Instrument, Watcher):
                 recording.add(name, progress.epoch, loss)
         return n_new
 
-    def _takes_turn(self) -> bool:
-        """Whether the page follows this thread. One keeps the turn for as long as it trains."""
+    def _claim_turn(self) -> bool:
+        """Have the page follow this thread, unless another is still training. Says if it does."""
         me, now = threading.get_ident(), time.monotonic()
         with self._lock:
             holder, until = self._turn
@@ -234,7 +234,7 @@ class Scope(Instrument, Watcher):
     def _hold(self) -> None:
         """Below full speed only the followed network trains, so that every epoch is seen."""
         while not (self.transport.is_free or self._stops):
-            delay = self.transport.delay() if self._takes_turn() else _TURN
+            delay = self.transport.delay() if self._claim_turn() else _TURN
             if not delay:
                 return
             stop_if_cancelled()
