@@ -328,6 +328,13 @@ def test_every_class_of_a_drifting_table_validates_in_proportion_on_its_later_ro
     assert bench.session.fitted().report.validation.score is not None
 
 
+def test_targets_that_differ_in_a_middle_word_each_have_a_figure():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    names = [f"strength after {word} days in water" for word in ("seven", "ninety")]
+    bench = Workbench(Task("two", X, pl.DataFrame(X[:, :2], names), classifies=False))
+    assert list(bench.session.recording.backdrop.figures.values()) == [(False, 0), (False, 1)]
+
+
 def test_memory_stays_flat_however_long_it_runs(monkeypatch):
     monkeypatch.setattr(session, "LEG_EPOCHS", 5000)
     X = np.linspace(0, 1, 8)[:, None]

@@ -124,7 +124,8 @@ class Backdrop:
         of_map, of_rows = (
             ("Boundary", "Confusion") if signature.classifies else ("Surface", "Scatter")
         )
-        targets = [f" of {theme.plain(name, 16)}" for name in signature.output_names[:_MAX_TARGETS]]
+        names = theme.distinct(signature.output_names[:_MAX_TARGETS], 16)
+        targets = [f" of {name}" for name in names]
         if signature.classifies or len(targets) == 1:
             targets = [""]
         kinds = [of_map, of_rows] if self.scene.has_map else [of_rows]
@@ -202,7 +203,8 @@ class Playback:
 
     @functools.cached_property
     def figures(self) -> dict[str, int]:
-        return {f"Scatter of {theme.plain(name, 16)}": at for at, name in enumerate(self._outputs)}
+        names = theme.distinct(self._outputs, 16)
+        return {f"Scatter of {name}": at for at, name in enumerate(names)}
 
     def picture(self, cell: Network | Cell, figure: str, picked: Scene | None) -> Picture:
         assert isinstance(cell, Cell)

@@ -55,7 +55,7 @@ function showControls(states, obeyed) {
 async function draw(id, item) {
   const holder = document.createElement("div"), old = plots.get(id)
   $(`#${id} .plot`).append(holder)
-  const [view] = (await Bokeh.embed.embed_item(item, holder)).roots
+  const view = await embedFigure(item, holder)
   const doc = view.model.document, points = doc.get_model_by_name("points")
   plots.set(id, {view, doc, holder})
   points?.selected.properties.indices.change.connect(() => {
