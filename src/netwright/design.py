@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         vc_estimate,
     )
     from netwright.analysis.design.input_selection import select_inputs
+    from netwright.analysis.design.planning.plan import plan
     from netwright.analysis.design.redundant_units import merge_units, remove_dead_units
     from netwright.analysis.design.saliency import prune_weights, saliencies
     from netwright.analysis.design.shrinking import shrink
@@ -35,6 +36,7 @@ __all__ = [
     "equivalent",
     "grow",
     "merge_units",
+    "plan",
     "prune",
     "prune_weights",
     "reduce_inputs",
@@ -67,6 +69,7 @@ __getattr__, __dir__ = lazy_names(
             "smallest_within",
         ],
         "input_selection": ["select_inputs"],
+        "planning.plan": ["plan"],
         "redundant_units": ["merge_units", "remove_dead_units"],
         "saliency": ["prune_weights", "saliencies"],
         "shrinking": ["shrink"],

@@ -1,19 +1,21 @@
 """What a user wants of a model's settings, as quantities with derivatives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from netwright.analysis.design.formulas import Dual, Formula, FormulaParser
-from netwright.core.arrays import Doubles
+from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import NetwrightError
 from netwright.core.metrics import softmax
-from netwright.core.models.table import TableModel
+from netwright.core.models.table import TableModel, TableSignature
 from netwright.core.networks.layers import Piecewise
 from netwright.core.options import require_between
 from netwright.core.text import listed
 from netwright.fitting.differentiator import Differentiator
+
+Formulas = str | Sequence[str] | None
 
 _MAX_SPANNED = 40  # Inputs. Slopes over a span take two predictions for each.
 _INTERVAL_SPAN = 0.01
@@ -25,34 +27,30 @@ def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def quantity_names(model: TableModel) -> list[str]:
-    if model.classes is not None:
-        return [f"p_{label}" for label in model.classes.tolist()]
-    return list(model.target_names)
+def quantity_names(table: TableSignature) -> list[str]:
+    if table.classes is not None:
+        return [f"p_{label}" for label in table.classes.tolist()]
+    return list(table.target_names)
 
 
 class Goals:
     """The aims, and after them the conditions: targets and constraints."""
 
     def __init__(
-        self, model: TableModel, maximize: Any, minimize: Any, target: Any, constraints: Any
+        self, table: TableSignature, maximize: Any, minimize: Any, target: Any, constraints: Any
     ) -> None:
-        self._model, self._graph, self._classifies = model, model.graph, model.classifies
-        self._differentiator = Differentiator(model.graph, chances=self._classifies)
-        columns, outputs = model.schema.columns, quantity_names(model)
+        columns, outputs = table.schema.columns, quantity_names(table)
         barred = {
             c.name: "holds categories. Choose among them with `fixed=` or `bounds=`."
             for c in columns
             if c.n_codes
         }
         labels = {}
-        if model.classes is not None:
-            barred[model.target_names[0]] = f"is a class. Name a probability: {listed(outputs)}."
-            labels = dict(zip(map(str, model.classes.tolist()), outputs, strict=True))
+        if table.classes is not None:
+            barred[table.target_names[0]] = f"is a class. Name a probability: {listed(outputs)}."
+            labels = dict(zip(map(str, table.classes.tolist()), outputs, strict=True))
+        self._outputs = outputs
         self._numbers = [at for at, column in enumerate(columns) if not column.n_codes]
-        layers = (layer for member in model.graph.members for layer in member.layers)
-        has_ramps = any(isinstance(layer, Piecewise) for layer in layers)
-        self._is_rough = has_ramps and 0 < len(self._numbers) <= _MAX_SPANNED
         parser = FormulaParser([*outputs, *(columns[at].name for at in self._numbers)], barred)
         taken = {*outputs, *(column.name for column in columns)}
 
@@ -66,12 +64,8 @@ class Goals:
                 )
             target = {outputs[0]: target}
         self.aims = [*_several(maximize), *_several(minimize)]
-        if not (self.aims or target):
-            raise NetwrightError(
-                f"Say what to aim for, with `maximize=`, `minimize=` or `target=`. The model "
-                f"predicts {listed(outputs)}."
-            )
-        self._signs = np.repeat([-1.0, 1.0], [len(_several(maximize)), len(_several(minimize))])
+        # What turns each aim into a cost.
+        self.signs = np.repeat([-1.0, 1.0], [len(_several(maximize)), len(_several(minimize))])
         conditions, self.texts = [], []  # The user's words for each condition.
         for name, value in (target or {}).items():
             require_between(f"The target of {name!r}", value, -1e300, 1e300)
@@ -80,16 +74,76 @@ class Goals:
         for text in _several(constraints):
             conditions += parser.conditions(text)
             self.texts += [text] * (len(conditions) - len(self.texts))
-        self._formulas = [*map(read, self.aims), *(formula for formula, _ in conditions)]
+        self.formulas = [*map(read, self.aims), *(formula for formula, _ in conditions)]
         self.limits = np.array([limits for _, limits in conditions], float).reshape(-1, 2).T
         # With nothing else to aim for, a target that is out of reach is approached.
         self.is_firm = np.arange(len(conditions)) >= (0 if self.aims else len(target))
-        self.sizes, self._scales = np.ones(len(self._formulas)), np.ones(len(columns))
+
+    def require_aim(self) -> None:
+        if not self.aims and self.is_firm.all():
+            raise NetwrightError(
+                "Say what to aim for, with `maximize=`, `minimize=` or `target=`. The model "
+                f"predicts {listed(self._outputs)}."
+            )
+
+    def outputs_of(self, formula: Formula) -> set[int]:
+        """The positions of the predictions that a formula names."""
+        used = set()
+
+        def noted(at: int) -> Dual:
+            used.add(at)
+            return np.ones(1), np.zeros(1)
+
+        formula(noted)
+        return {at for at in used if at < len(self._outputs)}
+
+    def used_outputs(self) -> list[int]:
+        """Those that any aim, target or constraint names."""
+        return sorted(set().union(*map(self.outputs_of, self.formulas)))
+
+    def of_inputs(self, formula: Formula, points: Doubles) -> Dual:
+        """The values and derivatives of a formula that names no prediction."""
+        no_outputs = np.empty((0, len(self._outputs), points.shape[1]))
+        return formula(self._duals(points, no_outputs[..., 0], no_outputs))
+
+    def of_draws(self, formula: Formula, points: Doubles, draws: Sequence[Floats]) -> Doubles:
+        """A formula's values as points by draws, given each output in that shape."""
+        inputs = points[:, self._numbers].T[..., None]
+        return formula(lambda at: ([*draws, *inputs][at], 0.0))[0]
+
+    def _duals(
+        self, points: Doubles, outputs: Doubles, jacobian: Doubles, input_slope: float = 1
+    ) -> Callable[[int], Dual]:
+        n_outputs, width = jacobian.shape[1:]
+
+        def dual_of(at: int) -> Dual:
+            if at < n_outputs:
+                return outputs[:, [at]], jacobian[:, at]
+            column = self._numbers[at - n_outputs]
+            return points[:, [column]], input_slope * np.eye(1, width, column)
+
+        return dual_of
+
+
+class ModelGoals(Goals):
+    """Goals whose predictions come from a fitted model."""
+
+    def __init__(
+        self, model: TableModel, maximize: Any, minimize: Any, target: Any, constraints: Any
+    ) -> None:
+        super().__init__(model, maximize, minimize, target, constraints)
+        self.require_aim()
+        self._model, self._graph, self._classifies = model, model.graph, model.classifies
+        self._differentiator = Differentiator(model.graph, chances=self._classifies)
+        layers = (layer for member in model.graph.members for layer in member.layers)
+        has_ramps = any(isinstance(layer, Piecewise) for layer in layers)
+        self._is_rough = has_ramps and 0 < len(self._numbers) <= _MAX_SPANNED
+        self.sizes, self._scales = np.ones(len(self.formulas)), np.ones(len(model.schema.columns))
         # The inequalities on predictions, by their place among the formulas: 1 if large is bad.
         self.specifications = {
             at: 1 if low == -np.inf else -1
             for at, (low, high) in enumerate(self.limits.T, len(self.aims))
-            if low < high and self._outputs_of(self._formulas[at])
+            if low < high and self.outputs_of(self.formulas[at])
         }
         # If set, those must hold all through the prediction intervals of this coverage.
         self.coverage: float | None = None
@@ -105,20 +159,6 @@ class Goals:
                 self.sizes[at] = max(value[finite].std(), 0.1 * steepness) or 1.0
         self.limits = self.limits / self.sizes[len(self.aims) :]
 
-    def _outputs_of(self, formula: Formula) -> set[int]:
-        used = set()
-
-        def noted(at: int) -> Dual:
-            used.add(at)
-            return np.ones(1), np.zeros(1)
-
-        formula(noted)
-        return {at for at in used if at < len(self._graph.centres)}
-
-    def used_outputs(self) -> list[int]:
-        """The positions of the predictions that any aim, target or constraint names."""
-        return sorted(set().union(*map(self._outputs_of, self._formulas)))
-
     def outputs(self, points: Doubles) -> Doubles:
         outputs = self._graph.outputs(points)
         return softmax(outputs) if self._classifies else outputs
@@ -131,10 +171,10 @@ class Goals:
         """
         outputs = self.outputs(points)
         jacobian = np.empty((*outputs.shape, 0)) if span is None else self._jacobian(points, span)
-        values = np.empty((len(points), len(self._formulas)))
+        values = np.empty((len(points), len(self.formulas)))
         slopes = np.empty((*values.shape, jacobian.shape[2]))
         ends = self._interval_ends(points, outputs, jacobian) if self.coverage else None
-        for at, formula in enumerate(self._formulas):
+        for at, formula in enumerate(self.formulas):
             given: Dual = outputs, jacobian
             if ends and at in self.specifications:  # Each prediction at its less favourable end.
                 n_outputs = outputs.shape[1]
@@ -152,21 +192,8 @@ class Goals:
     def measure(self, points: Doubles, span: float | None) -> tuple[Doubles, Doubles]:
         """The same, scaled, and with each aim as a cost."""
         values, slopes = self.each(points, span)
-        factors = np.append(self._signs, np.ones(len(self.is_firm))) / self.sizes
+        factors = np.append(self.signs, np.ones(len(self.is_firm))) / self.sizes
         return values * factors, slopes * factors[:, None]
-
-    def _duals(
-        self, points: Doubles, outputs: Doubles, jacobian: Doubles, input_slope: float = 1
-    ) -> Callable[[int], Dual]:
-        n_outputs, width = jacobian.shape[1:]
-
-        def dual_of(at: int) -> Dual:
-            if at < n_outputs:
-                return outputs[:, [at]], jacobian[:, at]
-            column = self._numbers[at - n_outputs]
-            return points[:, [column]], input_slope * np.eye(1, width, column)
-
-        return dual_of
 
     def _jacobian(self, points: Doubles, span: float) -> Doubles:
         if not (span and self._is_rough):

@@ -17,7 +17,13 @@ _THIN, _MAX_THIN_AXES = 0.5, 12  # Of the variance of a standardised column.
 _MAX_TOTALS = 4
 
 
-def _filled(values: Doubles, is_category: np.ndarray) -> Doubles:
+def by_name(argument: str, given: Any) -> Mapping[Any, Any]:
+    if not (given is None or isinstance(given, Mapping)):
+        raise NetwrightError(f"{argument} must map the names of inputs to values, not {given!r}.")
+    return given or {}
+
+
+def filled(values: Doubles, is_category: np.ndarray) -> Doubles:
     """Each gap takes a value that its column holds: the median, or the commonest category."""
     values = np.where(is_category & (values < 0), np.nan, values)
     for cells, is_code in zip(values.T, is_category, strict=True):
@@ -41,7 +47,7 @@ class Region:
     def __init__(self, schema: Schema, values: Doubles) -> None:
         self.schema, self._n_codes = schema, [column.n_codes for column in schema.columns]
         self.is_category = np.array(self._n_codes) > 0
-        self.rows = np.unique(_filled(values.astype(np.float64), self.is_category), axis=0)
+        self.rows = np.unique(filled(values.astype(np.float64), self.is_category), axis=0)
         self._means, deviations = self.rows.mean(axis=0), self.rows.std(axis=0)
         self.box = np.array([self.rows.min(axis=0), self.rows.max(axis=0)])
         self.scales = np.where((self.box[0] < self.box[1]) & ~self.is_category, deviations, 1.0)

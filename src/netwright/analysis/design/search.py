@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netwright.analysis.design.fronts import Tradeoffs, spread_along, unbeaten
-from netwright.analysis.design.goals import Goals
+from netwright.analysis.design.goals import ModelGoals
 from netwright.analysis.design.region import Region
 from netwright.core.arrays import Doubles, Indices
 from netwright.optimize.projected_descent import Landscape
@@ -39,7 +39,7 @@ class Search:
     """Many points, each kept within a radius of a row of the data and within its thin axes."""
 
     def __init__(
-        self, goals: Goals, region: Region, reach: float, rng: np.random.Generator
+        self, goals: ModelGoals, region: Region, reach: float, rng: np.random.Generator
     ) -> None:
         self._goals, self._region, self._rng = goals, region, rng
         self._axes, ranges = region.thin_axes()
@@ -104,7 +104,7 @@ class Search:
     def _measure(
         self, points: Doubles, anchors: Doubles, span: float | None
     ) -> tuple[Doubles, Doubles]:
-        """The aims, and then all that has limits. `span` is as for `Goals.each`."""
+        """The aims, and then all that has limits. `span` is as for `ModelGoals.each`."""
         region = self._region
         values, slopes = self._goals.measure(points, span)
         offsets = region.offsets(points, anchors) / self._radius

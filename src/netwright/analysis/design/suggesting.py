@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from netwright.analysis.design.goals import Goals, quantity_names
+from netwright.analysis.design.goals import Formulas, ModelGoals, quantity_names
 from netwright.analysis.design.grounds import open_identifier, require_learnt
-from netwright.analysis.design.region import Region
+from netwright.analysis.design.region import Region, by_name
 from netwright.analysis.design.search import Judged, Search
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, DataWarning, NetwrightError
@@ -23,8 +23,6 @@ from netwright.data.model_inputs import finite_inputs
 from netwright.data.parsing import names
 from netwright.data.user_values import as_table
 
-Formulas = str | Sequence[str] | None
-
 _MAX_ROWS, _MAX_SUGGESTIONS = 20_000, 1000
 USUAL_COUNT, _USUAL_GAP = 5, 0.5
 _FRONT_COUNT, _FRONT_GAP = 12, 0.1
@@ -34,7 +32,7 @@ _NEW_GROUP = "(new)"
 
 
 def _coverages(
-    model: TableModel, goals: Goals, rows: Doubles, confidence: Any, coverage: float | None
+    model: TableModel, goals: ModelGoals, rows: Doubles, confidence: Any, coverage: float | None
 ) -> list[float | None]:
     """Those of the intervals in which specifications must hold, in the order to try them."""
     if confidence is None:
@@ -69,7 +67,7 @@ def _confidence(coverage: float | None) -> str:
     return f"{50 + 50 * (coverage or 0):.4g}%"
 
 
-def _unmet(goals: Goals, judged: Judged) -> NetwrightError:
+def _unmet(goals: ModelGoals, judged: Judged) -> NetwrightError:
     """Which conditions stand in the way, by the points that came closest."""
     breaches, cause = judged.breaches[judged.is_near], "meets every condition"
     ways = "Loosen one"
@@ -94,7 +92,7 @@ def _unmet(goals: Goals, judged: Judged) -> NetwrightError:
 
 
 def _found(
-    goals: Goals, search: Search, coverages: Sequence[float | None], n: int, apart: float
+    goals: ModelGoals, search: Search, coverages: Sequence[float | None], n: int, apart: float
 ) -> Doubles:
     """The best settings at the first of the coverages that any setting meets."""
     for coverage in coverages:
@@ -105,7 +103,7 @@ def _found(
     raise _unmet(goals, search.judged(candidates))
 
 
-def _warn_if_unsure(goals: Goals, highest: float | None, wanted: float) -> None:
+def _warn_if_unsure(goals: ModelGoals, highest: float | None, wanted: float) -> None:
     """`highest` is the coverage that the model can vouch for, of those up to the one wanted."""
     if goals.coverage == wanted:
         return
@@ -121,7 +119,7 @@ def _warn_if_unsure(goals: Goals, highest: float | None, wanted: float) -> None:
 
 
 def _predictions(
-    model: TableModel, goals: Goals, points: Doubles, coverage: float | None
+    model: TableModel, goals: ModelGoals, points: Doubles, coverage: float | None
 ) -> dict[str, Doubles]:
     outputs, labels = goals.outputs(points), quantity_names(model)
     parts = {"": outputs}
@@ -206,11 +204,9 @@ def suggest(
         require_number("reach", reach)
     if coverage is not None:
         require_number("coverage", coverage, 1)
-    for name, given in ("fixed", fixed), ("bounds", bounds):
-        if not (given is None or isinstance(given, Mapping)):
-            raise NetwrightError(f"{name} must map the names of inputs to values, not {given!r}.")
+    fixed, bounds = by_name("fixed", fixed), by_name("bounds", bounds)
     rng, schema = generator(rng), model.schema
-    goals = Goals(model, maximize, minimize, target, constraints)
+    goals = ModelGoals(model, maximize, minimize, target, constraints)
     is_front = len(goals.aims) > 1
     n = n or (_FRONT_COUNT if is_front else USUAL_COUNT)
     apart = apart or (_FRONT_GAP if is_front else _USUAL_GAP)
@@ -219,14 +215,14 @@ def suggest(
         raise DataError("X has no rows, and suggestions must stay near some.")
     if len(values) > _MAX_ROWS:
         values = values[rng.choice(len(values), _MAX_ROWS, replace=False)]
-    identifier = open_identifier(model, [*(fixed or {}), *(bounds or {})])
+    identifier = open_identifier(model, [*fixed, *bounds])
     require_learnt(model, goals.used_outputs(), values, identifier)
     if identifier is not None:  # Nobody can choose to be a patient or a batch of the past.
         values = values.copy()
         values[:, identifier] = schema.columns[identifier].unknown_code
     with serial_blas():
         region = Region(schema, values)
-        region.restrict(fixed or {}, bounds or {}, whole)
+        region.restrict(fixed, bounds, whole)
         goals.calibrate(region.rows[:: len(region.rows) // 500 + 1], region.scales)
         coverages = _coverages(model, goals, region.rows, confidence, coverage)
         points = _found(goals, Search(goals, region, reach, rng), coverages, n, apart)

@@ -1,0 +1,201 @@
+"""How much a batch of runs can be expected to improve on those so far, and why each is in it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from netwright.analysis.design.fronts import unbeaten
+from netwright.analysis.design.goals import Goals
+from netwright.analysis.design.planning.domain import Domain
+from netwright.analysis.design.planning.posterior import N_DRAWS, Features, Posterior
+from netwright.core.arrays import Doubles, Floats, Indices
+
+_ON_TARGET = 0.1  # In standard deviations: how close a prediction must be to a value, beside an aim.
+_FRONT_MARGIN = 0.2  # Beyond the worst of each aim on the front, as a share of the front's extent.
+_BLOCK = 1024  # Settings.
+_MAX_RIVALS = 200
+_TIE_BREAK = 1e-5  # Where no draw gains anything, the best expected value goes first.
+
+
+class Outcomes(NamedTuple):
+    """Settings by draws, in standard deviations."""
+
+    costs: Doubles  # One such table for each aim. Lower is better.
+    breaches: Doubles  # How far the conditions are from being met, or 0.
+
+
+class Acquisition:
+    """Expected improvement by Monte Carlo, over the true responses of the earlier runs.
+
+    Each draw is one possible truth. In it a batch gains as much as its best run does, so a second
+    run beside a first adds little, and one in an unknown place adds much (Letham et al. 2019).
+    """
+
+    def __init__(
+        self,
+        goals: Goals,
+        domain: Domain,
+        posteriors: Sequence[Posterior],
+        runs: Doubles,
+        rng: np.random.Generator,
+        *,
+        classifies: bool,
+    ) -> None:
+        self._goals, self._domain, self._posteriors = goals, domain, posteriors
+        self._classifies, self._used = classifies, goals.used_outputs()
+        self._sizes = np.ones(len(goals.formulas))
+        sample = runs[:: len(runs) // _MAX_RIVALS + 1]
+        self._sizes = np.array([_spread(each) for each in self._formula_values(sample)])
+
+        # Only runs that the limits allow are there to beat. Without any, the usual run is.
+        allowed = runs[domain.holds(runs)]
+        rivals = allowed if len(allowed) else runs
+        blocks = np.array_split(rivals, len(rivals) // _BLOCK + 1)
+        costs = np.hstack([np.median(self.outcomes(block).costs, axis=2) for block in blocks]).T
+        front = costs[unbeaten(np.nan_to_num(costs, nan=np.inf))]
+        self._extents = np.ptp(front, axis=0).clip(min=1)
+        self._reference = front.max(axis=0) + _FRONT_MARGIN * self._extents
+        shares = abs(rng.standard_normal((costs.shape[1], 1, N_DRAWS))).clip(min=0.05)
+        self._directions = shares / np.linalg.norm(shares, axis=0)
+        self._floor = 0.0
+        merits = [self._merits(self.outcomes(block).costs) for block in blocks]
+        self._floor = min(np.nanmin(np.nanmedian(each, axis=1)) for each in merits) - 1
+        utilities = np.vstack([self._utilities(self.outcomes(block)) for block in blocks])
+        self._best = utilities.max(axis=0) if len(allowed) else np.median(utilities, axis=0)
+        order = np.argsort(-(utilities == utilities.max(axis=0)).sum(axis=1), kind="stable")
+        self.leaders = rivals[order[:_MAX_RIVALS]]  # The runs that are most often the best.
+        self._has_rivals = bool(len(allowed))
+
+    def draws(self, points: Doubles, *, with_noise: bool = False, every: bool = True) -> list[Doubles]:
+        """Each response as settings by draws. Unless `every`, those that no goal names are NaN."""
+        features = Features.of(self._domain.places(points), self._domain.n_codes)
+        if self._classifies:
+            shares = [each.draws(features).clip(1e-3, 1) for each in self._posteriors]
+            return list(shares / np.sum(shares, axis=0))
+        return [
+            each.draws(features, with_noise=with_noise)
+            if every or at in self._used
+            else np.full(1, np.nan)
+            for at, each in enumerate(self._posteriors)
+        ]
+
+    def outcomes(self, points: Doubles) -> Outcomes:
+        goals, values = self._goals, self._formula_values(points)
+        costs = [sign * value for sign, value in zip(goals.signs, values, strict=False)]
+        misses, breaches = 0.0, np.zeros((len(points), N_DRAWS))
+        for at, (low, high) in enumerate((goals.limits / self._sizes[len(costs) :]).T):
+            if at in self._domain.conditions:
+                continue
+            value = values[len(goals.aims) + at]
+            excess = abs(value - value.clip(low, high))
+            if goals.is_firm[at]:
+                breaches += (excess - _ON_TARGET * (low == high)).clip(min=0)
+            else:
+                misses = np.hypot(misses, excess)
+        return Outcomes(np.array(costs or [misses]), breaches)
+
+    def gains(self, points: Doubles) -> tuple[Floats, Doubles]:
+        """Each setting's improvement in each draw; and its mean utility, to break ties."""
+        utilities = self._utilities(self.outcomes(points))
+        # The logarithm keeps a few wild draws from deciding.
+        gains = np.log1p((utilities - self._best).clip(min=0).astype(np.float32))
+        return gains, np.tanh(utilities.mean(axis=1) - self._best.mean())
+
+    def shortlist(self, points: Doubles, count: int) -> Indices:
+        """Those of many settings that promise most by themselves."""
+        if len(points) <= count:
+            return np.arange(len(points))
+        blocks = map(self.gains, np.array_split(points, len(points) // _BLOCK + 1))
+        scores = np.concatenate([gains.mean(axis=1) + _TIE_BREAK * ties for gains, ties in blocks])
+        return np.argsort(-scores, kind="stable")[:count]
+
+    def reasons(self, points: Doubles, others: Doubles) -> list[str]:
+        """A sentence for each. `others` are settings from all over the domain, to compare with."""
+        own, rivals = self.outcomes(points), self.outcomes(self.leaders)
+        is_feasible, is_rival = own.breaches == 0, (rivals.breaches == 0) & self._has_rivals
+        doubts, usual_doubts = (
+            self.outcomes(each).costs.std(axis=2).sum(axis=0) for each in (points, others)
+        )
+        what = "to extend the front" if len(own.costs) > 1 else "to beat every run so far"
+        if not self._goals.aims:
+            what = "to come closer to the target than any run so far"
+        if is_rival.any(axis=0).mean() < 0.5:
+            what = "to meet every condition, as no run is likely to have done"
+        reasons = []
+        for at, doubt in enumerate(doubts):
+            is_matched = ((rivals.costs <= own.costs[:, [at]]).all(axis=0) & is_rival).any(axis=0)
+            chance = (is_feasible[at] & ~is_matched).mean()
+            kind = "Near the best, and worth checking"
+            if chance >= 0.5:
+                kind = "Predicted to do well"
+            elif doubt > np.median(usual_doubts):
+                kind = "Little is known here"
+            elif chance < 0.01:
+                kind = "The best that is left"
+            odds = "under 1%" if chance < 0.01 else f"{min(chance, 0.99):.0%}"
+            reasons.append(f"{kind}: its chance {what} is {odds}")
+        return reasons
+
+    def _formula_values(self, points: Doubles) -> list[Doubles]:
+        draws, shape = self.draws(points, every=False), (len(points), N_DRAWS)
+        return [
+            np.broadcast_to(self._goals.of_draws(formula, points, draws) / size, shape)
+            for formula, size in zip(self._goals.formulas, self._sizes, strict=True)
+        ]
+
+    def _merits(self, costs: Doubles) -> Doubles:
+        """With several aims, how far the front is pushed in each draw's own direction.
+
+        Over all draws, that measures the volume which the front dominates (Zhang and Golovin 2020).
+        """
+        if len(costs) == 1:
+            return -costs[0]
+        reference, extents = self._reference[:, None, None], self._extents[:, None, None]
+        return ((reference - costs) / extents / self._directions).min(axis=0).clip(min=-1)
+
+    def _utilities(self, outcomes: Outcomes) -> Doubles:
+        """Whatever meets the conditions beats whatever does not. Of those, the closest is best."""
+        merits = np.fmax(self._merits(outcomes.costs), self._floor).clip(max=1e6)
+        if not outcomes.breaches.any():
+            return merits
+        return np.where(outcomes.breaches == 0, merits, self._floor - np.fmin(outcomes.breaches, 1e6))
+
+
+def _spread(values: Doubles) -> float:
+    """That of a quantity among the runs."""
+    middles = np.median(values, axis=1)
+    finite = np.isfinite(middles)
+    return float(finite.any() and max(middles[finite].std(), np.nanmedian(values[finite].std(axis=1)))) or 1.0
+
+
+def choose_batch(
+    domain: Domain,
+    places: Doubles,
+    scores: tuple[Floats, Doubles],
+    under_way: Doubles,
+    count: int,
+    apart: float,
+) -> Indices:
+    """One setting at a time, that which adds most to the batch's expected improvement.
+
+    Each keeps `apart` from the batch and from the runs under way, for as long as any can.
+    """
+    gains, ties = scores
+    gaps = np.full(len(places), np.inf)
+    for other in under_way:
+        gaps = np.minimum(gaps, domain.distances(places, other))
+    reached, chosen = np.zeros(N_DRAWS, np.float32), []
+    added, is_left = gains.mean(axis=1), np.ones(len(places), bool)
+    for _ in range(min(count, len(places))):
+        is_open = is_left & (gaps >= min(apart, gaps[is_left].max()))
+        # What a setting adds can only fall as the batch grows, so few need working out again.
+        is_fresh = ~is_open
+        while not is_fresh[at := int(np.where(is_open, added + _TIE_BREAK * ties, -np.inf).argmax())]:
+            stale = np.flatnonzero(~is_fresh)
+            stale = np.append(stale[np.argsort(-added[stale])[:64]], at)
+            added[stale], is_fresh[stale] = (gains[stale] - reached).clip(min=0).mean(axis=1), True
+        chosen.append(at)
+        reached, is_left[at] = np.maximum(reached, gains[at]), False
+        gaps = np.minimum(gaps, domain.distances(places, places[at]))
+    return np.array(chosen, np.intp)

@@ -1,0 +1,230 @@
+"""The user's runs, candidates and bounds, read as one table of settings."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from netwright.analysis.design.region import filled
+from netwright.core.arrays import Doubles, Indices
+from netwright.core.errors import DataError, NetwrightError
+from netwright.core.models.schema import Column, Schema
+from netwright.core.models.table import TableSignature
+from netwright.core.text import counted, listed, quoted
+from netwright.data import labelled, model_inputs
+from netwright.data.parsing import categories, cells, missing, names
+from netwright.data.parsing.columns import describe, extract
+from netwright.data.parsing.sources import Source, open_source
+
+# What a plan writes beside its settings, and users then append to their runs.
+REASON, CANDIDATE = "why", "candidate"
+PREDICTION_ENDINGS = ("_predicted", "_low", "_high")
+
+_RUN_NUMBER = re.compile(
+    r"(.* )?id|#|no|nr|number|index|row|order"
+    r"|(run|std|standard|trial|test|sample|experiment|exp|expt)( ?(no|nr|number|#|order))?"
+)
+_COMMON = 5  # A label with so many rows is never pooled.
+
+
+def own_columns(present: Sequence[str]) -> list[str]:
+    """The columns of a table of runs that an earlier plan wrote, and that are no settings."""
+    predicted = PREDICTION_ENDINGS[0]
+    stems = [name.removesuffix(predicted) for name in present if name.endswith(predicted)]
+    own = {REASON, CANDIDATE, *(stem + end for stem in stems for end in PREDICTION_ENDINGS)}
+    return [name for name in present if name in own]
+
+
+@dataclass(frozen=True)
+class Campaign:
+    signature: TableSignature
+    runs: Doubles  # The settings of every run, finished or under way.
+    responses: Doubles  # NaN where there is none. A class gives a column of 0 and 1 for each label.
+    notes: tuple[str, ...] = ()
+    candidates: Doubles | None = None
+    positions: Indices | None = None  # Of those, in the user's table.
+
+    @property
+    def is_finished(self) -> np.ndarray:
+        return np.asarray(~np.isnan(self.responses).all(axis=1))
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        y: Any,
+        candidates: Any,
+        *,
+        limits: Mapping[Any, Any],
+        categorical: names.Selection,
+        ignore: names.Selection,
+        codes: missing.Missing,
+    ) -> Self:
+        """`limits` are the bounds and the fixed values, which may name labels that no run has."""
+        has_runs = X is not None and np.shape(X)[:1] != (0,)
+        if not has_runs and candidates is None:
+            return cls._from_limits(limits, categorical)
+        if y is not None and has_runs:
+            labelled.require_same_order(X, y=y)
+        y = y if has_runs else None
+        source = open_source(X if has_runs else candidates)
+        forced = names.select(categorical, source.names)
+        others = open_source(candidates) if has_runs and candidates is not None else None
+        tallies = dict(_tallies(source, others, limits, forced))
+        unused, notes = _not_settings(source, y, tallies, [*forced, *_named(source, limits)])
+        schema, values, remarks = describe(
+            X if has_runs else candidates,
+            categorical=forced,
+            ignore=[*names.select(ignore, source.names), *unused],
+            missing=codes,
+            targets=() if y is None else labelled.as_numbers(y, classes=False),
+            tallies=tallies,
+        )
+        notes += [note for note in remarks if "dates or times" not in note]
+        schema, values = _without_dates(schema, model_inputs.require_finite(schema, values), notes)
+        values = values.astype(np.float64)[: len(values) * has_runs]
+        signature, responses = _responses(schema, y, len(values))
+        is_run = ~np.isnan(values).all(axis=1)
+        if n_gaps := int(np.isnan(values[is_run]).sum()):
+            notes.append(f"{counted(n_gaps, 'empty setting')} stood at the column's usual value.")
+        is_category = np.array([column.n_codes > 0 for column in schema.columns])
+        campaign = cls(
+            signature, filled(values[is_run], is_category), responses[is_run], tuple(notes)
+        )
+        return campaign if candidates is None else campaign._with_candidates(candidates)
+
+    @classmethod
+    def _from_limits(cls, limits: Mapping[Any, Any], categorical: names.Selection) -> Self:
+        if not limits:
+            raise NetwrightError(
+                "With no runs, say what may vary: give `bounds=` for each setting, or `candidates=`."
+            )
+        own_names = tuple(map(str, limits))
+        forced = names.select(categorical, own_names)
+        columns = []
+        for at, (name, limit) in enumerate(zip(own_names, limits.values(), strict=True)):
+            items = _items(limit)
+            if at in forced or not all(item is None or _is_number(item) for item in items):
+                labels = cells.as_text(name, np.array(items, object)).drop_nulls().unique()
+                columns.append(Column(name, "category", tuple(sorted(labels))))
+                continue
+            if not all(item is not None and np.isfinite(float(item)) for item in items):
+                raise NetwrightError(f"With no runs, {quoted(name)} needs both of its bounds.")
+            columns.append(Column(name))
+        signature = TableSignature(schema=Schema(own_names, tuple(columns), True), target_names=())
+        return cls(signature, np.empty((0, len(columns))), np.empty((0, 0)))
+
+    def _with_candidates(self, candidates: Any) -> Self:
+        schema, source = self.signature.schema, open_source(candidates)
+        if schema.named and source.named:
+            wanted = [column.name for column in schema.columns]
+            if absent := [name for name in wanted if names.find(name, source.names) is None]:
+                raise DataError(
+                    f"The candidates lack {listed(absent)}, which the runs have as a setting. Add "
+                    "it to the candidates, or leave it out with `ignore=`."
+                )
+        if not source.n_rows:
+            raise DataError("The table of candidates has no rows.")
+        values = model_inputs.finite_inputs(self.signature, candidates).astype(np.float64)
+        positions, notes = np.flatnonzero(~np.isnan(values).any(axis=1)), self.notes
+        if not len(positions):
+            raise DataError("Every candidate has an empty setting.")
+        if n_skipped := len(values) - len(positions):
+            notes = (*notes, f"Skipped {counted(n_skipped, 'candidate')} with an empty setting.")
+        return replace(self, candidates=values[positions], positions=positions, notes=notes)
+
+
+def _items(limit: Any) -> list[Any]:
+    return list(limit) if np.iterable(limit) and not isinstance(limit, str) else [limit]
+
+
+def _is_number(item: Any) -> bool:
+    try:
+        float(item)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _named(source: Source, limits: Mapping[Any, Any]) -> dict[int, Any]:
+    return {at: limit for key, limit in limits.items() for at in names.select([key], source.names)}
+
+
+def _tallies(
+    source: Source, candidates: Source | None, limits: Mapping[Any, Any], forced: Sequence[int]
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """For each column of labels, counts that make every label a category, however rare.
+
+    A column in which no label repeats gets none, since it only names the runs.
+    """
+    named = _named(source, limits)
+    for at, name in enumerate(source.names):
+        own = source.cells(at)
+        if own.sort in ("number", "date") and at not in forced:
+            continue
+        parts = [own.values]
+        if candidates and (other := names.find(name, candidates.names)) is not None:
+            parts.append(candidates.cells(other).values)
+        if at in named:
+            parts.append(np.array(_items(named[at]), object))
+        tally = categories.tally(pl.concat([cells.as_text(name, part) for part in parts]))
+        if at in named or at in forced or (tally["count"] > 1).any():
+            yield name, tally.with_columns(pl.col("count") * _COMMON)
+
+
+def _not_settings(
+    source: Source, y: Any, tallies: Mapping[str, Any], wanted: Sequence[int]
+) -> tuple[list[int], list[str]]:
+    """The columns that hold responses, an earlier plan's reasons, run numbers or remarks."""
+    responses = () if y is None else labelled.target_names(y, np.shape(y)[1:2] and np.shape(y)[1] or 1)
+    silent, unused, notes = {*own_columns(source.names), *responses}, [], []
+    for at, name in enumerate(source.names):
+        if at in wanted or not source.named:
+            continue
+        column, reason = source.cells(at), ""
+        if column.sort == "number" and _RUN_NUMBER.fullmatch(names.as_words(name)):
+            numbers = cells.as_text(name, column.values).drop_nulls()
+            reason = "it numbers the runs" if numbers.is_unique().all() else ""
+        elif name in tallies and 2 * cells.as_text(name, column.values).count() < source.n_rows:
+            reason = "it is empty in most runs"
+        if reason and name not in silent:
+            notes.append(f"Left out {quoted(name)}: {reason}.")
+        if reason or name in silent:
+            unused.append(at)
+    return unused, notes
+
+
+def _without_dates(schema: Schema, values: Doubles, notes: list[str]) -> tuple[Schema, Doubles]:
+    kept = [at for at, column in enumerate(schema.columns) if column.kind != "date"]
+    if not kept:
+        raise DataError("The runs have dates, and no setting that could be chosen.")
+    if dates := [column.name for column in schema.columns if column.kind == "date"]:
+        notes.append(f"Left out {listed(dates)}: a date is no setting.")
+    return replace(schema, columns=tuple(schema.columns[at] for at in kept)), values[:, kept]
+
+
+def _responses(schema: Schema, y: Any, n_runs: int) -> tuple[TableSignature, Doubles]:
+    if y is None:
+        return TableSignature(schema=schema, target_names=()), np.empty((n_runs, 0))
+    table = np.asarray(y)
+    if table.ndim not in (1, 2):
+        raise DataError("y must have a row for each run, and a column for each response.")
+    model_inputs.require_length("y", table, n_runs)
+    table = table.reshape(n_runs, -1)
+    own_names = labelled.target_names(y, table.shape[1])
+    signature = TableSignature(schema=schema, target_names=own_names)
+    if table.dtype.kind not in "iuf" and len(own_names) == 1:
+        text = categories.unify(cells.as_text(own_names[0], table[:, 0].astype(object)))[0]
+        labels = sorted(text.drop_nulls().unique())
+        if labels and not any(label[-1:].isdigit() and _is_number(label) for label in labels):
+            flags = np.column_stack([(text == label).cast(float).to_numpy() for label in labels])
+            return replace(signature, classes=np.array(labels)), flags
+    codes = schema.target_missing or [()] * len(own_names)
+    columns = tuple(Column(name, missing=own) for name, own in zip(own_names, codes, strict=True))
+    as_inputs = Schema(own_names, columns, named=False)
+    numbers = model_inputs.require_finite(as_inputs, extract(as_inputs, table))
+    return signature, numbers.astype(np.float64)

@@ -1,0 +1,256 @@
+"""Which experiments to run next."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from netwright.analysis.design.goals import Formulas, Goals, quantity_names
+from netwright.analysis.design.planning.acquisition import Acquisition, choose_batch
+from netwright.analysis.design.planning.campaign import (
+    CANDIDATE,
+    PREDICTION_ENDINGS,
+    REASON,
+    Campaign,
+)
+from netwright.analysis.design.planning.domain import Domain
+from netwright.analysis.design.planning.posterior import Posterior
+from netwright.analysis.design.planning.space_filling import fill_space
+from netwright.analysis.design.region import Region, by_name
+from netwright.core.arrays import Doubles, Indices
+from netwright.core.errors import DataError, DataWarning, NetwrightError
+from netwright.core.options import Seed, generator, require_count, require_number
+from netwright.core.parallel import serial_blas
+from netwright.core.text import counted, listed, quoted
+from netwright.data.parsing import names
+from netwright.data.parsing.missing import Missing
+from netwright.data.user_values import as_table
+
+MIN_RUNS = 5
+_MAX_BATCH, _MAX_RUNS, _MAX_WIDTH = 1000, 5000, 300
+_POOL, _FIRST_POOL, _SHORTLIST = 700, 4000, 2000
+_REACHES, _NEIGHBOURS = (0.15, 0.07, 0.03), 300  # Of each round of the search, in ranges.
+_BEYOND = 0.08
+_REPEAT = 0.01  # In ranges. A setting so close to a run would only repeat it.
+
+
+def plan(
+    X: Any = None,
+    y: Any = None,
+    maximize: Formulas = None,
+    minimize: Formulas = None,
+    target: float | Mapping[str, float] | None = None,
+    *,
+    n: int = 4,
+    candidates: Any = None,
+    fixed: Mapping[Any, Any] | None = None,
+    bounds: Mapping[Any, Any] | None = None,
+    constraints: Formulas = None,
+    whole: names.Selection = None,
+    apart: float = 0.1,
+    coverage: float = 0.9,
+    categorical: names.Selection = (),
+    ignore: names.Selection = (),
+    missing: Missing = "auto",
+    rng: Seed = 0,
+) -> Any:
+    """A table of the experiments to run next, the most useful first.
+
+    From five finished runs on, the batch is chosen by Bayesian optimisation: it balances settings
+    that are predicted to do well against those of which little is known. With fewer runs, or none,
+    it is a space-filling design.
+
+    Parameters
+    ----------
+    X, y : the settings of the runs so far, and their responses
+        A run whose responses are all missing is under way, and the plan keeps away from it.
+    maximize, minimize, target, fixed, bounds, constraints, whole : as for `suggest`
+        Settings stay within the range of the runs, unless `bounds` gives another. With no runs,
+        `bounds` names the settings: (low, high) for a number, and a list for a category.
+    n : how many runs to plan.
+    candidates : a table of settings to choose from, in place of all that the bounds allow.
+    apart : the least distance between two planned runs, where each setting's range counts as 1.
+    coverage : of the interval for each run's measurement.
+    categorical, ignore, missing : as for `NetRegressor`.
+
+    Returns
+    -------
+    A frame of the same kind as X, or else a Polars one. It has the settings; each response's name
+    with `_predicted`, `_low` and `_high`; `why` the run was chosen; and, with candidates, the
+    position of each `candidate` in their table.
+    """
+    require_count("n", n)
+    require_number("n", n, _MAX_BATCH + 1)
+    require_number("apart", apart, zero=True)
+    require_number("coverage", coverage, 1)
+    fixed, bounds, rng = by_name("fixed", fixed), by_name("bounds", bounds), generator(rng)
+    campaign = Campaign.read(
+        X, y, candidates, limits={**bounds, **fixed}, categorical=categorical, ignore=ignore, codes=missing
+    )
+    signature, notes = campaign.signature, list(campaign.notes)
+    if len(campaign.runs) and y is None and (maximize or minimize or target is not None):
+        raise NetwrightError("An aim needs the responses of the runs. Give them as y.")
+    aims = (maximize, minimize, target) if signature.target_names else (None, None, None)
+    goals = Goals(signature, *aims, constraints)
+    with serial_blas():
+        domain = Domain(_region(campaign, fixed, bounds, whole), goals, rng)
+        is_first = campaign.is_finished.sum() < MIN_RUNS
+        pool, positions = _pool(campaign, domain, notes, is_first=is_first)
+        if is_first:
+            pool, chosen, more = _first_design(campaign, domain, pool, n, rng)
+        else:
+            acquisition = _acquisition(campaign, goals, domain, rng, notes)
+            others = pool[:: len(pool) // 64 + 1]
+            pool, chosen = _search(campaign, domain, acquisition, pool, n, apart)
+            more = _predictions(campaign, acquisition, pool[chosen], coverage)
+            more[REASON] = acquisition.reasons(pool[chosen], others)
+    if positions is not None:
+        more[CANDIDATE] = positions[chosen]
+    if len(chosen) < n:
+        notes.append(f"Only {counted(len(chosen), 'setting is', 'settings are')} left to run.")
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=2)
+    like, whole_columns = candidates if X is None else X, np.flatnonzero(domain.region.is_whole)
+    return as_table(signature.schema, pool[chosen], more, like, whole_columns)
+
+
+def _region(
+    campaign: Campaign, fixed: Mapping[Any, Any], bounds: Mapping[Any, Any], whole: names.Selection
+) -> Region:
+    schema, rows = campaign.signature.schema, campaign.runs
+    if sum(column.n_codes or 1 for column in schema.columns) > _MAX_WIDTH:
+        raise DataError(
+            f"A plan takes up to {_MAX_WIDTH} settings, where each category's label counts as one. "
+            "Leave some out with `ignore=`."
+        )
+    if campaign.candidates is not None:
+        rows = np.vstack([rows, campaign.candidates])
+    is_blank = not len(rows)
+    region = Region(schema, np.zeros((1, rows.shape[1])) if is_blank else rows)
+    # One or two runs say nothing of whether a setting must be whole.
+    is_unclear = len(region.rows) < MIN_RUNS and campaign.candidates is None
+    region.restrict(fixed, bounds, () if whole is None and is_unclear else whole)
+    if is_blank:
+        region.rows = region.box.copy()
+    return region
+
+
+def _pool(
+    campaign: Campaign, domain: Domain, notes: list[str], *, is_first: bool
+) -> tuple[Doubles, Indices | None]:
+    """Allowed settings that have not been run, and for candidates their positions."""
+    points, positions = campaign.candidates, campaign.positions
+    if points is not None and positions is not None:
+        if not (allowed := np.flatnonzero(domain.holds(points))).size:
+            raise domain.unmet(points)
+        kept = allowed[_new(points[allowed], campaign.runs)]
+        points, positions = points[kept], positions[kept]
+    else:
+        size, beyond = (_FIRST_POOL, 0.0) if is_first else (_POOL, _BEYOND)
+        mixtures = domain.learn_sums(campaign.runs) if len(campaign.runs) else []
+        if not len(points := domain.sample(size, beyond)):
+            # The user's limits go before those that the runs only suggest.
+            domain.limit_sums(np.empty((0, points.shape[1])), np.empty((2, 0)))
+            if not len(points := domain.sample(4 * size, beyond)):
+                raise domain.unmet(None)
+            if mixtures:
+                raise NetwrightError(
+                    f"{_mixture(campaign, *mixtures[0])} in every run, and the limits rule that "
+                    "out. Loosen them, or give the total that you want in `constraints=`."
+                )
+        notes += [f"{_mixture(campaign, *each)} in every run, and so here." for each in mixtures]
+        points = points[_new(points, campaign.runs)]
+    if not len(points):
+        raise NetwrightError(
+            "Every allowed setting has been run. Widen `bounds=`, add candidates, or allow "
+            "fractions with `whole=`."
+        )
+    return points, positions
+
+
+def _mixture(campaign: Campaign, parts: Indices, total: float) -> str:
+    columns = campaign.signature.schema.columns
+    return f"{listed([columns[at].name for at in parts])} add up to {total:g}"
+
+
+def _new(points: Doubles, earlier: Doubles) -> Indices:
+    """The first of each point that is not among the earlier ones, in their order."""
+    firsts = np.unique(np.vstack([earlier, points]) + 0.0, axis=0, return_index=True)[1]
+    return np.sort(firsts[firsts >= len(earlier)]) - len(earlier)
+
+
+def _first_design(
+    campaign: Campaign, domain: Domain, pool: Doubles, n: int, rng: np.random.Generator
+) -> tuple[Doubles, Indices, dict[str, Any]]:
+    some = rng.permutation(len(pool))[: max(_FIRST_POOL, 8 * n)]
+    chosen = some[fill_space(domain, pool[some], campaign.runs[-_MAX_BATCH:], min(n, len(some)))]
+    reason = f"Fills the space: a model needs {MIN_RUNS} finished runs"
+    return pool, rng.permutation(chosen), {REASON: [reason] * len(chosen)}
+
+
+def _acquisition(
+    campaign: Campaign, goals: Goals, domain: Domain, rng: np.random.Generator, notes: list[str]
+) -> Acquisition:
+    goals.require_aim()
+    places, posteriors = domain.places(campaign.runs), []
+    labels, used = quantity_names(campaign.signature), goals.used_outputs()
+    for at, (label, values) in enumerate(zip(labels, campaign.responses.T, strict=True)):
+        rows = np.flatnonzero(~np.isnan(values))
+        if len(rows) < (2 if at in used else 1):
+            raise DataError(
+                f"The response {quoted(label)} was measured in {counted(len(rows), 'run')}, which "
+                "is too few to predict it. Measure it in more runs, or leave it out."
+            )
+        if at in used and not np.ptp(values[rows]):
+            notes.append(f"{quoted(label)} is the same in every run, so this plan only explores.")
+        if len(rows) > _MAX_RUNS:
+            rows = rng.choice(rows, _MAX_RUNS, replace=False)
+        posteriors.append(Posterior(places[rows], domain.n_codes, values[rows], rng))
+    classifies = campaign.signature.classifies
+    return Acquisition(goals, domain, posteriors, campaign.runs, rng, classifies=classifies)
+
+
+def _search(
+    campaign: Campaign,
+    domain: Domain,
+    acquisition: Acquisition,
+    pool: Doubles,
+    n: int,
+    apart: float,
+) -> tuple[Doubles, Indices]:
+    """The pool, with any settings that the search added, and the batch's places in it."""
+    under_way = domain.places(campaign.runs[~campaign.is_finished])
+    if campaign.candidates is not None:
+        listed = acquisition.shortlist(pool, max(_SHORTLIST, 4 * n))
+        scores = acquisition.gains(pool[listed])
+        chosen = choose_batch(domain, domain.places(pool[listed]), scores, under_way, n, apart)
+        return pool, listed[chosen]
+
+    gains, ties = acquisition.gains(pool)
+    centres, leaders = acquisition.leaders[:3], domain.places(acquisition.leaders)
+    for reach in (_REACHES[0], *_REACHES):
+        fresh = domain.settled(domain.around(centres, max(_NEIGHBOURS, 2 * n), reach))
+        fresh = fresh[_new(fresh, np.vstack([campaign.runs, pool]))]
+        fresh = fresh[domain.distances(domain.places(fresh)[:, None], leaders[:20]).min(axis=1) > _REPEAT]
+        if len(fresh):
+            more_gains, more_ties = acquisition.gains(fresh)
+            pool, gains = np.vstack([pool, fresh]), np.vstack([gains, more_gains])
+            ties = np.append(ties, more_ties)
+        chosen = choose_batch(domain, domain.places(pool), (gains, ties), under_way, n, apart)
+        centres = pool[chosen]
+    return pool, chosen
+
+
+def _predictions(
+    campaign: Campaign, acquisition: Acquisition, points: Doubles, coverage: float
+) -> dict[str, Any]:
+    columns, tail = {}, (1 - coverage) / 2
+    labels = quantity_names(campaign.signature)
+    draws = acquisition.draws(points, with_noise=True)
+    for label, values, measured in zip(labels, draws, campaign.responses.T, strict=True):
+        parts = np.quantile(values, [0.5, tail, 1 - tail], axis=1)
+        if np.nanmin(measured) >= 0:
+            parts = parts.clip(min=0)
+        columns |= {label + end: part for end, part in zip(PREDICTION_ENDINGS, parts, strict=True)}
+    return columns
