@@ -60,6 +60,7 @@ BUDGETS = {
         RUNNING | {"numpy.random", "scipy", "threadpoolctl"},
         150,
     ),
+    "plan table.csv --maximize strength -n 1": ({"polars", "numpy.random", "threadpoolctl"}, 110),
     "shrink table.nw table.csv -o small.nw --effort 0.05": (ESTIMATORS | {"jinja2"}, 251),
     "report table.nw table.csv": (FITTING | PAGES | {"scipy"}, 265),
     "compare table.csv -t strength --trainer lm --seeds 1 --epochs 3": (ESTIMATORS, 200),

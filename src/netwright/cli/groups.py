@@ -20,7 +20,7 @@ _LOSSES_OF_QUANTITIES = ("poisson", "gamma", "tweedie", "quantile")
 
 
 @dataclass(frozen=True)
-class _Group:
+class OptionGroup:
     """Marks a parameter whose value is made by a function, whose own parameters are options."""
 
     make: Callable[..., Any]
@@ -32,11 +32,11 @@ class _Group:
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command with each group's options in place of the parameter that stands for them."""
-    groups: dict[str, _Group] = {}
+    groups: dict[str, OptionGroup] = {}
     parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
         match getattr(parameter.annotation, "__metadata__", ()):
-            case [_Group() as group]:
+            case [OptionGroup() as group]:
                 groups[name] = group
                 parameters += group.parameters
             case _:
@@ -249,11 +249,11 @@ def _missing(texts: list[str]) -> Any:
     return by_column if by_column.keys() - {...} else by_column.get(..., "auto")
 
 
-Columns = Annotated[ColumnRoles, _Group(_columns)]
-Reading = Annotated[FileOptions, _Group(_file_options)]
+Columns = Annotated[ColumnRoles, OptionGroup(_columns)]
+Reading = Annotated[FileOptions, OptionGroup(_file_options)]
 # Each of these gives the arguments of a fit whose options were typed.
-Network = Annotated[dict[str, Any], _Group(_network)]
-Training = Annotated[dict[str, Any], _Group(_training)]
-HoldingOut = Annotated[dict[str, Any], _Group(_holding_out)]
-Textbook = Annotated[dict[str, Any], _Group(_textbook)]
-Convolution = Annotated[dict[str, Any], _Group(_convolution)]
+Network = Annotated[dict[str, Any], OptionGroup(_network)]
+Training = Annotated[dict[str, Any], OptionGroup(_training)]
+HoldingOut = Annotated[dict[str, Any], OptionGroup(_holding_out)]
+Textbook = Annotated[dict[str, Any], OptionGroup(_textbook)]
+Convolution = Annotated[dict[str, Any], OptionGroup(_convolution)]

@@ -26,6 +26,7 @@ _COMMANDS = (
     "evaluate",
     "explain",
     "suggest",
+    "plan",
     "report",
     "identify",
     "simulate",

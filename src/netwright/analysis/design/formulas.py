@@ -50,6 +50,13 @@ class FormulaParser:
             return lambda dual_of: dual_of(at)
         return self._formula(self._parse(text), text)
 
+    def named(self, text: str) -> list[str]:
+        """The names that a formula or a constraint holds."""
+        if (at := names.find(text, self._known)) is not None:
+            return [self._known[at]]
+        nodes = ast.walk(self._parse(text))
+        return [self._known[int(node.id[1:])] for node in nodes if isinstance(node, ast.Name)]
+
     def conditions(self, text: Any) -> list[tuple[Formula, Doubles]]:
         """For each comparison: its left side less its right, and the limits on that."""
         tree = self._parse(text)

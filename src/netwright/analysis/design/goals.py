@@ -77,7 +77,7 @@ class Goals:
         self.formulas = [*map(read, self.aims), *(formula for formula, _ in conditions)]
         self.limits = np.array([limits for _, limits in conditions], float).reshape(-1, 2).T
         # With nothing else to aim for, a target that is out of reach is approached.
-        self.is_firm = np.arange(len(conditions)) >= (0 if self.aims else len(target))
+        self.is_firm = np.arange(len(conditions)) >= (0 if self.aims else len(target or {}))
 
     def require_aim(self) -> None:
         if not self.aims and self.is_firm.all():

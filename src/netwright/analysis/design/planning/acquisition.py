@@ -1,6 +1,6 @@
 """How much a batch of runs can be expected to improve on those so far, and why each is in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,9 @@ from netwright.analysis.design.planning.domain import Domain
 from netwright.analysis.design.planning.posterior import N_DRAWS, Features, Posterior
 from netwright.core.arrays import Doubles, Floats, Indices
 
-_ON_TARGET = 0.1  # In standard deviations: how close a prediction must be to a value, beside an aim.
+_ON_TARGET = (
+    0.1  # In standard deviations: how close a prediction must be to a value, beside an aim.
+)
 _FRONT_MARGIN = 0.2  # Beyond the worst of each aim on the front, as a share of the front's extent.
 _BLOCK = 1024  # Settings.
 _MAX_RIVALS = 200
@@ -38,19 +40,22 @@ class Acquisition:
         domain: Domain,
         posteriors: Sequence[Posterior],
         runs: Doubles,
+        typical: Doubles,
         rng: np.random.Generator,
         *,
         classifies: bool,
     ) -> None:
+        """`typical` are some allowed settings, from all over the domain."""
         self._goals, self._domain, self._posteriors = goals, domain, posteriors
+        self._typical = typical
         self._classifies, self._used = classifies, goals.used_outputs()
         self._sizes = np.ones(len(goals.formulas))
         sample = runs[:: len(runs) // _MAX_RIVALS + 1]
         self._sizes = np.array([_spread(each) for each in self._formula_values(sample)])
 
-        # Only runs that the limits allow are there to beat. Without any, the usual run is.
+        # Only runs that the limits allow are there to beat. Without any, a typical setting is.
         allowed = runs[domain.holds(runs)]
-        rivals = allowed if len(allowed) else runs
+        rivals = allowed if len(allowed) else typical
         blocks = np.array_split(rivals, len(rivals) // _BLOCK + 1)
         costs = np.hstack([np.median(self.outcomes(block).costs, axis=2) for block in blocks]).T
         front = costs[unbeaten(np.nan_to_num(costs, nan=np.inf))]
@@ -58,7 +63,6 @@ class Acquisition:
         self._reference = front.max(axis=0) + _FRONT_MARGIN * self._extents
         shares = abs(rng.standard_normal((costs.shape[1], 1, N_DRAWS))).clip(min=0.05)
         self._directions = shares / np.linalg.norm(shares, axis=0)
-        self._floor = 0.0
         merits = [self._merits(self.outcomes(block).costs) for block in blocks]
         self._floor = min(np.nanmin(np.nanmedian(each, axis=1)) for each in merits) - 1
         utilities = np.vstack([self._utilities(self.outcomes(block)) for block in blocks])
@@ -67,7 +71,9 @@ class Acquisition:
         self.leaders = rivals[order[:_MAX_RIVALS]]  # The runs that are most often the best.
         self._has_rivals = bool(len(allowed))
 
-    def draws(self, points: Doubles, *, with_noise: bool = False, every: bool = True) -> list[Doubles]:
+    def draws(
+        self, points: Doubles, *, with_noise: bool = False, every: bool = True
+    ) -> list[Doubles]:
         """Each response as settings by draws. Unless `every`, those that no goal names are NaN."""
         features = Features.of(self._domain.places(points), self._domain.n_codes)
         if self._classifies:
@@ -110,32 +116,42 @@ class Acquisition:
         scores = np.concatenate([gains.mean(axis=1) + _TIE_BREAK * ties for gains, ties in blocks])
         return np.argsort(-scores, kind="stable")[:count]
 
-    def reasons(self, points: Doubles, others: Doubles) -> list[str]:
-        """A sentence for each. `others` are settings from all over the domain, to compare with."""
-        own, rivals = self.outcomes(points), self.outcomes(self.leaders)
-        is_feasible, is_rival = own.breaches == 0, (rivals.breaches == 0) & self._has_rivals
+    def reasons(self, points: Doubles) -> list[str]:
+        """A sentence for each, with its chance of success."""
+        own = self.outcomes(points)
         doubts, usual_doubts = (
-            self.outcomes(each).costs.std(axis=2).sum(axis=0) for each in (points, others)
+            each.costs.std(axis=2).sum(axis=0) for each in (own, self.outcomes(self._typical))
         )
-        what = "to extend the front" if len(own.costs) > 1 else "to beat every run so far"
-        if not self._goals.aims:
-            what = "to come closer to the target than any run so far"
-        if is_rival.any(axis=0).mean() < 0.5:
-            what = "to meet every condition, as no run is likely to have done"
+        chances, success = self._chances(own)
         reasons = []
-        for at, doubt in enumerate(doubts):
-            is_matched = ((rivals.costs <= own.costs[:, [at]]).all(axis=0) & is_rival).any(axis=0)
-            chance = (is_feasible[at] & ~is_matched).mean()
-            kind = "Near the best, and worth checking"
+        for chance, doubt in zip(chances, doubts, strict=True):
+            kind = "Close to what has worked"
             if chance >= 0.5:
                 kind = "Predicted to do well"
-            elif doubt > np.median(usual_doubts):
-                kind = "Little is known here"
             elif chance < 0.01:
                 kind = "The best that is left"
+            elif doubt > np.median(usual_doubts):
+                kind = "Little is known here"
             odds = "under 1%" if chance < 0.01 else f"{min(chance, 0.99):.0%}"
-            reasons.append(f"{kind}: its chance {what} is {odds}")
+            reasons.append(f"{kind}: {odds} likely to {success}")
         return reasons
+
+    def _chances(self, own: Outcomes) -> tuple[Doubles, str]:
+        """How likely each setting is to succeed, and what that means."""
+        if not self._has_rivals:
+            return (self._utilities(own) > self._best).mean(axis=1), "beat a typical setting"
+        rivals = self.outcomes(self.leaders)
+        counts = rivals.breaches == 0
+        are_matched = [
+            ((rivals.costs <= costs[:, None]).all(axis=0) & counts).any(axis=0)
+            for costs in own.costs.swapaxes(0, 1)
+        ]
+        success = "extend the front" if len(own.costs) > 1 else "beat every run so far"
+        if not self._goals.aims:
+            success = "be the closest run to the target"
+        if counts.any(axis=0).mean() < 0.5:
+            success = "be the best run that meets every condition"
+        return ((own.breaches == 0) & ~np.array(are_matched)).mean(axis=1), success
 
     def _formula_values(self, points: Doubles) -> list[Doubles]:
         draws, shape = self.draws(points, every=False), (len(points), N_DRAWS)
@@ -159,43 +175,47 @@ class Acquisition:
         merits = np.fmax(self._merits(outcomes.costs), self._floor).clip(max=1e6)
         if not outcomes.breaches.any():
             return merits
-        return np.where(outcomes.breaches == 0, merits, self._floor - np.fmin(outcomes.breaches, 1e6))
+        return np.where(
+            outcomes.breaches == 0, merits, self._floor - np.fmin(outcomes.breaches, 1e6)
+        )
 
 
 def _spread(values: Doubles) -> float:
     """That of a quantity among the runs."""
     middles = np.median(values, axis=1)
     finite = np.isfinite(middles)
-    return float(finite.any() and max(middles[finite].std(), np.nanmedian(values[finite].std(axis=1)))) or 1.0
+    return (
+        float(finite.any() and max(middles[finite].std(), np.nanmedian(values[finite].std(axis=1))))
+        or 1.0
+    )
 
 
 def choose_batch(
-    domain: Domain,
-    places: Doubles,
-    scores: tuple[Floats, Doubles],
-    under_way: Doubles,
+    gains: Floats,
+    ties: Doubles,
+    gaps: Doubles,
+    distances: Callable[[int], Doubles],
     count: int,
     apart: float,
 ) -> Indices:
     """One setting at a time, that which adds most to the batch's expected improvement.
 
-    Each keeps `apart` from the batch and from the runs under way, for as long as any can.
+    Each keeps `apart` from the batch and from the runs under way, for as long as any can. `gaps`
+    are the settings' distances from those runs, and `distances` gives them from one setting.
     """
-    gains, ties = scores
-    gaps = np.full(len(places), np.inf)
-    for other in under_way:
-        gaps = np.minimum(gaps, domain.distances(places, other))
     reached, chosen = np.zeros(N_DRAWS, np.float32), []
-    added, is_left = gains.mean(axis=1), np.ones(len(places), bool)
-    for _ in range(min(count, len(places))):
+    added, is_left = gains.mean(axis=1), np.ones(len(gains), bool)
+    for _ in range(min(count, len(gains))):
         is_open = is_left & (gaps >= min(apart, gaps[is_left].max()))
         # What a setting adds can only fall as the batch grows, so few need working out again.
         is_fresh = ~is_open
-        while not is_fresh[at := int(np.where(is_open, added + _TIE_BREAK * ties, -np.inf).argmax())]:
+        while not is_fresh[
+            at := int(np.where(is_open, added + _TIE_BREAK * ties, -np.inf).argmax())
+        ]:
             stale = np.flatnonzero(~is_fresh)
             stale = np.append(stale[np.argsort(-added[stale])[:64]], at)
             added[stale], is_fresh[stale] = (gains[stale] - reached).clip(min=0).mean(axis=1), True
         chosen.append(at)
         reached, is_left[at] = np.maximum(reached, gains[at]), False
-        gaps = np.minimum(gaps, domain.distances(places, places[at]))
+        gaps = np.minimum(gaps, distances(at))
     return np.array(chosen, np.intp)

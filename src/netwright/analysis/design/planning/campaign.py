@@ -1,9 +1,8 @@
 """The user's runs, candidates and bounds, read as one table of settings."""
 
-import re
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,27 +15,12 @@ from netwright.core.models.schema import Column, Schema
 from netwright.core.models.table import TableSignature
 from netwright.core.text import counted, listed, quoted
 from netwright.data import labelled, model_inputs
-from netwright.data.parsing import categories, cells, missing, names
+from netwright.data.parsing import categories, cells, missing, names, numbers
 from netwright.data.parsing.columns import describe, extract
 from netwright.data.parsing.sources import Source, open_source
+from netwright.data.runs import may_number_runs, plan_columns
 
-# What a plan writes beside its settings, and users then append to their runs.
-REASON, CANDIDATE = "why", "candidate"
-PREDICTION_ENDINGS = ("_predicted", "_low", "_high")
-
-_RUN_NUMBER = re.compile(
-    r"(.* )?id|#|no|nr|number|index|row|order"
-    r"|(run|std|standard|trial|test|sample|experiment|exp|expt)( ?(no|nr|number|#|order))?"
-)
 _COMMON = 5  # A label with so many rows is never pooled.
-
-
-def own_columns(present: Sequence[str]) -> list[str]:
-    """The columns of a table of runs that an earlier plan wrote, and that are no settings."""
-    predicted = PREDICTION_ENDINGS[0]
-    stems = [name.removesuffix(predicted) for name in present if name.endswith(predicted)]
-    own = {REASON, CANDIDATE, *(stem + end for stem in stems for end in PREDICTION_ENDINGS)}
-    return [name for name in present if name in own]
 
 
 @dataclass(frozen=True)
@@ -101,7 +85,7 @@ class Campaign:
     def _from_limits(cls, limits: Mapping[Any, Any], categorical: names.Selection) -> Self:
         if not limits:
             raise NetwrightError(
-                "With no runs, say what may vary: give `bounds=` for each setting, or `candidates=`."
+                "With no runs, give `bounds=` for each setting, or give `candidates=`."
             )
         own_names = tuple(map(str, limits))
         forced = names.select(categorical, own_names)
@@ -124,8 +108,8 @@ class Campaign:
             wanted = [column.name for column in schema.columns]
             if absent := [name for name in wanted if names.find(name, source.names) is None]:
                 raise DataError(
-                    f"The candidates lack {listed(absent)}, which the runs have as a setting. Add "
-                    "it to the candidates, or leave it out with `ignore=`."
+                    f"The candidates lack {listed(absent)}. They need every setting that the "
+                    "runs have, but those that `ignore=` leaves out."
                 )
         if not source.n_rows:
             raise DataError("The table of candidates has no rows.")
@@ -148,6 +132,11 @@ def _is_number(item: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def _starts_as_number(label: str) -> bool:
+    """As 12.5 and "12.5 %" do."""
+    return _is_number(label.partition(" ")[0].rstrip("%"))
 
 
 def _named(source: Source, limits: Mapping[Any, Any]) -> dict[int, Any]:
@@ -180,15 +169,15 @@ def _not_settings(
     source: Source, y: Any, tallies: Mapping[str, Any], wanted: Sequence[int]
 ) -> tuple[list[int], list[str]]:
     """The columns that hold responses, an earlier plan's reasons, run numbers or remarks."""
-    responses = () if y is None else labelled.target_names(y, np.shape(y)[1:2] and np.shape(y)[1] or 1)
-    silent, unused, notes = {*own_columns(source.names), *responses}, [], []
+    responses = () if y is None else labelled.target_names(y, math.prod(np.shape(y)[1:]))
+    silent, unused, notes = {*plan_columns(source.names), *responses}, [], []
     for at, name in enumerate(source.names):
         if at in wanted or not source.named:
             continue
         column, reason = source.cells(at), ""
-        if column.sort == "number" and _RUN_NUMBER.fullmatch(names.as_words(name)):
-            numbers = cells.as_text(name, column.values).drop_nulls()
-            reason = "it numbers the runs" if numbers.is_unique().all() else ""
+        if column.sort == "number" and may_number_runs(name):
+            labels = cells.as_text(name, column.values).drop_nulls()
+            reason = "it numbers the runs" if labels.is_unique().all() else ""
         elif name in tallies and 2 * cells.as_text(name, column.values).count() < source.n_rows:
             reason = "it is empty in most runs"
         if reason and name not in silent:
@@ -207,6 +196,10 @@ def _without_dates(schema: Schema, values: Doubles, notes: list[str]) -> tuple[S
     return replace(schema, columns=tuple(schema.columns[at] for at in kept)), values[:, kept]
 
 
+def _unit(name: str, column: Any) -> str:
+    return numbers.read(cells.as_text(name, column.astype(object)), numbers.Notation())[1]
+
+
 def _responses(schema: Schema, y: Any, n_runs: int) -> tuple[TableSignature, Doubles]:
     if y is None:
         return TableSignature(schema=schema, target_names=()), np.empty((n_runs, 0))
@@ -220,11 +213,15 @@ def _responses(schema: Schema, y: Any, n_runs: int) -> tuple[TableSignature, Dou
     if table.dtype.kind not in "iuf" and len(own_names) == 1:
         text = categories.unify(cells.as_text(own_names[0], table[:, 0].astype(object)))[0]
         labels = sorted(text.drop_nulls().unique())
-        if labels and not any(label[-1:].isdigit() and _is_number(label) for label in labels):
+        if labels and not any(_starts_as_number(label) for label in labels):
             flags = np.column_stack([(text == label).cast(float).to_numpy() for label in labels])
             return replace(signature, classes=np.array(labels)), flags
     codes = schema.target_missing or [()] * len(own_names)
-    columns = tuple(Column(name, missing=own) for name, own in zip(own_names, codes, strict=True))
+    is_text = table.dtype.kind not in "iuf"
+    columns = tuple(
+        Column(name, unit=_unit(name, column) if is_text else "", missing=own)
+        for name, column, own in zip(own_names, table.T, codes, strict=True)
+    )
     as_inputs = Schema(own_names, columns, named=False)
-    numbers = model_inputs.require_finite(as_inputs, extract(as_inputs, table))
-    return signature, numbers.astype(np.float64)
+    values = model_inputs.require_finite(as_inputs, extract(as_inputs, table))
+    return signature, values.astype(np.float64)

@@ -65,7 +65,9 @@ class Domain:
 
         conditions = goals.formulas[len(goals.aims) :]
         self.conditions = [
-            at for at, each in enumerate(conditions) if goals.is_firm[at] and not goals.outputs_of(each)
+            at
+            for at, each in enumerate(conditions)
+            if goals.is_firm[at] and not goals.outputs_of(each)
         ]
         self._formulas = [conditions[at] for at in self.conditions]
         self.limit_sums(np.empty((0, len(lows))), np.empty((2, 0)))
@@ -76,7 +78,6 @@ class Domain:
         slopes = self._measure(self._rounded(self.spread(64)))[1][:, 1:] * self._widths
         steepness = np.nan_to_num(np.linalg.norm(slopes, axis=2), posinf=0)
         self._sizes = np.where(np.median(steepness, axis=0) > 0, np.median(steepness, axis=0), 1)
-        self._is_tied = np.zeros(len(self.n_codes), bool)
         limits = np.c_[self._goals.limits[:, self.conditions], limits] / self._sizes
         is_equality = limits[0] == limits[1]
         self._is_tied = (slopes[:, is_equality] != 0).any(axis=(0, 1)) & self.is_free
@@ -104,7 +105,7 @@ class Domain:
         return mixtures
 
     def places(self, points: Doubles) -> Doubles:
-        """Each number as a share of the range of the runs and the bounds. Codes stay as they are."""
+        """Each number as a share of the range of the runs and bounds. Codes stay as they are."""
         return (self._warped(points) - self._origins) / self._extents
 
     def distances(self, places: Doubles, other: Doubles) -> Doubles:
@@ -124,6 +125,14 @@ class Domain:
         for at, codes in region.codes.items():
             points[:, at] = codes[(shares[:, at] * len(codes)).astype(int)]
         return points
+
+    def stratified(self, points: Doubles) -> Doubles:
+        """A Latin hypercube whose columns are in the same order as these, if no sum is limited."""
+        levels = self._rounded(self.region.allowed(self.spread(len(points)), self._rng))
+        ranks = points.argsort(axis=0, kind="stable").argsort(axis=0)
+        moved = np.take_along_axis(np.sort(levels, axis=0), ranks, axis=0)
+        is_distinct = len(np.unique(moved, axis=0)) == len(moved)
+        return moved if is_distinct and not len(self._sizes) else points
 
     def around(self, centres: Doubles, count: int, reach: float) -> Doubles:
         """Random neighbours, about `reach` ranges away in some of their columns."""
@@ -181,7 +190,8 @@ class Domain:
         noun, points = "candidate", candidates
         if points is None:
             noun, points = "setting within the bounds", self._rounded(self.spread(500, 0.1))
-            points = self._projected(points, np.tile(self.is_free, (len(points), 1)), _N_STEPS)
+            free = np.tile(self.is_free, (len(points), 1))
+            points = np.vstack([points, self._projected(points, free, _N_STEPS)])
         excess = self._excess(points) * self._sizes
         texts = [self._goals.texts[at] for at in self.conditions]
         if excess.size and (least := excess.min(axis=0)).any():
@@ -210,7 +220,9 @@ class Domain:
         sizes = np.where(self._is_log, abs(points).clip(min=1e-300), self._widths)
         powers = np.where(self.region.is_whole, 0, _DIGITS - np.floor(np.log10(sizes)))
         units = 10 ** abs(powers).clip(max=300)  # Whole, and so exact in either direction.
-        exact = np.where(powers > 0, np.rint(points * units) / units, np.rint(points / units) * units)
+        exact = np.where(
+            powers > 0, np.rint(points * units) / units, np.rint(points / units) * units
+        )
         return np.where(self.is_free, (exact + 0.0).clip(*self.region.box), points)
 
     def _measure(self, points: Doubles) -> tuple[Doubles, Doubles]:
@@ -227,7 +239,9 @@ class Domain:
     def _excess(self, points: Doubles) -> Doubles:
         with np.errstate(invalid="ignore"):
             excess = abs(self._landscape.excess(self._measure(points)[0]))
-        return np.where(excess <= self._tolerances, 0, np.nan_to_num(excess, nan=np.inf, posinf=np.inf))
+        return np.where(
+            excess <= self._tolerances, 0, np.nan_to_num(excess, nan=np.inf, posinf=np.inf)
+        )
 
     def _projected(self, points: Doubles, free: np.ndarray, n_steps: int) -> Doubles:
         box = np.where(free, self.region.box[:, None], points)

@@ -8,30 +8,27 @@ import numpy as np
 
 from netwright.analysis.design.goals import Formulas, Goals, quantity_names
 from netwright.analysis.design.planning.acquisition import Acquisition, choose_batch
-from netwright.analysis.design.planning.campaign import (
-    CANDIDATE,
-    PREDICTION_ENDINGS,
-    REASON,
-    Campaign,
-)
+from netwright.analysis.design.planning.campaign import Campaign
 from netwright.analysis.design.planning.domain import Domain
 from netwright.analysis.design.planning.posterior import Posterior
 from netwright.analysis.design.planning.space_filling import fill_space
 from netwright.analysis.design.region import Region, by_name
-from netwright.core.arrays import Doubles, Indices
+from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DataError, DataWarning, NetwrightError
 from netwright.core.options import Seed, generator, require_count, require_number
 from netwright.core.parallel import serial_blas
 from netwright.core.text import counted, listed, quoted
 from netwright.data.parsing import names
 from netwright.data.parsing.missing import Missing
+from netwright.data.runs import CANDIDATE, PREDICTION_ENDINGS, REASON
 from netwright.data.user_values import as_table
 
 MIN_RUNS = 5
 _MAX_BATCH, _MAX_RUNS, _MAX_WIDTH = 1000, 5000, 300
 _POOL, _FIRST_POOL, _SHORTLIST = 700, 4000, 2000
 _REACHES, _NEIGHBOURS = (0.15, 0.07, 0.03), 300  # Of each round of the search, in ranges.
-_BEYOND = 0.08
+_N_TYPICAL = 64
+_BEYOND = 0.08  # In ranges. The best settings often lie on a bound.
 _REPEAT = 0.01  # In ranges. A setting so close to a run would only repeat it.
 
 
@@ -86,7 +83,13 @@ def plan(
     require_number("coverage", coverage, 1)
     fixed, bounds, rng = by_name("fixed", fixed), by_name("bounds", bounds), generator(rng)
     campaign = Campaign.read(
-        X, y, candidates, limits={**bounds, **fixed}, categorical=categorical, ignore=ignore, codes=missing
+        X,
+        y,
+        candidates,
+        limits={**bounds, **fixed},
+        categorical=categorical,
+        ignore=ignore,
+        codes=missing,
     )
     signature, notes = campaign.signature, list(campaign.notes)
     if len(campaign.runs) and y is None and (maximize or minimize or target is not None):
@@ -100,11 +103,10 @@ def plan(
         if is_first:
             pool, chosen, more = _first_design(campaign, domain, pool, n, rng)
         else:
-            acquisition = _acquisition(campaign, goals, domain, rng, notes)
-            others = pool[:: len(pool) // 64 + 1]
+            acquisition = _acquisition(campaign, goals, domain, pool, rng, notes)
             pool, chosen = _search(campaign, domain, acquisition, pool, n, apart)
             more = _predictions(campaign, acquisition, pool[chosen], coverage)
-            more[REASON] = acquisition.reasons(pool[chosen], others)
+            more[REASON] = acquisition.reasons(pool[chosen])
     if positions is not None:
         more[CANDIDATE] = positions[chosen]
     if len(chosen) < n:
@@ -185,12 +187,19 @@ def _first_design(
 ) -> tuple[Doubles, Indices, dict[str, Any]]:
     some = rng.permutation(len(pool))[: max(_FIRST_POOL, 8 * n)]
     chosen = some[fill_space(domain, pool[some], campaign.runs[-_MAX_BATCH:], min(n, len(some)))]
+    if campaign.candidates is None and not len(campaign.runs):
+        pool, chosen = domain.stratified(pool[chosen]), np.arange(len(chosen))
     reason = f"Fills the space: a model needs {MIN_RUNS} finished runs"
     return pool, rng.permutation(chosen), {REASON: [reason] * len(chosen)}
 
 
 def _acquisition(
-    campaign: Campaign, goals: Goals, domain: Domain, rng: np.random.Generator, notes: list[str]
+    campaign: Campaign,
+    goals: Goals,
+    domain: Domain,
+    pool: Doubles,
+    rng: np.random.Generator,
+    notes: list[str],
 ) -> Acquisition:
     goals.require_aim()
     places, posteriors = domain.places(campaign.runs), []
@@ -207,8 +216,10 @@ def _acquisition(
         if len(rows) > _MAX_RUNS:
             rows = rng.choice(rows, _MAX_RUNS, replace=False)
         posteriors.append(Posterior(places[rows], domain.n_codes, values[rows], rng))
-    classifies = campaign.signature.classifies
-    return Acquisition(goals, domain, posteriors, campaign.runs, rng, classifies=classifies)
+    typical, classifies = pool[:: len(pool) // _N_TYPICAL + 1], campaign.signature.classifies
+    return Acquisition(
+        goals, domain, posteriors, campaign.runs, typical, rng, classifies=classifies
+    )
 
 
 def _search(
@@ -221,23 +232,32 @@ def _search(
 ) -> tuple[Doubles, Indices]:
     """The pool, with any settings that the search added, and the batch's places in it."""
     under_way = domain.places(campaign.runs[~campaign.is_finished])
+
+    def choose(points: Doubles, gains: Floats, ties: Doubles) -> Indices:
+        places, gaps = domain.places(points), np.full(len(points), np.inf)
+        for other in under_way:
+            gaps = np.minimum(gaps, domain.distances(places, other))
+        return choose_batch(
+            gains, ties, gaps, lambda at: domain.distances(places, places[at]), n, apart
+        )
+
     if campaign.candidates is not None:
-        listed = acquisition.shortlist(pool, max(_SHORTLIST, 4 * n))
-        scores = acquisition.gains(pool[listed])
-        chosen = choose_batch(domain, domain.places(pool[listed]), scores, under_way, n, apart)
-        return pool, listed[chosen]
+        best = acquisition.shortlist(pool, max(_SHORTLIST, 4 * n))
+        return pool, best[choose(pool[best], *acquisition.gains(pool[best]))]
 
     gains, ties = acquisition.gains(pool)
     centres, leaders = acquisition.leaders[:3], domain.places(acquisition.leaders)
     for reach in (_REACHES[0], *_REACHES):
         fresh = domain.settled(domain.around(centres, max(_NEIGHBOURS, 2 * n), reach))
         fresh = fresh[_new(fresh, np.vstack([campaign.runs, pool]))]
-        fresh = fresh[domain.distances(domain.places(fresh)[:, None], leaders[:20]).min(axis=1) > _REPEAT]
+        fresh = fresh[
+            domain.distances(domain.places(fresh)[:, None], leaders[:20]).min(axis=1) > _REPEAT
+        ]
         if len(fresh):
             more_gains, more_ties = acquisition.gains(fresh)
             pool, gains = np.vstack([pool, fresh]), np.vstack([gains, more_gains])
             ties = np.append(ties, more_ties)
-        chosen = choose_batch(domain, domain.places(pool), (gains, ties), under_way, n, apart)
+        chosen = choose(pool, gains, ties)
         centres = pool[chosen]
     return pool, chosen
 

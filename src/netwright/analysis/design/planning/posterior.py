@@ -22,6 +22,7 @@ _N_STEPS, _USUAL_ACCEPTANCE, _SHARE_MOVED = 40, 0.35, 0.4  # Of the Markov chain
 _SMOOTHNESS = 5  # Degrees of freedom of the hidden weights, as in the Matérn 5/2 kernel.
 _HARMONICS = np.arange(3, 8)
 _MIN_NOISE = 1e-4  # A variance, of the standardised response.
+_NOISE_PRIOR_RUNS = 4
 
 # Each hyperparameter is exp(centre + spread·z), where z is standard normal under the prior.
 _RELEVANCE_SPREAD = 0.55
@@ -152,22 +153,29 @@ class Posterior:
         self._given = self._sample_hyperparameters(sampled, values[sample], len(n_codes), rng)
         self._warp = _Warp(values, self._given.skew)
         units = self._networks.units(features, self._given, None)
-        noises = self._given.noise[:, 0]
-        learnt = [
-            _output_weights(*each, rng, revises_noise=len(sample) < len(values))
-            for each in zip(units, self._warp.targets, noises, strict=True)
+        layers = [
+            _fit_output_layer(*each, rng)
+            for each in zip(units, self._warp.targets, self._given.noise[:, 0], strict=True)
         ]
-        self._weights = np.array([weights for weights, _ in learnt], np.float32)
-        deviations = np.sqrt([noise for _, noise in learnt]).repeat(_DRAWS_EACH)
+        self._weights = np.array([layer.weights for layer in layers], np.float32)
+        deviations = np.sqrt(self._given.noise).repeat(_DRAWS_EACH)
         self._errors = (deviations * rng.standard_normal(N_DRAWS)).astype("f")
+        self._levels = (units @ self._weights.mean(axis=2, keepdims=True)).mean(axis=(0, 2))
+        self._surprises = np.mean([layer.surprises for layer in layers], axis=0)
 
     def draws(self, features: Features, *, with_noise: bool = False) -> Doubles:
         """Settings by draws: the true response or, `with_noise`, a measurement of it."""
         outputs = self._networks.units(features, self._given, None) @ self._weights
         outputs = outputs.swapaxes(0, 1).reshape(-1, N_DRAWS)
         if with_noise:
-            outputs += self._errors
+            outputs += self._noise_factors(outputs.mean(axis=1, keepdims=True)) * self._errors
         return self._centre + self._scale * self._warp.undone(outputs).astype(np.float64)
+
+    def _noise_factors(self, levels: Floats) -> Doubles:
+        """Noise need not follow the transform, so it is corrected by the runs of a like level."""
+        alike = np.argsort(abs(levels - self._levels), axis=1)[:, : len(self._levels) // 8 + 4]
+        total = self._surprises[alike].sum(axis=1, keepdims=True)
+        return np.sqrt((total + _NOISE_PRIOR_RUNS) / (alike.shape[1] + _NOISE_PRIOR_RUNS))
 
     def _log_evidence(self, features: Features, values: Doubles, normals: Doubles) -> Doubles:
         given, n_runs = _Hyperparameters.of(normals), len(values)
@@ -197,20 +205,22 @@ class Posterior:
         return _Hyperparameters.of(normals)
 
 
-def _output_weights(
-    units: Floats, targets: Doubles, noise: float, rng: np.random.Generator, *, revises_noise: bool
-) -> tuple[Doubles, float]:
-    """Draws of one network's output weights, as units by draws; and the noise's variance."""
-    jacobian, identity = units.astype(np.float64), np.eye(units.shape[1])
-    gauss_newton, gradient = jacobian.T @ jacobian, jacobian.T @ targets
-    if revises_noise:  # One step of MacKay's fixed point, now on all runs.
-        inverse = np.linalg.inv(gauss_newton + noise * identity)
-        errors = targets - jacobian @ (inverse @ gradient)
-        n_determined = len(identity) - noise * inverse.trace()
-        noise = errors @ errors / (len(targets) - n_determined) + _MIN_NOISE
+class _OutputLayer(NamedTuple):
+    weights: Doubles  # Units by draws.
+    surprises: Doubles  # Each run's squared leave-one-out error, over what was expected of it.
+
+
+def _fit_output_layer(
+    units: Floats, targets: Doubles, noise: float, rng: np.random.Generator
+) -> _OutputLayer:
+    jacobian, n_units = units.astype(np.float64), units.shape[1]
     # Fitting to disturbed targets, from a disturbed prior, gives exact draws. Each has its mirror.
-    shakes = noise**0.5 * jacobian.T @ rng.standard_normal((len(targets), _DRAWS_EACH // 2))
-    shakes += noise * rng.standard_normal(shakes.shape)
-    solved = np.linalg.solve(gauss_newton + noise * identity, np.c_[gradient, shakes])
-    mean, offsets = np.split(solved, [1], axis=1)
-    return mean + np.hstack([offsets, -offsets]), noise
+    prior_draws = rng.standard_normal((n_units, _DRAWS_EACH // 2))
+    noise_draws = rng.standard_normal((len(targets), _DRAWS_EACH // 2))
+    precision = jacobian.T @ jacobian + noise * np.eye(n_units)
+    solved = np.linalg.solve(precision, np.c_[jacobian.T, noise * prior_draws])
+    gain, offsets = np.split(solved, [len(targets)], axis=1)
+    mean, offsets = gain @ targets, offsets + noise**0.5 * gain @ noise_draws
+    leverages = np.einsum("nu,un->n", jacobian, gain)
+    surprises = (targets - jacobian @ mean) ** 2 / (noise * (1 - leverages).clip(min=1e-9))
+    return _OutputLayer(mean[:, None] + np.hstack([offsets, -offsets]), surprises)

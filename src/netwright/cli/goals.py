@@ -1,0 +1,110 @@
+"""What `suggest` and `plan` share: the options that say what is wanted, and their tables."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from netwright.cli import options, terminal
+from netwright.cli.groups import OptionGroup
+from netwright.core.errors import NetwrightError
+from netwright.core.text import listed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MAX_LEVELS = 5  # Of a factor in a design.
+
+
+def _repeated(*flags: str, metavar: str, help: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+def _goals(
+    maximize: Annotated[
+        list[str] | None,
+        _repeated(
+            "--maximize", "--maximise", metavar="NAME", help="A target, class, input or formula."
+        ),
+    ] = None,
+    minimize: Annotated[
+        list[str] | None, _repeated("--minimize", "--minimise", metavar="NAME", help="Likewise.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, _repeated("--target", "-t", metavar="NAME=X", help="A value to reach.")
+    ] = None,
+    fixed: Annotated[
+        list[str] | None,
+        _repeated("--fixed", metavar="COL=X", help="An input that may not change."),
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        _repeated(
+            "--bounds", metavar="COL=LOW..HIGH", help="Or COL=A,B for the categories allowed."
+        ),
+    ] = None,
+    constraint: Annotated[
+        list[str] | None, _repeated("--constraint", metavar="RULE", help='Such as "a + b <= 500".')
+    ] = None,
+    whole: Annotated[
+        list[str] | None,
+        options.columns_option(help='Inputs to keep whole, or "". By default, those that are.'),
+    ] = None,
+) -> dict[str, Any]:
+    return {
+        "maximize": maximize or [],
+        "minimize": minimize or [],
+        "target": {name: _number(value) for name, value in _pairs("target", target).items()},
+        "fixed": _pairs("fixed", fixed),
+        "bounds": {name: _limits(text) for name, text in _pairs("bounds", bounds).items()},
+        "constraints": constraint or [],
+        "whole": None if whole is None else [name for name in whole if name],
+    }
+
+
+GoalOptions = Annotated[dict[str, Any], OptionGroup(_goals)]  # As the functions' arguments.
+
+
+def note_whole_numbers(
+    settings: "pl.DataFrame", known: "pl.DataFrame", goals: dict[str, Any]
+) -> None:
+    """Say which columns have so few whole numbers that fractions might be wanted."""
+    coarse = [
+        each.name
+        for each in settings
+        if each.dtype.is_integer()
+        and each.name not in goals["fixed"]
+        and 2 < known[each.name].n_unique() <= _MAX_LEVELS
+    ]
+    if coarse and goals["whole"] is None:
+        terminal.note(f'Kept whole, as in the data: {listed(coarse)}. --whole "" allows fractions.')
+
+
+def show_json(key: str, table: "pl.DataFrame") -> None:
+    import polars as pl
+
+    terminal.show_json({key: table.with_columns(pl.col(pl.Datetime).cast(pl.String)).to_dicts()})
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise NetwrightError(f"--{option} takes a name, = and a value, not {text!r}")
+        pairs[name.strip()] = value.strip()
+    return pairs
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise NetwrightError(
+            f"--target takes a number, not {text!r}. For a class, use --maximize"
+        ) from None
+
+
+def _limits(text: str) -> list[Any]:
+    from netwright.data.parsing.names import parts
+
+    return [end.strip() or None for end in text.split("..")] if ".." in text else parts(text)

@@ -1,0 +1,174 @@
+"""`netwright plan`: the experiments to run next, as rows to fill in."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import netwright as nw
+from netwright.cli import groups, options, terminal
+from netwright.cli.goals import GoalOptions, note_whole_numbers, show_json
+from netwright.core.text import counted, listed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from netwright.data.files.runs import RunsFile
+    from netwright.data.files.table import Table
+
+_PREDICTED_DIGITS = 4
+
+
+def plan(
+    runs: Annotated[
+        str | None,
+        typer.Argument(metavar="[RUNS]", help="The runs so far. Without it, give --bounds."),
+    ] = None,
+    *,
+    goals: GoalOptions,
+    count: Annotated[
+        int, typer.Option("-n", "--count", metavar="N", min=1, max=1000, help="Runs to plan.")
+    ] = 4,
+    candidates: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A table of settings to choose from.")
+    ] = None,
+    response: Annotated[
+        list[str] | None,
+        options.columns_option(help="The measured columns. By default, the last that aims name."),
+    ] = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    apart: Annotated[
+        float, typer.Option(metavar="X", help="The runs' least distance, where a range is 1.")
+    ] = 0.1,
+    interval: Annotated[
+        float, typer.Option(metavar="COVERAGE", help="Of the low and high bounds.")
+    ] = 0.9,
+    output: options.TableOutput = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the runs as JSON.")] = False,
+    seed: options.Seed = 0,
+    reading: groups.Reading,
+) -> None:
+    """Plan the next experiments, and write them as rows to fill in and add to your runs."""
+    from contextlib import nullcontext
+
+    from netwright.cli.output import table_writer
+    from netwright.data.files.runs import RunsFile, read_settings
+    from netwright.data.runs import plan_columns
+
+    options.require_coverage(interval)
+    labels, responses, unused = categorical or (), response or (), ignore or ()
+    aims = [*goals["maximize"], *goals["minimize"], *goals["target"]]
+    is_silent = as_json and output is None
+    with nullcontext(None) if is_silent else table_writer(output, [runs, candidates]) as write:
+        known = offered = None
+        if runs is not None:
+            table = read_settings(runs, reading, labels, [*responses, *aims])
+            named = functools.partial(_named, aims, goals["constraints"])
+            known = RunsFile.of(table, responses, unused, named)
+        if candidates is not None:
+            offered = read_settings(
+                candidates, reading.for_another_file() if runs else reading, labels
+            )
+        for note in (*(known.table.notes if known else ()), *(offered.notes if offered else ())):
+            terminal.note(note)
+        planned = nw.design.plan(
+            known and known.X,
+            known and known.y,
+            **goals,
+            n=count,
+            candidates=offered and offered.frame,
+            apart=apart,
+            coverage=interval,
+            categorical=labels,
+            ignore=known.unused if known else unused,
+            missing=reading.missing,
+            rng=seed,
+        )
+        settings = planned.drop(plan_columns(planned.columns))
+        rows = _to_fill_in(planned, known, offered, responses or aims)
+        reasons = _reasons(planned, offered)
+        is_file = output is not None and str(output) != "-"
+        if write:  # A file has only the columns of the runs, so that its rows can follow those.
+            write(rows if is_file else rows.hstack(reasons))
+    if as_json:
+        show_json("runs", planned)
+    elif is_file:
+        _show(settings.hstack(reasons))
+    if known:
+        varied, measured = listed(settings.columns, 12), listed(known.responses, 12)
+        terminal.note(f"Settings: {varied}. Measured: {measured}.")
+        if known.n_under_way:
+            terminal.note(f"{counted(known.n_under_way, 'run is', 'runs are')} under way.")
+        if offered is None:
+            note_whole_numbers(settings, known.X, goals)
+
+
+def _named(
+    aims: Sequence[str], constraints: Sequence[str], columns: list[str]
+) -> tuple[list[str], list[str]]:
+    from netwright.analysis.design.formulas import FormulaParser
+
+    parser = FormulaParser(columns, {})
+    aimed = [name for text in aims for name in parser.named(text)]
+    return aimed, [each[0] for each in map(parser.named, constraints) if len(set(each)) == 1]
+
+
+def _to_fill_in(
+    planned: "pl.DataFrame",
+    runs: "RunsFile | None",
+    candidates: "Table | None",
+    aims: Sequence[str],
+) -> "pl.DataFrame":
+    """The columns of the runs in their order, with nothing in those that are to be measured."""
+    import polars as pl
+
+    from netwright.data.runs import CANDIDATE, plan_columns
+
+    cells = planned.drop(plan_columns(planned.columns)).to_dict()
+    if candidates is not None:  # They may have more to say, such as a name.
+        chosen = candidates.frame[planned[CANDIDATE]].to_dict()
+        cells = cells | chosen if runs else chosen
+    columns = list(dict.fromkeys([*cells, *aims]))
+    if runs is not None:
+        columns = runs.table.frame.columns
+        for name in columns:
+            past, constant = runs.table.frame[name], runs.constant(name)
+            if name in runs.responses:
+                cells.pop(name, None)
+            elif name not in cells and constant is not None:
+                cells[name] = constant.new_from_index(0, planned.height)
+            elif name in cells and cells[name].dtype.is_numeric() and _holds_percentages(past):
+                cells[name] = (100.0 * cells[name]).round(10).cast(pl.String) + "%"
+    empty = pl.repeat(None, planned.height, dtype=pl.Float64, eager=True)
+    return pl.DataFrame({name: cells.get(name, empty) for name in columns})
+
+
+def _holds_percentages(column: "pl.Series") -> bool:
+    return not column.dtype.is_numeric() and bool(column.cast(str).str.ends_with("%").any())
+
+
+def _reasons(planned: "pl.DataFrame", candidates: "Table | None") -> "pl.DataFrame":
+    """Predictions with few digits, and each candidate by its row in the file."""
+    import polars as pl
+
+    from netwright.cli.output import rounded_like
+    from netwright.data.runs import CANDIDATE, plan_columns
+
+    shown = planned[plan_columns(planned.columns)]
+    if candidates is not None:
+        shown = shown.with_columns(candidates.rows.gather(shown[CANDIDATE]).alias(CANDIDATE))
+    return pl.DataFrame([rounded_like(each, each, _PREDICTED_DIGITS) for each in shown])
+
+
+def _show(table: "pl.DataFrame") -> None:
+    from netwright.core.results import aligned
+
+    texts = [at for at, column in enumerate(table) if not column.dtype.is_numeric()]
+    cells = [
+        [f"{cell:.12g}" if isinstance(cell, float) else str(cell) for cell in row]
+        for row in table.rows()
+    ]
+    for line in aligned([table.columns, *cells], texts):
+        terminal.show(line)
