@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netwright.analysis.design.fronts import Tradeoffs, spread_along, unbeaten
-from netwright.analysis.design.goals import ModelGoals
+from netwright.analysis.design.model_goals import ModelGoals
 from netwright.analysis.design.region import Region
 from netwright.core.arrays import Doubles, Indices
 from netwright.optimize.projected_descent import Landscape

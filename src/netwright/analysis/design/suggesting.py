@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from netwright.analysis.design.goals import Formulas, ModelGoals, quantity_names
+from netwright.analysis.design.goals import Formulas, quantity_names
 from netwright.analysis.design.grounds import open_identifier, require_learnt
+from netwright.analysis.design.model_goals import ModelGoals
 from netwright.analysis.design.region import Region, by_name
 from netwright.analysis.design.search import Judged, Search
 from netwright.core.arrays import Doubles

@@ -265,8 +265,8 @@ def _search(
 def _predictions(
     campaign: Campaign, acquisition: Acquisition, points: Doubles, coverage: float
 ) -> dict[str, Any]:
-    columns, tail = {}, (1 - coverage) / 2
-    labels = quantity_names(campaign.signature)
+    columns: dict[str, Doubles] = {}
+    labels, tail = quantity_names(campaign.signature), (1 - coverage) / 2
     draws = acquisition.draws(points, with_noise=True)
     for label, values, measured in zip(labels, draws, campaign.responses.T, strict=True):
         parts = np.quantile(values, [0.5, tail, 1 - tail], axis=1)
