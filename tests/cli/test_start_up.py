@@ -57,7 +57,7 @@ BUDGETS = {
     "evaluate table.nw table.csv": (RUNNING | {"numpy.random"}, 184),
     "explain table.nw table.csv": (RUNNING | {"numpy.random", "threadpoolctl"}, 142),
     "suggest table.nw table.csv --maximize strength -n 1": (
-        RUNNING | {"numpy.random", "scipy", "threadpoolctl"},
+        RUNNING | {"numpy.random", "threadpoolctl"},
         150,
     ),
     "plan table.csv --maximize strength -n 1": ({"polars", "numpy.random", "threadpoolctl"}, 110),

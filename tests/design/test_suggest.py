@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import netwright as nw
 from netwright.analysis.design.formulas import FormulaParser
-from netwright.optimize.projected_descent import Landscape
+from netwright.fitting.projected_descent import Landscape
 
 RNG = np.random.default_rng(0)
 X = pl.DataFrame(

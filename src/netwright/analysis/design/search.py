@@ -9,7 +9,7 @@ from netwright.analysis.design.fronts import Tradeoffs, spread_along, unbeaten
 from netwright.analysis.design.model_goals import ModelGoals
 from netwright.analysis.design.region import Region
 from netwright.core.arrays import Doubles, Indices
-from netwright.optimize.projected_descent import Landscape
+from netwright.fitting.projected_descent import Landscape
 
 _MIN_STARTS, _STARTS_FOR_EACH = 48, 4  # For each setting that is asked for, or each reference.
 _MIN_REFERENCES, _MAX_REFERENCES = 24, 200

@@ -14,7 +14,7 @@ from netwright.core.text import quoted
 from netwright.data.parsing import names
 from netwright.data.user_values import column_at, read_bounds
 from netwright.fitting.gren.losses import cost_and_slopes
-from netwright.optimize.projected_descent import Landscape
+from netwright.fitting.projected_descent import Landscape
 
 _BLOCK = 4096
 

@@ -9,7 +9,7 @@ from netwright.core.errors import NetwrightError
 from netwright.core.results import figure
 from netwright.core.text import listed
 from netwright.data.sampling import sample_workspace
-from netwright.optimize.projected_descent import Landscape
+from netwright.fitting.projected_descent import Landscape
 
 _DIGITS = 2  # After the first of a column's range.
 _STIFF, _N_STEPS = 1e9, 8
