@@ -9,6 +9,42 @@ import numpy as np
 import openpyxl
 import pandas as pd
 from c_programs import call
+from numpy.testing import assert_allclose, assert_array_equal
+
+COVERAGE = 0.8
+
+
+def trying_rows(X):
+    """Some of the rows, with an unknown label, gaps where training had none, and wild numbers."""
+    X = X[-24:].copy()
+    if isinstance(X, pd.DataFrame):
+        X = X.reset_index(drop=True)
+        numbers = X.select_dtypes(float).columns.difference(["clock"])
+        X.loc[1, "colour"], X.loc[3, "colour"] = "mauve", " RED "
+        X.loc[2, numbers] = np.nan
+        X.loc[4, numbers] *= 3
+    else:
+        X[2, ::3] = np.nan
+        X[4] *= 3
+    return X
+
+
+def interval_for(model):
+    return COVERAGE if model.model_.intervals else None
+
+
+def assert_agreement(model, X, outputs, outside, bounds=None, labels=None):
+    """That these results are the model's own."""
+    shape = len(X), -1
+    assert_array_equal(np.ravel(outside), model.outside_range(X))
+    if model.model_.classifies:
+        assert_allclose(np.reshape(outputs, shape), model.predict_proba(X), atol=1e-5)
+        assert_array_equal(labels, model.predict(X))
+        return
+    truth, spreads = [model.predict(X)], np.maximum(model.graph_.scales, 1e-2)
+    truth += model.predict_interval(X, COVERAGE) if interval_for(model) else []
+    for found, wanted in zip([outputs, *(bounds or [])], truth, strict=True):
+        assert_allclose((np.reshape(found, shape) - wanted.reshape(shape)) / spreads, 0, atol=1e-4)
 
 
 def plain_rows(X):
@@ -40,7 +76,7 @@ def in_node(folder, expression, given=None):
 
 
 def in_octave(folder, script, given=None):
-    """The value that a script leaves in `result`. Syntax that only Octave knows is an error."""
+    """The value that a script leaves in `result`."""
     (folder / "given.json").write_text(json.dumps(given, ensure_ascii=False), encoding="utf-8")
     whole = f"""
         given = jsondecode(fileread('given.json'));

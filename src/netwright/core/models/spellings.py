@@ -13,7 +13,8 @@ MISSING = (
     *("(null)", "\\n", "none", "nil", "missing", "(blank)", "?", ".", "..", "-", "--", "---"),
     *("–", "—", "#nv"),
 )
-_TYPED = str.maketrans("‘’“”–—", "''\"\"--")
+TYPOGRAPHY = dict(zip("‘’“”–—", "''\"\"--", strict=True))  # Each sign, and how it is typed.
+_TYPED = str.maketrans(TYPOGRAPHY)
 _FLAGS = {"true": 1.0, "false": 0.0}
 
 

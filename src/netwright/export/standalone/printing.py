@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import jinja2
 from numpy.typing import NDArray
 
-from netwright.core.models.spellings import MISSING
+from netwright.core.models.spellings import MISSING, TYPOGRAPHY
+from netwright.core.models.table import TableModel
 from netwright.export.export_model import ExportModel
 from netwright.export.standalone import columns
 from netwright.export.standalone.expressions import Expression, in_order
@@ -162,6 +163,8 @@ def facts_for(exported: ExportModel, language: Language) -> dict[str, Any]:
         "rules": columns.reading_rules(exported),
         "kinds": {port.column.kind for port in exported.inputs},
         "n_offered": len(columns.offered_names(exported)),
+        "is_named": not isinstance(exported.model, TableModel) or exported.model.schema.named,
+        "typography": TYPOGRAPHY,
         "missing_words": list(MISSING),
         "input_names": [port.column.name for port in exported.inputs],
         "output_names": [port.column.name for port in exported.outputs],

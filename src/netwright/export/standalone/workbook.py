@@ -13,16 +13,17 @@ from xlsxwriter.utility import xl_range_abs
 
 from netwright.core.errors import NetwrightError
 from netwright.core.models.spellings import MISSING
+from netwright.core.networks.images import ImageLayer
 from netwright.core.text import counted
 from netwright.export.export_model import TableExport, TestVectors
-from netwright.export.ops import Affine, SlidingWindow
 from netwright.export.ports import Port
 from netwright.export.standalone import columns
 from netwright.export.standalone.formulas import ROW, Cells
 from netwright.export.standalone.sheet_row import EXCEL_1970, SheetRow, sheet_row
 
 _MAX_COLUMNS, _MAX_PROMPT = 2**14, 255  # Excel's.
-_MAX_ROW_COST = 5_000_000  # In multiplications, as `Working.cost`.
+_MAX_WEIGHTS, _MAX_ROWS, _MAX_CELLS = 2_000_000, 100_000, 20_000_000
+# By default, a full sheet takes at most so many multiplications to recalculate.
 _SHEET_COST, _MIN_ROWS, _USUAL_ROWS = 300_000_000, 20, 1000
 _BLANK = " "  # XlsxWriter would store "" as a number with no value, which a viewer may show as 0.
 _SHRINK = (
@@ -211,28 +212,37 @@ class _Writer:
                 top += 1
 
 
-def _require_no_images(exported: TableExport) -> None:
-    for op in (op for chain in exported.chains() for op in chain):
-        window = op.window if isinstance(op, Affine) else op
-        if isinstance(window, SlidingWindow):
-            raise NetwrightError(f"A workbook cannot hold a convolutional network. {_SHRINK}")
+def _require_within(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise NetwrightError(
+            f"This model is too large for a workbook: it needs {count:,} {what}, and the limit is "
+            f"{limit:,}. {_SHRINK}"
+        )
+
+
+def _checked_row(exported: TableExport) -> SheetRow:
+    _require_within(exported.graph.n_weights, _MAX_WEIGHTS, "weights")
+    layers = (layer for member in exported.graph.members for layer in member.layers)
+    if any(isinstance(layer, ImageLayer) for layer in layers):
+        raise NetwrightError(f"A workbook cannot hold a convolutional network. {_SHRINK}")
+    row = sheet_row(exported)
+    tables = row.working.tables.values()
+    widest = max([row.working.end, *(1 + table.shape[1] for table in tables)])
+    _require_within(widest, _MAX_COLUMNS, "columns")
+    _require_within(sum(table.size for table in tables), _MAX_WEIGHTS, "cells of weights")
+    return row
 
 
 def workbook(exported: TableExport, n_rows: int | None, mark: bytes) -> tuple[bytes, int]:
     """The file, which ends in the mark, and its number of rows. By default they suit its size."""
-    _require_no_images(exported)
-    row = sheet_row(exported)
-    working = row.working
-    widest = max(
-        working.end, 1 + max((table.shape[1] for table in working.tables.values()), default=0)
-    )
-    if widest > _MAX_COLUMNS or working.cost > _MAX_ROW_COST:
+    row = _checked_row(exported)
+    if n_rows is None:
+        n_rows = int(np.clip(round(_SHEET_COST / row.working.cost, -1), _MIN_ROWS, _USUAL_ROWS))
+    if n_rows > (most := min(_MAX_CELLS // row.working.end, _MAX_ROWS)):
         raise NetwrightError(
-            f"This model is too large for a workbook: a row would need {widest:,} columns and "
-            f"{working.cost:,} multiplications, and the limits are {_MAX_COLUMNS:,} and "
-            f"{_MAX_ROW_COST:,}. {_SHRINK}"
+            f"A workbook of this model can have at most {most:,} rows. Ask for fewer with `rows=`, "
+            "or predict a large table with: netwright predict MODEL DATA -o predictions.xlsx"
         )
-    n_rows = n_rows or int(np.clip(round(_SHEET_COST / working.cost, -1), _MIN_ROWS, _USUAL_ROWS))
     content = io.BytesIO()
     with TemporaryDirectory() as folder:
         book = xlsxwriter.Workbook(content, {"constant_memory": True, "tmpdir": folder})
