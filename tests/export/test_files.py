@@ -131,7 +131,8 @@ def test_what_cannot_be_exported_is_refused_by_name(zoo, with_members, write, tm
     for message, each in refusals.items():
         with pytest.raises(ValueError, match=message):
             write(each, tmp_path / "out")
-    for name in "net(void); int x", "../net", "2net", "", "é", "net\n", "math", None:
+    headers = [] if write is nw.export.to_onnx else ["math"]
+    for name in ["net(void); int x", "../net", "2net", "", "é", "net\n", None, *headers]:
         with pytest.raises(nw.NetwrightError, match="`name=`"):
             write(model, tmp_path / "out", name)
     assert not list(tmp_path.iterdir())

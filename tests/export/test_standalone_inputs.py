@@ -21,6 +21,7 @@ from standalone_programs import (
 )
 
 import netwright as nw
+from netwright.cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::netwright.DataWarning")
 QUICK = {"hidden": (), "validation": 0.25, "random_state": 0, "n_jobs": 1}
@@ -205,3 +206,65 @@ def test_only_a_file_that_netwright_wrote_is_replaced(survey, write, tmp_path):
     with pytest.raises(nw.NetwrightError, match="would be lost"):
         write(survey[0], tmp_path)
     assert path.read_text() == "My own work."
+
+
+def test_an_exposure_gives_totals_with_their_own_intervals(zoo, tmp_path):
+    model, X, _ = zoo("exposure")
+    X = X[1:6]
+    rows, years = plain_rows(X), X.years.tolist()
+    truth = np.array([model.predict(X, exposure=years), *model.predict_interval(X, 0.9, years)])
+    assert not np.allclose(truth[2], model.predict_interval(X, 0.9)[1] * years, rtol=0.05)
+    rates, sheet = in_every_language(model, [*rows, [50, "red", None], [50, "red", -1]], tmp_path)
+    for language, found in rates.items():
+        assert_allclose(found[:5, 0], model.predict(X), rtol=1e-5, err_msg=language)
+    module = python_module(tmp_path)
+    in_javascript = """given.map((row) => [
+        model.predict(row, { exposure: row[2] }),
+        ...model.predictInterval(row, { exposure: row[2] })
+    ])"""
+    in_matlab = f"""
+        [y, ~, low, high] = model_predict({octave_cells(rows)}, {years});
+        result = [y, low, high];
+    """
+    for found in (
+        np.transpose([module.predict(X, years), *module.predict_interval(X, years)]),
+        np.squeeze(in_node(tmp_path, in_javascript, rows)),
+        in_octave(tmp_path, in_matlab),
+        sheet.loc[:4, ["y", "y_low", "y_high"]].astype(float),
+    ):
+        assert_allclose(found, truth.T, rtol=1e-4, atol=1e-4)
+    assert sheet["y_per_years"][5] > 0 and pd.isna(sheet["y"][5])
+    assert sheet["check"][6] == "Cannot be read: years."
+
+
+def test_the_command_writes_each_kind_and_refuses_an_option_of_another(survey, tmp_path, capsys):
+    survey[0].save(tmp_path / "m.nw")
+
+    def run(line):
+        status = main(
+            ["export", str(tmp_path / "m.nw"), "-o", str(tmp_path / "out"), *line.split()]
+        )
+        return status, capsys.readouterr().err
+
+    for kind in "python --interval 0.5", "javascript", "matlab", "excel --rows 3":
+        assert run(f"--name math_1 --to {kind}")[0] == 0
+    names = {"math_1.py", "math_1.mjs", "math_1_predict.m", "math_1.xlsx"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == names
+    found = python_module(tmp_path / "out", "math_1").predict_interval(survey[1])
+    assert_allclose(found, survey[0].predict_interval(survey[1], 0.5), atol=1e-4)
+    for line, words in [
+        ("--to python --rows 3", "--rows is for excel"),
+        ("--to excel --precision single", "--precision is for c, onnx"),
+        ("--to matlab --interval 0.999", "coverage of at most"),
+    ]:
+        status, message = run(line)
+        assert status and words in message
+
+
+def test_a_model_without_intervals_is_exported_without_them_and_says_so(tmp_path):
+    X = np.arange(20.0).reshape(10, 2) ** 2
+    model = nw.NetRegressor(**QUICK | {"validation": None}).fit(X, X[:, 0])
+    (note,) = nw.export.to_python(model, tmp_path).notes
+    assert note.startswith("No intervals") and not hasattr(
+        python_module(tmp_path), "predict_interval"
+    )

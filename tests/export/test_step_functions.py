@@ -110,6 +110,11 @@ def test_a_correction_is_the_steady_gain_times_the_error(tmp_path):
     assert_allclose(step(start.values, u[50], y[50])[1], free.values + pull, atol=1e-8)
 
 
+def test_a_workbook_refuses_a_dynamic_model(tmp_path):
+    with pytest.raises(nw.NetwrightError, match="cannot hold a dynamic model"):
+        nw.export.to_excel(fitted("narx")[0], tmp_path)
+
+
 def test_a_forecaster_goes_on_from_the_state_that_it_was_given(tmp_path):
     model, _, y = fitted("forecaster")
     started = model.starting_at(model.initial_state(None, y[:, 0]))
@@ -193,7 +198,7 @@ CODEGEN = {
     *("isinf", "max", "min", "NaN", "numel", "repmat", "reshape", "sign", "size", "sqrt", "sum"),
     *("tanh", "zeros"),
 }
-ONLY_FOR_CELLS = {"input_names", "from_cells", "number_of", "first", "table2cell"}
+ONLY_FOR_CELLS = {"input_names", "from_cells", "number_of", "table2cell"}
 
 
 @pytest.mark.parametrize("name", ["every layer", "images", "stores", "state-space"])

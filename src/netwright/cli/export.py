@@ -1,7 +1,6 @@
-"""`netwright export`: a model as C or ONNX."""
+"""`netwright export`: a model as C, ONNX, Python, JavaScript, MATLAB or a workbook."""
 
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -17,18 +16,33 @@ if TYPE_CHECKING:
     from netwright.data import FileOptions
     from netwright.data.files.table import Table
 
+Kind = Literal["c", "c-fixed", "onnx", "python", "javascript", "matlab", "excel"]
+# The function of `nw.export` that writes each kind, and the options that it takes.
+_WRITERS = {
+    "c": ("to_c", ("precision", "interval")),
+    "c-fixed": ("to_fixed_c", ("tolerance", "interval")),
+    "onnx": ("to_onnx", ("precision",)),
+    "python": ("to_python", ("interval",)),
+    "javascript": ("to_javascript", ("interval",)),
+    "matlab": ("to_matlab", ("interval",)),
+    "excel": ("to_excel", ("interval", "rows")),
+}
+
 
 def export(
     model: options.Model,
     to: Annotated[
-        Literal["c", "c-fixed", "onnx"],
-        typer.Option(help="C in floating point, C in 16-bit integers, or ONNX."),
+        Kind,
+        typer.Option(
+            metavar="KIND",
+            help="c, c-fixed (C in 16-bit integers), onnx, python, javascript, matlab or excel.",
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write in.")
     ],
     name: Annotated[
-        str, typer.Option("--name", metavar="NAME", help="Of the files and the C functions.")
+        str, typer.Option("--name", metavar="NAME", help="The name of the files and functions.")
     ] = "model",
     data: Annotated[
         str | None,
@@ -36,7 +50,7 @@ def export(
     ] = None,
     start_after: Annotated[
         str | None,
-        typer.Option(metavar="DATA", help="A recording after which a dynamic model's C starts."),
+        typer.Option(metavar="DATA", help="A recording after which a dynamic model starts."),
     ] = None,
     tolerance: Annotated[
         float | None,
@@ -48,25 +62,28 @@ def export(
     ] = None,
     interval: Annotated[
         float | None,
-        typer.Option(metavar="COVERAGE", help="Add prediction intervals, such as 0.9 for 90%."),
+        typer.Option(
+            metavar="COVERAGE",
+            help="The coverage of prediction intervals. By default it is 0.9, and C has none.",
+        ),
+    ] = None,
+    rows: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="How many rows of a workbook get formulas."),
     ] = None,
     as_json: options.AsJson = False,
     time: options.Time = "auto",
     *,
     reading: groups.Reading,
 ) -> None:
-    """Write a model as C, in floating point or integers, or as ONNX."""
+    """Write a model as C, ONNX, Python, JavaScript, MATLAB or an Excel workbook."""
     from netwright.cli import saved
     from netwright.cli.destinations import check_destination
     from netwright.export.writing import exportable_model
 
-    if to == "c-fixed" and precision is not None:
-        raise NetwrightError("--precision is for c and onnx: c-fixed always has 16 bits")
-    if to != "c-fixed" and tolerance is not None:
-        raise NetwrightError("--tolerance is for c-fixed")
+    function, _ = _WRITERS[to]
+    given = _options_for(to, precision=precision, tolerance=tolerance, interval=interval, rows=rows)
     options.require_coverage(interval)
-    if to == "onnx" and interval is not None:
-        raise NetwrightError("--interval is not for onnx")
     if to == "onnx" and (path := output / f"{name}.onnx").is_file():
         check_destination(path, [model, data])
     fitted = exportable_model(saved.open_model(model, reading))
@@ -74,15 +91,10 @@ def export(
         if start_after is not None:
             fitted = _started(fitted, start_after, reading, time)
         if to == "c-fixed":
-            X, y = _read(fitted, data, reading, time)
-            report = nw.export.to_fixed_c(
-                fitted, output, name, X=X, y=y, tolerance=tolerance, interval=interval
-            )
-        else:
-            write = partial(nw.export.to_c, interval=interval) if to == "c" else nw.export.to_onnx
-            report = write(fitted, output, name, precision=precision or "auto")
-            if data is not None:
-                terminal.note("--data was not read: only c-fixed loses accuracy.")
+            given["X"], given["y"] = _read(fitted, data, reading, time)
+        elif data is not None:
+            terminal.note("--data was not read: only c-fixed loses accuracy.")
+        report = getattr(nw.export, function)(fitted, output, name, **given)
     for note in report.notes:
         terminal.note(note)
     if as_json:
@@ -90,6 +102,16 @@ def export(
     else:
         for line in report.lines():
             terminal.show(line)
+
+
+def _options_for(kind: Kind, **values: object) -> dict[str, object]:
+    """The options that were given, unless one is not for this kind of export."""
+    given = {option: value for option, value in values.items() if value is not None}
+    for option in given:
+        kinds = [each for each, (_, own) in _WRITERS.items() if option in own]
+        if kind not in kinds:
+            raise NetwrightError(f"--{option} is for {', '.join(kinds)}, and not for {kind}")
+    return given
 
 
 def _started(

@@ -247,11 +247,9 @@ def _export_model(
 ) -> ExportModel:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
         raise NetwrightError(
-            f"{quoted(name)} cannot name C functions. Give `name=` a letter, then up to 39 "
-            "letters, digits or _."
+            f"{quoted(name)} cannot name the exported functions. Give `name=` a letter, then up to "
+            "39 letters, digits or _."
         )
-    if name.lower() in _INCLUDED:
-        raise NetwrightError(f"{name}.h would hide a standard header. Give another `name=`.")
     model = exportable_model(given)
     if isinstance(model, DynamicModel):
         from netwright.export.dynamic import DynamicExport
@@ -347,6 +345,8 @@ def _judge(exported: ExportModel, loss: AccuracyLoss, tolerance: float | None) -
 
 def _check_destination(folder: FilePath, name: str, *endings: str) -> None:
     """Refuse before the long work, and before any one of the files is replaced."""
+    if ".h" in endings and name.lower() in _INCLUDED:
+        raise NetwrightError(f"{name}.h would hide a standard header. Give another `name=`.")
     if Path(folder).is_dir():
         for ending in endings:
             check_writable(Path(folder, name + ending), _KINDS[ending])

@@ -131,6 +131,5 @@ def summary(exported: ExportModel) -> list[str]:
         paragraphs.append(f"The sample time is {exported.sample_time:.6g}.")
     if exported.coverage is not None:
         share = f"{100 * exported.coverage:.6g}%"
-        per_unit = ", over one unit of exposure" if exported.rate_note else ""
-        paragraphs.append(f"Intervals hold the true value for about {share} of rows{per_unit}.")
+        paragraphs.append(f"Intervals hold the true value for about {share} of rows.")
     return list(filter(None, paragraphs))

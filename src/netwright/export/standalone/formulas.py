@@ -53,6 +53,10 @@ class Cells(NamedTuple):
         ends = dict.fromkeys([self.first, self.first + self.width - 1])
         return ":".join(f"{xl_col_to_name(column)}{ROW}" for column in ends)
 
+    def fixed(self) -> str:
+        """A reference that keeps its columns when it is copied."""
+        return "$" + str(self).replace(":", ":$")
+
     def at(self, place: int, width: int = 1) -> "Cells":
         return Cells(self.first + place, width)
 

@@ -118,7 +118,8 @@ def matlab_sources(exported: ExportModel, name: str) -> dict[str, str]:
             return "'{}'".format(text.replace("'", "''"))
         return f"native2unicode(uint8({list(text.encode(errors='replace'))}), 'UTF-8')"
 
-    facts = facts_for(exported, _MATLAB) | {"name": name, "literal": literal}
-    facts["missing_literals"] = list(map(literal, facts["missing_words"]))
+    facts = facts_for(exported, _MATLAB)
+    missing_literals = list(map(literal, facts["missing_words"]))
+    facts |= {"name": name, "literal": literal, "missing_literals": missing_literals}
     parts = ("init", "step") if exported.is_dynamic else ("predict",)
     return {f"{name}_{part}.m": render(f"matlab_{part}.jinja", **facts) for part in parts}

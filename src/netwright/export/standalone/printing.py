@@ -163,6 +163,7 @@ def facts_for(exported: ExportModel, language: Language) -> dict[str, Any]:
         "rules": columns.reading_rules(exported),
         "kinds": {port.column.kind for port in exported.inputs},
         "n_offered": len(columns.offered_names(exported)),
+        "has_exposure": bool(exported.rate_note),
         "is_named": not isinstance(exported.model, TableModel) or exported.model.schema.named,
         "typography": TYPOGRAPHY,
         "missing_words": list(MISSING),

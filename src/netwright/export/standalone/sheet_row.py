@@ -13,7 +13,6 @@ from netwright.export.standalone.formulas import Cells, Working
 
 EXCEL_1970 = 25569  # The number by which a spreadsheet knows 1 January 1970.
 _UNREADABLE = '"unreadable"'
-CHECK = "check"  # The heading of the last result.
 
 
 class SheetRow(NamedTuple):
@@ -21,7 +20,7 @@ class SheetRow(NamedTuple):
     for input number N, labels_N, loose_labels_N and numeric_labels_N.
     """
 
-    typed: list[Cells]  # Each input that the model reads.
+    typed: dict[str, Cells]  # By heading, with the columns that the model ignores.
     results: list[tuple[str, str]]  # Headings and formulas, for the columns after the inputs.
     working: Working
     outside: Cells  # For each input, whether it is outside the training range.
@@ -41,6 +40,10 @@ def _read_date(cell: Cells) -> str:
     from_text = f'IF(MID({cell},5,1)="-",VALUE(SUBSTITUTE({cell},"T"," ")),NA())'
     days = f"IFERROR(IF(ISNUMBER({cell}),{cell},{from_text})-{EXCEL_1970},{_UNREADABLE})"
     return f'IF(ISNA({cell})+{_is_missing_word(cell)},"",{days})'
+
+
+def _read_exposure(cell: Cells) -> str:
+    return f'IFERROR(IF(ISNUMBER({cell})*({cell}>=0),{cell},IF({cell}="","",NA())),{_UNREADABLE})'
 
 
 def _read_label(cell: Cells, port: Port, at: int) -> str:
@@ -72,16 +75,6 @@ def _readers(ports: tuple[Port, ...], typed: list[Cells]) -> Iterator[tuple[str,
             yield _read_label(typed[at], ports[at], at) if is_label else _read_date(typed[at]), 1
 
 
-def _headings(exported: TableExport) -> list[str]:
-    """As `netwright predict` names its columns."""
-    assert exported.model is not None
-    names = [port.column.name for port in exported.outputs]
-    if exported.classifies:
-        return [*(f"p_{name}" for name in names), exported.model.target_names[0]]
-    endings = ("", "_low", "_high") if exported.bands else ("",)
-    return [name + ending for ending in endings for name in names]
-
-
 def _check(read: Cells, present: Cells, outside: Cells, is_filled: Cells, is_ready: Cells) -> str:
     """Words on the first input that is unreadable, outside the range or missing."""
 
@@ -96,36 +89,65 @@ def _check(read: Cells, present: Cells, outside: Cells, is_filled: Cells, is_rea
     return f'IF({is_ready},TRIM({"&".join(doubts)}),IF({is_filled},TRIM({unreadable}),""))'
 
 
+def _result_headings(exported: TableExport, exposure: str | None) -> list[str]:
+    """As `netwright predict` names its columns."""
+    assert exported.model is not None
+    names = [port.column.name for port in exported.outputs]
+    if exported.classifies:
+        return [*(f"p_{name}" for name in names), exported.model.target_names[0]]
+    rates = [f"{name}_per_{exposure}" for name in names] if exposure else []
+    endings = ("", "_low", "_high") if exported.bands else ("",)
+    return [*rates, *(name + ending for ending in endings for name in names)]
+
+
 def sheet_row(exported: TableExport) -> SheetRow:
-    places = {name: at for at, name in enumerate(offered_names(exported))}
-    typed = [Cells(places[port.column.name]) for port in exported.inputs]
-    headings, width = _headings(exported), len(typed)
-    # An empty column comes first, so that sorting and filtering leave the working alone.
-    working = Working(len(places) + len(headings) + 2)
-    is_filled = working.add(f"COUNTBLANK({Cells(0, len(places))})<{len(places)}")
-    read = Cells(working.end, width)
-    for formula, n_cells in _readers(exported.inputs, typed):
+    assert exported.model is not None
+    exposure, width = exported.model.exposure, len(exported.inputs)
+    names = list(dict.fromkeys([*offered_names(exported), *filter(None, [exposure])]))
+    places = {name: Cells(at) for at, name in enumerate(names)}
+    typed = [places[port.column.name] for port in exported.inputs]
+    readers = list(_readers(exported.inputs, typed))
+    if exposure:
+        readers.append((_read_exposure(places[exposure]), 1))
+    headings = _result_headings(exported, exposure)
+    # The check and an empty column come first, so that sorting leaves the working alone.
+    working = Working(len(names) + len(headings) + 2)
+    is_filled = working.add(f"COUNTBLANK({Cells(0, len(names))})<{len(names)}")
+    read = Cells(working.end, sum(n_cells for _, n_cells in readers))
+    for formula, n_cells in readers:
         working.add(f'IF({is_filled},{formula},"")', n_cells)
     is_ready = working.add(f"AND({is_filled},COUNTIF({read},{_UNREADABLE})=0)")
-    given = routines.Row(argument("values", width), argument("present", width))
+    values = working.add(f"IF({is_ready},IF(ISNUMBER({read}),{read},0),0)", read.width)
+    present = working.add(f"IF({is_ready},ISNUMBER({read})*1,0)", read.width)
+
+    given, amount = (
+        routines.Row(argument("values", width), argument("present", width)),
+        argument("exposure", 1),
+    )
     cells = {
-        given.values: working.add(f"IF({is_ready},IF(ISNUMBER({read}),{read},0),0)", width),
-        given.present: working.add(f"IF({is_ready},ISNUMBER({read})*1,0)", width),
+        given.values: values.at(0, width),
+        given.present: present.at(0, width),
+        amount: values.at(width),
     }
-
     row = routines.without_missing_codes(exported, given)
-    outputs = routines.outputs_of(exported, row, dense=True)
-    wanted = [row.present, routines.is_outside(exported, row), outputs]
+    wanted = [routines.outputs_of(exported, row, dense=True)]
+    if exposure:
+        wanted.append(wanted[0] * amount)
     if exported.bands:
-        wanted += routines.bounds_of(exported, row, outputs, dense=True)
+        wanted += routines.bounds_of(exported, row, wanted[-1], dense=True)
     if exported.classifies:
-        wanted.append(routines.class_of(exported, outputs))
-    present, outside, *found = working.work_out(wanted, cells, is_ready)
+        wanted.append(routines.class_of(exported, wanted[0]))
+    flags = row.present, routines.is_outside(exported, row)
+    *found, is_known, outside = working.work_out([*wanted, *flags], cells, is_ready)
 
-    values = [str(each.at(at)) for each in found for at in range(each.width)]
+    results = [str(each.at(at)) for each in found for at in range(each.width)]
     if exported.classifies:
-        values[-1] = f"INDEX(classes,{values[-1]}+1)"
-    formulas = [f'IF({is_ready},{value},"")' for value in values]
-    results = [*zip(headings, formulas, strict=True)]
-    results.append((CHECK, _check(read, present, outside, is_filled, is_ready)))
-    return SheetRow(typed, results, working, outside)
+        results[-1] = f"INDEX(classes,{results[-1]}+1)"
+    conditions = [is_ready] * len(results)
+    if exposure:  # Totals and their intervals need it, and rates do not.
+        conditions[found[0].width :] = [present.at(width)] * (len(results) - found[0].width)
+    formulas = list(map('IF({},{},"")'.format, conditions, results))
+    formulas.append(_check(read, is_known, outside, is_filled, is_ready))
+    return SheetRow(
+        places, list(zip([*headings, "check"], formulas, strict=True)), working, outside
+    )

@@ -3,25 +3,26 @@
 import io
 import math
 from collections.abc import Sequence
-from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
-import xlsxwriter
 from xlsxwriter.utility import xl_range_abs
 
+from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
+from netwright.core.models.schema import Column
 from netwright.core.models.spellings import MISSING
 from netwright.core.networks.images import ImageLayer
 from netwright.core.text import counted
+from netwright.core.workbooks import new_workbook, write_value
 from netwright.export.export_model import TableExport, TestVectors
 from netwright.export.ports import Port
 from netwright.export.standalone import columns
 from netwright.export.standalone.formulas import ROW, Cells
 from netwright.export.standalone.sheet_row import EXCEL_1970, SheetRow, sheet_row
 
-_MAX_COLUMNS, _MAX_PROMPT = 2**14, 255  # Excel's.
+_MAX_COLUMNS, _LAST_ROW, _MAX_PROMPT = 2**14, 2**20 - 1, 255  # Excel's.
+_MIN_WIDTH, _MAX_WIDTH, _CHECK_WIDTH = 7, 30, 60  # Of columns, in characters.
 _MAX_WEIGHTS, _MAX_ROWS, _MAX_CELLS = 2_000_000, 100_000, 20_000_000
 # By default, a full sheet takes at most so many multiplications to recalculate.
 _SHEET_COST, _MIN_ROWS, _USUAL_ROWS = 300_000_000, 20, 1000
@@ -40,15 +41,6 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def _write(sheet: Any, row: int, column: int, value: Any, style: Any = None) -> None:
-    if not isinstance(value, str):
-        sheet.write(row, column, value, style)
-    elif value.startswith("<r>"):  # XlsxWriter would take it for markup, unless given in parts.
-        sheet.write_rich_string(row, column, value[0], value[1], value[2:], *filter(None, [style]))
-    else:
-        sheet.write_string(row, column, value, style)
-
-
 def _input_format(port: Port) -> str:
     """Text keeps a label such as 3/4 from becoming a date as it is typed."""
     if port.column.kind == "date":
@@ -61,24 +53,32 @@ def _output_format(spread: float) -> str:
     return f"{0:.{max(decimals, 0)}f}" if -9 < decimals < 9 else "General"
 
 
-def _example(exported: TableExport) -> tuple[list[Any], list[Any]]:
-    """A typical row as it is typed, and its results, to show before any recalculation."""
+def _typical_value(port: Port, centre: float, frequencies: Doubles) -> tuple[float, Any]:
+    """As the model reads it, and as it is typed."""
+    if labels := columns.named_labels(port.column):
+        code = max(labels, key=frequencies.__getitem__)
+        return code, labels[code]
+    low, high = port.trusted_range
+    digits = 1 - math.floor(math.log10(high - low)) if high > low else 0
+    value = min(max(round(centre, digits), low), high)
+    is_date = port.column.kind == "date" and not columns.is_time(port)
+    return value, value + EXCEL_1970 if is_date else value
+
+
+def _example(exported: TableExport) -> tuple[dict[str, Any], list[Any]]:
+    """A typical row by heading, and its results, which show before any recalculation."""
     assert exported.model is not None
-    encoding, values, typed = exported.model.graph.encoding, [], list[Any]()
+    encoding, exposure = exported.model.graph.encoding, exported.model.exposure
     frequencies = np.split(encoding.frequencies, np.cumsum(encoding.n_codes))
-    for port, centre, own in zip(exported.inputs, encoding.centres, frequencies, strict=False):
-        if labels := columns.named_labels(port.column):
-            values.append(max(labels, key=own.__getitem__))
-            typed.append(labels[values[-1]])
-            continue
-        low, high = port.trusted_range
-        digits = 1 - math.floor(math.log10(high - low)) if high > low else 0
-        values.append(min(max(round(float(centre), digits), low), high))
-        is_date = port.column.kind == "date" and not columns.is_time(port)
-        typed.append(values[-1] + EXCEL_1970 if is_date else values[-1])
+    pairs = map(_typical_value, exported.inputs, encoding.centres.tolist(), frequencies)
+    values, cells = zip(*pairs, strict=True)
+    typed = {port.column.name: cell for port, cell in zip(exported.inputs, cells, strict=True)}
     vectors = TestVectors(np.array([values], np.float64))
     outputs = exported.expected(vectors)
     results = outputs[0].tolist()
+    if exposure:
+        typed[exposure] = 1
+        results += outputs[0].tolist()
     if exported.bands:
         results += np.ravel(exported.expected_bounds(vectors)).tolist()
     if exported.classifies:
@@ -92,63 +92,78 @@ class _Writer:
     def __init__(self, book: Any, exported: TableExport, row: SheetRow, n_rows: int) -> None:
         self.book, self.exported, self.row, self.n_rows = book, exported, row, n_rows
         self.styles = {name: book.add_format(style) for name, style in _STYLES.items()}
+        self.example, self.example_results = _example(exported)
 
     def predictions(self) -> None:
-        sheet, row = self.book.add_worksheet("Predictions"), self.row
-        names, working = columns.offered_names(self.exported), row.working
-        self._lay_out(sheet, names)
-        typed, results = _example(self.exported)
-        for cell, value in zip(row.typed, typed, strict=True):
-            _write(sheet, 1, cell.first, value)
+        sheet, row, first_result = (
+            self.book.add_worksheet("Predictions"),
+            self.row,
+            len(self.row.typed),
+        )
+        self._headings(sheet)
+        self._guide_typing(sheet)
+        for name, value in self.example.items():
+            write_value(sheet, 1, row.typed[name].first, value)
         for at in range(1, self.n_rows + 1):
             for column, (_, formula) in enumerate(row.results):
-                shown = results[column] if at == 1 else _BLANK
+                shown = self.example_results[column] if at == 1 else _BLANK
                 own = formula.replace(ROW, str(at + 1))
-                sheet.write_formula(at, len(names) + column, own, None, shown)
-            for (first, width), formula in working.formulas.items():
+                sheet.write_formula(at, first_result + column, own, None, shown)
+            for (first, width), formula in row.working.formulas.items():
                 own = formula.replace(ROW, str(at + 1))
                 sheet.write_array_formula(at, first, at, first + width - 1, own)
-        end = "The formulas end here. For more, select the whole row above and fill it down."
-        _write(sheet, self.n_rows + 1, len(names) + len(row.results) - 1, end)
+        end = "The formulas end here. For more, fill the whole row above down."
+        sheet.write_string(self.n_rows + 1, first_result + len(row.results) - 1, end)
 
-    def _lay_out(self, sheet: Any, names: list[str]) -> None:
-        exported, row, last = self.exported, self.row, 2**20 - 1
-        ports = {cell.first: port for cell, port in zip(row.typed, exported.inputs, strict=True)}
-        headings = [*names, *(heading for heading, _ in row.results)]
-        formats = [
-            _input_format(ports[at]) if at in ports else "General" for at in range(len(names))
-        ]
-        formats += list(map(_output_format, exported.spreads)) * (3 if exported.bands else 1)
-        for at, heading in enumerate(headings):
-            pattern = formats[at] if at < len(formats) else "General"
-            texts = [heading, pattern, *(ports[at].column.categories if at in ports else ())]
-            width = 60 if at == len(headings) - 1 else np.clip(max(map(len, texts)) + 3, 10, 32)
-            sheet.set_column(at, at, width, self.book.add_format({"num_format": pattern}))
-            kind = "input" if at in ports else "ignored" if at < len(names) else "result"
-            _write(sheet, 0, at, heading, self.styles[kind])
-        sheet.set_column(len(headings) + 1, row.working.end - 1, options={"hidden": True})
+    def _headings(self, sheet: Any) -> None:
+        exported, row = self.exported, self.row
+        ports = {port.column.name: port for port in exported.inputs}
+
+        def add(at: int, heading: str, style: str, pattern: str, texts: Sequence[str]) -> None:
+            width = min(max(_MIN_WIDTH, *map(len, [heading, pattern, *texts])), _MAX_WIDTH)
+            sheet.set_column(at, at, width + 3, self.book.add_format({"num_format": pattern}))
+            write_value(sheet, 0, at, heading, self.styles[style])
+
+        for name, cell in row.typed.items():
+            port = ports.get(name, Port(Column(name)))
+            style = "input" if name in self.example else "ignored"
+            add(cell.first, name, style, _input_format(port), port.column.categories)
+        *results, (check, _) = row.results
+        for at, (heading, _) in enumerate(results):
+            if exported.classifies and at == len(exported.outputs):
+                pattern, texts = "General", [port.column.name for port in exported.outputs]
+            else:
+                pattern, texts = _output_format(exported.spreads[at % len(exported.outputs)]), []
+            add(len(row.typed) + at, heading, "result", pattern, texts)
+        last = len(row.typed) + len(results)
+        sheet.set_column(last, last, _CHECK_WIDTH, self.book.add_format({"indent": 1}))
+        sheet.write_string(0, last, check, self.styles["result"])
+        sheet.set_column(last + 2, row.working.end - 1, options={"hidden": True})
         sheet.freeze_panes(1, 0)
         sheet.set_landscape()
         sheet.fit_to_pages(1, 0)
 
+    def _guide_typing(self, sheet: Any) -> None:
+        """Lists of labels, prompts with the ranges, and colours for what deserves a look."""
+        row = self.row
+
         def mark(cells: Cells, condition: str, style: str) -> None:
             rule = {"type": "formula", "criteria": condition.replace(ROW, "2")}
             rule["format"] = self.styles[style]
-            sheet.conditional_format(1, cells.first, last, cells.first + cells.width - 1, rule)
+            sheet.conditional_format(1, cells.first, _LAST_ROW, cells.first + cells.width - 1, rule)
 
-        mark(
-            Cells(0),
-            f"=AND(COUNTA({Cells(0, len(names))})>0,ISBLANK({Cells(len(names))}))",
-            "unworked",
-        )
-        for at, (cell, port) in enumerate(zip(row.typed, exported.inputs, strict=True)):
+        inputs, first_result = Cells(0, len(row.typed)), Cells(len(row.typed))
+        has_no_formulas = f"=AND(COUNTA({inputs.fixed()})>0,ISBLANK({first_result.fixed()}))"
+        mark(inputs, has_no_formulas, "unworked")
+        for at, port in enumerate(self.exported.inputs):
+            cell = row.typed[port.column.name]
             mark(cell, f"={row.outside.at(at)}=1", "doubt")
             if port.column.n_codes:
                 rule = {"validate": "list", "source": f"=labels_{at}", "error_type": "warning"}
                 rule["error_message"] = "The model does not know this label by name."
             else:
                 rule = {"validate": "any", "input_message": columns.details(port)[:_MAX_PROMPT]}
-            sheet.data_validation(1, cell.first, last, cell.first, rule)
+            sheet.data_validation(1, cell.first, _LAST_ROW, cell.first, rule)
 
     def about(self) -> None:
         sheet, exported = self.book.add_worksheet("About"), self.exported
@@ -168,18 +183,18 @@ class _Writer:
         for at, paragraph in enumerate(paragraphs):
             sheet.set_row(at, 15 * math.ceil(len(paragraph) / 115) + 6)
             sheet.merge_range(at, 0, at, 1, "", self.styles["paragraph"])
-            _write(sheet, at, 0, paragraph, self.styles["paragraph"])
+            write_value(sheet, at, 0, paragraph, self.styles["paragraph"])
         first = len(paragraphs) + 1
         sheet.write_row(first, 0, ["Input", "Unit and range, or labels"], self.styles["input"])
         for at, port in enumerate(exported.inputs, start=first + 1):
             labels = ", ".join(columns.named_labels(port.column).values())
-            _write(sheet, at, 0, port.column.name, self.styles["paragraph"])
-            _write(sheet, at, 1, labels or columns.details(port), self.styles["paragraph"])
+            write_value(sheet, at, 0, port.column.name, self.styles["paragraph"])
+            write_value(sheet, at, 1, labels or columns.details(port), self.styles["paragraph"])
 
     def lists(self) -> None:
         exported = self.exported
         lists: dict[str, Sequence[Any]] = {
-            "input_names": [port.column.name for port in exported.inputs],
+            "input_names": list(self.example),
             "missing_words": [f"|{'|'.join(MISSING)}|"],
         }
         if exported.classifies:
@@ -208,7 +223,7 @@ class _Writer:
             sheet.write_string(top, 0, name)
             for values in table:
                 for column, value in enumerate(values, start=1):
-                    _write(sheet, top, column, value)
+                    write_value(sheet, top, column, value)
                 top += 1
 
 
@@ -244,14 +259,10 @@ def workbook(exported: TableExport, n_rows: int | None, mark: bytes) -> tuple[by
             "or predict a large table with: netwright predict MODEL DATA -o predictions.xlsx"
         )
     content = io.BytesIO()
-    with TemporaryDirectory() as folder:
-        book = xlsxwriter.Workbook(content, {"constant_memory": True, "tmpdir": folder})
+    with new_workbook(content, mark) as book:
         writer = _Writer(book, exported, row, n_rows)
         writer.predictions()
         writer.about()
         writer.lists()
         writer.weights()
-        book.close()
-    with ZipFile(content, "a") as archive:
-        archive.comment = mark
     return content.getvalue(), n_rows
