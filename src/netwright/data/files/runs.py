@@ -88,7 +88,10 @@ def _responses(frame: pl.DataFrame, aimed: Sequence[str], limited: Sequence[str]
     inputs = [c.name for c in frame if _holds_numbers(c) or c.drop_nulls().is_duplicated().any()]
     inputs = [name for name in inputs if not may_number_runs(name)]
     named = [name for name in columns if name in (*aimed, *limited)]
-    is_first = named[0] in aimed and inputs[:1] == named[:1] and named[-1] not in inputs[-1:]
+    # Some put the response first. If both ends are named, repeated values give a setting away.
+    is_first = named[0] in aimed and named[:1] == inputs[:1]
+    if is_first and named[-1:] == inputs[-1:]:
+        is_first = _holds_levels(frame[named[-1]]) and not _holds_levels(frame[named[0]])
     main = named[0] if is_first else named[-1]
     under_way = frame.filter(frame[main].is_null())
     numeric = [name for name in inputs if name != main and _holds_numbers(frame[name])]
