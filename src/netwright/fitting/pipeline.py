@@ -26,6 +26,7 @@ from netwright.fitting.cross_validation import Candidate, cross_fit, fit_every_r
 from netwright.fitting.dataset import Dataset, UniqueRows, unique_rows
 from netwright.fitting.outliers import without_outliers
 from netwright.fitting.preprocessing import Preprocessor, Size
+from netwright.fitting.racing import race
 from netwright.fitting.scoring import HeldOut
 from netwright.fitting.settings import Settings
 from netwright.fitting.splits import Splits, Splitter, no_rows
@@ -116,6 +117,7 @@ class Recipe(ABC):
     # Whether it can fit any of the rows afresh, to answer the questions of `studies`.
     can_be_replayed: ClassVar[bool] = True
     can_look_up: ClassVar[bool] = False  # Whether its candidates can read categories by index.
+    drops_losers: ClassVar[bool] = False  # Whether candidates race on the first folds.
 
     settings: Settings
 
@@ -144,15 +146,6 @@ class Recipe(ABC):
 
     def size(self, prepared: Prepared, preprocessor: Preprocessor, n_rows: int) -> Size:
         return preprocessor.size(n_rows)
-
-    def cross_fit(
-        self,
-        specs: Sequence[CandidateSpec],
-        data: EncodedData,
-        splits: Splits,
-        rng: np.random.Generator,
-    ) -> list[Candidate]:
-        return cross_fit(specs, data, splits, self.workers, rng)
 
     @abstractmethod
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]: ...
@@ -243,7 +236,10 @@ def _fit_with_validation(
 
     if prepared.extra_rows:
         splits = splits.training_also_on(np.arange(len(prepared.rows), len(encoded.inputs)))
-    trained = recipe.cross_fit(specs, encoded, splits, rng)
+    if recipe.drops_losers:
+        trained = race(specs, encoded, splits, settings.usual_loss, recipe.workers, rng)
+    else:
+        trained = cross_fit(specs, encoded, splits, recipe.workers, rng)
     stack = Stack(trained, encoded, splits, settings.usual_loss)
     ensemble = recipe.combine(prepared, stack, preprocessor, rng)
 

@@ -107,6 +107,11 @@ class Settings:
         return is_open and not self.penalties and self.loss.suits_any_network
 
     @property
+    def stretch(self) -> float:
+        """What `effort` does to each of epochs, folds and weights. Together they multiply up."""
+        return self.effort**0.3
+
+    @property
     def usual_loss(self) -> Loss:
         """The loss, or the nearest one that suits any network. It judges held-out outputs."""
         if self.loss.suits_any_network:

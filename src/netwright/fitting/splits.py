@@ -147,14 +147,17 @@ class Splitter:
     min_rows: int = MIN_ROWS
     spares_designs: bool = False
     needs_score: bool = True
-    effort: float = 1.0
+    stretch: float = 1.0  # Of the number of members.
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         n_members = settings.n_members or (None if settings.hidden is None else 1)
-        effort = settings.effort if settings.is_automatic else 1.0
+        stretch = settings.stretch if settings.is_automatic else 1.0
         return cls(
-            n_members=n_members, fraction=settings.held_out, ordered=settings.ordered, effort=effort
+            n_members=n_members,
+            fraction=settings.held_out,
+            ordered=settings.ordered,
+            stretch=stretch,
         )
 
     def can_hold_out(self, data: Dataset, unique: UniqueRows) -> bool:
@@ -177,7 +180,7 @@ class Splitter:
     def split(self, data: Dataset, unique: UniqueRows, rng: np.random.Generator) -> Splits:
         """Folds of places in `unique`, after which come those of any validation set."""
         n_folds, usual = _fold_counts(data, unique)
-        n_members = int(np.clip(round(usual * self.effort**0.3), _MIN_MEMBERS, _MAX_MEMBERS))
+        n_members = int(np.clip(round(usual * self.stretch), _MIN_MEMBERS, _MAX_MEMBERS))
         n_folds = n_members if n_folds == usual else max(n_folds, n_members)
         if self.n_members:
             n_folds = n_members = self.n_members

@@ -21,7 +21,7 @@ Function = Callable[[Doubles], Doubles]  # From rows to their outputs, each row 
 
 _BLOCK_CELLS = 2**19
 _POOL_FOR_EACH = 16  # Walks that are tried, for each one that is kept.
-_N_PROBES = 4  # Rows on which they are tried.
+_N_PROBES = 4  # Rows on which a whole pool is tried.
 _MAX_PROBED = 512  # Credits that the kept walks must match. More would only cost time.
 _EXACT_ALLOWANCE = 4  # Times the work of sampling, which an exact answer is worth.
 
@@ -85,12 +85,15 @@ class Shapley:
             self._cells_a_row = n_rows * max(n_columns, len(self.base))
             return
         rng = np.random.default_rng(0)
-        starts = np.tile(np.arange(n_rows), math.ceil(pool_size(n_walks) / n_rows))
+        # A small background needs a smaller pool, and the work that this saves buys more probes.
+        n_pooled = min(pool_size(n_walks), max(2 * n_rows, pool_size(n_walks) // 4))
+        n_probes = min(_N_PROBES * pool_size(n_walks) // n_pooled, n_rows)
+        starts = np.tile(np.arange(n_rows), math.ceil(n_pooled / n_rows))
         turns = rng.random((len(starts), n_columns)).argsort()
         pool = Walks(background[starts], turns, outputs[starts])
         what = f"Explaining {n_columns:,} inputs"
-        require_memory(24 * _N_PROBES * pool.cells_each, what, "`sensitivity` needs far less.")
-        probes = rng.choice(n_rows, min(_N_PROBES, n_rows), replace=False)
+        require_memory(24 * n_probes * pool.cells_each, what, "`sensitivity` needs far less.")
+        probes = rng.choice(n_rows, n_probes, replace=False)
         probed = rng.permutation(len(probes) * n_columns * len(self.base))[:_MAX_PROBED]
 
         def on_probes(walks: Walks) -> tuple[Doubles, Doubles]:

@@ -10,18 +10,15 @@ from netwright.core.arrays import Doubles, Indices
 from netwright.core.metrics import base_rate_shift, mean_of_measured
 from netwright.core.models.report import Description
 from netwright.core.networks.graph import Graph
-from netwright.engine.objectives.rows import EncodedData
 from netwright.fitting import candidates, links
-from netwright.fitting.cross_validation import Candidate, cross_fit
+from netwright.fitting.cross_validation import Candidate
 from netwright.fitting.dataset import Dataset, UniqueRows
 from netwright.fitting.drift import clock_column
 from netwright.fitting.extrapolation import with_linear_path
 from netwright.fitting.pipeline import Ensemble, Prepared, Recipe
 from netwright.fitting.preprocessing import Preprocessor, Size
-from netwright.fitting.racing import race
 from netwright.fitting.recipes import kinds
 from netwright.fitting.recipes.choice import Chooser
-from netwright.fitting.splits import Splits
 from netwright.fitting.stacking import (
     Stack,
     mixture,
@@ -36,6 +33,7 @@ _MAX_CALIBRATION_ROWS, _SAMPLE_ROWS = 200_000, 5000
 
 class Automatic(Recipe):
     can_look_up = True
+    drops_losers = True
 
     @property
     def records_every_epoch(self) -> bool:
@@ -65,15 +63,6 @@ class Automatic(Recipe):
             )
         return specs
 
-    def cross_fit(
-        self,
-        specs: Sequence[CandidateSpec],
-        data: EncodedData,
-        splits: Splits,
-        rng: np.random.Generator,
-    ) -> list[Candidate]:
-        return race(specs, data, splits, self.settings.usual_loss, self.workers, rng)
-
     def combine(
         self,
         prepared: Prepared,
@@ -91,7 +80,7 @@ class Automatic(Recipe):
             constant=stack.fold_constants.mean(axis=0),
             by_index=preprocessor.by_index,
         )
-        kept = _thinned(stack.candidates, choice.weights, self.settings.effort)
+        kept = _thinned(stack.candidates, choice.weights, self.settings.stretch)
         return Ensemble(
             mixture(kept, choice.weights, replay.constant, stack.loss, preprocessor),
             _describe(kept, choice.weights),
@@ -151,6 +140,7 @@ class Settled(Automatic):
     """What the automatic recipe chose, to be trained on other rows with no choice made again."""
 
     has_baseline = False
+    drops_losers = False
 
     specs: tuple[CandidateSpec, ...]  # The first is the linear model, even if it has no weight.
     weights: Doubles
@@ -165,15 +155,6 @@ class Settled(Automatic):
 
     def candidates(self, prepared: Prepared, size: Size) -> list[CandidateSpec]:
         return list(self.specs)
-
-    def cross_fit(
-        self,
-        specs: Sequence[CandidateSpec],
-        data: EncodedData,
-        splits: Splits,
-        rng: np.random.Generator,
-    ) -> list[Candidate]:
-        return cross_fit(specs, data, splits, self.workers, rng)
 
     def combine(
         self,
@@ -190,7 +171,7 @@ class Settled(Automatic):
     def average(self, trained: Sequence[Candidate], preprocessor: Preprocessor) -> Ensemble:
         # With no folds to tell them apart, a formula's members are all the same.
         own = [replace(x, networks=x.networks[:1]) if x.spec.formula else x for x in trained]
-        own = _thinned(own, self.weights, self.settings.effort)
+        own = _thinned(own, self.weights, self.settings.stretch)
         graph = mixture(own, self.weights, self.constant, self.settings.loss, preprocessor)
         return Ensemble(graph, _describe(own, self.weights))
 
@@ -201,13 +182,13 @@ def _to_base_rate(data: Dataset, rows: UniqueRows, outputs: Doubles) -> Doubles:
     return base_rate_shift(outputs, labels, rows.weights * data.class_weights[labels])
 
 
-def _thinned(trained: Sequence[Candidate], weights: Doubles, effort: float) -> list[Candidate]:
+def _thinned(trained: Sequence[Candidate], weights: Doubles, stretch: float) -> list[Candidate]:
     """The candidates with large networks in proportion to their weights, two for each fold in all.
 
     More copies of a kind add size, and next to no accuracy. The kinds take the folds in turn.
     """
     is_large = [x.spec.trainer.uses_batches for x in trained]
-    per_weight = _NETWORKS_PER_FOLD * max(effort, 1) ** 0.3 / max(weights @ is_large, 1e-9)
+    per_weight = _NETWORKS_PER_FOLD * max(stretch, 1) / max(weights @ is_large, 1e-9)
     kept, turn = list(trained), 0
     for at in np.flatnonzero(weights * is_large).tolist():
         networks = trained[at].networks

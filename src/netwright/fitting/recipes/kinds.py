@@ -58,7 +58,7 @@ class Deep:
         # With more numbers than rows, detail in each cannot be learnt.
         if self.detail and size.n_numbers > np.clip(size.n_rows, 100, _MAX_RAMPS_IN_ALL // 4):
             return None
-        hidden, trainer = (self._width(size, settings.effort),) * 3, self.trainer(size, settings)
+        hidden, trainer = (self._width(size, settings.stretch),) * 3, self.trainer(size, settings)
         settings = replace(settings, dropout=settings.dropout or self.dropout)
         body = network_layers(hidden, settings.activation or self.activation, size, settings)
         return CandidateSpec(
@@ -70,10 +70,10 @@ class Deep:
             optional=True,
         )
 
-    def _width(self, size: Size, effort: float) -> int:
+    def _width(self, size: Size, stretch: float) -> int:
         usual = 32 if size.n_rows < _MEDIUM else 40 if size.n_rows < _LARGE else 48
         for_outputs = 1.5 if size.n_outputs > 8 and not self.detail else 1
-        return int(np.clip(round(usual * for_outputs * effort**0.15), 8, 160))
+        return int(np.clip(round(usual * for_outputs * stretch**0.5), 8, 160))
 
     def _knots(self, size: Size) -> Knots | None:
         if not (self.detail and size.n_numbers):
@@ -93,7 +93,7 @@ class Deep:
             epochs = max(340 / per_epoch, np.clip(29 * (15_000 / n_rows) ** 0.5, fewest, 29))
             # In few inputs the rows lie close together, so there is fine detail to learn.
             epochs *= np.clip(10 / size.n_features, 1, 2.5) ** 0.5
-        epochs *= settings.effort**0.3
+        epochs *= settings.stretch
         return Shampoo(
             learning_rate=self.rate * min(1, 600 / (epochs * per_epoch)) ** 0.3,
             batch_size=-(-n_rows // per_epoch),
@@ -142,9 +142,9 @@ class Bayesian:
     def __call__(self, size: Size, settings: Settings) -> CandidateSpec | None:
         if size.lookup or settings.dropout or (self.is_piecewise and not size.n_numbers):
             return None
-        trainer = BayesianLM(epochs=max(round(30 * settings.effort**0.3), 15))
+        trainer = BayesianLM(epochs=max(round(30 * settings.stretch), 15))
         wider = replace(size, n_features=size.n_features + size.n_numbers * self.is_piecewise)
-        max_weights = round(self.max_weights * settings.effort**0.15)
+        max_weights = round(self.max_weights * settings.stretch**0.5)
         hidden = two_small_layers(wider, widest=12, max_weights=max_weights) if max_weights else ()
         body = network_layers(hidden, settings.activation or self.activation, size, settings)
         knots = None

@@ -31,6 +31,7 @@ from netwright.fitting.training import CandidateSpec
 from netwright.trainers import penalty_control
 from netwright.trainers.adam import Adam
 from netwright.trainers.base import DivergenceCheck, Trainer
+from netwright.trainers.levenberg import BayesianLM
 from netwright.trainers.loop import ProgressMonitor, ProgressReporter, run_training
 from netwright.trainers.minibatch import MiniBatchTrainer, resumed
 from netwright.trainers.minibatch_runs import RuleMemory
@@ -38,6 +39,7 @@ from netwright.trainers.minibatch_runs import RuleMemory
 GENTLER = 3  # By this the usual learning rate is divided, to keep what a network knows.
 _MAX_FOLDED_ROWS, _N_FOLDS = 2000, 5
 _HELD_OUT = 0.1  # Of more rows than that.
+_BAYESIAN_EPOCHS = 15  # From near a minimum, enough to settle the priors again.
 _DEEP = 3  # Hidden layers.
 LARGE_SHARE = 0.5  # Of the first fit's rows: enough to fit the model nearly as well alone.
 SEEN_BEFORE = (
@@ -150,6 +152,8 @@ def _gentle_trainer(member: Network, size: Size, settings: Settings) -> Trainer:
     trainer = candidates.trainer_for(member.layers, size, settings)
     if settings.is_automatic and _is_deep(member):
         trainer = Deep().trainer(size, settings)
+    elif settings.is_automatic and isinstance(trainer, BayesianLM):
+        trainer = replace(trainer, epochs=_BAYESIAN_EPOCHS)
     if isinstance(trainer, MiniBatchTrainer):
         return replace(trainer, learning_rate=float(trainer.learning_rate) / GENTLER)
     return trainer
