@@ -44,11 +44,9 @@ class Differentiator:
         networks, ensemble_weights = graph.terms()
         weights = np.concatenate([member.weights for member in networks])
         self._program = program = Program(encoding.n_features, weights.dtype, backward=True)
-        self._broad = Program(encoding.n_features, weights.dtype, backward=True)
         members = []
         for member, ensemble_weight in zip(networks, ensemble_weights, strict=True):
             outputs = program.add_chain(member.layers)
-            self._broad.add_chain([_broadened(layer) for layer in member.layers])
             members.append((len(program), outputs, ensemble_weight))
         padded = buffer(len(weights), weights.dtype)
         padded[: len(weights)] = weights
@@ -58,12 +56,11 @@ class Differentiator:
         ends = derivatives.memory_ends(
             program.n_units, program.n_inputs, len(wanted), n_outputs * chances
         )
-        self._ops, self._broad_ops = program.ops(), self._broad.ops()
+        self._ops, self._networks = program.ops(), networks
         self._parts = (
             *(padded, COUNTING, ends, *encoding.encoder, table),
             *(np.array(members, MEMBER), graph.centres.copy(), graph.scales.copy(), wanted),
         )
-        self._n_terms = len(networks)
         self._graph, self._memory, self._shape = graph, int(ends[-1]), (len(wanted), len(table))
         work = (sum(member.n_products for member in graph.members) + 1000) * len(wanted)
         self._slice_rows = whole_vectors(_SLICE_WORK // work + 1)
@@ -88,7 +85,7 @@ class Differentiator:
 
         def fill(part: slice) -> None:
             if (waves := self._graph.encoding.waves) is None:
-                self._run(out[part], values[part], summing=False)
+                self._run(self._ops, out[part], values[part], summing=False)
             else:
                 out[part] = self._through_waves(waves, values[part])
             out[part] *= self._factors
@@ -101,7 +98,7 @@ class Differentiator:
     def _through_waves(self, waves: Doubles, values: Floats) -> Doubles:
         """Derivatives by the scaled columns, where a date acts through its waves too."""
         encoding, slopes = self._graph.encoding, np.empty((len(values), *self._shape))
-        self._run(slopes, values, summing=False)
+        self._run(self._ops, slopes, values, summing=False)
         slopes, by_waves = np.split(slopes, [self._n_columns], axis=2)
         read, (_, periods, harmonics, _) = encoding.wave_columns, waves.T
         rates = 2 * np.pi * harmonics / periods * reciprocal(encoding.gains[read])
@@ -114,11 +111,11 @@ class Differentiator:
         The fine steps of a piecewise layer are smoothed, or their slopes would swamp all others.
         A date's slope is that of its trend. Its effect takes in its waves, as independent inputs.
         """
-        n_terms = self._n_terms
+        n_terms, ops = len(self._networks), self._broad_program.ops()
 
         def add_up(part: slice) -> Doubles:
             sums = np.zeros((2 + n_terms * (n_terms > 1), *self._shape))
-            self._run(sums, values[part], summing=True)
+            self._run(ops, sums, values[part], summing=True)
             return sums
 
         means = functools.reduce(np.add, self._in_slices(add_up, values, n_jobs)) / len(values)
@@ -132,15 +129,23 @@ class Differentiator:
         means[:, self._graph.scales == 0] = 0
         return Averages(means[0], means[1], means[-n_terms:][: len(self._graph.members)])
 
+    @functools.cached_property
+    def _broad_program(self) -> Program:
+        """The same networks, with the slopes of their piecewise layers smoothed."""
+        program = Program(self._graph.encoding.n_features, self._program.dtype, backward=True)
+        for member in self._networks:
+            program.add_chain([_broadened(layer) for layer in member.layers])
+        return program
+
     def _in_slices(self, work: Callable[[slice], T], values: Floats, n_jobs: int | None) -> list[T]:
         self._graph.encoding.check(values)
         step = self._slice_rows
         parts = [slice(start, start + step) for start in range(0, len(values), step)]
         return run_all([functools.partial(work, part) for part in parts], n_jobs)
 
-    def _run(self, out: Doubles, values: Floats, *, summing: bool) -> None:
+    def _run(self, ops: np.ndarray, out: Doubles, values: Floats, *, summing: bool) -> None:
         memory = buffer(self._memory, self._program.dtype)
-        parts = (self._broad_ops if summing else self._ops, *self._parts)
+        parts = (ops, *self._parts)
         if not derivatives.differentiate(out, summing, columns.flat(values), memory, parts):
             raise InfiniteValueError("The table holds infinity.")
         callbacks.raise_pending()

@@ -27,7 +27,8 @@ class Profile:
         columns = np.sort(np.ascontiguousarray(values.T)).astype(np.float64)  # Gaps come last.
         counts, slices = (~np.isnan(columns)).sum(axis=1), np.zeros((n_columns, n_slices))
         for count in set(counts.tolist()) - {0}:
-            slices[counts == count] = _slice_means(columns[counts == count, :count], n_slices)
+            alike = slice(None) if (counts == count).all() else counts == count  # Spares a copy.
+            slices[alike] = _slice_means(columns[alike, :count], n_slices)
         is_narrow = n_columns <= min(_MAX_CORRELATED, n_rows // _MIN_ROWS_A_COLUMN)
         return cls(slices, correlations_of(values) if is_narrow else None)
 
@@ -47,12 +48,15 @@ class Profile:
 
 def correlations_of(values: Floats) -> Doubles:
     """A gap counts as its column's mean, and a constant column goes with no other."""
-    is_known = ~np.isnan(values)
-    cells = np.where(is_known, values, 0).astype(np.float64)
-    cells /= abs(cells).max(axis=0).clip(min=np.finfo(float).tiny)  # No square may overflow.
-    cells = (cells - cells.sum(axis=0) / is_known.sum(axis=0).clip(min=1)) * is_known
-    cells /= np.linalg.norm(cells, axis=0).clip(min=np.finfo(float).tiny)
-    correlations = np.einsum("ri,rj->ij", cells, cells)  # BLAS would depend on its threads.
+    cells, tiny = np.array(values.T, np.float64, order="C"), np.finfo(float).tiny
+    is_gap = np.isnan(cells)
+    cells[is_gap] = 0
+    cells /= abs(cells).max(axis=1, keepdims=True, initial=tiny)  # No square may overflow.
+    cells -= (cells.sum(axis=1) / np.maximum(len(values) - is_gap.sum(axis=1), 1))[:, None]
+    cells[is_gap] = 0
+    products = np.einsum("ir,jr->ij", cells, cells)  # BLAS would depend on its threads.
+    lengths = np.sqrt(np.maximum(products.diagonal(), tiny))
+    correlations = products / lengths / lengths[:, None]
     np.fill_diagonal(correlations, 1)
     return correlations
 
@@ -65,9 +69,11 @@ def _slice_means(columns: Doubles, n_slices: int) -> Doubles:
     cut = np.minimum(edges.astype(np.intp), count - 1)  # The cell in which each edge lies.
     middles = columns[:, [count // 2]]
     with np.errstate(over="ignore", invalid="ignore"):
-        parts = (columns - middles) * (n_own / count)
-        sums = np.cumsum(parts, axis=1)[:, cut] - (cut + 1 - edges) * parts[:, cut]
-        means = np.nan_to_num(middles + np.diff(sums))
+        parts = columns - middles
+        parts *= n_own / count
+        # Each sum starts with the whole of its first cell, some of which belongs to the one before.
+        sums = np.add.reduceat(parts, cut[:-1], axis=1)
+        means = np.nan_to_num(middles + sums + np.diff(edges % 1 * parts[:, cut]))
     # A slice of equal values gives just that value.
     means = means.clip(columns[:, cut[:-1]], columns[:, np.ceil(edges[1:]).astype(np.intp) - 1])
     return means[:, np.arange(n_slices) * n_own // n_slices]

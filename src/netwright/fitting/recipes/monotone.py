@@ -1,6 +1,7 @@
 """The automatic recipe for `monotone=`: each of its candidates keeps the directions.
 
-Stacking gives no candidate a negative weight, so the ensemble keeps them too.
+Stacking gives no candidate a negative weight, so the ensemble keeps them too. The deep kinds are
+not those of `kinds`, whose trainer needs every weight to be free.
 """
 
 import functools
@@ -109,7 +110,7 @@ def _deep(
         trainer,
         CrossEntropy(smoothing) if settings.loss.classifies else settings.loss,
         weight_decay=settings.weight_decay,
-        checkpoints=tuple(sorted({max(round(trainer.epochs * at), 1) for at in _CHECKPOINTS})),
+        checkpoints=candidates.checkpoints_of(trainer, _CHECKPOINTS),
         optional=True,
     )
     return monotone.constrained(spec, size, settings)
