@@ -17,7 +17,8 @@ from playwright.sync_api import Page, sync_playwright
 import netwright as nw
 
 DRAWN = """() => Bokeh.documents.filter((doc) => doc.is_idle).length
-    === document.querySelectorAll(".plot").length"""
+    === document.querySelectorAll(".plot").length
+    && [...document.querySelectorAll(".what-if")].every((panel) => panel.ariaBusy === "false")"""
 SIZES = (1000, 1_000_000)
 
 
@@ -33,6 +34,9 @@ def cases() -> Iterator[tuple[str, Any, Any, Any]]:
     y = np.tanh(X @ rng.normal(size=(20, 6)) / 4) + rng.normal(0, 0.05, (len(X), 6))
     model = nw.NetRegressor(hidden=(32,), random_state=0).fit(X[-1000:], y[-1000:])
     yield "20 inputs, 6 targets", model, X, y
+    model = nw.NetRegressor((370, 370, 370), trainer="adam:epochs=5", n_members=1, random_state=0)
+    model.fit(X[-1000:], y[-1000:, 0])
+    yield f"20 inputs, {model.n_weights_:,} weights", model, X, y[:, 0]
     model = nw.NARX(hidden=(4,), random_state=0).fit(*nw.data.tank(600))
     yield "NARX", model, *nw.data.tank(max(SIZES), rng=1)
 

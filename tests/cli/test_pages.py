@@ -27,12 +27,18 @@ def test_report_numbers_rows_as_the_file_does_and_hides_its_folder(fitted):
     assert "60 rows of new.csv" in text
     assert "worth checking: row 11." in text
     assert "private" not in text
+    assert "data-model" in Path("regressor-report.html").read_text()
+    assert fitted("report regressor.nw private/new.csv --no-what-if").status == 0
+    assert "data-model" not in Path("regressor-report.html").read_text()
 
 
 def test_fit_reports_on_its_training_rows(run):
-    assert run("fit example.csv -t strength -o m.nw --report m.html --json").out.endswith("}\n")
+    assert run(
+        "fit example.csv -t strength -o m.nw --report m.html --no-what-if --json"
+    ).out.endswith("}\n")
     assert f"R² out of sample {nw.load('m.nw').validation_score_:.3f}" in words("m.html")
     assert "The model was trained on these rows" in words("m.html")
+    assert "What if" not in words("m.html")
 
 
 def test_report_runs_a_dynamic_model_as_simulate_does(run):

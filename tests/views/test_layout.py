@@ -106,6 +106,11 @@ def test_firefox_draws_and_prints(report, corners, firefox, program):
     firefox.goto(report.as_uri())
     firefox.wait_for_function(ALL_DRAWN)
     assert firefox.evaluate(STICKING_OUT % "td") == []
+    firefox.wait_for_function("() => document.querySelector('.what-if').ariaBusy === 'false'")
+    before = firefox.find(".outcome").text
+    firefox.find(".setting [type=number]").clear()
+    firefox.find(".setting [type=number]").send_keys("1.5")
+    assert before != firefox.find(".outcome").text != ""
     firefox.goto(corners.as_uri())
     firefox.wait_for_function(ALL_DRAWN)
     a4 = {"page": {"width": 21, "height": 29.7}}

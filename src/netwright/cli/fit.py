@@ -46,6 +46,7 @@ def fit(
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Also write a report on the model.")
     ] = None,
+    what_if: options.WhatIf = True,
     stream: Annotated[
         Literal["auto", "yes", "no"],
         typer.Option(help="Read Parquet in blocks: a folder, a pattern or a large file, if auto."),
@@ -133,7 +134,8 @@ def fit(
     if report:
         from netwright.cli.report import write
 
-        write(model, rows.X, rows.y, rows.inputs, report, exposure=rows.exposure, trained_on=True)
+        known = {"exposure": rows.exposure, "what_if": what_if, "trained_on": True}
+        write(model, rows.X, rows.y, rows.inputs, report, **known)
 
 
 def _check_convolution(

@@ -28,6 +28,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.
 Figure = Annotated[
     Path | None, typer.Option(metavar="OUT.html", help="Also draw the result, in one HTML file.")
 ]
+WhatIf = Annotated[
+    bool,
+    typer.Option(help="Let a report's reader try inputs. The page then holds the whole model."),
+]
 Seed = Annotated[
     int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The same seed repeats the result.")
 ]

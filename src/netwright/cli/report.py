@@ -25,6 +25,7 @@ def report(
     train: Annotated[
         str | None, typer.Option(metavar="FILE", help="MODEL's training table, to compare with.")
     ] = None,
+    what_if: options.WhatIf = True,
     warmup: options.Warmup = None,
     time: options.Time = "auto",
     *,
@@ -66,7 +67,16 @@ def report(
     if train is not None:
         old = saved.read_rows(fitted, train, reading.for_another_file())
         known = {"X_train": old.X, "y_train": old.y}
-    write(fitted, rows.X, rows.y, rows.inputs, output, exposure=rows.exposure, **known)
+    write(
+        fitted,
+        rows.X,
+        rows.y,
+        rows.inputs,
+        output,
+        exposure=rows.exposure,
+        what_if=what_if,
+        **known,
+    )
 
 
 def write(

@@ -47,7 +47,7 @@ class Pick:
     outputs: Sequence[str]
 
 
-def _draw(sources: Sources, left: int, right: int) -> Plot:
+def _draw(sources: Sources, left: int, right: int, n_layers: int) -> Plot:
     borders = {"min_border_left": left, "min_border_right": right, "min_border_bottom": 46}
     plot = theme.new_plot("", "", x_range=(-0.1, 1.1), y_range=(-0.01, 1.01), **borders)
     plot.axis.visible = plot.grid.visible = False
@@ -65,7 +65,7 @@ def _draw(sources: Sources, left: int, right: int) -> Plot:
     # The overlay is not clipped, so these can stand in the margins.
     beside: dict[str, Any] = {"y": "y", "text_baseline": "middle", "level": "overlay"}
     # On a narrow screen the names give way to the layers, the outputs' first. Tips still have them.
-    layers = _LAYER_PIXELS * len(sources["notes"].data["x"])
+    layers = _LAYER_PIXELS * n_layers
     inputs = {"source": sources["left"], "tags": theme.for_widths(layers + left, margin="left")}
     theme.add_text(plot, x=0, x_offset=-21, text_align="right", **inputs, **beside)
     room = theme.for_widths(layers + left + right, margin="right")
@@ -286,5 +286,10 @@ def layer_diagram(
         sketch.add_tips(more if pick else layer.values, x, names, values if names else ())
         sketch.add("notes", 1, x=x, y=0.0, text=[label])
     return Chart(
-        "Network", _draw, (margins[0], margins[-1]), sketch.data(), caption, sketch.full_names
+        "Network",
+        _draw,
+        (margins[0], margins[-1], len(layers)),
+        sketch.data(),
+        caption,
+        sketch.full_names,
     )

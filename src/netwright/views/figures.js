@@ -7,7 +7,9 @@ function writtenNumber(value, resolution = Infinity) {
   if (!(size < 1e15) || (size && size < 1e-9)) return value.toPrecision(4)
   const decimals = Math.min(Math.max(Math.ceil(-Math.log10(resolution)), 0), 15)
   return value.toLocaleString("en-US", {
-    maximumSignificantDigits: 4, maximumFractionDigits: decimals, roundingPriority: "morePrecision",
+    maximumSignificantDigits: 4,
+    maximumFractionDigits: decimals,
+    roundingPriority: "morePrecision",
   })
 }
 
@@ -23,7 +25,8 @@ Bokeh.require("core/util/templating").DEFAULT_FORMATTERS.basic = (value, _, {gly
 const logTicker = Bokeh.require("models/tickers/log_ticker").LogTicker.prototype
 const usualTicks = logTicker.get_ticks_no_defaults
 logTicker.get_ticks_no_defaults = function (low, high, ...rest) {
-  if (!(low > 0 && high > 5 * low && high < 100 * low)) return usualTicks.call(this, low, high, ...rest)
+  if (!(low > 0 && high > 5 * low && high < 100 * low))
+    return usualTicks.call(this, low, high, ...rest)
   const first = 10 ** Math.floor(Math.log10(low))
   const ticks = [1, 2, 5, 10, 20, 50, 100, 200, 500].map((factor) => factor * first)
   return {major: ticks.filter((tick) => low <= tick && tick <= high), minor: []}
@@ -32,7 +35,8 @@ logTicker.get_ticks_no_defaults = function (low, high, ...rest) {
 /** Draws a figure from `json_item`, and shows its glyphs of `theme.for_widths` as its width allows. */
 async function embedFigure(item, holder) {
   const [view] = (await Bokeh.embed.embed_item(item, holder)).roots
-  const plot = view.model, margins = {left: plot.min_border_left, right: plot.min_border_right}
+  const plot = view.model,
+    margins = {left: plot.min_border_left, right: plot.min_border_right}
   const adapt = () => {
     for (const renderer of plot.renderers) {
       const {least, most, margin} = renderer.glyph?.tags[0] ?? {}

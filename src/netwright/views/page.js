@@ -16,7 +16,12 @@ async function draw(item, holder) {
 
 function offerZoom(view, holder) {
   const button = document.createElement("button")
-  Object.assign(button, {type: "button", className: "unzoom", textContent: "Zoom out", hidden: true})
+  Object.assign(button, {
+    type: "button",
+    className: "unzoom",
+    textContent: "Zoom out",
+    hidden: true,
+  })
   button.onclick = holder.ondblclick = () => view.reset()
   view.model.on_event("rangesupdate", () => (button.hidden = false))
   view.model.on_event("reset", () => (button.hidden = true))
@@ -31,7 +36,7 @@ function offerZoom(view, holder) {
 const folded = []
 addEventListener("beforeprint", () => {
   const texts = new Set()
-  for (const details of document.querySelectorAll("details")) {
+  for (const details of document.querySelectorAll("details:not(.what-if *)")) {
     // Charts often share a list of full names, which is printed once.
     details.classList.toggle("screen-only", texts.has(details.textContent))
     texts.add(details.textContent)

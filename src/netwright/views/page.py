@@ -18,6 +18,8 @@ from markupsafe import Markup, escape
 from netwright.core.files import PAGE, FilePath, replacing
 from netwright.views import theme
 
+_STYLES = ("page.css", "document.css", "what_if/panel.css")
+_SCRIPTS = ("page.js", "what_if/drawing.js", "what_if/controls.js", "what_if/panel.js")
 _NUMBER = re.compile(r"[-+−]?[\d.,]*(e[-+]?\d+)?%?")
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -93,7 +95,7 @@ def table(
 
 def render(title: str, *parts: Any) -> str:
     """A whole page of those parts. `title` names its tab."""
-    ours = {"style": asset("page.css") + asset("document.css"), "script": asset("page.js")}
+    ours = {"style": "".join(map(asset, _STYLES)), "script": "".join(map(asset, _SCRIPTS))}
     trusted = {name: Markup(text) for name, text in (ours | {"bokeh": bokeh_script()}).items()}
     return str(_PAGE.format(title=title, body=Markup().join(map(_html, parts)), **trusted))
 

@@ -214,7 +214,7 @@ class Playback:
         signals = np.nan_to_num(steps[is_scored].T).clip(-1e15, 1e15)
         diagram = cell_diagram(cell, signals, self._inputs, self._outputs)
         # A search changes the inputs' names all the time, and a new margin means a new drawing.
-        diagram = replace(diagram, labels=(WIDEST_MARGIN, diagram.labels[1]))
+        diagram = replace(diagram, labels=(WIDEST_MARGIN, *diagram.labels[1:]))
         predicted = signals[cell.outputs[output] - cell.n_inputs]
         name = f"{theme.plain(self._outputs[output], 13)}, scaled"
         result = predicted_against_measured(self._data.outputs[is_scored, output], predicted, name)

@@ -120,9 +120,12 @@ def of_table_fit(model: TableModel) -> Iterator[Markup | str]:
     targets, sentences = model.target_names, []
     figures: list[Headline] = []
     for found in every:
-        sentences.append(f"For {found.describes}, {_promise(targets, found, found.rmse)}.")
+        errors = () if found.metric == "d2" else found.rmse  # A quantile is meant to miss.
+        sentences.append(f"For {found.describes}, {_promise(targets, found, errors)}.")
         remark = f"For {found.describes}." if len(every) > 1 else ""
-        figures += _own_cards(targets, found, found.rmse, rival_score(model, found), remark)
+        figures += _own_cards(targets, found, errors, rival_score(model, found), remark)
+    if model.is_constant:
+        sentences.append("The fit found no pattern, so every row gets the same prediction.")
     yield element("p", " ".join(sentences), css="answer")
     yield _OUT_OF_SAMPLE
     yield cards(figures)

@@ -81,7 +81,7 @@ def linear_rival(metric: str, own: float | None, linear: float | None) -> Iterat
     if is_far_behind or linear > own + _MIN_GAP:
         yield (
             f"A linear model scores higher out of sample: {title(metric)} {shown(metric, linear)} "
-            f"against {shown(metric, own)}. That simpler model would serve better."
+            f"against {shown(metric, own)}. That simpler model may serve better."
         )
 
 

@@ -33,6 +33,7 @@ def report(
     y: Any,
     path: FilePath | None = None,
     *,
+    what_if: bool = True,
     exposure: Any = None,
     X_train: Any = None,
     y_train: Any = None,
@@ -47,6 +48,8 @@ def report(
 
     Parameters
     ----------
+    what_if : whether a model of a table gets the panel in which the reader sets its inputs. The
+        page then holds the whole model.
     exposure : for a model of rates, as for `fit`. By default, its column of X.
     X_train, y_train : the training table, for an overfitting verdict and a closer comparison.
     warmup : the measured samples that start a dynamic model's free run. As for `free_run`.
@@ -83,7 +86,7 @@ def report(
             exposure,
             X_train=X_train,
             y_train=y_train,
-        ).page()
+        ).page(what_if=what_if)
     if path is not None:
         page.save(path)
     return page

@@ -25,6 +25,7 @@ from netwright.views.findings import MAX_TARGETS
 from netwright.views.reports import headlines, parts
 from netwright.views.reports.headlines import MEANINGS, Headline, named, written
 from netwright.views.reports.parts import MAX_LINES, Origin, heading
+from netwright.views.reports.what_if import WhatIf
 
 _MAX_ROWS = 20_000  # For rankings, curves and the coverage of each target. Scores use all rows.
 _MAX_CELLS = 2_000_000  # Wide rows get a smaller sample.
@@ -57,23 +58,29 @@ class TableReport:
         self.X, self.sampled = X, agreement.sample(n_rows, most)
         self.some = take_rows(X, self.sampled) if n_rows > most else X
 
-    def page(self) -> page.Page:
+    def page(self, *, what_if: bool) -> page.Page:
         model, origin = self.model, self.origin
         ranking = explain.importance(model, self.some)
         diagram = fitted.network(model, self.some, member=fitted.typical_member(model.graph))
+        holds, panel = "values from some of the rows, as far as its figures show them", []
+        if what_if and not model.image_shape:
+            trial = WhatIf(model, finite_inputs(model, self.some), ranking.ranking, self.exposure)
+            panel = list(trial.parts())
+            holds = holds if trial.obstacle else f"the whole model, and {holds}"
         return page.Page(
             f"{'Classifying' if self.classifies else 'Predicting'} {named(model.target_names)}",
             *headlines.of_table_fit(model),
             *parts.warnings(self._warnings(), origin),
             self._introduction(),
             headlines.cards(self._headlines()),
+            *panel,
             *self._inputs(ranking),
             *self._scores(),
             *(self._mistakes() if self.classifies else self._errors()),
             *(self._thresholds() if self.classifies else self._intervals()),
             *parts.network(model, *self._kernels(), diagram),
             parts.details(model, self._methods(), origin),
-            parts.footer("values from some of the rows, as far as its figures show them"),
+            parts.footer(holds),
             kind="netwright report",
         )
 
@@ -153,7 +160,8 @@ class TableReport:
                 MEANINGS[name],
             ]
             for name in own
-            if name in MEANINGS
+            # Errors in different units cannot be pooled.
+            if name in MEANINGS and (len(self.model.target_names) == 1 or name == self.metric)
         ]
         caption = "A fixed guess gives every row the same answer, such as the average"
         if self.classifies:
@@ -161,10 +169,11 @@ class TableReport:
                 iter(scores.details())
             )
         elif len(scores.by_target) > 1:
-            caption += ". These scores take all the targets together"
+            caption += ". This score is the mean over the targets"
         header = ["Score", "Model", "Fixed guess", "What it means"]
         yield heading("How good it is")
-        yield page.table(f"Scores on {self._rows}", header, rows, caption.rstrip("."))
+        table = page.table(f"Scores on {self._rows}", header, rows, caption.rstrip("."))
+        yield page.element("div", table, css="explained")
         yield from parts.own_target_tables(self.model)
         if not self.classifies and len(scores.by_target) > 1:
             rows = [
