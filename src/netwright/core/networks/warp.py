@@ -1,4 +1,4 @@
-"""The scale on which a series is modelled, such as a logarithm for swings that grow with it."""
+"""The scale on which an output is modelled, such as a logarithm, and the limits that it keeps."""
 
 import bisect
 import functools
@@ -34,7 +34,8 @@ class Warp:
 
     knots: Doubles  # In the output's units.
     heights: Doubles
-    floor: float | None = None  # The least that an output can be.
+    floor: float | None = None  # The least that an output can be,
+    ceiling: float | None = None  # and the most.
 
     def __post_init__(self) -> None:
         is_line = self.knots.shape == self.heights.shape and self.knots.ndim == 1
@@ -47,16 +48,34 @@ class Warp:
         return _along(outputs, self.knots, self.heights)
 
     def back(self, warped: Doubles) -> Doubles:
-        outputs = _along(warped, self.heights, self.knots)
-        return outputs if self.floor is None else np.maximum(outputs, self.floor)
+        return self.clipped(_along(warped, self.heights, self.knots))
+
+    def clipped(self, outputs: Doubles) -> Doubles:
+        return outputs.clip(*self._limits)
+
+    @functools.cached_property
+    def _limits(self) -> tuple[float, float]:
+        floor, ceiling = self.floor, self.ceiling
+        return -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
+
+    def back_as_line(self) -> tuple[Doubles, Doubles]:
+        """The knots and heights of `back`, with a level piece at each limit."""
+        floor, ceiling = self._limits
+        outputs = self.knots[(floor < self.knots) & (self.knots < ceiling)]
+        # A knot beyond each end keeps the slope there, or with a limit makes the level piece.
+        span = self.knots[-1] - self.knots[0]
+        lows = [self.knots[0] - span] if self.floor is None else [floor - span, floor]
+        highs = [self.knots[-1] + span] if self.ceiling is None else [ceiling, ceiling + span]
+        outputs = np.concatenate([lows, outputs, highs])
+        return self.forward(outputs), self.clipped(outputs)
 
     def forward_one(self, output: float) -> float:
         """`forward` of one number, without the delay of arrays."""
         return _along_one(output, *self._lists)
 
     def back_one(self, warped: float) -> float:
-        output = _along_one(warped, *self._lists[::-1])
-        return output if self.floor is None else max(output, self.floor)
+        floor, ceiling = self._limits
+        return min(max(_along_one(warped, *self._lists[::-1]), floor), ceiling)
 
     @functools.cached_property
     def _lists(self) -> tuple[list[float], list[float]]:
@@ -69,14 +88,14 @@ class Warp:
 
     def rescaled(self, centre: float, scale: float) -> Self:
         """For outputs and results that are both (value − centre)/scale."""
-        floor = None if self.floor is None else (self.floor - centre) / scale
-        return type(self)((self.knots - centre) / scale, (self.heights - centre) / scale, floor)
+        limits = (None if x is None else (x - centre) / scale for x in (self.floor, self.ceiling))
+        return type(self)((self.knots - centre) / scale, (self.heights - centre) / scale, *limits)
 
     def to_json(self, tensors: TensorStore) -> Json:
         knots, heights = tensors.put(self.knots), tensors.put(self.heights)
-        return {"knots": knots, "heights": heights, "floor": self.floor}
+        return {"knots": knots, "heights": heights, "floor": self.floor, "ceiling": self.ceiling}
 
     @classmethod
     def from_json(cls, data: Json, tensors: TensorStore) -> Self:
-        floor = None if data["floor"] is None else float(data["floor"])
-        return cls(tensors.get(data["knots"]), tensors.get(data["heights"]), floor)
+        limits = (None if data[key] is None else float(data[key]) for key in ("floor", "ceiling"))
+        return cls(tensors.get(data["knots"]), tensors.get(data["heights"]), *limits)
