@@ -188,7 +188,7 @@ def test_a_pickled_colony_resumes_and_the_matrix_is_left_alone(method):
 @every_method
 def test_no_option_is_ignored(method):
     def trails(**options):
-        return ant_tour(scattered(60), method, maxiter=12, rng=0, **options).pheromone
+        return ant_tour(scattered(200), method, maxiter=12, rng=0, **options).pheromone
 
     others = {"n_ants": 3, "n_neighbours": 3, "local_search": False, "restart_after": 1}
     usual = trails()
@@ -216,3 +216,16 @@ def test_no_option_is_ignored(method):
 def test_bad_input_names_its_cause(arguments, message):
     with pytest.raises(nw.NetwrightError, match=message):
         ant_tour(**{"distances": scattered(4), **arguments})
+
+
+@pytest.mark.parametrize("size", [3, 4, 5, 9, 300])
+def test_kicks_keep_a_tour_whole_and_shorten_a_long_one(size):
+    rng = np.random.default_rng(size)
+    points = rng.random((size, 2))
+    routes = Routes(np.linalg.norm(points[:, None] - points, axis=2), True, None, 20)
+    tour = rng.permutation(size)
+    routes.improve(tour, np.ones(size, bool))
+    before = routes.cost(tour)
+    routes.kick(tour, 10 * size, rng)
+    assert sorted(tour) == list(range(size))
+    assert size < 100 or routes.cost(tour) < before

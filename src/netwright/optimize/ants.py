@@ -15,6 +15,8 @@ from netwright.engine.kernels.ants import walk
 from netwright.optimize.routes import Cities, Routes, following
 from netwright.optimize.search import IterativeSearch
 
+_STEPS_PER_KICK = 4  # Of the ants. Kicks then take most of the time, and gain the most for it.
+
 
 @dataclass(frozen=True, kw_only=True)
 class TourMethod(ABC):
@@ -29,8 +31,9 @@ class TourMethod(ABC):
     n_neighbours
         How many of the nearest cities an ant chooses from, and local search tries.
     local_search
-        Shorten each ant's tour by 2-opt and 3-opt moves. On an asymmetric problem, also start
-        from the assignment problem, and use its reduced costs as the distances above.
+        Shorten each ant's tour by 2-opt and 3-opt moves. On a symmetric problem, each iteration's
+        shortest also gets iterated local search. On an asymmetric one, start from the assignment
+        problem, and use its reduced costs as the distances above.
     """
 
     n_ants: int | None = None
@@ -92,6 +95,8 @@ class Colony(IterativeSearch):
     ) -> None:
         self.method, self.routes, self.rng = method, routes, rng
         self.n_ants, self._greediness = n_ants, float(greediness)
+        # With one-way costs, the same time spent on more ants gives shorter tours.
+        self.kicks = method.local_search and routes.symmetric
         self.pheromone = np.full(routes.distances.shape, pheromone, dtype=np.float32)
         self._visibility = _visibility(routes.edge_costs, method.beta)
         first_tour = routes.nearest_neighbour_tour()
@@ -119,7 +124,10 @@ class Colony(IterativeSearch):
     def advance(self) -> None:
         """Send out every ant once, then update the pheromone."""
         trips = [self._finish(self._walk()) for _ in range(self.n_ants)]
-        shortest = min(trips, key=lambda trip: trip.cost)
+        leader = min(range(self.n_ants), key=lambda ant: trips[ant].cost)
+        if self.kicks:
+            trips[leader] = self._kicked(trips[leader])
+        shortest = trips[leader]
         self._record(shortest)
         self.nit += 1
         self.nfev += self.n_ants
@@ -150,6 +158,15 @@ class Colony(IterativeSearch):
         if not self.method.local_search:
             return Trip(tour, self.routes.cost(tour))
         self.routes.improve(tour, self._unsettled(tour))
+        return self._settled(tour)
+
+    def _kicked(self, trip: Trip) -> Trip:
+        tour = trip.tour.copy()
+        self.routes.kick(tour, self.n_ants * len(tour) // _STEPS_PER_KICK, self.rng)
+        return min(trip, self._settled(tour), key=lambda each: each.cost)
+
+    def _settled(self, tour: Cities) -> Trip:
+        """The trip of a tour that local search is done with."""
         trip = Trip(tour, self.routes.cost(tour))
         if trip.cost < self._settled_cost:
             self._settled_successors[tour], self._settled_cost = following(tour), trip.cost

@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.options import as_floats, require_between, require_count, require_flag
-from netwright.engine.kernels.tour_moves import improve_tour
+from netwright.engine.kernels.tour_moves import Unsettled, improve_tour, kick_tour
 from netwright.optimize.assignment import cheapest_successors, patched_tour, reduced_costs
 
 Cities = NDArray[np.intp]
 
 MAX_CITIES = 5_000
 _LONGEST_DISTANCE = 1e290
+_MAX_STRETCH = 50  # Cities that a kick moves at once. Local search soon mends so small a change.
+_FIRST_ALLOWANCE = 1.25  # Times the usual distance to a nearest neighbour.
 
 
 def check_city_count(count: int) -> None:
@@ -85,8 +87,31 @@ class Routes:
 
     def improve(self, tour: Cities, unsettled: NDArray[np.bool_]) -> None:
         """Shorten a tour in place, by moves that start at the flagged cities."""
-        places = np.empty_like(tour)
-        improve_tour(self.edge_costs, self.neighbours, self.symmetric, tour, places, unsettled)
+        places, queue = np.empty_like(tour), _queue_of(unsettled)
+        improve_tour(self.edge_costs, self.neighbours, self.symmetric, tour, places, queue)
+
+    def kick(self, tour: Cities, n_kicks: int, rng: np.random.Generator) -> None:
+        """Change an improved tour in place by random swaps, each mended by local search."""
+        size = len(tour)
+        if (longest := min(_MAX_STRETCH, (size - 1) // 2)) < 1:
+            return
+        kicks = rng.integers([0, 1, 1], [size, longest + 1, longest + 1], (n_kicks, 3), np.intp)
+        # As in annealing, early kicks may lengthen the tour a little, and the last may not.
+        nearest = self.edge_costs[np.arange(size), self.neighbours[:, 0]]
+        allowances = np.linspace(_FIRST_ALLOWANCE * np.median(nearest), 0, n_kicks)
+        places, kept = np.empty_like(tour), np.empty((2, size), np.intp)
+        unsettled = _queue_of(np.zeros(size, np.bool_))
+        kick_tour(
+            self.edge_costs,
+            self.neighbours,
+            self.symmetric,
+            tour,
+            places,
+            unsettled,
+            kept,
+            kicks,
+            allowances,
+        )
 
     def to_tour(self, order: Any) -> Cities:
         """The caller's order of cities, as a tour of the ants."""
@@ -108,6 +133,12 @@ class Routes:
                 order = _rotated(order[::-1] if backwards else order, self.start)
         legs = (order, following(order)) if self.closed else (order[:-1], order[1:])
         return order, np.inf if self._forbidden[legs].any() else float(self.distances[legs].sum())
+
+
+def _queue_of(flags: NDArray[np.bool_]) -> Unsettled:
+    (cities,), ring = flags.nonzero(), np.empty(2 ** len(flags).bit_length(), np.intp)
+    ring[: len(cities)] = cities
+    return Unsettled(flags, ring, np.array([0, len(cities)], np.intp))
 
 
 def following(tour: Cities) -> Cities:

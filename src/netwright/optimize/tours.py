@@ -48,7 +48,8 @@ def ant_tour(
         As for `minimize`.
     **options
         The fields of the method's class and of `Stop`. An evaluation is one ant's tour. With no
-        limit given, the search ends after 400 idle iterations or 25 million steps of ants.
+        limit given, the search ends after 400 idle iterations or 25 million steps of ants. With
+        iterated local search, it ends after 25 idle ones, 1,500 ants or a million steps.
 
     Returns
     -------
@@ -67,5 +68,8 @@ def ant_tour(
     stop = Stop(**stop_options)
     rule = TOUR_METHODS[method](**method_options)
     colony = rule.start(distances, x0, rng, closed=closed, start=start)
-    budget = max(25_000_000 // len(colony.x), colony.next_cost)
-    return run(colony, colony.advance, stop.with_defaults(maxfev=budget, patience=400), callback)
+    n_ants, patience = 25_000_000 // len(colony.x), 400
+    if colony.kicks:  # An iteration then does far more.
+        n_ants, patience = min(1_000_000 // len(colony.x), 1500), 25
+    stop = stop.with_defaults(maxfev=max(n_ants, colony.next_cost), patience=patience)
+    return run(colony, colony.advance, stop, callback)

@@ -1,8 +1,11 @@
 """Local search on a tour: 2-opt and 3-opt moves among near neighbours (Bentley 1992).
 
 `tour` lists the cities in order, and `places` is its inverse. A move is built one edge at a time,
-and given up as soon as the edges added outweigh those removed (Lin and Kernighan 1973).
+and given up as soon as the edges added outweigh those removed (Lin and Kernighan 1973). A function
+that tries a move returns its gain, or 0 if it made none.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +20,22 @@ Flags = NDArray[np.bool_]
 _ROUNDING = 1e-12
 
 
+class Unsettled(NamedTuple):
+    """The cities from which a move may yet be found, as a queue in a ring."""
+
+    is_waiting: Flags  # For each city.
+    ring: Cities  # Its length is a power of two.
+    counts: Cities  # How many have ever left the queue, and how many have joined it.
+
+
+@inner
+def _unsettle(unsettled: Unsettled, city: int) -> None:
+    if not unsettled.is_waiting[city]:
+        unsettled.is_waiting[city] = True
+        unsettled.ring[unsettled.counts[1] & (len(unsettled.ring) - 1)] = city
+        unsettled.counts[1] += 1
+
+
 @kernel
 def improve_tour(
     distances: Doubles,
@@ -24,23 +43,88 @@ def improve_tour(
     symmetric: bool,
     tour: Cities,
     places: Cities,
-    unsettled: Flags,
+    unsettled: Unsettled,
 ) -> None:
     """Apply moves that start at unsettled cities until none is left; a move unsettles its ends."""
+    _locate(tour, places)
+    _settle(distances, neighbours, symmetric, tour, places, unsettled)
+
+
+@kernel
+def kick_tour(
+    distances: Doubles,
+    neighbours: Cities,
+    symmetric: bool,
+    tour: Cities,
+    places: Cities,
+    unsettled: Unsettled,
+    kept: Cities,
+    kicks: Cities,
+    allowances: Doubles,
+) -> None:
+    """Iterated local search (Martin, Otto and Felten 1991) on a tour that no move shortens.
+
+    A kick is a place and two lengths. The two stretches that start there are swapped, and the tour
+    is settled again. If it has grown by more than that kick's allowance, it is restored from
+    `kept`, which has a row for the tour and one for its places.
+    """
+    _locate(tour, places)
+    _copy(tour, kept[0])
+    _copy(places, kept[1])
+    for kick in range(len(kicks)):
+        start, first, second = kicks[kick, 0], kicks[kick, 1], kicks[kick, 2]
+        middle, end = (start + first) % len(tour), (start + first + second) % len(tour)
+        a, b, c, d = tour[start - 1], tour[start], tour[middle - 1], tour[middle]
+        e, f = tour[end - 1], tour[end]
+        gain = distances[a, b] + distances[c, d] + distances[e, f]
+        gain -= distances[a, d] + distances[e, b] + distances[c, f]
+        for city in (a, b, c, d, e, f):
+            _unsettle(unsettled, city)
+        _swap(tour, places, start, first, second)
+        if (
+            gain + _settle(distances, neighbours, symmetric, tour, places, unsettled)
+            >= -allowances[kick]
+        ):
+            _copy(tour, kept[0])
+            _copy(places, kept[1])
+        else:
+            _copy(kept[0], tour)
+            _copy(kept[1], places)
+
+
+@inner
+def _copy(source: Cities, target: Cities) -> None:
+    for place in range(len(source)):
+        target[place] = source[place]
+
+
+@inlined
+def _locate(tour: Cities, places: Cities) -> None:
     for place in range(len(tour)):
         places[tour[place]] = place
-    moved = True
-    while moved:
-        moved = False
-        for city in range(len(tour)):
-            while unsettled[city]:
-                unsettled[city] = False
-                if symmetric and _try_reversals(
-                    distances, neighbours, tour, places, unsettled, city
-                ):
-                    moved = True
-                else:
-                    moved |= _try_swap(distances, neighbours, tour, places, unsettled, city)
+
+
+@inner
+def _settle(
+    distances: Doubles,
+    neighbours: Cities,
+    symmetric: bool,
+    tour: Cities,
+    places: Cities,
+    unsettled: Unsettled,
+) -> float:
+    """Move until no city is unsettled, and return how much shorter the tour has become."""
+    total = 0.0
+    while unsettled.counts[0] < unsettled.counts[1]:
+        city = unsettled.ring[unsettled.counts[0] & (len(unsettled.ring) - 1)]
+        unsettled.counts[0] += 1
+        unsettled.is_waiting[city], gain = False, 0.0
+        if symmetric:
+            gain = _try_reversals(distances, neighbours, tour, places, unsettled, city)
+        if not gain:
+            gain = _try_swap(distances, neighbours, tour, places, unsettled, city)
+        total += gain
+    return total
 
 
 @inlined
@@ -68,10 +152,11 @@ def _reverse(tour: Cities, places: Cities, first: int, count: int) -> None:
 
 @inner
 def _exchange(
-    tour: Cities, places: Cities, unsettled: Flags, a: int, b: int, c: int, d: int
+    tour: Cities, places: Cities, unsettled: Unsettled, a: int, b: int, c: int, d: int
 ) -> None:
     """Turn a b … c d into a c … b d, whichever way the tour runs, by reversing the shorter side."""
-    unsettled[a] = unsettled[b] = unsettled[c] = unsettled[d] = True
+    for city in (a, b, c, d):
+        _unsettle(unsettled, city)
     if _steps(places, a, b, 1) != 1:
         b, c, d = c, b, a
     count = _steps(places, b, c, 1) + 1
@@ -82,8 +167,13 @@ def _exchange(
 
 @inner
 def _try_reversals(
-    distances: Doubles, neighbours: Cities, tour: Cities, places: Cities, unsettled: Flags, b: int
-) -> bool:
+    distances: Doubles,
+    neighbours: Cities,
+    tour: Cities,
+    places: Cities,
+    unsettled: Unsettled,
+    b: int,
+) -> float:
     """Make the first exchange that gains, or pair of them, replacing an edge at b with b–d."""
     for direction in (1, -1):
         a = _beside(tour, places, b, -direction)
@@ -94,9 +184,10 @@ def _try_reversals(
             if c == b:
                 continue
             removed, added = distances[b, a] + distances[d, c], distances[b, d]
-            if _gains(removed, added + distances[a, c]):
+            gain = _gain(removed, added + distances[a, c])
+            if gain:
                 _exchange(tour, places, unsettled, a, b, c, d)
-                return True
+                return gain
             # The tour would now run a c … b d. Try to replace a–c in turn, with c–f.
             for f in neighbours[c]:
                 if added + distances[c, f] >= removed:
@@ -105,17 +196,23 @@ def _try_reversals(
                     continue
                 reversed_part = _steps(places, b, f, direction) < _steps(places, b, c, direction)
                 e = _beside(tour, places, f, direction if reversed_part else -direction)
-                if _gains(removed + distances[f, e], added + distances[c, f] + distances[a, e]):
+                gain = _gain(removed + distances[f, e], added + distances[c, f] + distances[a, e])
+                if gain:
                     _exchange(tour, places, unsettled, a, b, c, d)
                     _exchange(tour, places, unsettled, a, c, e, f)
-                    return True
-    return False
+                    return gain
+    return 0.0
 
 
 @inner
 def _try_swap(
-    distances: Doubles, neighbours: Cities, tour: Cities, places: Cities, unsettled: Flags, a: int
-) -> bool:
+    distances: Doubles,
+    neighbours: Cities,
+    tour: Cities,
+    places: Cities,
+    unsettled: Unsettled,
+    a: int,
+) -> float:
     """Turn a b … c d … e f into a d … e b … c f. Nothing is reversed, so one-way costs hold."""
     b = _beside(tour, places, a, 1)
     for d in neighbours[a]:
@@ -130,14 +227,15 @@ def _try_swap(
                 break
             both_count = _steps(places, b, f, 1)
             e = tour[places[f] - 1]
-            if both_count > first_count and _gains(
-                removed + distances[e, f], added + distances[e, b]
-            ):
+            if both_count <= first_count:
+                continue
+            gain = _gain(removed + distances[e, f], added + distances[e, b])
+            if gain:
                 for city in (a, b, c, d, e, f):
-                    unsettled[city] = True
+                    _unsettle(unsettled, city)
                 _swap(tour, places, places[b], first_count, both_count - first_count)
-                return True
-    return False
+                return gain
+    return 0.0
 
 
 @inner
@@ -151,6 +249,6 @@ def _swap(tour: Cities, places: Cities, start: int, first: int, second: int) -> 
     _reverse(tour, places, start, first + second)
 
 
-@inlined
-def _gains(removed: float, added: float) -> bool:
-    return removed - added > _ROUNDING * removed
+@inner
+def _gain(removed: float, added: float) -> float:
+    return removed - added if removed - added > _ROUNDING * removed else 0.0
