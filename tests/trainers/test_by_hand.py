@@ -1,9 +1,13 @@
 """Textbook exercises, worked on paper."""
 
+from functools import partial
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import reference
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 
 from netwright import CustomActivation, Network, NetwrightError
 from netwright.core.networks.layers import Dense, Slope
@@ -96,14 +100,75 @@ def test_xor_from_step_units():
 
 
 def test_xor_with_connections_that_skip_the_hidden_unit():
-    # Two more hidden units carry the inputs past it unchanged.
-    def one_logistic(v):
-        return np.append(1 / (1 + np.exp(-v[:1])), v[1:])
+    network = Network.from_weights([[-7, -7], [-11]], [2.6, 7], skips={(0, 2): [-5, -4]})
+    expected = [0.1192, 0.0377, 0.8661, 0.9462]
+    assert_allclose(network.outputs(CORNERS).ravel(), expected, atol=1e-4)
+    step = network.trace([1, 0], 1)
+    assert step.output == pytest.approx(expected[2], abs=1e-4)
+    assert [layer.weights.tolist() for layer in step.layers] == [[[-7, -7]], [[-11, -5, -4]]]
+    assert "w[1,x2]" in str(step)
+    steps = Network.from_weights([[1, 1], [-2]], [-1.5, -0.5], "step", {(0, 2): [1, 1]})
+    assert steps.outputs(CORNERS).ravel().tolist() == [0, 0, 1, 1]
 
-    weights = [[[-7, -7], [1, 0], [0, 1]], [-11, -5, -4]]
-    network = Network.from_weights(weights, [[2.6, 0, 0], 7], [one_logistic, "logistic"])
-    outputs = [network.trace(x, 0).output[0] for x in CORNERS]
-    assert_allclose(outputs, [0.1192, 0.0377, 0.8661, 0.9462], atol=1e-4)
+
+def test_softmax_outputs_learn_by_relative_entropy():
+    network = Network.from_weights([[[1], [2], [3]]], [[0, 0, 0]], "softmax")
+    step = network.trace(1, [0, 0, 1])
+    assert_allclose(step.output, [0.090031, 0.244728, 0.665241], atol=1e-6)
+    assert step.error == pytest.approx(0.407606, abs=1e-6)
+    assert_allclose(step.layers[0].deltas, [0, 0, 1] - step.output)
+    assert network.trace(1000, [1, 0, 0], 0).error == pytest.approx(2000)
+
+
+@pytest.mark.parametrize("output", ["softmax", "linear"])
+@pytest.mark.parametrize("seed", range(4))
+def test_skips_and_softmax_follow_plain_formulas(seed, output):
+    rng = np.random.default_rng(seed)
+    widths = rng.integers(2, 12, 5)
+    skips = [ends for ends in [(0, 2), (0, 4), (1, 3), (1, 4), (2, 4)] if rng.random() < 0.6]
+    links = {(a, b): rng.normal(0, 0.5, widths[[b, a]]) for a, b in [*pairwise(range(5)), *skips]}
+    biases = [rng.normal(size=width) for width in widths[1:]]
+    x, targets = rng.normal(size=(37, widths[0])), rng.dirichlet(np.ones(widths[-1]), 37)
+
+    def by_formula(links):
+        signals = [x]
+        for to, bias in enumerate(biases, 1):
+            v = bias + sum(signals[a] @ matrix.T for (a, b), matrix in links.items() if b == to)
+            signals.append(np.tanh(v))
+        return softmax(v, axis=1) if output == "softmax" else v
+
+    def first_rows_error(links):
+        y, d = by_formula(links)[0], targets[0]
+        return d @ np.log(d / y) if output == "softmax" else np.sum((d - y) ** 2) / 2
+
+    chain, units = [links[ends] for ends in pairwise(range(5))], ["tanh", "tanh", "tanh", output]
+    network = Network.from_weights(chain, biases, units, {ends: links[ends] for ends in skips})
+    assert_allclose(network.outputs(x), by_formula(links), atol=1e-12)
+
+    step = network.trace(x[0], targets[0], 0.3)
+    assert step.error == pytest.approx(first_rows_error(links))
+    for to, layer in enumerate(step.layers, 1):
+        slopes = [
+            reference.differences(
+                lambda flat, ends=ends: first_rows_error(
+                    links | {ends: flat.reshape(links[ends].shape)}
+                ),
+                links[ends].ravel(),
+            ).reshape(links[ends].shape)
+            for ends in sorted(links, reverse=True)
+            if ends[1] == to
+        ]
+        assert_allclose(layer.weights - layer.new_weights, 0.3 * np.hstack(slopes), atol=1e-7)
+
+    def squared_error(parameters, n_rows):
+        outputs = network.with_parameters(parameters).outputs(x[:n_rows])
+        return np.sum((outputs - targets[:n_rows]) ** 2) / 2 / n_rows
+
+    for n_rows in 1, 37:  # Sequential mode has kernels of its own.
+        trainer = Backprop(learning_rate=1, batch_size=n_rows, epochs=1, precision="float64")
+        trained = trainer.train(network, x[:n_rows], targets[:n_rows]).network
+        slopes = reference.differences(partial(squared_error, n_rows=n_rows), network.parameters)
+        assert_allclose(network.parameters - trained.parameters, slopes, atol=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -135,6 +200,11 @@ def test_a_traced_step_is_the_engines_step_and_follows_finite_differences(seed):
         (lambda: Network.from_weights([1]).trace([1, 2], 1), "x must be of length 1"),
         (lambda: Network.from_weights([1]).trace(1, 1, -1), "learning_rate"),
         (lambda: Network.from_weights([1], None, np.reciprocal).trace(0, 1), "no finite value"),
+        (lambda: Network.from_weights([1, 1], None, "softmax"), "Only the last layer"),
+        (lambda: Network.from_weights([1], None, "softmax").trace(1, 2), "add up to 1"),
+        (lambda: Network.from_weights([1, 1], skips={(1, 2): 1}), r"allows \(0, 2\)"),
+        (lambda: Network.from_weights([1, 1], skips={(0, 2): [1, 1]}), r"shape \(1, 1\)"),
+        (lambda: Network.from_weights([1, 1], skips=[1]), "must map"),
         (lambda: Network.random(1, [Dense(1), Slope()]).trace(1, 1), "chain of dense layers"),
     ],
 )

@@ -19,7 +19,10 @@ from netwright.core.networks.layers import (
     Lookup,
     Periodic,
     Piecewise,
+    Rejoin,
+    SetAside,
     Slope,
+    Softmax,
     Threshold,
     Winner,
 )
@@ -54,6 +57,7 @@ _KERNELS: dict[type[Layer], Kernels] = {
     CustomActivation: (activations.callback, activations.through_slopes),
     Threshold: (tricks.threshold, tricks.straight_through),
     Winner: (tricks.winner, tricks.straight_through),
+    Softmax: (activations.softmax, activations.through_softmax),
     Dropout: (activations.dropout, activations.through_slopes),
     Slope: (features.slope_forward, features.slope_backward),
     Periodic: (features.periodic_forward, features.periodic_backward),
@@ -157,6 +161,9 @@ class Program:
             if fused[place]:
                 continue
             n_out = layer.n_out(width)
+            if isinstance(layer, SetAside | Rejoin):  # Activations work in place, so nothing moves.
+                width = n_out
+                continue
             target = source if layer.in_place and source else self._reserve(n_out)
             memory, callback = self._reserve(_n_memory(layer, width)), self._address_for(layer)
             units = (source, target, memory, width, n_out)

@@ -1,10 +1,9 @@
-"""Networks from weights written on paper, and one learning step with all of its working."""
+"""Networks from weights written on paper, and the tables in which their working is printed."""
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,15 +17,15 @@ from netwright.core.networks.layers import (
     CustomActivation,
     Dense,
     Layer,
+    Rejoin,
+    SetAside,
+    Softmax,
     Threshold,
 )
-from netwright.core.options import as_floats, require_choice, require_number
-
-if TYPE_CHECKING:
-    from netwright.core.networks.network import Network
+from netwright.core.options import as_floats, require_choice
 
 Unit = str | Layer | Curve
-_THRESHOLDS = {"step": Threshold(0.0), "sign": Threshold(-1.0)}
+_ON_PAPER_ONLY = {"step": Threshold(0.0), "sign": Threshold(-1.0), "softmax": Softmax()}
 
 
 def _numerical_slope(function: Curve, potentials: Doubles) -> Doubles:
@@ -39,8 +38,8 @@ def _layer_for(unit: Unit) -> Layer:
         return unit
     if callable(unit):
         return CustomActivation(unit, functools.partial(_numerical_slope, unit))
-    require_choice("An activation, unless a function,", unit, [*ACTIVATIONS, *_THRESHOLDS])
-    return _THRESHOLDS.get(unit) or Activation(unit)
+    require_choice("An activation, unless a function,", unit, [*ACTIVATIONS, *_ON_PAPER_ONLY])
+    return _ON_PAPER_ONLY.get(unit) or Activation(unit)
 
 
 def numbers(name: str, values: Any, count: int | None = None) -> Doubles:
@@ -60,141 +59,86 @@ def for_each_layer(name: str, given: Any, n_layers: int) -> list[Any]:
     return items
 
 
+def _read_skips(skips: Any, widths: Sequence[int]) -> dict[tuple[int, int], Doubles]:
+    """`widths` has the number of inputs, and then of each layer's units."""
+    if not isinstance(skips, Mapping):
+        raise NetwrightError("skips must map (from, to) to a matrix, as in {(0, 2): [[1, 1]]}.")
+    allowed = [(a, b) for b in range(len(widths)) for a in range(b - 1)]
+    links = {}
+    for ends, given in skips.items():
+        if ends not in allowed:
+            raise NetwrightError(
+                f"A link cannot skip from and to {ends!r}. With the inputs as layer 0, this "
+                f"network allows {', '.join(map(str, allowed)) or 'none'}."
+            )
+        source, target = map(int, ends)
+        links[source, target] = matrix = np.atleast_2d(numbers(f"skips[{ends}]", given))
+        if matrix.shape != (shape := (widths[target], widths[source])):
+            raise NetwrightError(
+                f"skips[{ends}] needs a row for each unit that it feeds and a column for each "
+                f"source, which is the shape {shape}, not {matrix.shape}."
+            )
+    return links
+
+
+def _signal_name(layer: int, unit: int) -> str:
+    """Such as x2 for the second input, and h1.2 for the first layer's second unit."""
+    return f"h{layer}.{unit + 1}" if layer else f"x{unit + 1}"
+
+
 def read_layers(
-    weights: Sequence[ArrayLike], biases: Any, activations: Any
+    weights: Sequence[ArrayLike], biases: Any, activations: Any, skips: Any
 ) -> tuple[int, tuple[Layer, ...], Doubles, NDArray[np.bool_]]:
-    """The number of inputs, the layers, their flat weights, and which of those may learn."""
+    """The number of inputs, the layers, their flat weights, and which of those may learn.
+
+    A network is a chain. So a signal that skips a layer is carried through it by an extra unit,
+    which has a fixed weight of 1 and is set aside from the activation.
+    """
     if not (np.iterable(weights) and len(weights)):
         raise NetwrightError("weights must be a list with a matrix for each layer.")
     matrices = [np.atleast_2d(numbers(f"weights[{at}]", part)) for at, part in enumerate(weights)]
     biases = for_each_layer("biases", biases, len(matrices))
-    units = for_each_layer("activations", activations, len(matrices))
-    n_inputs = width = matrices[0].shape[1]
+    units = list(map(_layer_for, for_each_layer("activations", activations, len(matrices))))
+    if Softmax() in units[:-1]:
+        raise NetwrightError('Only the last layer can be "softmax". List one activation for each.')
+    widths = [matrices[0].shape[1], *map(len, matrices)]
+    links = _read_skips({} if skips is None else skips, widths)
+
     layers: list[Layer] = []
-    flat, learns = [], []
+    flat, carried = [], list[tuple[int, int]]()  # A signal is a layer's number and a unit's.
     for at, (matrix, bias, unit) in enumerate(zip(matrices, biases, units, strict=True)):
-        if matrix.shape[1:] != (width,):
+        if matrix.shape[1:] != (widths[at],):
             raise NetwrightError(
-                f"weights[{at}] needs a row for each unit and a column for each of its {width} "
-                f"inputs, but its shape is {matrix.shape}."
+                f"weights[{at}] needs a row for each unit and a column for each of its "
+                f"{widths[at]} inputs, but its shape is {matrix.shape}."
             )
-        width = len(matrix)
-        layers += [Dense(width), _layer_for(unit)]
-        flat += [matrix.T.ravel()]
-        flat += [np.zeros(width) if bias is None else numbers(f"biases[{at}]", bias, width)]
-        learns += [np.ones(matrix.size, bool), np.full(width, bias is not None)]
-    return n_inputs, tuple(layers), np.concatenate(flat), np.concatenate(learns)
+        width, links[at, at + 1] = len(matrix), matrix
+        fed = [*((at, number) for number in range(widths[at])), *carried]
+        wanted_later = {source for source, target in links if target > at + 1}
+        carried = [signal for signal in fed if signal[0] in wanted_later]
 
+        # As `Dense` holds them: inputs by units, and then the biases.
+        values = np.zeros((len(fed) + 1, width + len(carried)))
+        learns = np.zeros(values.shape, bool)
+        for row, (source, number) in enumerate(fed):
+            if (source, at + 1) in links:
+                values[row, :width], learns[row, :width] = links[source, at + 1][:, number], True
+            values[row, width:] = [signal == (source, number) for signal in carried]
+        if bias is not None:
+            values[-1, :width], learns[-1, :width] = numbers(f"biases[{at}]", bias, width), True
+        flat.append((values.ravel(), learns.ravel()))
 
-@dataclass(frozen=True)
-class LayerTrace:
-    """One dense layer with its activation. Matrices have a row for each unit."""
-
-    inputs: Doubles
-    potentials: Doubles  # v = Wx + b
-    outputs: Doubles  # y = φ(v)
-    slopes: Doubles  # φ′(v)
-    errors: Doubles  # -∂E/∂y: target less output, or the sum of the next layer's w·δ
-    deltas: Doubles  # δ = error·φ′
-    weights: Doubles
-    biases: Doubles
-    new_weights: Doubles
-    new_biases: Doubles
-
-    def lines(self) -> Iterator[str]:
-        signals = (self.potentials, self.outputs, self.slopes, self.errors, self.deltas)
-        yield table_row("unit", "potential", "output", "slope", "error", "delta")
-        for unit, cells in enumerate(zip(*signals, strict=True), 1):
-            yield table_row(str(unit), *cells)
-        yield table_row("weight", "input", "before", "change", "after")
-        for unit in range(len(self.biases)):
-            names = [*(f"w[{unit + 1},{i + 1}]" for i in range(len(self.inputs))), f"b[{unit + 1}]"]
-            before = [*self.weights[unit], self.biases[unit]]
-            after = [*self.new_weights[unit], self.new_biases[unit]]
-            for name, x, old, new in zip(names, [*self.inputs, 1], before, after, strict=True):
-                yield table_row(name, x, old, new - old, new)
+        layers.append(Dense(width + len(carried)))
+        names = tuple(itertools.starmap(_signal_name, carried))
+        layers += [SetAside(len(names)), unit, Rejoin(names)] if names else [unit]
+    all_values, all_learn = map(np.concatenate, zip(*flat, strict=True))
+    return widths[0], tuple(layers), all_values, all_learn
 
 
 def table_row(name: str, *cells: str | float) -> str:
-    texts = (cell if isinstance(cell, str) else _number(cell) for cell in cells)
+    texts = (cell if isinstance(cell, str) else as_printed(cell) for cell in cells)
     return f"  {name:<9}" + "".join(f" {text:>14}" for text in texts)
 
 
-def _number(value: float) -> str:
+def as_printed(value: float) -> str:
     return f"{value + 0.0:.6f}" if value == 0 or 1e-4 <= abs(value) < 1e7 else f"{value:.5e}"
-
-
-@dataclass(frozen=True, repr=False)
-class Trace:
-    """One step on E = ½Σ(target - output)², in which all weights change at once by η·δ·input."""
-
-    layers: tuple[LayerTrace, ...]
-    target: Doubles
-    learning_rate: float
-    error: float
-    new_error: float
-    network: "Network"  # After the step.
-
-    @property
-    def output(self) -> Doubles:
-        return self.layers[-1].outputs
-
-    def __repr__(self) -> str:
-        lines = [f"Target {', '.join(f'{d:g}' for d in self.target)}; rate {self.learning_rate:g}"]
-        for number, layer in enumerate(self.layers, 1):
-            lines += ["", f"Layer {number}", *layer.lines()]
-        errors = f"Error {_number(self.error)} before the step, {_number(self.new_error)} after"
-        return "\n".join([*lines, "", errors])
-
-
-def _stages(network: "Network") -> Iterator[tuple["Network", "Network"]]:
-    """Each dense layer and its activation, as networks of their own."""
-    parts = list(network.placed())
-    starts = [at for at, (layer, _, _) in enumerate(parts) if isinstance(layer, Dense)]
-    if starts[:1] != [0] or sum(map(np.size, network.matrices())) < len(network.weights):
-        raise NetwrightError("Only a chain of dense layers and activations can be traced.")
-    for start, end in itertools.pairwise([*starts, len(parts)]):
-        layer, n_in, place = parts[start]
-        units = network.layers[start + 1 : end] or (Activation("linear"),)
-        yield (
-            type(network)(n_in, (layer,), network.weights[place]),
-            type(network)(layer.n_out(n_in), units, np.empty(0)),
-        )
-
-
-def _forward(network: "Network", x: Doubles) -> Iterator[tuple[Doubles, Doubles, Doubles, Doubles]]:
-    """Each layer's inputs, potentials, outputs and slopes."""
-    for number, (dense, units) in enumerate(_stages(network), 1):
-        potentials = dense.outputs([x])
-        y, slopes = units.outputs(potentials)[0], units.input_gradients(potentials)[0].diagonal()
-        if not (np.isfinite(y).all() and np.isfinite(slopes).all()):
-            raise NetwrightError(
-                f"The activation of layer {number} has no finite value or slope at its "
-                f"potentials, {potentials[0].tolist()}."
-            )
-        yield x, potentials[0], y, slopes
-        x = y
-
-
-def trace(network: "Network", x: ArrayLike, target: ArrayLike, learning_rate: float) -> Trace:
-    require_number("learning_rate", learning_rate, zero=True)
-    x, target = numbers("x", x, network.n_inputs), numbers("target", target, network.n_outputs)
-    network = replace(network, weights=network.weights.astype(np.float64))
-    signals = list(_forward(network, x))
-    inputs, _, outputs, slopes = zip(*signals, strict=True)
-
-    errors = [target - outputs[-1]]
-    for matrix, slope in zip(network.matrices()[:0:-1], slopes[:0:-1], strict=True):
-        errors.insert(0, matrix[:-1] @ (errors[0] * slope))
-    deltas = list(map(np.multiply, errors, slopes))
-    pulls = [np.outer([*fed, 1], delta).ravel() for fed, delta in zip(inputs, deltas, strict=True)]
-    step = learning_rate * network.sum_by_parameter(np.concatenate(pulls))
-    stepped = network.with_parameters(network.parameters + step)
-
-    parts = zip(signals, errors, deltas, network.matrices(), stepped.matrices(), strict=True)
-    layers = tuple(
-        LayerTrace(*ahead, error, delta, old[:-1].T, old[-1], new[:-1].T, new[-1])
-        for ahead, error, delta, old, new in parts
-    )
-    before, after = (np.sum((target - y) ** 2) / 2 for y in (outputs[-1], stepped.outputs([x])))
-    return Trace(layers, target, learning_rate, float(before), float(after), stepped)

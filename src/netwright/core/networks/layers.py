@@ -127,6 +127,34 @@ class Winner(Layer):
 
 
 @dataclass(frozen=True)
+class Softmax(Layer):
+    """y = exp(v)/Σexp(v), for networks from paper. A fitted classifier's belongs to its loss."""
+
+    def n_remembered(self, n_in: int) -> int:
+        return n_in
+
+
+@dataclass(frozen=True)
+class SetAside(Layer):
+    """Hides the last `count` units from the activation that follows, until a `Rejoin`."""
+
+    count: int
+
+    def n_out(self, n_in: int) -> int:
+        return n_in - self.count
+
+
+@dataclass(frozen=True)
+class Rejoin(Layer):
+    """Brings back the units that were set aside. They carry these earlier signals past a layer."""
+
+    names: tuple[str, ...]
+
+    def n_out(self, n_in: int) -> int:
+        return n_in + len(self.names)
+
+
+@dataclass(frozen=True)
 class Dropout(Layer):
     """While training, zero each unit with probability `rate` and scale the others up to match."""
 

@@ -1,9 +1,9 @@
 """A network: a chain of layers and one flat vector of weights."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,9 @@ from netwright.core.networks import by_hand
 from netwright.core.networks.images import Convolution, Normalise, Pool, Spectrum
 from netwright.core.networks.layers import Activation, Dense, Dropout, Embedding, Layer
 from netwright.core.networks.parameters import Weighted
+
+if TYPE_CHECKING:
+    from netwright.core.networks.tracing import Trace
 
 Signs = NDArray[np.int8]
 _TRAINING_BYTES_PER_WEIGHT = 64  # Weights, gradient, a rule's memory and the best weights so far.
@@ -77,6 +80,7 @@ class Network(Weighted):
         weights: Sequence[ArrayLike],
         biases: Sequence[ArrayLike | None] | None = None,
         activations: by_hand.Unit | Sequence[by_hand.Unit] = "logistic",
+        skips: Mapping[tuple[int, int], ArrayLike] | None = None,
     ) -> Self:
         """A textbook network, y = φ(Wx + b) layer after layer, in float64.
 
@@ -86,14 +90,19 @@ class Network(Weighted):
         biases : a vector for each layer. A layer with None has no biases, and never learns any.
         activations : one for all layers, or one for each. Each is a built-in name, "step", "sign",
             a `CustomActivation`, or a function of an array, whose slope is found numerically.
+            The last layer's may be "softmax".
+        skips : links that skip layers, as {(from, to): matrix}. The inputs are layer 0, so (0, 2)
+            joins them to the layer after the first. Matrices are shaped like those of `weights`.
         """
-        n_inputs, layers, flat, learns = by_hand.read_layers(weights, biases, activations)
-        network = cls(n_inputs, layers, flat)
-        return network if learns.all() else network.masked(learns)
+        n_inputs, layers, flat, learns = by_hand.read_layers(weights, biases, activations, skips)
+        param_index = None if learns.all() else np.where(learns, np.cumsum(learns) - 1, -1)
+        return cls(n_inputs, layers, flat, param_index)
 
-    def trace(self, x: ArrayLike, target: ArrayLike, learning_rate: float = 1.0) -> by_hand.Trace:
+    def trace(self, x: ArrayLike, target: ArrayLike, learning_rate: float = 1.0) -> "Trace":
         """One step of back-propagation on one row, with every number kept. Print the result."""
-        return by_hand.trace(self, x, target, learning_rate)
+        from netwright.core.networks.tracing import trace  # No command needs it.
+
+        return trace(self, x, target, learning_rate)
 
     def placed(self) -> Iterator[tuple[Layer, int, slice]]:
         return placed(self.n_inputs, self.layers)

@@ -182,6 +182,37 @@ def through_slopes(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
         store(deltas, source + i, load(deltas, target + i) * load(values, memory + i), count - i)
 
 
+def softmax(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    values = pointer[0].values
+    pitch = pitch_of(values, rows)
+    for row in range(0, pitch, lanes_of(values)):
+        top, mass = load(values, op.source * pitch + row), filled(values, 0.0)
+        for k in range(1, op.n_in):
+            potential = load(values, (op.source + k) * pitch + row)
+            top = where(potential > top, potential, top)
+        for k in range(op.n_in):
+            mass += functions.exp(load(values, (op.source + k) * pitch + row) - top)
+        for k in range(op.n_in):
+            output = functions.exp(load(values, (op.source + k) * pitch + row) - top) / mass
+            store(values, (op.target + k) * pitch + row, output, pitch)
+            store(values, (op.memory + k) * pitch + row, output, pitch)
+
+
+def through_softmax(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
+    """δ ← y·(δ - Σyδ), with y the outputs that were remembered."""
+    values, deltas = pointer[0].values, pointer[0].deltas
+    pitch = pitch_of(values, rows)
+    for row in range(0, pitch, lanes_of(values)):
+        mean = filled(values, 0.0)
+        for k in range(op.n_in):
+            output = load(values, (op.memory + k) * pitch + row)
+            mean += output * load(deltas, (op.target + k) * pitch + row)
+        for k in range(op.n_in):
+            output = load(values, (op.memory + k) * pitch + row)
+            delta = output * (load(deltas, (op.target + k) * pitch + row) - mean)
+            store(deltas, (op.source + k) * pitch + row, delta, pitch)
+
+
 def dropout(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
     frame = pointer[0]
     values, pitch = frame.values, pitch_of(frame.values, rows)
