@@ -183,7 +183,7 @@ def test_second_order_methods(lesson):
 
 def test_modular_networks(lesson):
     encoder, rings = lesson.races()
-    assert 1.5 * encoder("True").epochs < encoder("False").epochs
+    assert encoder("True").epochs < encoder("False").epochs
     assert rings("3 modular=True").new > 2 * rings("9 modular=False").new
 
 

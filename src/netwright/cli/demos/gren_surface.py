@@ -27,7 +27,7 @@ print(f"The expert's R² on held-out guesses: {expert.validation_score_:.4f}")
 # Two more experts record their sensitivity. The second hears errors that belong to other guesses.
 expert_slopes = {}
 for name, scored in ("True errors", guesses), ("Errors of other guesses", rng.permutation(guesses)):
-    steps = nw.trainers.Adam(learning_rate=0.02, batch_size=None, epochs=200, patience=None)
+    steps = nw.trainers.Adam(learning_rate=0.02, batch_size=None, epochs=70, patience=None)
     watched = nw.GREN((20,), "tanh", steps, sensitivity=0, random_state=seed)
     watched.fit(points, guesses, (scored - height(points)) ** 2)
     slopes = expert_slopes[name] = watched.history_["sensitivity"]
