@@ -33,15 +33,22 @@ def fit(
     convolution: groups.Convolution,
     window: Annotated[
         int | None,
-        typer.Option(metavar="N", min=2, help="The rows are a sensor log: classify N at a time."),
+        typer.Option(
+            metavar="N",
+            min=2,
+            help="Treat the rows as a sensor log, and classify windows of N consecutive rows "
+            "with a convolutional network.",
+        ),
     ] = None,
     cost_matrix: options.CostMatrix = None,
     start: Annotated[
-        Path | None, typer.Option("--from", metavar="MODEL", help="Go on training this model.")
+        Path | None,
+        typer.Option("--from", metavar="MODEL", help="Continue training this saved model."),
     ] = None,
     holding_out: groups.HoldingOut,
     validation_data: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Validate on this table instead of folds.")
+        str | None,
+        typer.Option(metavar="FILE", help="Validate on this table instead of by cross-validation."),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Also write a report on the model.")
@@ -49,7 +56,10 @@ def fit(
     what_if: options.WhatIf = True,
     stream: Annotated[
         Literal["auto", "yes", "no"],
-        typer.Option(help="Read Parquet in blocks: a folder, a pattern or a large file, if auto."),
+        typer.Option(
+            help="Whether to read Parquet data in blocks instead of loading it all. auto does so "
+            "for a folder, a pattern or a large file."
+        ),
     ] = "auto",
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
@@ -109,7 +119,7 @@ def fit(
     table_rows = _TrainingRows(data, target, columns, reading, window, earlier, exposure)
     rows, held_out = table_rows.rows, table_rows.read_validation_set(validation_data)
     if table_rows.window:
-        given.setdefault("ordered", False)  # Its groups are blocks already.
+        given.setdefault("ordered", False)  # The windows are already grouped in blocks.
     if earlier is None and not convolves:
         given |= {"missing": rows.missing, "categorical": rows.categorical}
     if earlier is not None:
@@ -127,7 +137,7 @@ def fit(
     with connected(scheduler), rows.inputs.located():
         model = _train(arguments, rows.X, rows.y, **extras)
     if table_rows.window:
-        model = replace(model, schema=table_rows.window.schema)  # It has any units of measure.
+        model = replace(model, schema=table_rows.window.schema)  # Keeps the units of measure.
     outlier_rows = rows.inputs.rows.gather(model.report.outlier_rows).to_list()
     model = summary.in_file(model, outlier_rows, rows.inputs.notes, later_notes)
     finish(model, rows.inputs.source, table_rows.n_in_file, outlier_rows)
@@ -146,11 +156,14 @@ def _check_convolution(
     if task == "regression":
         raise NetwrightError("--image and --window are for classes: leave out --task regression")
     if earlier is not None:
-        raise NetwrightError("a model keeps its shape: with --from, leave out --image and --window")
+        raise NetwrightError("--from keeps the model's input shape: leave out --image and --window")
 
 
 class _TrainingRows:
-    """A table in memory. A log is cut into windows, of that length or of an earlier model's."""
+    """The training table, in memory. A sensor log is cut into windows.
+
+    The window length is `length`, or that of the earlier model if training continues.
+    """
 
     def __init__(
         self,
@@ -193,7 +206,7 @@ class _TrainingRows:
 def _arguments(
     task: str, given: dict[str, Any], earlier: "TableModel | None" = None
 ) -> "TableArguments":
-    """The task's defaults, or an earlier model's arguments, with those that were given."""
+    """Apply the given options to the task's default arguments, or to an earlier model's."""
     from netwright.fitting.arguments import (
         ClassifierArguments,
         ConvArguments,

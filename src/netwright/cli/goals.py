@@ -1,4 +1,4 @@
-"""What `suggest` and `plan` share: the options that say what is wanted, and their tables."""
+"""What `suggest` and `plan` share: the options for objectives and constraints, and the output."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,31 +23,55 @@ def _goals(
     maximize: Annotated[
         list[str] | None,
         _repeated(
-            "--maximize", "--maximise", metavar="NAME", help="A target, class, input or formula."
+            "--maximize",
+            "--maximise",
+            metavar="NAME",
+            help="What to maximise: a target, the probability of a class, an input, or a formula "
+            "of these. Repeat the option for several objectives.",
         ),
     ] = None,
     minimize: Annotated[
-        list[str] | None, _repeated("--minimize", "--minimise", metavar="NAME", help="Likewise.")
+        list[str] | None,
+        _repeated(
+            "--minimize",
+            "--minimise",
+            metavar="NAME",
+            help="What to minimise, written as for --maximize.",
+        ),
     ] = None,
     target: Annotated[
-        list[str] | None, _repeated("--target", "-t", metavar="NAME=X", help="A value to reach.")
+        list[str] | None,
+        _repeated(
+            "--target", "-t", metavar="NAME=X", help="A value that the named quantity should reach."
+        ),
     ] = None,
     fixed: Annotated[
         list[str] | None,
-        _repeated("--fixed", metavar="COL=X", help="An input that may not change."),
+        _repeated("--fixed", metavar="COL=X", help="Hold an input at this value."),
     ] = None,
     bounds: Annotated[
         list[str] | None,
         _repeated(
-            "--bounds", metavar="COL=LOW..HIGH", help="Or COL=A,B for the categories allowed."
+            "--bounds",
+            metavar="COL=LOW..HIGH",
+            help="The range allowed for an input. For a categorical input, list the allowed "
+            "categories as COL=A,B.",
         ),
     ] = None,
     constraint: Annotated[
-        list[str] | None, _repeated("--constraint", metavar="RULE", help='Such as "a + b <= 500".')
+        list[str] | None,
+        _repeated(
+            "--constraint",
+            metavar="RULE",
+            help='A condition that the settings must meet, such as "a + b <= 500".',
+        ),
     ] = None,
     whole: Annotated[
         list[str] | None,
-        options.columns_option(help='Inputs to keep whole, or "". By default, those that are.'),
+        options.columns_option(
+            help='Inputs that must be whole numbers, or "" for none. By default, those that are '
+            "always whole in the data."
+        ),
     ] = None,
 ) -> dict[str, Any]:
     return {
@@ -67,7 +91,7 @@ GoalOptions = Annotated[dict[str, Any], OptionGroup(_goals)]  # As the functions
 def note_whole_numbers(
     settings: "pl.DataFrame", known: "pl.DataFrame", goals: dict[str, Any]
 ) -> None:
-    """Say which columns have so few whole numbers that fractions might be wanted."""
+    """Note the inputs that were kept whole but have so few levels that fractions may be wanted."""
     coarse = [
         each.name
         for each in settings

@@ -21,7 +21,7 @@ _LOSSES_OF_QUANTITIES = ("poisson", "gamma", "tweedie", "quantile")
 
 @dataclass(frozen=True)
 class OptionGroup:
-    """Marks a parameter whose value is made by a function, whose own parameters are options."""
+    """Marks a command's parameter as a group. The parameters of `make` are the group's options."""
 
     make: Callable[..., Any]
 
@@ -31,7 +31,7 @@ class OptionGroup:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """The command with each group's options in place of the parameter that stands for them."""
+    """Wrap a command so that Typer sees each group's options in place of the group's parameter."""
     groups: dict[str, OptionGroup] = {}
     parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
@@ -57,7 +57,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 class ColumnRoles(NamedTuple):
-    """What the columns of a training table are, beside its targets."""
+    """The task, and the roles of a training table's columns other than its targets."""
 
     task: Literal["regression", "classification"] | None
     ignore: Sequence[str]
@@ -65,7 +65,7 @@ class ColumnRoles(NamedTuple):
     group: Sequence[str]
 
     def for_options(self, loss: str | None, exposure: str | None) -> "ColumnRoles":
-        """With the task that those imply, since a column of small counts looks like classes."""
+        """Assume regression if the loss or an exposure implies it. Counts can look like classes."""
         is_quantity = (
             exposure is not None or (loss or "").partition(":")[0] in _LOSSES_OF_QUANTITIES
         )
@@ -138,19 +138,27 @@ def _holding_out(
 
 def _textbook(
     restarts: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Attempts, of which the best is kept.")
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Train from this many random starts, and keep the best."
+        ),
     ] = None,
     modular: Annotated[
-        bool | None, typer.Option("--modular", help="Give each output a subnet of its own.")
+        bool | None, typer.Option("--modular", help="Train a separate subnetwork for each output.")
     ] = None,
     combine: Annotated[
-        Literal["mean", "vote"] | None, typer.Option(help="How members agree on a class.")
+        Literal["mean", "vote"] | None,
+        typer.Option(
+            help="How the ensemble chooses a class: by the mean of its members' outputs, or by "
+            "their vote."
+        ),
     ] = None,
     penalty: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME[:K=V,...]",
-            help="Such as sensitivity:inputs=age,weight=0.1. Repeat it for more.",
+            help="A penalty to add to the loss, such as sensitivity:inputs=age,weight=0.1. "
+            "Repeat the option for several.",
         ),
     ] = None,
 ) -> dict[str, Any]:
@@ -162,23 +170,35 @@ def _textbook(
 def _convolution(
     image: Annotated[
         str | None,
-        typer.Option(metavar="HxW[xC]", help="Each row is an image, such as 28x28, or a signal."),
+        typer.Option(
+            metavar="HxW[xC]",
+            help="Train a convolutional network. Each row is an image or a signal of this shape, "
+            "such as 28x28.",
+        ),
     ] = None,
     network: Annotated[
-        Literal["auto", "lecun"] | None, typer.Option(help="The convolutional design.")
+        Literal["auto", "lecun"] | None,
+        typer.Option(
+            help="The convolutional architecture. lecun is the digit network of LeCun et al. "
+            "(1989)."
+        ),
     ] = None,
     maps: Annotated[
-        str | None, typer.Option(metavar="N[,N]", help="Maps in each convolutional stage.")
+        str | None,
+        typer.Option(
+            metavar="N[,N]", help="The number of feature maps in each convolutional stage."
+        ),
     ] = None,
     augment: Annotated[
         Literal["auto", "yes", "no"] | None,
-        typer.Option(help="Whether to train on shifted and turned copies."),
+        typer.Option(help="Whether to augment the data with shifted and rotated copies."),
     ] = None,
     normalise: Annotated[
         bool | None, typer.Option("--normalise", help="Centre, rescale and deskew each image.")
     ] = None,
     fourier: Annotated[
-        bool | None, typer.Option("--fourier", help="Learn from each image's or window's spectrum.")
+        bool | None,
+        typer.Option("--fourier", help="Learn from the Fourier spectrum of each image or window."),
     ] = None,
 ) -> dict[str, Any]:
     return options.arguments(
@@ -201,28 +221,43 @@ def _sizes(flag: str, text: str | None, example: str) -> tuple[int, ...] | None:
 
 def _file_options(
     sheet: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The sheet of a workbook, by name or number.")
+        str | None,
+        typer.Option(metavar="NAME", help="The sheet to read from a workbook, by name or number."),
     ] = None,
     encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of the text, if it is not found rightly.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The text encoding, such as cp1252, if it is not detected correctly.",
+        ),
     ] = None,
     decimal: Annotated[
         Literal["point", "comma"] | None,
-        typer.Option(help="The decimal mark, if numbers such as 1,234 leave it open."),
+        typer.Option(
+            help="The decimal separator, for files in which numbers such as 1,234 are ambiguous."
+        ),
     ] = None,
     dates: Annotated[
         Literal["day-first", "month-first"] | None,
-        typer.Option(help="How to read dates such as 01/02/2024, if nothing shows it."),
+        typer.Option(
+            help="The order of day and month, for files in which dates such as 01/02/2024 are "
+            "ambiguous."
+        ),
     ] = None,
     header_row: Annotated[
         int | None,
-        typer.Option(metavar="N", min=0, help="The row with the column names; 0 for none."),
+        typer.Option(
+            metavar="N",
+            min=0,
+            help="The number of the row that holds the column names. Use 0 if there is none.",
+        ),
     ] = None,
     missing: Annotated[
         list[str] | None,
         typer.Option(
             metavar="[COL=]X[,X]|none",
-            help="Numbers that mean missing. By default, codes such as -999 are found.",
+            help="Numbers that stand for a missing value, in all columns or in one. By default, "
+            "codes such as -999 are detected; none turns that off.",
             show_default=False,
         ),
     ] = None,
@@ -251,7 +286,7 @@ def _missing(texts: list[str]) -> Any:
 
 Columns = Annotated[ColumnRoles, OptionGroup(_columns)]
 Reading = Annotated[FileOptions, OptionGroup(_file_options)]
-# Each of these gives the arguments of a fit whose options were typed.
+# Each of these gives the keyword arguments of a fit, for the options that the user gave.
 Network = Annotated[dict[str, Any], OptionGroup(_network)]
 Training = Annotated[dict[str, Any], OptionGroup(_training)]
 HoldingOut = Annotated[dict[str, Any], OptionGroup(_holding_out)]

@@ -43,7 +43,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def application(wanted: str | None = None) -> typer.Typer:
-    """With only the wanted command, if there is one of that name, and otherwise with all."""
+    """Build the app. If `wanted` names a command, only that command is imported."""
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
@@ -69,12 +69,12 @@ def overview(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status. Whatever a user can put right is one line."""
+    """Run a command and return its exit status. An error that a user can fix prints as one line."""
     app = application(next(iter(sys.argv[1:] if arguments is None else arguments), None))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: terminal.note(str(message))
-            # On Windows, Typer would expand even a quoted pattern, which is ours to read.
+            # On Windows, Typer would expand even a quoted pattern, which we expand ourselves.
             manner = {"standalone_mode": False, "windows_expand_args": False}
             status = app(arguments, prog_name="netwright", **manner) or 0
         sys.stdout.flush()
@@ -93,14 +93,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
-    # Unwinding, instead of dying at once, removes any half-written draft.
+    # Exiting through an exception lets the writers remove their temporary files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Imports make many objects and little garbage. So the collector runs seldom.
+    # Imports create many objects and little garbage, so collect less often.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = main()
-    gc.freeze()  # Nor need Python search them as it exits.
+    gc.freeze()  # This spares Python a last collection at exit.
     if status:
         # Python would try once more to write what a full disk or a closed pipe has refused.
         with suppress(OSError):

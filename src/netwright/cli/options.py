@@ -20,119 +20,201 @@ def columns_option(*flags: str, help: str) -> Any:
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="A table: CSV, TSV, text, Excel or Parquet; - is standard input."
+        metavar="DATA",
+        help="The table to read: CSV, TSV, text, Excel or Parquet. Use - for standard input.",
     ),
 ]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
 Figure = Annotated[
     Path | None, typer.Option(metavar="OUT.html", help="Also draw the result, in one HTML file.")
 ]
 WhatIf = Annotated[
     bool,
-    typer.Option(help="Let a report's reader try inputs. The page then holds the whole model."),
+    typer.Option(
+        help="Add a panel in which the report's reader can try out inputs. The page then "
+        "contains the whole model."
+    ),
+]
+TrainingTable = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="The table that MODEL was trained on, to compare DATA with."),
+]
+Interval = Annotated[
+    float | None,
+    typer.Option(
+        metavar="COVERAGE",
+        help="Add a prediction interval with this coverage, such as 0.9 for 90%.",
+    ),
+]
+Coverage = Annotated[
+    float, typer.Option(metavar="COVERAGE", help="The coverage of the prediction intervals.")
 ]
 Seed = Annotated[
-    int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The same seed repeats the result.")
+    int,
+    typer.Option(
+        metavar="N",
+        min=0,
+        max=2**32 - 1,
+        help="The random seed. The same seed gives the same result.",
+    ),
 ]
 
 TableOutput = Annotated[
     Path | None,
     typer.Option(
-        "--output", "-o", metavar="OUT", help="A .csv or .xlsx file. By default, standard output."
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="The file to write, as .csv, .tsv or .xlsx. By default, standard output.",
     ),
 ]
-CsvOutput = TableOutput
 Keep = Annotated[list[str] | None, columns_option(help="Columns of DATA to copy to the output.")]
 Time = Annotated[
     str,
     typer.Option(
-        metavar="COL|auto|none", help="The column that gives the sample time, and shows gaps."
+        metavar="COL|auto|none",
+        help="The time column, which gives the sample time and shows any gaps in the recording.",
     ),
 ]
 Warmup = Annotated[
     int | None,
-    typer.Option(metavar="N", min=0, help="Measured samples that set the state; by default, 50."),
+    typer.Option(
+        metavar="N",
+        min=0,
+        help="How many measured samples are used to estimate the initial state. By default, 50.",
+    ),
 ]
 
-Target = Annotated[list[str], columns_option("--target", "-t", help="What to predict.")]
+Target = Annotated[
+    list[str], columns_option("--target", "-t", help="The column or columns to predict.")
+]
 Task = Annotated[
     Literal["regression", "classification"] | None,
-    typer.Option(help="Needed if the target is 3 to 20 different whole numbers."),
+    typer.Option(
+        help="Whether the target is a quantity or a class. This is needed if the target has "
+        "3 to 20 different whole numbers, which could be either."
+    ),
 ]
 Ignore = Annotated[list[str] | None, columns_option(help="Columns to leave out.")]
-Categorical = Annotated[list[str] | None, columns_option(help="Columns to read as labels.")]
+Categorical = Annotated[
+    list[str] | None,
+    columns_option(help="Columns to treat as categories, even if they hold numbers."),
+]
 Group = Annotated[
-    list[str] | None, columns_option(help="Rows that agree in these are held out together.")
+    list[str] | None,
+    columns_option(
+        help="Columns that identify a group, such as a patient or a batch. The rows of a "
+        "group are always held out together."
+    ),
 ]
 Exposure = Annotated[
     str | None,
     typer.Option(
-        metavar="COL", help="The target is a total over this, such as years: learn a rate."
+        metavar="COL",
+        help="The column of exposure, such as years insured. The target is a total over the "
+        "exposure, and the model learns the rate.",
     ),
 ]
 Outliers = Annotated[
     Literal["auto", "keep"] | None,
-    typer.Option(help="Leave out rows with a value far from all others, or keep every row."),
+    typer.Option(
+        help="auto (the default) leaves out rows with a value far from all others. keep uses "
+        "every row."
+    ),
 ]
 Monotone = Annotated[
     list[str] | None,
     typer.Option(
         metavar="COL=1|-1[,...]",
-        help="The prediction only rises (1) or only falls (-1) with these inputs.",
+        help="Monotonic constraints: the prediction never falls (1) or never rises (-1) as "
+        "these inputs increase.",
         show_default=False,
     ),
 ]
 Effort = Annotated[
     float | None,
-    typer.Option(metavar="X", help="0.2 for a quick look, 10 for the best model; by default, 1."),
+    typer.Option(
+        metavar="X",
+        help="Roughly how long the fit may take, as a multiple of the default: 0.2 for a "
+        "quick look, 10 for the best model.",
+    ),
 ]
 Hidden = Annotated[
-    str | None, typer.Option(metavar="N[,N]", help="Widths of the hidden layers; 0 for none.")
+    str | None,
+    typer.Option(
+        metavar="N[,N]",
+        help="The number of units in each hidden layer, such as 12,8. Use 0 for no hidden layer.",
+    ),
 ]
 Activation = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Of the hidden units, such as tanh or relu.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The activation function of the hidden units, such as tanh or relu."
+    ),
 ]
 Loss = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="Such as huber, poisson, gamma, tweedie:1.5 or quantile:0.9."
+        metavar="NAME",
+        help="The loss function, such as huber, poisson, gamma, tweedie:1.5 or quantile:0.9.",
     ),
 ]
 OutputActivation = Annotated[
-    str | None, typer.Option(metavar="NAME[:OFFSET]", help="Bounded outputs, such as logistic.")
+    str | None,
+    typer.Option(
+        metavar="NAME[:OFFSET]",
+        help="A bounded activation function for the output units, such as logistic. OFFSET "
+        "keeps the targets that far inside its limits.",
+    ),
 ]
 Scaling = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Of the inputs, such as range or whiten.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="How to scale the inputs, such as standard, range or whiten."
+    ),
 ]
 Init = Annotated[
-    str | None, typer.Option(metavar="NAME[:GAIN]", help="First weights, such as glorot.")
+    str | None,
+    typer.Option(
+        metavar="NAME[:GAIN]",
+        help="How to initialise the weights, such as glorot. GAIN multiplies them.",
+    ),
 ]
 WeightDecay = Annotated[
-    float | None, typer.Option(metavar="X", help="The penalty on large weights.")
+    float | None, typer.Option(metavar="X", help="The strength of the L2 penalty on the weights.")
 ]
 Trainer = Annotated[
     str | None,
-    typer.Option(metavar="NAME[:K=V,...]", help="Such as lm, or adam:learning_rate=0.01."),
+    typer.Option(
+        metavar="NAME[:K=V,...]",
+        help="The training algorithm and its settings, such as lm or adam:learning_rate=0.01.",
+    ),
 ]
 Members = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="How many networks to average.")
+    int | None,
+    typer.Option(metavar="N", min=1, help="How many networks to average in the ensemble."),
 ]
 Dropout = Annotated[
-    float | None, typer.Option(metavar="X", help="The share of hidden units to drop.")
+    float | None,
+    typer.Option(metavar="X", help="The fraction of hidden units that each training step drops."),
 ]
 ClassWeight = Annotated[
-    Literal["balanced"] | None, typer.Option(help="Weigh every class equally, however rare.")
+    Literal["balanced"] | None,
+    typer.Option(help="Give every class the same total weight, however rare it is."),
 ]
 CostMatrix = Annotated[
     str | None,
     typer.Option(
         metavar="ROWS|FILE",
-        help="Each answer's cost, a row for each true class: 0,1/5,0, or a table with labels.",
+        help="The cost of each prediction, with a row for each true class and a column for "
+        "each predicted class. Give the rows, such as 0,1/5,0, or a table with the "
+        "classes as labels.",
     ),
 ]
 Jobs = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Threads; by default, one a core.")
+    int | None,
+    typer.Option(metavar="N", min=1, help="The number of threads. By default, one for each core."),
 ]
 Scheduler = Annotated[
     str | None,
@@ -140,11 +222,18 @@ Scheduler = Annotated[
 ]
 Ordered = Annotated[
     Literal["auto", "yes", "no"] | None,
-    typer.Option(help="Whether the rows are a log, to be held out in blocks."),
+    typer.Option(
+        help="Whether the rows are in time order. If they are, consecutive rows are held out "
+        "together, in blocks."
+    ),
 ]
 Validation = Annotated[
     str | None,
-    typer.Option(metavar="auto|none|SHARE", help="Folds, no score, or one held-out share."),
+    typer.Option(
+        metavar="auto|none|FRACTION",
+        help="How to validate: auto uses cross-validation, a fraction such as 0.2 holds out "
+        "that part of the rows, and none trains on every row and gives no score.",
+    ),
 ]
 
 
@@ -153,12 +242,12 @@ def time_column(option: str) -> str | None:
 
 
 def arguments(**given: Any) -> dict[str, Any]:
-    """An estimator's arguments, from the options that were given."""
+    """Return an estimator's keyword arguments for the options that the user gave."""
     return {name: _setting(name, value) for name, value in given.items() if value is not None}
 
 
 def _setting(name: str, value: Any) -> Any:
-    """An estimator's argument from the text of its option."""
+    """Convert the text of an option to the value of the estimator's argument."""
     if value == "auto":
         return value
     match name:
@@ -183,7 +272,7 @@ def _setting(name: str, value: Any) -> Any:
         case "validation":
             if not re.fullmatch(r"none|0?\.\d+", value):
                 raise NetwrightError(
-                    f"--validation is auto, none or a share like 0.2, not {value!r}"
+                    f"--validation is auto, none or a fraction such as 0.2, not {value!r}"
                 )
             return None if value == "none" else float(value)
     return value
@@ -228,5 +317,5 @@ def read_cost_matrix(text: str) -> Any:
 def require_coverage(interval: float | None) -> None:
     if interval is not None and not 0 < interval < 1:
         raise NetwrightError(
-            f"--interval is a share between 0 and 1, such as 0.9, not {interval:g}"
+            f"--interval is a probability between 0 and 1, such as 0.9, not {interval:g}"
         )

@@ -23,28 +23,42 @@ _PREDICTED_DIGITS = 4
 def plan(
     runs: Annotated[
         str | None,
-        typer.Argument(metavar="[RUNS]", help="The runs so far. Without it, give --bounds."),
+        typer.Argument(
+            metavar="[RUNS]",
+            help="A table of the runs so far. Without one, give the range of each setting with "
+            "--bounds.",
+        ),
     ] = None,
     *,
     goals: GoalOptions,
     count: Annotated[
-        int, typer.Option("-n", "--count", metavar="N", min=1, max=1000, help="Runs to plan.")
+        int,
+        typer.Option("-n", "--count", metavar="N", min=1, max=1000, help="How many runs to plan."),
     ] = 4,
     candidates: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A table of settings to choose from.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Choose the runs from the rows of this table of settings."
+        ),
     ] = None,
     response: Annotated[
         list[str] | None,
-        options.columns_option(help="The measured columns. By default, the last that aims name."),
+        options.columns_option(
+            help="The columns that are measured, as opposed to set. By default, the last column "
+            "that the objectives name."
+        ),
     ] = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
     apart: Annotated[
-        float, typer.Option(metavar="X", help="The runs' least distance, where a range is 1.")
+        float,
+        typer.Option(
+            metavar="X",
+            help="The minimum distance between two planned runs, with each setting's range "
+            "scaled to 1.",
+        ),
     ] = 0.1,
-    interval: Annotated[
-        float, typer.Option(metavar="COVERAGE", help="Of the low and high bounds.")
-    ] = 0.9,
+    interval: options.Coverage = 0.9,
     output: options.TableOutput = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the runs as JSON.")] = False,
     seed: options.Seed = 0,
@@ -121,13 +135,13 @@ def _to_fill_in(
     candidates: "Table | None",
     aims: Sequence[str],
 ) -> "pl.DataFrame":
-    """The columns of the runs in their order, with nothing in those that are to be measured."""
+    """The planned rows, with the columns of the runs file in order and the responses left empty."""
     import polars as pl
 
     from netwright.data.runs import CANDIDATE, plan_columns
 
     cells = planned.drop(plan_columns(planned.columns)).to_dict()
-    if candidates is not None:  # They may have more to say, such as a name.
+    if candidates is not None:  # They may have further columns, such as a name.
         chosen = candidates.frame[planned[CANDIDATE]].to_dict()
         cells = cells | chosen if runs else chosen
     columns = list(dict.fromkeys([*cells, *aims]))
@@ -150,7 +164,7 @@ def _holds_percentages(column: "pl.Series") -> bool:
 
 
 def _reasons(planned: "pl.DataFrame", candidates: "Table | None") -> "pl.DataFrame":
-    """Predictions with few digits, and each candidate by its row in the file."""
+    """The columns that explain the plan: rounded predictions, and each candidate's row number."""
     import polars as pl
 
     from netwright.cli.output import rounded_like

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def open_model(path: FilePath, reading: FileOptions) -> Model:
-    """`--missing` adds to a table model's codes, and `--missing none` takes them away."""
+    """Read a model file. `--missing` adds to its missing-value codes, and `none` removes them."""
     model = read_model(path)
     if isinstance(model, TableModel) and reading.missing != "auto":
         from netwright.data.parsing.missing import amended
@@ -36,12 +36,12 @@ def open_table_model(path: FilePath, reading: FileOptions, command: str) -> Tabl
 
 
 def with_jobs(model: TableModel, jobs: int | None) -> TableModel:
-    """The model for tools to run on that many threads, or by default on every core."""
+    """Return the model, set to run on `jobs` threads. None means one for each core."""
     return replace(model, arguments=model.arguments | {"n_jobs": jobs or -1})
 
 
 def estimator_of(model: TableModel) -> "TableEstimator":
-    """For the commands that refit through scikit-learn."""
+    """Wrap the model in its estimator, for the commands that refit through scikit-learn."""
     from netwright.estimators.files import as_estimator
 
     with _known_arguments():
@@ -58,7 +58,7 @@ def stored_arguments(model: TableModel) -> "TableArguments":
 
 @contextmanager
 def _known_arguments() -> Iterator[None]:
-    """Opening a model does not decode its arguments, which a later version may have added to."""
+    """Report stored arguments that cannot be decoded, such as a later version's, as a bad file."""
     try:
         yield
     except FILE_FAULTS as error:
@@ -111,7 +111,7 @@ def read_rows(
 
 
 def require_exposure(model: TableModel, rows: "TrainingData") -> None:
-    """Without the file's own, a new fit would learn totals in place of the model's rates."""
+    """Refuse to refit a model of rates without its exposure column: it would learn totals."""
     if model.exposure and isinstance(rows.exposure, float | None):
         raise NetwrightError(
             f"the model learns a rate for each unit of {quoted(model.exposure)}, and "

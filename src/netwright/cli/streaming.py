@@ -1,4 +1,4 @@
-"""`netwright fit` on Parquet files that are never in memory whole."""
+"""`netwright fit` on Parquet files that are read in blocks and never loaded whole."""
 
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ def is_advised(data: str) -> bool:
 
 
 class ParquetFiles:
-    """The files, and what is to be learnt from them."""
+    """Parquet files to stream, with the targets, task and column roles of the fit."""
 
     def __init__(
         self, data: str, target: list[str], roles: ColumnRoles, reading: FileOptions
@@ -68,7 +68,7 @@ class ParquetFiles:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Those that say what the columns are, since the fit reads the files itself."""
+        """The fit's arguments that describe the columns, since the fit reads the files itself."""
         return {
             "categorical": [name for name in self._labels if name not in self._targets],
             "ignore": self._roles.ignore,
@@ -76,7 +76,7 @@ class ParquetFiles:
         }
 
     def extras(self, validation_data: str | None) -> dict[str, Any]:
-        """What `fit_table` takes beside X and y."""
+        """The keyword arguments of `fit_table` other than X and y."""
         extras = {"groups": self._roles.group or None}
         if validation_data is None:
             return extras

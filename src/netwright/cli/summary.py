@@ -1,4 +1,4 @@
-"""A fitted model in a few lines for people, or as JSON with the same facts."""
+"""The summary of a fitted model, as a few lines of text or as JSON with the same facts."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from netwright.core.text import counted, listed
 
 
 def of(model: TableModel | DynamicModel) -> dict[str, Any]:
-    """What a model knows of itself, as plain data."""
+    """Return the facts of a model's summary as plain data, ready for JSON."""
     validation = model.report.validation
     return {
         "task": "classification" if model.classifies else "regression",
@@ -40,18 +40,18 @@ def _of_table_model(model: TableModel) -> dict[str, Any]:
         "loss": _loss_name(model),
         "exposure": model.exposure,
         "group_column": model.group_column,
-        "scores": [_answer(each) for each in own_scores.answers(model)],
+        "scores": [_score_facts(each) for each in own_scores.answers(model)],
         "layers": model.layer_sizes,
     }
 
 
 def _loss_name(model: TableModel) -> str | None:
-    """The one that the user or the recipe chose, if either did."""
+    """The name of the loss, if the user or the automatic recipe chose one."""
     given = model.arguments.get("loss")
     return given if isinstance(given, str) and given != "auto" else model.chosen_loss
 
 
-def _answer(validation: Validation) -> dict[str, Any]:
+def _score_facts(validation: Validation) -> dict[str, Any]:
     return {
         "describes": validation.describes,
         "cost": json_number(validation.cost),
@@ -196,6 +196,6 @@ def in_file(
     before: Sequence[str] = (),
     after: Sequence[str] = (),
 ) -> TableModel:
-    """The model with the file's numbers for its outliers, and with the notes on reading it."""
+    """Return the model with its outliers numbered as in the file, and the reader's notes added."""
     report = replace(model.report, notes=tuple(before)).noting(*model.report.notes, *after)
     return replace(model, report=report.in_file(outlier_rows))

@@ -41,7 +41,7 @@ def note(text: str) -> None:
 
 
 def as_typed(text: str) -> str:
-    """An argument for a command that we suggest. cmd.exe knows double quotes only."""
+    """Quote an argument for a command that we suggest. cmd.exe accepts only double quotes."""
     is_windows = sys.platform == "win32"
     if re.fullmatch(r"[\w./\\:+-]+" if is_windows else r"[\w./:+,=-]+", text):
         return text
@@ -49,7 +49,7 @@ def as_typed(text: str) -> str:
 
 
 def with_flags(message: str) -> str:
-    """A library message with its `option=value` hints as they are typed on the command line."""
+    """Rewrite each `option=value` hint in a library message as its command-line flag."""
 
     def flag(hint: re.Match[str]) -> str:
         name, value = hint[1], hint[2].strip("\"'")
@@ -75,7 +75,7 @@ def compile_notice() -> Iterator[None]:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
-    """A function, safe on any thread, that shows how much is done if a terminal is watching."""
+    """Yield a thread-safe function that shows the fraction done, if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield lambda fraction: None
         return
