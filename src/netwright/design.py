@@ -1,4 +1,7 @@
-"""Finding the size and the shape of a network. No function here changes the model it is given."""
+"""Choosing the size and structure of a network, and the settings or experiments to try next.
+
+No function here changes the model that it is given.
+"""
 
 from typing import TYPE_CHECKING
 

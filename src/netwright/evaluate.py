@@ -1,7 +1,8 @@
-"""How good a model is, on rows that it has not seen.
+"""Measuring how well a model predicts rows that it has not seen.
 
-The module can be called: `evaluate(model, X, y)` is `score` for a fitted model, and
-`cross_validate` for one that is not, or if an option of the folds is given.
+The module itself can be called. `evaluate(model, X, y)` runs `score` if the model is fitted. It
+runs `cross_validate` if the model is not fitted, or if a cross-validation option such as `folds` is
+given.
 """
 
 import sys

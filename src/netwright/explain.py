@@ -1,4 +1,4 @@
-"""What a model has learnt: which inputs and rows matter, and how."""
+"""Explaining a model: which inputs and rows matter to it, and how they affect its predictions."""
 
 from typing import TYPE_CHECKING
 

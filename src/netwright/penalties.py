@@ -1,4 +1,4 @@
-"""Terms to add to the loss of a plain network. Give an estimator a list of them as `penalties`."""
+"""Penalty terms for the loss of a plain network. Pass them to an estimator as `penalties`."""
 
 from netwright.engine.penalties.kinds import (
     BY_NAME,

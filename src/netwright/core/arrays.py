@@ -1,4 +1,4 @@
-"""The names of the kinds of array that annotations use."""
+"""Type aliases for arrays, and a helper that finds the first flagged element."""
 
 from typing import Any
 

@@ -1,7 +1,7 @@
 """Running whole fits on a Dask cluster, when joblib's Dask backend is the active one.
 
-The work goes to the backend's client and not through `joblib.Parallel`, which would send a table
-with every task or scatter it, and scattered data is lost with the last worker that holds it.
+Tasks are submitted to the backend's client directly. `joblib.Parallel` would either send the table
+with every task or scatter it, and scattered data is lost when the last worker that holds it dies.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ _CONNECT_SECONDS = 4
 
 @contextlib.contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """Make the cluster with that scheduler joblib's backend. None changes nothing."""
+    """Use the cluster at this scheduler address as joblib's backend. None changes nothing."""
     if address is None:
         yield
         return
@@ -55,7 +55,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 def _is_on_worker() -> bool:
-    """There, work stays put: tasks that wait for tasks of their own could fill every slot."""
+    """Work on a worker stays local, since tasks that wait for subtasks could fill every slot."""
     import distributed
 
     with contextlib.suppress(ValueError):
@@ -96,7 +96,7 @@ def active_client() -> Any:
 
 @contextlib.contextmanager
 def relying_on(client: Any) -> Iterator[None]:
-    """Name the cause if the cluster, and not the work, is what fails."""
+    """Turn a failure of the cluster itself into an error that names the cause."""
     import distributed
 
     place = f"The Dask cluster at {client.scheduler.address}" if client.scheduler else "The cluster"
@@ -112,7 +112,7 @@ def relying_on(client: Any) -> Iterator[None]:
 
 
 class _Abandoned:
-    """Whether the client has given up the running task. Dask cannot interrupt a thread."""
+    """A flag that is set once the client cancels the task. Dask cannot interrupt a thread."""
 
     def __init__(self) -> None:
         import distributed
@@ -156,7 +156,7 @@ def _pickled(tasks: Sequence[Callable[[], Any]]) -> bytes | None:
 
 
 def _free_threads(client: Any, taken: Iterable[str | None]) -> list[str | None]:
-    """A worker's address for each thread without a task of ours, the workers taking turns."""
+    """List a worker's address for each of its idle threads, in round-robin order of workers."""
     busy = Counter(taken)
     places = [(n, at) for at, count in client.nthreads().items() for n in range(busy[at], count)]
     free: list[str | None] = [address for _, address in sorted(places)]
@@ -164,7 +164,7 @@ def _free_threads(client: Any, taken: Iterable[str | None]) -> list[str | None]:
 
 
 def _run_remotely(client: Any, pickled: bytes, count: int, on_done: Callable[[int], None]) -> Any:
-    """Tasks are dealt as threads fall free. Dask would heap them on the worker with the parcel."""
+    """Submit each task when a thread is free. Dask would queue all on the worker with the data."""
     import dask
     import distributed
 
@@ -199,8 +199,9 @@ def run_anywhere(
 ) -> list[T]:
     """Like `run_all`, but on the active cluster, if there are several tasks that can be pickled.
 
-    A task may be run twice, so it must change nothing that it holds, and give all that it finds as
-    its result. `on_done` hears each finished task's number, in this process, one call at a time.
+    A task may run twice, so it must have no side effects and must return everything that it
+    computes. `on_done` is called with each finished task's index, in this process, one call at a
+    time.
     """
     if len(tasks) > 1 and (client := active_client()) and (pickled := _pickled(tasks)):
         return list(_run_remotely(client, pickled, len(tasks), on_done))
@@ -216,6 +217,6 @@ def run_anywhere(
 
 
 def counting(n_tasks: int, on_progress: Callable[[float], None] | None) -> Callable[[int], None]:
-    """An `on_done` that tells the share of tasks that have finished."""
+    """Return an `on_done` callback that reports the fraction of tasks finished."""
     counts = itertools.count(1)
     return lambda _: on_progress(next(counts) / n_tasks) if on_progress else None

@@ -1,8 +1,8 @@
-"""The errors that netwright raises on purpose. Each message names the cause and the way out."""
+"""The errors that netwright raises on purpose. Each message names the cause and the remedy."""
 
 
 class NetwrightError(ValueError):
-    """A mistake that the user can put right; the command line prints it as one line."""
+    """A mistake that the user can correct. The command line prints it as one line."""
 
 
 class DataError(NetwrightError):
@@ -10,12 +10,12 @@ class DataError(NetwrightError):
 
 
 class ModelFileError(NetwrightError):
-    """A model file that cannot be written or trusted."""
+    """A model file that cannot be written, or cannot be read safely."""
 
 
 class DivergenceError(NetwrightError):
-    """Training left the finite numbers, or ended far worse than it began."""
+    """Training diverged: it reached infinity or NaN, or ended far worse than it began."""
 
 
 class DataWarning(UserWarning):
-    """Rows were used, but perhaps not as they were meant."""
+    """The data was used, but perhaps not in the way that was intended."""

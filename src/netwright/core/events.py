@@ -1,4 +1,4 @@
-"""What a fit tells those who watch it."""
+"""Progress reports and callbacks, through which a fit can be observed and stopped."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -20,14 +20,30 @@ FitSubject: TypeAlias = "TableSignature | Measurements"
 
 @dataclass(frozen=True)
 class Progress:
-    """The state of one network after a slice of training."""
+    """The state of one network during training, as it is passed to each callback.
 
-    member: int  # Which of the fit's networks, counted from 0.
-    epoch: int  # Epochs finished.
-    loss: float  # Mean training loss of the last finished epoch; NaN before the first.
-    validation_loss: float | None  # The latest, if any rows are held out.
-    fraction: float  # Of the whole fit's planned work that is done.
-    seconds: float  # Since this network began training.
+    Attributes
+    ----------
+    member : int
+        Which of the fit's networks this is, counted from 0.
+    epoch : int
+        The number of finished epochs.
+    loss : float
+        The mean training loss of the last finished epoch, or NaN before the first has finished.
+    validation_loss : float or None
+        The latest validation loss, if any rows are held out.
+    fraction : float
+        The fraction of the whole fit's planned work that is done.
+    seconds : float
+        The time since this network began training.
+    """
+
+    member: int
+    epoch: int
+    loss: float
+    validation_loss: float | None
+    fraction: float
+    seconds: float
 
 
 Callback = Callable[[Progress], bool | None]  # Returning True stops that network's training.
@@ -45,7 +61,7 @@ class Meter:
 
 @dataclass(frozen=True)
 class Inside:
-    """One network's training as live memory, which a watcher reads only while it is called."""
+    """The live state of one network's training. A watcher may read it only during a callback."""
 
     trainer: "Trainer"
     objective: "RowObjective | SequenceObjective"
@@ -54,9 +70,9 @@ class Inside:
 
 
 class Watcher(ABC):
-    """A callback that reads every epoch's loss for itself, and so need not hear of each.
+    """A callback that reads the training state itself, and so need not be called every epoch.
 
-    It may keep one network waiting while another trains, so several threads may call it at once.
+    It may block one network while another trains, so several threads may call it at once.
     """
 
     @property
@@ -74,15 +90,15 @@ class Watcher(ABC):
 
     @abstractmethod
     def watching(self, subject: FitSubject, continues: bool) -> AbstractContextManager[None]:
-        """Surrounds a fit, or one batch of a stream."""
+        """Return a context manager that is active during a fit, or during one batch of a stream."""
 
     @abstractmethod
     def attach(self, inside: Inside) -> None:
-        """A network is about to train on this thread, which will also report on it."""
+        """Called before a network trains, on the thread that will train it and report on it."""
 
 
 def parted(callbacks: Sequence[Callback]) -> tuple[list[Watcher], list[Callback]]:
-    """The watchers, and the callbacks that must be called one at a time."""
+    """Split the callbacks into watchers, and plain callbacks that must run one at a time."""
     watchers = [each for each in callbacks if isinstance(each, Watcher)]
     return watchers, [each for each in callbacks if not isinstance(each, Watcher)]
 

@@ -17,7 +17,7 @@ STANDARD_INPUT = "-"  # In place of a path.
 
 @dataclass(frozen=True)
 class FileKind:
-    """What a writer makes, and so may replace."""
+    """A file format that we write. Only an existing file of the same kind may be replaced."""
 
     description: str  # As in "this is not a netwright model".
     recognises: Callable[[BinaryIO], bool]  # Given an existing file, open at its start.
@@ -25,7 +25,7 @@ class FileKind:
 
     @classmethod
     def marked(cls, description: str, mark: bytes, within: int = 0, **more: str) -> "FileKind":
-        """Files that hold `mark` within so many bytes of their start; by default, begin with it."""
+        """Files that hold `mark` at most `within` bytes from their start."""
         return cls(description, lambda file: mark in file.read(within + len(mark)), **more)
 
     @classmethod
@@ -37,7 +37,7 @@ class FileKind:
         return cls(description, recognises, **more)
 
 
-# Known by how `views.page` begins them. It stands here so that commands can check without Bokeh.
+# How `views.page` begins a page. It is defined here so that commands can check without Bokeh.
 PAGE = FileKind.marked(
     "a page that netwright wrote",
     b"""content="default-src 'none'; img-src data: blob:;""",
@@ -47,9 +47,9 @@ PAGE = FileKind.marked(
 
 @contextmanager
 def replacing(path: FilePath, kind: FileKind | None = None) -> Iterator[BinaryIO]:
-    """Open a draft that takes the place of `path` once the block has ended without an error.
+    """Open a temporary file that atomically replaces `path` if the block ends without an error.
 
-    `kind` is left out only for files in folders of our own.
+    Leave out `kind` only for files in folders that netwright itself manages.
     """
     _require_kind(path, kind)
     if _is_device(path):
@@ -76,7 +76,7 @@ def replacing(path: FilePath, kind: FileKind | None = None) -> Iterator[BinaryIO
 
 
 def check_writable(path: FilePath, kind: FileKind | None = None) -> None:
-    """Raise now the error that `replacing` would raise after a long computation."""
+    """Raise now any error that `replacing` would raise only after a long computation."""
     _require_kind(path, kind)
     if _is_device(path):
         return

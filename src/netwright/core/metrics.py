@@ -1,4 +1,4 @@
-"""The few formulas behind every score, and the one way to score a choice honestly.
+"""The formulas behind the scores, and the out-of-fold scoring of a model selection.
 
 They need only NumPy: importing SciPy or scikit-learn takes longer than a small fit.
 """
@@ -17,7 +17,7 @@ _SHIFT_STEPS, _SHIFT_PRIOR = 10, 0.5
 
 
 def mean_of_measured(cells: Doubles, weights: Doubles | None = None) -> Doubles:
-    """Each column's mean, without its cells that are NaN. It is NaN if all are."""
+    """The weighted mean of each column, ignoring NaN. A column of only NaN gives NaN."""
     cells = np.reshape(cells, (len(cells), -1))
     if not (is_absent := np.isnan(cells)).any():
         return np.average(cells, axis=0, weights=weights)
@@ -32,14 +32,14 @@ def r2_by_target(
     weights: Doubles | None = None,
     baseline: Doubles | float | None = None,
 ) -> Doubles:
-    """1 - Σ(y - prediction)² / Σ(y - baseline)², over the measured cells of each column of y.
+    """R² = 1 - Σ(y - prediction)² / Σ(y - baseline)² for each column of y, ignoring NaN in y.
 
-    The baseline is the guess to beat: one for each column or each cell, and by default the mean
-    of y. Where it is already exact, R² is undefined, and the result is NaN.
+    The baseline is the prediction to compare with, for each column or for each cell. By default it
+    is the mean of y. If the baseline has no error, R² is undefined and the result is NaN.
     """
     if baseline is None:
         baseline = mean_of_measured(y, weights)
-    # A prediction that is no number must spoil the score, and not pass for an unmeasured cell.
+    # A NaN prediction must ruin the score, and not be skipped like a missing target.
     squares = np.where(np.isnan(predictions) & ~np.isnan(y), np.inf, (y - predictions) ** 2)
     error = mean_of_measured(squares, weights)
     variation = mean_of_measured((y - baseline) ** 2, weights)
@@ -52,7 +52,7 @@ def r2_of_each(
     weights: Doubles | None = None,
     baseline: Doubles | float | None = None,
 ) -> Doubles:
-    """As `r2_by_target`, but a constant target counts 1 if it is met exactly, and else 0."""
+    """Like `r2_by_target`, but a constant target scores 1 if it is predicted exactly, else 0."""
     scores = r2_by_target(y, predictions, weights, baseline)
     is_exact = np.atleast_1d(((y == predictions) | np.isnan(y)).all(axis=0))
     return np.where(np.isnan(scores), is_exact, scores)
@@ -81,7 +81,7 @@ def softmax(logits: Doubles) -> Doubles:
 
 
 def decide(logits: Doubles, costs: Doubles | None) -> Indices:
-    """The most probable class, or the one of least expected cost. The first of equals wins."""
+    """The most probable class, or that of least expected cost. A tie goes to the first class."""
     if costs is None:
         return logits.argmax(axis=1)
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -90,13 +90,13 @@ def decide(logits: Doubles, costs: Doubles | None) -> Indices:
 
 
 def platt_targets(labels: Indices, n_classes: int, n_rows: float) -> Doubles:
-    """One-hot targets, softened as by Platt (1999): no finite sample can justify certainty."""
+    """One-hot targets with Platt's (1999) label smoothing: no finite sample justifies certainty."""
     doubt = 1 / (n_rows + 2)
     return (labels[:, None] == np.arange(n_classes)) * (1 - doubt) + doubt / n_classes
 
 
 def base_rate_shift(logits: Doubles, labels: Indices, weights: Doubles) -> Doubles:
-    """What to add to each class's log-odds, so that its probabilities average its frequency."""
+    """The offset to each class's logit that makes its mean probability equal its frequency."""
     n_classes = logits.shape[1]
     weights = weights * len(weights) / weights.sum()
     counts, shift = np.bincount(labels, weights, n_classes), np.zeros(n_classes)
@@ -113,7 +113,7 @@ def base_rate_shift(logits: Doubles, labels: Indices, weights: Doubles) -> Doubl
 
 
 def ranks(values: Floats) -> Doubles:
-    """Ranks from 1. Equal values share the mean of theirs."""
+    """Ranks that start at 1. Tied values get the mean of their ranks."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(counts) - (counts - 1) / 2)[places]
 
@@ -123,15 +123,18 @@ def cross_select(
     choose: Callable[[Indices], Choice],
     predict: Callable[[Choice, Indices], NDArray[np.floating]],
 ) -> tuple[Choice, Doubles]:
-    """The choice that all rows make, and each row's outputs under a choice made without its fold.
+    """Select an option on all rows, and predict each fold with the option selected without it.
 
-    A score from those outputs allows for the choosing too, as nested cross-validation does.
+    As in nested cross-validation, a score of those predictions is free of selection bias.
 
     Parameters
     ----------
-    folds : each row's fold.
-    choose : picks the best option for the listed rows.
-    predict : gives an option's held-out outputs for the listed rows.
+    folds : ndarray of int
+        The fold of each row.
+    choose : callable
+        Returns the best option for the given rows.
+    predict : callable
+        Returns an option's out-of-fold outputs for the given rows.
     """
     overall = choose(np.arange(len(folds)))
     parts = []

@@ -1,4 +1,4 @@
-"""Checks of the settings that users type."""
+"""Validation of the arguments that users give."""
 
 import difflib
 import math
@@ -27,7 +27,7 @@ def require_count(name: str, value: Any, least: int = 1) -> None:
 
 
 def require_number(name: str, value: Any, below: float = math.inf, *, zero: bool = False) -> None:
-    """A number above zero (or zero itself, if allowed) and under `below`."""
+    """Require 0 < value < below. With `zero`, 0 is allowed too."""
     is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
     if not (is_number and (0 < value < below or (zero and value == 0))):
         limit = f" and below {below:g}" if below < math.inf else ""
@@ -36,7 +36,7 @@ def require_number(name: str, value: Any, below: float = math.inf, *, zero: bool
 
 
 def require_between(name: str, value: Any, least: float, most: float) -> None:
-    """A number from `least` to `most`, both included."""
+    """Require least <= value <= most."""
     if not (isinstance(value, (float, Real)) and least <= float(value) <= most):
         raise NetwrightError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}.")
 
@@ -47,7 +47,7 @@ def require_flag(name: str, value: Any) -> None:
 
 
 def as_floats(name: str, values: Any) -> NDArray[np.float64]:
-    """A fresh C-ordered array, which is the one kind that the kernels are compiled for."""
+    """Copy the values to a C-ordered float64 array, the layout that kernels are compiled for."""
     try:
         if np.iscomplexobj(values):
             raise TypeError("these are complex")

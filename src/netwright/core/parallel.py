@@ -1,4 +1,4 @@
-"""Running whole fits side by side, and the process-wide state that goes with that."""
+"""Running whole fits on parallel threads, with cancellation and a limit on BLAS threads."""
 
 import contextlib
 import functools
@@ -35,7 +35,7 @@ def cancelled_by(*flags: Any) -> Iterator[None]:
 
 @functools.cache
 def _count_cores() -> int:
-    """Asking takes longer than a small fit can spare, and so does importing joblib."""
+    """Cached, since importing joblib and counting the cores are slow compared with a small fit."""
     import joblib
 
     return int(joblib.cpu_count())

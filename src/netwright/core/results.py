@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Result(ABC):
-    """A dataclass's base. A field with repr=False is as long as the table, and not in the JSON."""
+    """A base for result dataclasses. Fields with repr=False are per-row data, left out of JSON."""
 
     @abstractmethod
     def lines(self) -> Iterable[str]:
@@ -39,14 +39,14 @@ def _plain(value: Any) -> Any:
 
 
 def figure(value: float | None) -> str:
-    """Four digits that count, and every digit of a large number."""
+    """Format a number with four significant digits, or as a whole number from 1,000 to 1e12."""
     if value is None or math.isnan(value):
         return "-"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> Iterator[str]:
-    """A table's lines. Its columns are flush right, except those listed."""
+    """Format rows of cells as lines. Columns are right-aligned, except those listed in `left`."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.ljust if place in left else str.rjust for place in range(len(widths))]
     for row in rows:

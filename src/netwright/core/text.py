@@ -10,7 +10,7 @@ from netwright.core.errors import DataError
 
 
 class CellError(DataError):
-    """A fault at one place in a column. Whoever knows the file can name the row as it is there."""
+    """An error in one cell. Code that knows the file can use `at` to give the file's row number."""
 
     def __init__(self, column: str, position: int, problem: str) -> None:
         super().__init__(column, position, problem)
@@ -28,7 +28,7 @@ class CellError(DataError):
 
 
 class RowError(DataError):
-    """A fault in a whole row of a file, which is counted from 1."""
+    """An error in a whole row of a file. Rows are counted from 1."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(row, problem)
@@ -39,7 +39,7 @@ class RowError(DataError):
 
 
 def placed(error: DataError, source: str) -> DataError:
-    """The error with the file's name in front, once."""
+    """Prefix the error with the file's name, unless it already starts with it."""
     if str(error).startswith((f"{source}:", f"{source},")):
         return error
     return DataError(f"{source}{',' if isinstance(error, RowError) else ':'} {error}")

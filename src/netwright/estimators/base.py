@@ -1,4 +1,4 @@
-"""What every estimator is: its arguments, and the model that its last fit left."""
+"""The base class of the estimators, which hold their arguments and the last fitted model."""
 
 import copy
 from dataclasses import replace
@@ -13,7 +13,10 @@ from netwright.fitting.stored_arguments import decode_arguments, encode_argument
 
 
 class Estimator(BaseEstimator, HasModel[M]):
-    """A fit ends by setting `_model`, so one that fails leaves the old model whole."""
+    """A scikit-learn estimator around a fitted model.
+
+    A fit sets `_model` as its last step, so a fit that fails leaves the previous model intact.
+    """
 
     _model: M
 
@@ -30,20 +33,20 @@ class Estimator(BaseEstimator, HasModel[M]):
 
     @property
     def model_(self) -> M:
-        """The fitted model, as plain data, with the estimator's present arguments."""
+        """The fitted model as plain data, with the estimator's current arguments."""
         return replace(self._fitted, arguments=encode_arguments(self.get_params(deep=False)))
 
     @classmethod
     def from_model(cls, model: M) -> Self:  # type: ignore[misc]
-        """A fitted estimator with that model and its arguments."""
+        """Create a fitted estimator from a model, with the arguments that the model stores."""
         estimator = cls(**decode_arguments(model.arguments))
         estimator._model = model
         return estimator
 
     def with_model(self, model: M, **changes: Any) -> Self:  # type: ignore[misc]
-        """A fitted copy with that model, and with any changes to the arguments."""
+        """Return a copy of the estimator that holds `model`, with `changes` to its arguments."""
         other = copy.copy(self)
-        # Searches set a trainer's own settings in place, so the two must not share one.
+        # A parameter search changes a trainer in place, so the copy needs its own.
         if "trainer" in (arguments := self.get_params(deep=False)):
             changes = {"trainer": copy.deepcopy(arguments["trainer"]), **changes}
         other.set_params(**changes)
@@ -51,5 +54,11 @@ class Estimator(BaseEstimator, HasModel[M]):
         return other
 
     def save(self, path: FilePath) -> None:
-        """Write the model to a file that `netwright.load` opens. It holds no training rows."""
+        """Save the model to a file that `netwright.load` opens. The file holds no training rows.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to save. An existing file is replaced only if it is empty or a netwright model.
+        """
         self.model_.save(path)

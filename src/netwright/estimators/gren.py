@@ -44,33 +44,50 @@ _TEACH_ARGUMENTS = (
 
 
 class GREN(Estimator[GRENModel], GRENArguments):
-    """An expert that learns to score attempts, and then teaches a network that has no targets.
+    """A generalised relief error network (after Mrázová), for learning without targets.
 
-    After Mrázová. Use it where right answers are unknown, but a simulator, a rig or a panel can say
-    how wrong an attempt was.
+    Use it when the right outputs are unknown, but a simulator, a test rig or a panel can say how
+    wrong an attempt was. `fit` or `explore` trains an error network, the *expert*, to predict the
+    error of an attempt. `teach` then trains an ordinary regressor to minimise that predicted error.
 
     Parameters
     ----------
-    hidden, activation, trainer, weight_decay : of the error network, as for `NetRegressor`.
-    sensitivity : the weight of a penalty that keeps the error sensitive to every part of the
-        attempt. Zero only records that sensitivity in `history_`.
-    categorical, ignore, missing, callbacks, random_state : as for `NetRegressor`.
+    hidden, activation, trainer, weight_decay
+        The settings of the expert, as for `NetRegressor`.
+    sensitivity : float, optional
+        The strength of a penalty that keeps the predicted error sensitive to every part of the
+        attempt. With 0 there is no penalty, but the sensitivity is recorded in `history_`.
+    categorical, ignore, missing, callbacks, random_state
+        As for `NetRegressor`.
 
     Attributes
     ----------
-    validation_score_ : R² of the errors that it predicts for held-out records.
-    diagnosis_ : what `diagnose` says of those records.
-    history_, notes_ : as for `NetRegressor`.
-    model_ : the whole model, as plain data. `schema_`, `attempt_names_`, `error_names_` and
-        `expert_` are parts.
+    validation_score_ : float
+        The R² of the predicted errors on held-out records.
+    diagnosis_ : dict
+        The result of `diagnose` on those records.
+    history_, notes_
+        As for `NetRegressor`.
+    model_ : GRENModel
+        The whole fitted model, as plain data. `schema_`, `attempt_names_`, `error_names_` and
+        `expert_` are its parts.
     """
 
     model_class = GRENModel
 
     def fit(self, X: Any, attempts: Any, errors: Any, sample_weight: Any = None) -> Self:
-        """Learn from records: for each row of X, what was tried and how wrong it was.
+        """Fit the expert to records of what was tried and how wrong it was.
 
-        `attempts` has a column for each output. `errors` has one or more, each zero at best.
+        Parameters
+        ----------
+        X : 2-D array or DataFrame
+            The inputs of each record.
+        attempts : array-like
+            The outputs that were tried for each row of X, with a column for each output.
+        errors : array-like
+            The error of each attempt, in one or more columns. A perfect attempt has an error of 0.
+        sample_weight : array-like, optional
+            The weight of each record.
         """
         self._model = fit_gren(self, X, attempts, errors, sample_weight)
         return self
@@ -83,10 +100,22 @@ class GREN(Estimator[GRENModel], GRENArguments):
         n_attempts: int = 20_000,
         rounds: int = 2,
     ) -> Self:
-        """Learn from a function: `score(rows of X, attempts)` gives the errors of many attempts.
+        """Fit the expert by making attempts, and calling a function that scores them.
 
-        `bounds` are (low, high) for each output, or those by its name. The first round tries
-        attempts at random, and each later one tries close to the best answers so far.
+        Parameters
+        ----------
+        X : 2-D array or DataFrame
+            The inputs for which to make attempts.
+        score : callable
+            `score(rows, attempts)` takes many rows of X with an attempt for each, and returns their
+            errors.
+        bounds : array-like or dict
+            (low, high) for each output, in order or by the output's name.
+        n_attempts : int
+            The number of attempts in all rounds together.
+        rounds : int
+            The number of rounds. The first makes random attempts, and each later one makes attempts
+            close to the best outputs found so far.
         """
         self._model = explore(self, X, score, bounds, n_attempts=n_attempts, rounds=rounds)
         return self
@@ -130,18 +159,24 @@ class GREN(Estimator[GRENModel], GRENArguments):
         return join_attempts(self._fitted.columns, values, attempts)
 
     def predict(self, X: Any, attempts: Any) -> Doubles:
-        """The errors that it expects of these attempts, shaped like those that it was fitted to."""
+        """Predict the error of each attempt, shaped like the `errors` that were fitted."""
         values = self._values(X, attempts)
         errors = self.expert_.errors(values)
         return errors[:, 0] if self._fitted.columns.one_error else errors
 
     def unfamiliar(self, X: Any, attempts: Any) -> NDArray[np.bool_]:
-        """Which attempts are unlike any recorded for such inputs, so that it can only guess."""
+        """Flag the attempts that are unlike any recorded for similar inputs.
+
+        The predicted errors of such attempts are only guesses.
+        """
         values = self._values(X, attempts)
         return self.expert_.is_unfamiliar(values)
 
     def diagnose(self, X: Any, attempts: Any, errors: Any) -> dict[str, str]:
-        """Signs that it would teach badly, judged on new records: each one's name and remedy."""
+        """Check on new records for signs that the expert would teach badly.
+
+        The parameters are as for `fit`. The result maps the name of each sign found to its remedy.
+        """
         values = self._values(X, attempts)
         errors = read_errors(self._fitted.columns, errors, len(values))
         return dict(findings(self.expert_, values, errors, self._fitted.training_error))
@@ -155,17 +190,30 @@ class GREN(Estimator[GRENModel], GRENArguments):
         restarts: int = RESTARTS,
         **arguments: Any,
     ) -> NetRegressor:
-        """A regressor whose outputs for these inputs get the least error from the expert.
+        """Train a regressor whose outputs minimise the error that the expert predicts.
 
-        Its outputs stay within the range of the attempts, and are kept from any that were never
-        tried for such inputs.
+        Its outputs stay within the range of the recorded attempts, and away from attempts that were
+        never made for similar inputs.
 
         Parameters
         ----------
-        error : "linear" lowers Σε, and "quadratic" ½Σε², which cares more for the worst rows.
-        restarts : how many starts to try briefly. The best is trained in full.
-        arguments : `NetRegressor`'s activation, trainer, weight_decay, penalties, dropout, init,
-            callbacks and random_state, which by default is the expert's.
+        X : 2-D array or DataFrame
+            The inputs to train on.
+        hidden : int or sequence of int
+            The number of units in each hidden layer of the regressor.
+        error : {"linear", "quadratic"}
+            The loss for predicted errors ε. "linear" is Σε. "quadratic" is ½Σε², which gives more
+            weight to the worst rows.
+        restarts : int
+            How many random starts to train briefly. The best one is then trained in full.
+        **arguments
+            Any of `NetRegressor`'s `activation`, `trainer`, `weight_decay`, `penalties`, `dropout`,
+            `init`, `callbacks` and `random_state`. The default `random_state` is the expert's.
+
+        Returns
+        -------
+        NetRegressor
+            The fitted regressor.
         """
         for name in arguments:
             require_choice(
@@ -186,13 +234,29 @@ class GREN(Estimator[GRENModel], GRENArguments):
         steps: int = 100,
         error: str = "linear",
     ) -> Any:
-        """Each pattern, moved by descent to a lower error: a table of inputs, attempt and errors.
+        """Adjust each row by gradient descent, to lower the error that the expert predicts.
 
         Parameters
         ----------
-        free : the inputs, and parts of the attempt, that may move. None is every numeric input.
-        bounds : (low, high) by name, in place of the range of the records.
-        radius : how far each may move, in standard deviations, or halves of an attempt's range.
+        X, attempts
+            The inputs and attempts to start from, as for `fit`.
+        free : list of str or int, optional
+            The inputs and the columns of the attempt that may change. By default, every numeric
+            input.
+        bounds : dict, optional
+            (low, high) for a column, by its name. By default, its range in the records.
+        radius : float
+            How far each value may move: in standard deviations for an input, and in halves of its
+            range for a column of the attempt.
+        steps : int
+            The number of descent steps.
+        error : {"linear", "quadratic"}
+            As for `teach`.
+
+        Returns
+        -------
+        DataFrame
+            The adjusted inputs and attempts, with their predicted errors.
         """
         values, records = self._values(X, attempts), self._fitted.columns
         expert, n = self.expert_, len(records.attempt_names)

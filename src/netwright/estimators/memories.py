@@ -1,4 +1,4 @@
-"""The estimators of binary patterns: thin shells around `fitting.memories`."""
+"""The Hopfield and Boltzmann estimators for binary patterns, around `fitting.memories`."""
 
 import warnings
 from typing import Any, Self, TypeVar
@@ -25,7 +25,7 @@ Memory = TypeVar("Memory", bound=MemoryModel)
 
 
 class MemoryEstimator(Estimator[Memory]):
-    """An estimator of patterns in 0/1, ±1 or booleans, which answers in the same coding."""
+    """An estimator of binary patterns, coded as 0/1, ±1 or booleans. Results keep that coding."""
 
     @property
     def weights_(self) -> Doubles:
@@ -59,23 +59,35 @@ class MemoryEstimator(Estimator[Memory]):
 
 
 class Hopfield(MemoryEstimator[HopfieldModel], HopfieldArguments):
-    """A memory that gives back a stored binary pattern from a noisy or partial cue.
+    """A Hopfield network, which recalls a stored binary pattern from a noisy or partial copy.
 
-    Recall sets s = sign(Ws) until nothing changes, which lowers the energy -½sᵀWs (Hopfield 1982).
+    The copy is called a probe. Recall repeats s = sign(Ws) until the state s stops changing, which
+    lowers the energy -½sᵀWs (Hopfield 1982).
 
     Parameters
     ----------
-    rule : "hebb", W = Σξξᵀ/n, or "projection" onto the patterns' span, for correlated patterns.
-        Both have a zero diagonal.
-    random_state : seeds the order in which units take turns. It is the same for every probe.
-    n_jobs : threads for large batches; -1 uses every core.
+    rule : {"hebb", "projection"}
+        How the n × n weight matrix W is computed from the patterns ξ. "hebb" is W = Σξξᵀ/n.
+        "projection" is the projection onto the span of the patterns, which suits correlated
+        patterns. Both set the diagonal to zero.
+    random_state : int, optional
+        The seed of the order in which units are updated. Every probe uses the same order.
+    n_jobs : int
+        The number of threads for large batches. -1 uses every core.
 
     Attributes
     ----------
-    weights_ : W. The patterns can be recalled from it, so guard it as you would them.
-    n_patterns_, load_ : the different patterns stored, and their number for each unit.
-    notes_ : what is wrong with the memory, if anything. `fit` also warns of it.
-    off_value_ : 0 or -1, as in the patterns.
+    weights_ : ndarray
+        The weight matrix W. The patterns can be recalled from it, so it is as confidential as they
+        are.
+    n_patterns_ : int
+        The number of distinct patterns stored.
+    load_ : float
+        The number of distinct patterns divided by the number of units.
+    notes_ : list of str
+        Any problems with the memory, such as too many patterns. `fit` also gives them as warnings.
+    off_value_ : int
+        The value of a unit that is off: 0 or -1, as in the patterns.
     """
 
     model_class = HopfieldModel
@@ -99,14 +111,25 @@ class Hopfield(MemoryEstimator[HopfieldModel], HopfieldArguments):
     def settle(
         self, X: Any, mode: str = "asynchronous", *, max_sweeps: int = 200, clamp: bool = False
     ) -> Recall:
-        """Recall, with each probe's energy, sweeps, and whether it settled or cycles.
+        """Recall a pattern from each probe, and report how each recall ended.
 
         Parameters
         ----------
-        X : one probe or many. NaN marks an unknown unit, as does 0 among ±1.
-        mode : "asynchronous" units take turns, and always settle. "synchronous" ones may cycle.
-        max_sweeps : the most passes over the units.
-        clamp : whether the known units keep their values.
+        X : array-like
+            One probe or many. NaN marks an unknown unit, and so does 0 if the patterns are ±1.
+        mode : {"asynchronous", "synchronous"}
+            "asynchronous" updates one unit at a time, and always converges. "synchronous" updates
+            all units at once, and may end in a cycle of two states.
+        max_sweeps : int
+            The maximum number of passes over the units.
+        clamp : bool
+            Whether the known units are held at their given values.
+
+        Returns
+        -------
+        Recall
+            The recalled `patterns`, with each probe's final energy (`energies`), its number of
+            `sweeps`, and whether it `settled` at a fixed point or `cycles`.
         """
         return hopfield.settle(
             self._fitted, X, mode, max_sweeps=max_sweeps, clamp=clamp, n_jobs=self.n_jobs
@@ -115,9 +138,9 @@ class Hopfield(MemoryEstimator[HopfieldModel], HopfieldArguments):
     def recall(
         self, X: Any, mode: str = "asynchronous", *, max_sweeps: int = 200, clamp: bool = False
     ) -> NDArray[np.intp]:
-        """The pattern that each probe leads to, in the shape of X. See `settle`.
+        """Return the pattern that is recalled from each probe, in the shape of X.
 
-        It warns if any probe does not settle.
+        The parameters are as for `settle`. It warns if any probe does not converge.
         """
         result = self.settle(X, mode, max_sweeps=max_sweeps, clamp=clamp)
         if not result.settled.all():
@@ -131,7 +154,7 @@ class Hopfield(MemoryEstimator[HopfieldModel], HopfieldArguments):
         return result.patterns
 
     def energy(self, X: Any) -> Doubles:
-        """-½sᵀWs for each pattern, with its units as ±1, and unknown ones as 0."""
+        """Return the energy -½sᵀWs of each pattern s, with units as ±1 and unknown units as 0."""
         return hopfield.energies(self._fitted, X, self.n_jobs)
 
 
@@ -141,31 +164,49 @@ class Boltzmann(
     MemoryEstimator[BoltzmannModel],
     BoltzmannArguments,
 ):
-    """Learns the distribution of binary patterns (Ackley, Hinton and Sejnowski 1985).
+    """A Boltzmann machine, which learns the probability distribution of binary patterns.
 
-    A unit is on with probability σ((Ws + b)/T). Each step adds to W the learning rate times ⟨ssᵀ⟩
-    with the visible units clamped to the patterns, less ⟨ssᵀ⟩ with all units free.
+    A unit is on with probability σ((Ws + b)/T), for the state s and the temperature T. Each
+    training step changes the weights by ΔW = learning_rate · (⟨ssᵀ⟩clamped - ⟨ssᵀ⟩free). The first
+    average is taken with the visible units clamped to the patterns, and the second with all units
+    running free (Ackley, Hinton and Sejnowski 1985).
 
     Parameters
     ----------
-    n_hidden : hidden units, which are numbered after the visible ones.
-    connections : "full"; "restricted", only between visible and hidden units; or a symmetric
-        boolean matrix over all units.
-    method : how the two phases are averaged: "exact" over all states, "sampled" from annealed
-        chains, or "auto", which is exact up to 16 units.
-    epochs : passes over the patterns. "auto" gives about 2,000 steps.
-    learning_rate : "auto" is 0.1, or less for a large machine.
-    momentum : the fraction of the last change that a step keeps.
-    centred : whether steps treat each unit as if its mean were zero, which finds better codes.
-    temperatures : where annealing starts, and where it ends, which is the machine's temperature.
-    sweeps : passes over the units in one annealing. The last half are at the end temperature.
-    random_state : a seed.
+    n_hidden : int
+        The number of hidden units. They are numbered after the visible units.
+    connections : {"full", "restricted"} or array of bool
+        Which units are connected: all pairs, only visible to hidden units, or those marked in a
+        symmetric matrix over all units.
+    method : {"auto", "exact", "sampled"}
+        How the two averages are computed. "exact" sums over all states, and "sampled" estimates
+        them by simulated annealing. "auto" is exact for up to 16 units.
+    epochs : int or "auto"
+        The number of passes over the patterns. "auto" gives about 2,000 steps.
+    learning_rate : float or "auto"
+        The step size. "auto" is 0.1, or less for a large machine.
+    momentum : float
+        The fraction of the previous step that is added to each step.
+    centred : bool
+        Whether each step subtracts each unit's mean activity (the centring trick), which finds
+        better hidden codes.
+    temperatures : (float, float)
+        The temperatures at which annealing starts and ends. The second is the machine's T.
+    sweeps : int
+        The number of passes over the units in one annealing run. The second half of them are at the
+        final temperature.
+    random_state : int, optional
+        The random seed.
 
     Attributes
     ----------
-    weights_, biases_ : over all units, as 0/1.
-    history_ : columns "epoch" and "mismatch", the root mean square of clamped less free.
-    off_value_ : 0 or -1, as in the patterns.
+    weights_, biases_ : ndarray
+        W and b over all units, for states coded as 0/1.
+    history_ : dict of ndarray
+        The columns "epoch" and "mismatch". The mismatch is the root mean square of ⟨ssᵀ⟩clamped -
+        ⟨ssᵀ⟩free.
+    off_value_ : int
+        The value of a unit that is off: 0 or -1, as in the patterns.
     """
 
     model_class = BoltzmannModel
@@ -174,14 +215,17 @@ class Boltzmann(
     def from_weights(
         cls, weights: ArrayLike, biases: ArrayLike = 0.0, n_hidden: int = 0, **arguments: Any
     ) -> Self:
-        """A machine of 0/1 units with these weights. The last `n_hidden` units are hidden."""
+        """Create a machine of 0/1 units from its weight matrix and biases.
+
+        The last `n_hidden` units are hidden. `arguments` are passed on to the constructor.
+        """
         machine = cls(n_hidden, **arguments)
         return machine.with_model(boltzmann.with_weights(machine, weights, biases))
 
     @classmethod
     def from_model(cls, model: BoltzmannModel) -> Self:
         machine = super().from_model(model)
-        schedule(machine.temperatures, machine.sweeps)  # Every answer needs a sound one.
+        schedule(machine.temperatures, machine.sweeps)  # Refuses an invalid annealing schedule.
         return machine
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -210,45 +254,63 @@ class Boltzmann(
         return Distribution(self._fitted, schedule(self.temperatures, sweeps))
 
     def probabilities(self, X: Any = None) -> Doubles:
-        """The exact probability of each pattern or, without X, of all, counting in binary."""
+        """Return the exact probability of each pattern in X.
+
+        Without X, return those of all possible patterns, in the order of binary counting.
+        """
         return np.exp(
             self._distribution().log_probabilities() if X is None else self.score_samples(X)
         )
 
     def score_samples(self, X: Any) -> Doubles:
-        """The logarithm of each pattern's exact probability."""
+        """Return the exact log-probability of each pattern in X."""
         on = read_cues(self._fitted, X, partial=False).signs > 0
         return self._distribution().log_probabilities()[state_numbers(on)]
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
+        """Return the mean log-probability of the patterns in X."""
         return float(self.score_samples(X).mean())
 
     def sample(
         self, n_samples: int = 1, *, sweeps: int | None = None, rng: Seed = None
     ) -> NDArray[np.intp]:
-        """Independent patterns, each from an annealed chain of its own.
+        """Draw independent patterns, each from its own annealed Markov chain.
 
-        More `sweeps` bring them nearer to the exact distribution. Without `rng`, a machine with a
-        `random_state` repeats its samples.
+        Parameters
+        ----------
+        n_samples : int
+            The number of patterns.
+        sweeps : int, optional
+            The length of each chain, in place of the machine's `sweeps`. Longer chains come closer
+            to the exact distribution.
+        rng : int or Generator, optional
+            The random seed. Without it, a machine that has a `random_state` returns the same
+            samples every time.
         """
         if rng is None and self.random_state is not None:
             rng = self._fitted.seed
         return self._distribution(sweeps).sample(n_samples, generator(rng))
 
     def complete(self, X: Any, *, probabilities: bool = False) -> NDArray[Any]:
-        """Each pattern with its unknown units, NaN or 0 among ±1, filled in the likeliest way.
+        """Fill in the unknown units of each pattern with their most probable values.
 
-        With `probabilities`, each unit's probability of being on instead. Both are exact if at most
-        16 units are unknown or hidden, and come from annealing otherwise.
+        The result is exact if at most 16 units are unknown or hidden, and is estimated by annealing
+        otherwise.
+
+        Parameters
+        ----------
+        X : array-like
+            The partial patterns. NaN marks an unknown unit, and so does 0 if the patterns are ±1.
+        probabilities : bool
+            Whether to return each unit's probability of being on instead.
         """
         distribution = self._distribution()
         return distribution.visible_marginals(X) if probabilities else distribution.likeliest(X)
 
     def transform(self, X: Any) -> Doubles:
-        """For each pattern, the probability that each hidden unit is on."""
+        """Return the probability that each hidden unit is on, for each pattern in X."""
         return self._distribution().hidden_marginals(X)
 
     def energy(self, states: ArrayLike) -> Doubles:
-        """-½sᵀWs - bᵀs for rows of 0/1 over all units, the hidden ones included."""
+        """Return the energy -½sᵀWs - bᵀs of each state: a row of 0/1 that includes hidden units."""
         return boltzmann.energies(self._fitted, states)

@@ -33,18 +33,36 @@ from netwright.fitting.tables import fit_table, fit_table_batch
 
 
 class TableEstimator(Estimator[TableModel]):
-    """What the estimators for tables share.
+    """The methods and attributes of `NetRegressor`, `NetClassifier` and `ConvClassifier`.
 
     Attributes
     ----------
-    recipe_ : what the model is, in words.
-    validation_score_, linear_score_ : R² or accuracy out of sample, and a linear model's.
-    validation_method_ : how those were obtained.
-    notes_ : what was left out, guessed or found.
-    wild_rows_ : positions in X of the rows that were left out as outliers.
-    history_ : columns "member", "epoch", "loss" and "validation_loss" for the networks trained.
-    stop_reasons_ : why each of those stopped.
-    model_ : the whole model, as plain data. `graph_`, `schema_` and `target_names_` are parts.
+    recipe_ : str
+        A description of the fitted model.
+    validation_score_ : float or None
+        The out-of-sample score: R² for a regressor (D² for a quantile), and accuracy for a
+        classifier. It is None if no rows were held out.
+    linear_score_ : float or None
+        The score of a linear model on the same rows, for comparison.
+    validation_method_ : str
+        How the two scores were obtained.
+    notes_ : list of str
+        What the fit left out, guessed or found.
+    wild_rows_ : ndarray of int
+        The positions in X of the rows that were left out as outliers.
+    history_ : dict of ndarray
+        The learning curves of the trained networks, in the columns "member", "epoch", "loss" and
+        "validation_loss".
+    stop_reasons_ : list of str
+        Why the training of each of those networks stopped.
+    model_ : TableModel
+        The whole fitted model, as plain data.
+    graph_ : Graph
+        The part of `model_` that computes: the input encoding, the networks and the target scaling.
+    schema_ : Schema
+        The name and kind of each input column.
+    target_names_ : tuple of str
+        The names of the targets.
     """
 
     model_class = TableModel
@@ -53,7 +71,7 @@ class TableEstimator(Estimator[TableModel]):
 
     @property
     def arguments(self) -> TableArguments:
-        """The estimator itself, as the fitting code sees it."""
+        """The estimator's constructor arguments, in the form that the fitting code takes."""
         assert isinstance(self, TableArguments)
         return self
 
@@ -71,23 +89,33 @@ class TableEstimator(Estimator[TableModel]):
         X_val: Any = None,
         y_val: Any = None,
     ) -> Self:
-        """Learn from raw columns: any scale, text categories and missing values are fine.
+        """Fit the model to a raw table, which may have any scale, categories and missing values.
 
         Parameters
         ----------
-        X : 2-D array, or pandas or Polars frame
-            Or a table to stream: a Dask data frame, or Parquet files by path, folder or pattern.
-            y, sample_weight and groups then name its columns, or are Dask columns.
-        y : targets
-        sample_weight : a weight of 2 counts as the row given twice.
-        groups : a label for each row. Rows of one group are always held out together.
-        X_val, y_val : your own validation set, in place of held-out rows.
+        X : 2-D array, pandas or Polars DataFrame
+            The inputs, with a row for each example. To stream a large table, give a Dask DataFrame,
+            or Parquet files as a path, a folder or a pattern. `y`, `sample_weight` and `groups` are
+            then names of its columns, or Dask columns.
+        y : array-like
+            The target of each row.
+        sample_weight : array-like, optional
+            The weight of each row. A weight of 2 is the same as giving the row twice.
+        groups : array-like, optional
+            A group label for each row. The rows of a group are always held out together.
+        X_val, y_val : array-like, optional
+            A validation set, which is used instead of holding out rows of X.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         return self._fit(X, y, sample_weight=sample_weight, groups=groups, X_val=X_val, y_val=y_val)
 
     def _fit(self, X: Any, y: Any, **given: Any) -> Self:
-        goes_on = self.arguments.warm_start and self.__sklearn_is_fitted__()
-        earlier = self._model if goes_on else None
+        continues = self.arguments.warm_start and self.__sklearn_is_fitted__()
+        earlier = self._model if continues else None
         self._model = fit_table(self.arguments, X, y, earlier=earlier, **given)
         self._online = None
         return self
@@ -110,7 +138,7 @@ class TableEstimator(Estimator[TableModel]):
         return self
 
     def _outputs(self, X: Any) -> tuple[Floats, Doubles]:
-        """The rows as the model reads them, and its outputs."""
+        """Return X as the numbers that the model reads, and the model's outputs for it."""
         model = self._fitted
         values = model_inputs.read_inputs(model, X)
         cautions.warn(model.schema, X, values, model.group_column)
@@ -120,7 +148,7 @@ class TableEstimator(Estimator[TableModel]):
             raise model_inputs.locate_infinity(model.schema, values) from None
 
     def outside_range(self, X: Any) -> NDArray[np.bool_]:
-        """Which rows have a number beyond the training range, or a label that it does not know."""
+        """Flag the rows of X with a number outside the training range, or an unknown category."""
         return cautions.outside_range(self._fitted, model_inputs.read_inputs(self._fitted, X))
 
     @property
@@ -147,12 +175,12 @@ class TableEstimator(Estimator[TableModel]):
 
     @property
     def n_weights_(self) -> int:
-        """The free parameters of all members together, biases included."""
+        """The number of free parameters in the whole ensemble, including biases."""
         return self.graph_.n_weights
 
     @property
     def layers_(self) -> tuple[int, ...]:
-        """The sizes of the largest member, from its encoded inputs to its outputs."""
+        """The layer sizes of the ensemble's largest network, from encoded inputs to outputs."""
         return self._fitted.layer_sizes
 
     @property
@@ -199,13 +227,13 @@ def _can_fit_batches(estimator: TableEstimator) -> bool:
         settings = read_settings(estimator.arguments)
     except NetwrightError:
         return True  # The call itself then says what is wrong.
-    return bool(online_trainer(settings))  # Its refusal hides the method.
+    return bool(online_trainer(settings))  # If this raises, scikit-learn hides the method.
 
 
 class NetRegressor(MultiOutputMixin, RegressorMixin, TableEstimator, NetArguments):
-    """Predicts one or more quantities from a raw table, and needs no tuning.
+    """A neural network regressor for one or more targets, which needs no scaling or tuning.
 
-    `NetArguments` describes the arguments, and `TableEstimator` the attributes.
+    See `NetArguments` for the parameters, and `TableEstimator` for the fitted attributes.
     """
 
     def fit(
@@ -218,26 +246,57 @@ class NetRegressor(MultiOutputMixin, RegressorMixin, TableEstimator, NetArgument
         y_val: Any = None,
         exposure: Any = None,
     ) -> Self:
-        """Learn from raw columns. The arguments are those of `TableEstimator.fit`, and one more.
+        """Fit the model to a raw table, which may have any scale, categories and missing values.
 
         Parameters
         ----------
-        exposure : a number for each row, or the name of a column of X
-            The time, area or population over which each target was counted. The model then
-            learns a rate, by default with the Poisson loss.
+        X : 2-D array, pandas or Polars DataFrame
+            The inputs, with a row for each example. `TableEstimator.fit` says how to stream a table
+            that does not fit in memory.
+        y : array-like
+            The target of each row, or a column for each of several targets.
+        sample_weight : array-like, optional
+            The weight of each row. A weight of 2 is the same as giving the row twice.
+        groups : array-like, optional
+            A group label for each row. The rows of a group are always held out together.
+        X_val, y_val : array-like, optional
+            A validation set, which is used instead of holding out rows of X.
+        exposure : array-like or str, optional
+            The time, area or population over which each row's target was counted, or the name of
+            the column of X that holds it. The model then learns the rate, target / exposure, by
+            default with the Poisson loss.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         rows = {"sample_weight": sample_weight, "groups": groups, "exposure": exposure}
         return self._fit(X, y, X_val=X_val, y_val=y_val, **rows)
 
     @available_if(_can_fit_batches)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train for one epoch on this batch. The first batch sets the scaling and categories."""
+        """Train for one epoch on a batch of rows.
+
+        The first batch fixes the scaling and the known categories. The parameters are as for `fit`.
+        """
         return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any, exposure: Any = None) -> Doubles:
-        """A prediction for each row, shaped like the y that was fitted.
+        """Predict the targets of each row.
 
-        A model that was fitted with an exposure gives the rate or, with one here too, the total.
+        Parameters
+        ----------
+        X : 2-D array, pandas or Polars DataFrame
+            The inputs. Named columns are matched by name, in any order.
+        exposure : array-like or str, optional
+            For a model that was fitted with an exposure: each row's exposure, or the name of its
+            column. With it the predictions are totals, and without it they are rates.
+
+        Returns
+        -------
+        ndarray
+            The predictions, with one dimension or two like the `y` that was fitted.
         """
         _, outputs = self._outputs(X)
         return self._model.shaped(
@@ -247,10 +306,26 @@ class NetRegressor(MultiOutputMixin, RegressorMixin, TableEstimator, NetArgument
     def predict_interval(
         self, X: Any, coverage: float = 0.9, exposure: Any = None
     ) -> tuple[Doubles, Doubles]:
-        """(low, high): bounds that hold the truth for about `coverage` of rows like the fitted.
+        """Return a prediction interval for each row.
 
-        They are conformal, from held-out errors. They are wider where the model tends to err
-        more, and for a row of a new group, a new setting or a later date, if those err more.
+        The intervals are conformal: they are calibrated on the errors of held-out rows. They are
+        wider where the model's errors tend to be larger. They are also wider for a row from a new
+        group, a new setting or a later date, if such rows had larger errors.
+
+        Parameters
+        ----------
+        X : 2-D array, pandas or Polars DataFrame
+            The inputs, as for `predict`.
+        coverage : float
+            The fraction of intervals that should contain the true value, on rows like the training
+            data.
+        exposure : array-like or str, optional
+            As for `predict`.
+
+        Returns
+        -------
+        low, high : ndarray
+            The lower and upper bounds, each shaped like the result of `predict`.
         """
         values, outputs = self._outputs(X)
         predictions = self._totals(outputs, X, exposure)
@@ -258,7 +333,11 @@ class NetRegressor(MultiOutputMixin, RegressorMixin, TableEstimator, NetArgument
         return self._model.shaped(low), self._model.shaped(high)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
-        """R² on the measured cells, averaged over the targets, which are matched by name."""
+        """Return the R² of the predictions, averaged over the targets.
+
+        Named targets are matched by name, and missing values in `y` are skipped. The parameters are
+        as for `fit`.
+        """
         labelled.require_same_order(X, y=y, sample_weight=sample_weight, exposure=exposure)
         exposure = model_inputs.exposure_for(self._fitted, X, exposure)
         predictions = self._totals(self._outputs(X)[1], X, exposure)
@@ -274,12 +353,13 @@ class NetRegressor(MultiOutputMixin, RegressorMixin, TableEstimator, NetArgument
 
 
 class TableClassifier(ClassifierMixin, TableEstimator):
-    """What the two classifiers share."""
+    """The methods and attributes that `NetClassifier` and `ConvClassifier` share."""
 
     cost_matrix: CostMatrix | None
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """The class labels, in the order of the columns of `predict_proba`."""
         classes = self._fitted.classes
         assert classes is not None
         return classes
@@ -292,24 +372,28 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     @property
     def model_(self) -> TableModel:
-        """The fitted model, as plain data. It has the costs too, which can be set after a fit."""
+        """The fitted model as plain data, with the current `cost_matrix`."""
         return replace(super().model_, costs=self.cost_matrix_)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's most probable class or, with a `cost_matrix`, its cheapest."""
+        """Predict the class of each row of X.
+
+        This is the most probable class or, with a `cost_matrix`, the class with the lowest expected
+        cost.
+        """
         _, logits = self._outputs(X)
         return self.classes_[decide(logits, self.cost_matrix_)]
 
     def predict_proba(self, X: Any) -> Doubles:
-        """For each row, the probability of each of `classes_`."""
+        """Return the class probabilities of each row of X, in the order of `classes_`."""
         return softmax(self._outputs(X)[1])
 
     def predict_log_proba(self, X: Any) -> Doubles:
-        """The logarithms of `predict_proba`."""
+        """Return the natural logarithm of `predict_proba`."""
         return log_softmax(self._outputs(X)[1])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that have a label."""
+        """Return the accuracy of the predictions, skipping rows whose label is missing."""
         from sklearn.metrics import accuracy_score  # Slow to import.
 
         X, y, sample_weight = model_inputs.rows_with_targets(self._fitted, X, y, sample_weight)
@@ -319,14 +403,18 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
 
 class NetClassifier(TableClassifier, ClassifierArguments):
-    """Predicts a class and calibrated probabilities from a raw table, and needs no tuning.
+    """A neural network classifier with calibrated probabilities, which needs no scaling or tuning.
 
-    `ClassifierArguments` describes the arguments, and `TableEstimator` the attributes.
+    See `NetArguments` and `ClassifierArguments` for the parameters, and `TableEstimator` for the
+    fitted attributes.
     """
 
     @available_if(_can_fit_batches)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Train for one epoch on this batch. The first call must list all `classes`."""
+        """Train for one epoch on a batch of rows.
+
+        The first call must list every class in `classes`. The other parameters are as for `fit`.
+        """
         if not self.__sklearn_is_fitted__():
             if classes is None:
                 raise NetwrightError("classes must be passed on the first call to partial_fit.")
@@ -336,10 +424,11 @@ class NetClassifier(TableClassifier, ClassifierArguments):
 
 
 class ConvClassifier(TableClassifier, ConvArguments):
-    """Classifies small images or signals with a convolutional network, and needs no tuning.
+    """A convolutional network that classifies small images or signals, and needs no tuning.
 
-    X holds flat rows or shaped examples, with any channels last. `ConvArguments` describes the
-    arguments, and `TableEstimator` the attributes.
+    Each example in X is a flat row, or an array in the shape of the image or signal with any
+    channels last. See `ConvArguments` for the parameters, and `TableEstimator` for the fitted
+    attributes.
     """
 
     def __sklearn_tags__(self) -> Tags:
