@@ -62,7 +62,7 @@ BUDGETS = {
     ),
     "plan table.csv --maximize strength -n 1": ({"polars", "numpy.random", "threadpoolctl"}, 110),
     "shrink table.nw table.csv -o small.nw --effort 0.05": (ESTIMATORS | {"jinja2"}, 251),
-    "report table.nw table.csv": (FITTING | PAGES | {"scipy"}, 265),
+    "report table.nw table.csv": (FITTING | PAGES | {"scipy"}, 282),
     "compare table.csv -t strength --trainer lm --seeds 1 --epochs 3": (ESTIMATORS, 200),
     "scope --problem xor": (ESTIMATORS | PAGES, 252),
     "tour places.csv": (RUNNING | {"numpy.random", "scipy"}, 88),

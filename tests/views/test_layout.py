@@ -161,7 +161,10 @@ def test_labels_keep_the_words_that_differ():
         f"backprop sampling=sequential learning_rate={x} momentum=0.9 epochs=50" for x in rates
     ]
     chart = views.bars("Race", "Error", names, [1, 2, 3])
-    assert all(f"rate={x}" in label for x, label in zip(rates, chart.labels[1], strict=True))
+    assert all(
+        f"learning_rate={x}" in label.replace("\n", "")
+        for x, label in zip(rates, chart.labels[1], strict=True)
+    )
     assert chart.full_names == tuple(names)
 
     figure = views.plot(

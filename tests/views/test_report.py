@@ -214,6 +214,7 @@ def test_a_recording_keeps_its_own_times(narx):
     ]:
         assert f"first at {moment}" in text_of(page)
         assert charts_of(page, "Residuals")[0].data["0"]["x"][0] == times
+    assert "first at sample 70." in text_of(nw.report(narx, u, pd.Series(y, days[::-1])))
     with pytest.raises(nw.NetwrightError, match="each of the 100 samples"):
         nw.report(narx, u, y, times=[1, 2])
 

@@ -56,7 +56,7 @@ def _card(chart: Chart, plot: Plot) -> Markup:
         plot.add_tools(BoxZoomTool())
     if plot.height and not plot.frame_height:
         plot.update(frame_height=plot.height - _AXIS_HEIGHT, height=None)
-    parts = [plot]
+    parts: list[Any] = [plot]
     if chart.full_names:
         names = (page.element("li", name) for name in chart.full_names)
         parts.append(page.details("Full names", page.element("ul", *names)))

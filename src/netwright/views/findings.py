@@ -12,7 +12,7 @@ from netwright.analysis.explain.sensitivity import InputRanking
 from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.models.schema import Schema
-from netwright.core.models.table import TableModelLike, as_table_model
+from netwright.core.models.table import TableModel, TableModelLike, as_table_model
 from netwright.core.networks.images import Shape
 from netwright.core.results import figure
 from netwright.data.windows import Window
@@ -64,10 +64,12 @@ def waterfall(found: "Waterfall") -> Chart:
     steps, levels = found.shown(), found.levels()
     names = [f"{step.input} = {step.value}" if step.value else step.input for step in steps]
     places, rises = np.arange(len(steps)), np.diff(levels) >= 0
+    tips = np.array(
+        [f"{name}: {theme.amount(x.contribution)}" for name, x in zip(names, steps, strict=True)]
+    )
+    left, right, top = levels[:-1], levels[1:], places - 0.36
     parts = [
-        marks.boxes(
-            levels[:-1][kind], levels[1:][kind], places[kind] - 0.36, places[kind] + 0.36, name
-        )
+        marks.boxes(left[kind], right[kind], top[kind], top[kind] + 0.72, name, tips[kind].tolist())
         for name, kind in (("Raises it", rises), ("Lowers it", ~rises))
     ]
     joints = marks.segments(levels[1:], places, levels[1:], places + 1, color=theme.MUTED)
@@ -175,10 +177,17 @@ def response_rows(
             made = response_curves(model, X, strongest.tolist())
             shown = [made[ranking.inputs[place]] for place in strongest]
         if model.classifies:
-            names = list(model.output_names)
+            names = spelt_outputs(model)
             names = [f"Probability of {name}" for name in names] if len(names) == 2 else names
             shown = [_with_outputs(curve, names) for curve in shown]
         yield responses(shown, at)
+
+
+def spelt_outputs(model: TableModel) -> list[str]:
+    """The targets or the classes. A class that is a mere number gets its target's name."""
+    if model.classes is None or model.classes.dtype.kind not in "biuf":
+        return list(model.output_names)
+    return [f"{model.target_names[0]} = {label}" for label in model.output_names]
 
 
 def _with_outputs(curve: ResponseCurve, names: list[str]) -> ResponseCurve:

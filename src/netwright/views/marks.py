@@ -1,7 +1,7 @@
 """Plain figures in the shared look, put together from lines, points, bands and reliefs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,8 @@ class _Cells(Mark):
     def add(self, plot: figure, source: ColumnDataSource, look: Look, axes: AxisTips) -> None:
         (height, width), (low, high) = self.columns["image"][0].shape, self.style["limits"]
         mapper = linear_cmap("", theme.SIGNED if low < 0 else theme.SEQUENTIAL, low, high).transform
-        plot.image("image", -0.5, -0.5, width, height, source=source, color_mapper=mapper)
+        image = plot.image("image", -0.5, -0.5, width, height, source=source, color_mapper=mapper)
+        theme.add_tips(plot, [image], [(theme.plain(self.style["label"]), "@image")])
         plot.update(x_range=Range1d(-0.5, width - 0.5), y_range=Range1d(height - 0.5, -0.5))
         plot.grid.visible = False
         for axis in plot.axis:
@@ -89,6 +90,12 @@ def _columns(**given: ArrayLike) -> Columns:
     return dict(zip(given, map(np.array, np.broadcast_arrays(*arrays)), strict=True))
 
 
+def _tips(texts: Sequence[Any]) -> Columns:
+    return (
+        {"tip": [theme.plain(text, 2 * theme.MAX_LETTERS) for text in texts]} if len(texts) else {}
+    )
+
+
 def line(x: ArrayLike, y: ArrayLike, name: str = "", **style: Any) -> Mark:
     """NaN leaves a gap. Here and below, `style` holds options of the Bokeh glyph."""
     return Mark("line", _columns(x=x, y=y), name, {"line_width": 2, "line_join": "round"} | style)
@@ -98,8 +105,7 @@ def points(
     x: ArrayLike, y: ArrayLike, name: str = "", tips: Sequence[Any] = (), **style: Any
 ) -> Mark:
     """`tips` has a text for each point, which shows under the pointer."""
-    texts = {"tip": [theme.plain(tip) for tip in tips]} if len(tips) else {}
-    return Mark("scatter", _columns(x=x, y=y) | texts, name, {"size": 6} | style)
+    return Mark("scatter", _columns(x=x, y=y) | _tips(tips), name, {"size": 6} | style)
 
 
 def labels(x: ArrayLike, y: ArrayLike, texts: Sequence[Any], **style: Any) -> Mark:
@@ -124,9 +130,16 @@ def segments(
 
 
 def boxes(
-    left: ArrayLike, right: ArrayLike, bottom: ArrayLike, top: ArrayLike, name: str = ""
+    left: ArrayLike,
+    right: ArrayLike,
+    bottom: ArrayLike,
+    top: ArrayLike,
+    name: str = "",
+    tips: Sequence[Any] = (),
 ) -> Mark:
-    return Mark("quad", _columns(left=left, right=right, bottom=bottom, top=top), name)
+    return Mark(
+        "quad", _columns(left=left, right=right, bottom=bottom, top=top) | _tips(tips), name
+    )
 
 
 def stretches(starts: ArrayLike, ends: ArrayLike, name: str) -> Mark:
@@ -263,9 +276,9 @@ def bars(
     thickness, marks = 0.72 / len(series), []
     for at, (name, lengths) in enumerate(series.items()):
         edge = np.arange(len(names)) - 0.36 + at * thickness
-        mark, numbers = boxes(0, lengths, edge, edge + thickness, name), np.ravel(lengths)
-        tips = [f"{theme.plain(n)}: {theme.amount(x)}" for n, x in zip(names, numbers, strict=True)]
-        marks.append(replace(mark, columns=mark.columns | {"tip": tips}))
+        numbers = np.ravel(lengths)
+        tips = [f"{n}: {theme.amount(x)}" for n, x in zip(names, numbers, strict=True)]
+        marks.append(boxes(0, lengths, edge, edge + thickness, name, tips))
     height = _height_for(theme.wrapped(names, _NAME_LETTERS), 12 + 12 * len(series))
     usual: dict[str, Any] = {"height": height}
     return plot(title, label, "", *marks, *more, names=names, **usual | options)

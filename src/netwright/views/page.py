@@ -20,6 +20,7 @@ from netwright.views import theme
 
 _STYLES = ("page.css", "document.css", "what_if/panel.css")
 _SCRIPTS = ("page.js", "what_if/drawing.js", "what_if/controls.js", "what_if/panel.js")
+_MAX_UNBROKEN = 14  # Letters of a table's cell that stay on one line.
 _NUMBER = re.compile(r"[-+−]?[\d.,]*(e[-+]?\d+)?%?")
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -75,19 +76,22 @@ def row(*parts: Any, across: int = 0) -> Markup:
     return element("div", *parts, css=f"row across-{across}")
 
 
+def _column_kind(cells: Sequence[str]) -> str:
+    if all(map(_NUMBER.fullmatch, cells)):
+        return ""
+    return "words wrapping" if max(map(len, cells)) > _MAX_UNBROKEN else "words"
+
+
 def table(
     title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]], caption: str = ""
 ) -> Markup:
     """A table of texts, whose first column names the rows. Numbers are set flush right."""
     texts = [[theme.shortened(cell) for cell in cells] for cells in (header, *rows)]
-    columns = itertools.zip_longest(*texts[1:], fillvalue="")
-    wordy = {at for at, cells in enumerate(columns) if not all(map(_NUMBER.fullmatch, cells))}
+    kinds = [*map(_column_kind, itertools.zip_longest(*texts[1:], fillvalue=""))]
 
     def line(tag: str, cells: Sequence[str]) -> Markup:
-        kinds = ("words" if at in wordy else "" for at in range(len(cells)))
-        return element(
-            "tr", *(element(tag, x, css=css) for x, css in zip(cells, kinds, strict=True))
-        )
+        pairs = itertools.zip_longest(cells, kinds, fillvalue="")
+        return element("tr", *(element(tag, cell, css=kind) for cell, kind in pairs))
 
     lines = element("table", line("th", texts[0]), *(line("td", cells) for cells in texts[1:]))
     return card(title, element("div", lines, css="scroll"), caption=caption)

@@ -1,5 +1,6 @@
 """How a model errs, and whether it knows how much."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,7 +43,9 @@ def histogram(errors: Doubles, unit: str = "Rows") -> Chart:
     caption = f"Half of them are within ±{theme.amount(np.median(abs(errors)))}"
     if beyond := np.count_nonzero(abs(errors) > reach):
         caption += f". The end bars take in {beyond:,} farther out"
-    boxes = marks.boxes(edges[:-1] + gap, edges[1:] - gap, 0, counts)
+    ends = itertools.pairwise(map(theme.amount, edges))
+    tips = [f"{low} to {high}: {n:,}" for (low, high), n in zip(ends, counts, strict=True)]
+    boxes = marks.boxes(edges[:-1] + gap, edges[1:] - gap, 0, counts, tips=tips)
     return marks.plot("Spread of the errors", "Measured − predicted", unit, boxes, caption=caption)
 
 

@@ -41,7 +41,6 @@ _IN_FULL = {"power_limit_low": -5, "power_limit_high": 7}  # Numbers that need n
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _OPENS_MATH = re.compile(r"\$(?=\$)|\\(?=[(\[])")
 
-
 MAX_LETTERS = 300  # Of a whole name, in a heading, a table or a tip.
 _AXIS_LETTERS = 34  # In a line of an axis label, which fits the narrowest chart.
 _KEY_LETTERS = 42
@@ -73,7 +72,10 @@ def _abridged(name: str, others: Sequence[str], most: int) -> str:
     """The words at which the name parts from the others, and as many around them as fit."""
     if len(name) <= most:
         return name
-    words = re.findall(rf"[^\s_,:/]{{1,{most - 3}}}[\s_,:/]?|.", name, re.DOTALL)
+    # A word is split at its underscores, or anywhere, only if it would not fit whole.
+    longest = most - 3
+    pattern = rf"[^\s,:/]{{1,{longest}}}(?:[\s,:/]|$)|[^\s_,:/]{{1,{longest}}}[\s_,:/]?|."
+    words = re.findall(pattern, name, re.DOTALL)
     ends = list(itertools.accumulate(map(len, words)))
     shared = {len(commonprefix([name, other])) for other in others if other != name}  # noqa: RUF071
     forks = sorted({min(bisect.bisect(ends, at), len(words) - 1) for at in {0, *shared}})

@@ -15,10 +15,16 @@ from netwright.views.marks import date_format
 Pairs = Sequence[tuple[Any, Any]]  # The inputs and the outputs of each recording.
 
 
+def _are_rising(times: Times) -> bool:
+    return bool((times[1:] >= times[:-1]).all())
+
+
 def own_times(pairs: Pairs) -> Any:
     """Those in a lone recording's index or column of dates. Several are shown end to end."""
+    if len(pairs) > 1:
+        return None
     found = (split_off_times(signals)[1] for signals in reversed(pairs[0]))
-    return next((each for each in found if each is not None), None) if len(pairs) == 1 else None
+    return next((each for each in found if each is not None and _are_rising(each.to_numpy())), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +42,7 @@ class Clock:
         times = np.asarray(given)
         if times.dtype.kind == "m":
             times = times / np.timedelta64(1, "s")
-        if (
-            times.shape != (count,)
-            or times.dtype.kind not in "iufM"
-            or not (times[1:] >= times[:-1]).all()
-        ):
+        if times.shape != (count,) or times.dtype.kind not in "iufM" or not _are_rising(times):
             raise NetwrightError(
                 f"`times=` needs a number or a date for each of the {count:,} samples, in rising "
                 "order."

@@ -10,6 +10,7 @@ from netwright.analysis.evaluate.scores import shown, title
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
 from netwright.core.models.dynamic import DynamicModel
+from netwright.core.networks.activations import SATURATIONS
 from netwright.core.text import counted
 from netwright.data.signals import labels_in, paired
 from netwright.evaluate import class_scores, regression_scores
@@ -84,10 +85,11 @@ class DynamicReport:
         if self.classifies:  # Of labels it keeps nothing.
             return has_same_inputs
         outputs = (system.warped(self.measured) - system.output_centres) / system.output_scales
-        # For bounded units, the extremes were scaled to round numbers, such as 0.1 and 0.9.
-        ends = np.array([np.nanmin(outputs, 0), np.nanmax(outputs, 0)])
-        has_round_ends = np.allclose(ends, ends.round(2), rtol=0, atol=1e-9)
-        return _are_standard(outputs) or (has_same_inputs and has_round_ends)
+        # For bounded units, the extremes were scaled to lie just inside their bounds instead.
+        ends = np.column_stack([np.nanmin(outputs, 0), np.nanmax(outputs, 0)])
+        bounds = ((low + margin, high - margin) for low, high, margin in SATURATIONS.values())
+        has_same_ends = any(np.allclose(ends, each, rtol=0, atol=1e-9) for each in bounds)
+        return _are_standard(outputs) or (has_same_inputs and has_same_ends)
 
     @property
     def _samples(self) -> str:
@@ -115,6 +117,7 @@ class DynamicReport:
             *parts.warnings(self._warnings(), origin),
             f"{self._introduction()} {self._procedure()}",
             headlines.cards(self._headlines()),
+            parts.chart_hint(),
             *(self._labels() if self.classifies else self._runs()),
             *self._inputs(),
             heading("How good it is"),

@@ -76,7 +76,7 @@ def _misses(targets: Sequence[str], errors: Sequence[float]) -> str:
 def _promise(targets: Sequence[str], found: Validation, errors: Sequence[float]) -> str:
     """What to expect of the model, as the end of a sentence."""
     if found.metric == "accuracy":
-        right = f"the model gives the right answer {found.score:.0%} of the time"
+        right = f"the model gives the right answer {found.score:.1%} of the time"
         if found.cost is None:
             return right
         return f"a decision costs {theme.amount(found.cost)} on average, and {right}"

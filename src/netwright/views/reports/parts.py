@@ -43,6 +43,11 @@ def heading(text: str) -> Markup:
     return element("h2", theme.shortened(text))
 
 
+def chart_hint() -> Markup:
+    hint = "Point at a chart to read its values, and drag across it to zoom in."
+    return element("p", hint, css="screen-only")
+
+
 def own_target_tables(model: TableModel) -> Iterator[Markup]:
     """The fit's scores for each of several targets."""
     for each in answers(model):

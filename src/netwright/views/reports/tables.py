@@ -354,6 +354,7 @@ class TableReport:
                 *ranking.notes,
             ]
         )
+        yield parts.chart_hint()
         chart = findings.importance(ranking, model)
         if model.image_shape:
             if self._image_size[0] == 1:

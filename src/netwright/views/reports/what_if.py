@@ -18,22 +18,17 @@ from netwright.core.errors import NetwrightError
 from netwright.core.models.intervals import KnownRange, KnownSettings, Novelty
 from netwright.core.models.schema import Column
 from netwright.core.models.table import TableModel
-from netwright.export.writing import javascript_text
 from netwright.views import theme
+from netwright.views.findings import spelt_outputs
 from netwright.views.reports.parts import heading
 
 _MAX_BYTES = 2_600_000  # Of the model in the page, which then stays under 5 MB.
 _MAX_WEIGHTS, _MAX_INPUTS = 400_000, 200
 _SLIDER_STEPS, _SUMMARY_ROWS = 100, 101
 _MAX_DOTS, _LETTERS_ACROSS = 12, 30  # Of a category's curve.
+_MAX_COUNT = 100_000  # A slider of whole numbers reaches each one, up to this many.
 _NEW_LABEL = "(a new one)"
 _PANEL = Markup('<div class="what-if" data-setup="{}" data-model="{}"></div>')
-_BOUNDS = """
-export function totalInterval(inputs, exposure) {
-  const row = readRow(inputs);
-  return boundsOf(row, outputsOf(row).map((rate) => rate * exposure));
-}
-"""
 
 
 class WhatIf:
@@ -61,6 +56,8 @@ class WhatIf:
             "Set the inputs, and the model answers. Each curve shows what would happen if you "
             "changed only that input. A combination unlike any in the data is a guess."
         )
+        if self.model.intervals:
+            text += " The true value should lie in the shaded interval 9 times in 10."
         if self.hides_runs:
             text += " Intervals are those of a setting that the experiment did not run."
         yield text
@@ -77,7 +74,7 @@ class WhatIf:
         return {
             "inputs": [self._control(at, typical[:, at]) for at in range(len(columns))],
             "order": [place[name] for name in self.ranking if name in place],
-            "outputs": [theme.shortened(name) for name in model.output_names],
+            "outputs": [theme.shortened(name) for name in spelt_outputs(model)],
             "classifies": model.classifies,
             "costs": None if model.costs is None else model.costs.tolist(),
             "exposure": model.exposure
@@ -104,7 +101,8 @@ class WhatIf:
             step = 1 if is_whole else 1 / (24 * 60)
             cycles = [cycle for cycle, _ in column.cycles]
             period = 7 if "weekday" in cycles else 1 if "hour" in cycles else None
-        step = max(step, 1) if is_whole else step
+        if is_whole and high - low <= _MAX_COUNT:
+            step = 1
         # Counted in steps, and rounded inwards, so that a slider stays in the training range.
         first, last = math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6)
         steps = {"first": first, "last": max(last, first), "step": step}
@@ -153,10 +151,12 @@ def _without_runs(novelty: Novelty) -> Novelty:
 
 def _packed(model: TableModel) -> str:
     """The exported module, compressed, as text."""
+    from netwright.export.writing import javascript_text  # No other page needs the exporters.
+
     if len(model.schema.columns) > _MAX_INPUTS:
         raise NetwrightError(f"The model has over {_MAX_INPUTS} inputs.")
     if model.n_weights <= _MAX_WEIGHTS:
-        source = (javascript_text(model) + _BOUNDS).encode()
+        source = javascript_text(model).encode()
         packed = base64.b64encode(gzip.compress(source, compresslevel=6, mtime=0))
         if len(packed) <= _MAX_BYTES:
             return packed.decode()

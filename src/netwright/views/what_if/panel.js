@@ -96,7 +96,10 @@ class WhatIf {
   reset() {
     for (const control of this.controls) control.reset()
     this.exposure.value = this.setup.exposure?.start ?? 1
-    this.choice.selectedIndex = this.setup.classifies ? this.decision(this.predict(this.row)) : 0
+    // Of two classes, the rest of the report follows the second.
+    const {classifies, outputs} = this.setup
+    const usual = () => (outputs.length === 2 ? 1 : this.decision(this.predict(this.row)))
+    this.choice.selectedIndex = classifies ? usual() : 0
     this.range = null
     this.update()
   }
@@ -111,7 +114,7 @@ class WhatIf {
   }
 
   predict = (row) => this.model.predict(row).map((each) => each * this.amount)
-  interval = (row) => this.model.predictInterval && this.model.totalInterval(row, this.amount)
+  interval = (row) => this.model.predictInterval?.(row, {exposure: this.amount})
 
   decision(probabilities) {
     const {costs} = this.setup
