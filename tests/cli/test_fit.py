@@ -93,7 +93,7 @@ def test_validation_labels_are_matched_to_the_training_labels(run):
     assert run(line).status == 0
     held_out[4, "filler"] = "wood"
     held_out.write_csv("held.csv")
-    assert "held.csv, row 6, column 'filler': 'wood' is none of" in run(line).err
+    assert "held.csv, row 6, column 'filler': 'wood' is not one of" in run(line).err
 
 
 def test_a_users_text_cannot_steer_the_terminal(run):

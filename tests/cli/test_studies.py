@@ -106,7 +106,7 @@ def test_a_faulty_exposure_is_traced_to_its_row(run, cell):
     table.with_columns(table["years"].cast(str).scatter(4, cell or None)).write_csv("bad.csv")
     for line in "predict model.nw bad.csv", "fit bad.csv -t y --exposure years -o new.nw":
         assert re.search("row 6.*years.*not below 0", run(line).err)
-    assert "no target" in run("fit data.csv -t y --exposure y -o new.nw").err
+    assert "not also a target" in run("fit data.csv -t y --exposure y -o new.nw").err
 
 
 def test_every_measured_cell_is_used_and_each_response_is_scored(run):

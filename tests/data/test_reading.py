@@ -193,7 +193,7 @@ def test_rows_are_counted_as_a_spreadsheet_shows_them(save):
         ("a,b\n" + "x,2\ny,4\n" * 5 + "Average,3\n", "row 12.*averages"),
         ("a,b\n" + "".join(f"{i}.5 kg,1\n{i}.2 g,2\n" for i in range(19)), "'0.5 kg' is not a n"),
         (bytes(range(256)), "not a text table"),
-        (b"PK\x03\x04 and no more", "no spreadsheet"),
+        (b"PK\x03\x04 and no more", "spreadsheet cannot be read"),
         (b"PAR1 and no more", "Parquet file is cut short"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "cut short"),
     ],

@@ -188,7 +188,7 @@ def test_formulas_have_exact_derivatives_and_take_awkward_names():
         ({"fixed": {"b": 1}}, "no column"),
         ({"fixed": ["a"]}, "must map"),
         ({"fixed": {"a": 1}, "bounds": {"a": (0, 2)}}, "both fixed and bounded"),
-        ({"bounds": {"a": (3, 1)}}, "low first"),
+        ({"bounds": {"a": (3, 1)}}, "low end first"),
         ({"bounds": {"a": 3}}, "low, high"),
         ({"bounds": {"passes": (2.2, 2.8)}}, "whole numbers"),
         ({"constraints": "a + 1"}, "needs <="),

@@ -71,7 +71,7 @@ def test_totals_are_scored_with_their_exposure():
     by_value = evaluate.cross_validate(regressor(), X[["a", "b"]], y, exposure=X.years, folds=3)
     for each in by_name, by_value:
         assert each.scores.r2 == pytest.approx(result.scores.r2, abs=0.06)
-    with pytest.raises(ValueError, match="need their exposure"):
+    with pytest.raises(ValueError, match="needs each row's exposure"):
         evaluate.score(model, X_new[["a", "b"]], y_new)
     with pytest.raises(ValueError, match="Ridge takes no `exposure=`"):
         evaluate.cross_validate(Ridge(), X, y, exposure="years")

@@ -139,5 +139,5 @@ def test_nguyen_widrow_spreads_the_units_evenly():
 
 
 def test_hidden_units_may_not_start_at_zero(network):
-    with pytest.raises(NetwrightError, match="never come to differ"):
+    with pytest.raises(NetwrightError, match="stay identical"):
         Init("zeros").network(2, network.layers)

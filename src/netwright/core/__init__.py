@@ -1,1 +1,1 @@
-"""What every layer shares: errors, text, files, threads and metrics. It needs only NumPy."""
+"""What every package shares: errors, text, files, threads and metrics. It needs only NumPy."""

@@ -4,7 +4,7 @@ A message names an option as `name=` or `name=value`, in backticks; the command 
 --name. The user's own text goes through `quoted`, which makes control characters visible.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from netwright.core.errors import DataError
 
@@ -53,6 +53,13 @@ def quoted(text: object) -> str:
 def listed(texts: Sequence[object], most: int = 6, show: Callable[[object], str] = quoted) -> str:
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(map(show, texts[:most])) + rest
+
+
+def unused_name(name: str, taken: Container[str], ending: str = "_") -> str:
+    """Append `ending` to the name as often as it takes to differ from all that are taken."""
+    while name in taken:
+        name += ending
+    return name
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

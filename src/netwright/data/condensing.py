@@ -1,4 +1,4 @@
-"""A redundant table as a few rows that stand for the rest."""
+"""Reducing a large, redundant table to a few representative rows."""
 
 import heapq
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
+from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.memory import require_memory
 from netwright.core.options import Seed, generator, require_choice, require_count, require_number
@@ -17,8 +18,6 @@ from netwright.data.parsing import names
 from netwright.data.parsing.columns import describe
 from netwright.data.rows import take_rows
 
-Indices = NDArray[np.intp]
-Points = NDArray[np.float64]
 _MAX_CLASSES = 20  # Whole numbers with more values than this are taken for a quantity.
 _FLAT_WORK, _BRANCHES = 2**20, 8  # Beyond so many points times centres, split the points first.
 
@@ -26,11 +25,11 @@ _FLAT_WORK, _BRANCHES = 2**20, 8  # Beyond so many points times centres, split t
 class Condensed(NamedTuple):
     X: Any
     y: Any
-    weights: Points  # How many rows each stands for. Give them to `fit` as `sample_weight`.
+    weights: Doubles  # How many rows each stands for. Give them to `fit` as `sample_weight`.
     rows: Indices  # Their positions in the given table, rising.
 
 
-def _standardised(name: str, table: Any, **options: Any) -> Points:
+def _standardised(name: str, table: Any, **options: Any) -> Doubles:
     """Numbers with unit spread and a flag for gaps, and a coordinate for each category."""
     schema, values, _ = describe(table, **options)
     if np.isinf(values).any():
@@ -58,12 +57,12 @@ def _holds_classes(labels: NDArray[Any]) -> bool:
     return bool((labels == labels.round()).all()) and len(np.unique(labels)) <= _MAX_CLASSES
 
 
-def _squared_offsets(points: Points, counts: Indices) -> Points:
+def _squared_offsets(points: Doubles, counts: Indices) -> Doubles:
     return np.sum((points - counts @ points / counts.sum()) ** 2, axis=1)
 
 
-def _quotas(points: Points, counts: Indices, parts: list[Indices], total: int) -> list[int]:
-    """Centres for each part: one, and the rest as k-means would place them (Zador 1982)."""
+def _quotas(points: Doubles, counts: Indices, parts: list[Indices], total: int) -> list[int]:
+    """Allot `total` centres: one to each part, and the rest as k-means would (Zador 1982)."""
     power = points.shape[1] / (points.shape[1] + 2)
     claims = [(counts[at] @ _squared_offsets(points[at], counts[at])) ** power for at in parts]
     queue = [(-claim / 2, at) for at, claim in enumerate(claims) if len(parts[at]) > 1]
@@ -78,7 +77,7 @@ def _quotas(points: Points, counts: Indices, parts: list[Indices], total: int) -
 
 
 def _clusters(
-    points: Points, counts: Indices, parts: list[Indices], total: int, rng: np.random.Generator
+    points: Doubles, counts: Indices, parts: list[Indices], total: int, rng: np.random.Generator
 ) -> Iterator[Indices]:
     """About `total` clusters of the distinct points, each within one of the parts."""
     for part, quota in zip(parts, _quotas(points, counts, parts, total), strict=True):
@@ -107,16 +106,32 @@ def condense(
     ignore: names.Selection = (),
     rng: Seed = None,
 ) -> Condensed:
-    """Cluster the rows by k-means, and keep the one nearest each centre.
+    """Cluster a table's rows by k-means, and keep only the row nearest to each centre.
 
-    Each class is clustered by itself and keeps a row at least. A quantity is clustered along with
-    the inputs, so that more rows stay where it changes fast.
+    Each class is clustered separately, and keeps at least one row. A regression target is clustered
+    together with the inputs, so that more rows are kept where it changes quickly.
 
     Parameters
     ----------
-    keep : a number of rows, or a share of them.
-    task : "classification" or "regression". By default, text or up to 20 whole numbers are classes.
-    categorical, ignore : as for the estimators.
+    X : 2-D array or DataFrame
+        The inputs.
+    y : array-like, optional
+        The targets.
+    keep : int or float
+        The number of rows to keep, or the fraction of them.
+    task : {"classification", "regression"}, optional
+        How to treat `y`. By default it holds classes if it is text, or has at most 20 distinct
+        values that are all whole numbers.
+    categorical, ignore : list of str or int
+        Columns to treat as categories, and columns to leave out of the clustering.
+    rng : int or Generator, optional
+        The random seed.
+
+    Returns
+    -------
+    Condensed
+        The kept `X` and `y`, their positions `rows` in the table, and `weights`, the number of rows
+        that each one represents. Pass the weights to `fit` as `sample_weight`.
     """
     if isinstance(keep, Integral):
         require_count("keep", keep)

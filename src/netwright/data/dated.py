@@ -1,6 +1,6 @@
-"""Recordings in memory that carry their times: in a pandas index, or in a column of dates.
+"""In-memory recordings that carry their times, in a pandas index or in a column of dates.
 
-They are spaced evenly as a file's rows are, so Python and the command line fit the same model.
+They are resampled in the same way as a file, so Python and the command line fit the same model.
 """
 
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -41,7 +41,7 @@ def index_of(signals: Any) -> Any:
 
 
 def goes_by_the_wall_clock(index: Any) -> bool:
-    """Whether times with a zone share one time of day, which summer time would leave uneven."""
+    """Whether all times have the same local time of day, so that they are even in local time."""
     wall = index.tz_localize(None)
     return bool((wall - wall.normalize()).nunique() == 1)
 
@@ -112,7 +112,7 @@ def recording_of(u: Any, y: Any, times: "pl.Series", step: float | None = None) 
 
 
 def _like(given: Any, frame: "pl.DataFrame | None", role: str) -> Any:
-    """Resampled signals with the names, or the lack of them, and the dimensions of those given."""
+    """Give resampled signals the dimensions of the originals, and their names if they had any."""
     if frame is None:
         return None
     signals = frame.to_series() if np.ndim(given) == 1 else frame

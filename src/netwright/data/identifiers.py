@@ -12,7 +12,7 @@ from netwright.core.arrays import Indices
 from netwright.core.models.schema import Column
 from netwright.data.limits import MAX_CATEGORIES
 from netwright.data.parsing import names
-from netwright.data.parsing.sources import Cells, Source, open_source
+from netwright.data.parsing.sources import RawColumn, Source, open_source
 
 # These name a group whatever their number. Any other `..._id` with few values is just a code.
 _NOUNS = (
@@ -41,7 +41,10 @@ class Identifier:
 def find_identifiers(
     source: Source, ignored: Container[int] = (), groups: Indices | None = None
 ) -> list[Identifier]:
-    """Those of a table, the finest first. Any column of labels that is just `groups` is one too."""
+    """Find the identifier columns, sorted from the most groups to the fewest.
+
+    A column of labels that matches the user's `groups` is one too, whatever its name.
+    """
     if not source.named:
         return []
     found = []
@@ -66,9 +69,9 @@ def may_name_groups(name: str) -> bool:
 
 
 def repeats_enough(name: str, sizes: Indices, *, are_numbers: bool) -> bool:
-    """Whether labels with so many rows each make that column an identifier of groups."""
+    """Whether a column whose labels have these row counts is an identifier of groups."""
     words, repeated = names.as_words(name), sizes[sizes > 1]
-    # A bare "school" or "hospital" may count years or stays. Counts heap up, and labels do not.
+    # A bare "school" or "hospital" may count years or stays. Counts have a peak; labels do not.
     if are_numbers and re.fullmatch(_NOUNS, words) and sizes.max() > _MAX_HEAP * sizes.mean():
         return False
     fewest = _MIN_SUBJECTS if _SUBJECT.fullmatch(words) else _MIN_OTHERS
@@ -83,7 +86,7 @@ def read_groups_named(X: Any, name: str) -> Indices | None:
 
 
 def coincide(first: Indices, second: Indices) -> bool:
-    """Whether two lists of group numbers, each counted from 0, part the rows in the same way."""
+    """Whether two arrays of group numbers, each counted from 0, define the same partition."""
     if len(first) != len(second) or first.max() != second.max():
         return False
     partners = np.empty(first.max() + 1, np.intp)
@@ -91,7 +94,7 @@ def coincide(first: Indices, second: Indices) -> bool:
     return bool((partners[first] == second).all())
 
 
-def _may_repeat(cells: Cells) -> bool:
+def _may_repeat(cells: RawColumn) -> bool:
     """A quick look, which spares a table of plain numbers the import of Polars."""
     if cells.sort != "number":
         return cells.sort != "date"
@@ -100,7 +103,7 @@ def _may_repeat(cells: Cells) -> bool:
     return not (values % 1).any() and len(np.unique(values)) < len(values)
 
 
-def _read(name: str, position: int, given: Cells) -> Identifier:
+def _read(name: str, position: int, given: RawColumn) -> Identifier:
     from netwright.data.parsing import categories, cells
 
     text = cells.as_text(name, given.values)

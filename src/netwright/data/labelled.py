@@ -56,7 +56,7 @@ def _index(table: Any) -> Any:
 
 
 def as_numbers(y: Any, *, classes: bool) -> list[missing.Numbers]:
-    """Each target, to be searched for codes. One that is no number shows none."""
+    """Each target as numbers, to search for missing-value codes. Text becomes NaN."""
     cells = _cells(y)
     if cells is None:
         return []
@@ -100,9 +100,9 @@ def _absent_cells(codes: Sequence[missing.Codes], y: Any) -> NDArray[np.bool_] |
 def weigh_out_unknown(
     codes: Sequence[missing.Codes], y: Any, weights: NDArray[np.float64]
 ) -> tuple[Any, NDArray[np.float64], list[str]]:
-    """Targets and weights in which a row without a target counts for nothing; and notes.
+    """Give weight 0 to the rows without a target. Return the targets, the weights and notes.
 
-    The row stays, with another's target, so that positions and groups still hold.
+    Such a row borrows another row's target and stays in place, so positions and groups stay valid.
     """
     is_known = has_target(codes, y)
     if is_known is None or len(is_known) != len(weights):

@@ -175,7 +175,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Doubles:
 
 
 def exposure_for(signature: TableSignature, X: Any, given: Any) -> Any:
-    """What turns a fitted model's rates into these rows' totals: `given`, or else its column."""
+    """The exposure that turns the model's rates into totals: `given`, or its column in X."""
     name = signature.exposure
     if name is None and given is not None:
         raise DataError("This model was fitted without `exposure=`, so leave it out here.")
@@ -183,8 +183,8 @@ def exposure_for(signature: TableSignature, X: Any, given: Any) -> Any:
         return given
     if name not in map(str, getattr(X, "columns", ())):
         raise DataError(
-            "This model gives rates, so totals need their exposure. Give `exposure=`, or a column "
-            f"{quoted(name)}."
+            "This model predicts rates, so it needs each row's exposure to compute totals. Give "
+            f"`exposure=`, or a column {quoted(name)}."
         )
     return name
 
@@ -193,7 +193,7 @@ def read_exposure(exposure: Any, X: Any, n_rows: int) -> Doubles:
     """One number for all rows, one for each, or the name of a column of X."""
     if isinstance(exposure, str):
         if not hasattr(X, "columns"):
-            raise DataError("X has no names, so give `exposure=` as a number for each row.")
+            raise DataError("X has no column names, so give `exposure=` as a number for each row.")
         exposure = extract(Schema((exposure,), (Column(exposure),), named=True), X)[:, 0]
     numbers = _as_numbers(
         np.full(n_rows, exposure) if np.isscalar(exposure) else exposure, "exposure"

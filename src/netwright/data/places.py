@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from netwright.core.arrays import first_true
+from netwright.core.arrays import Doubles, first_true
 from netwright.core.errors import DataError
 from netwright.core.files import FilePath
+from netwright.core.models.spellings import folded, tidied
 from netwright.core.text import CellError, counted, listed, quoted
 from netwright.data.files import layout, totals
 from netwright.data.files.options import FileOptions
@@ -20,8 +20,6 @@ from netwright.data.files.table import Table
 from netwright.data.files.tsplib import read_tsplib
 from netwright.data.parsing import categories, names, numbers
 from netwright.optimize.routes import check_city_count
-
-Floats = NDArray[np.float64]
 
 EARTH_RADIUS_KM = 6371.0088
 
@@ -42,9 +40,9 @@ class Places:
     """`distances[i, j]` is the cost from `labels[i]` to `labels[j]`, and inf if there is no way."""
 
     labels: list[str]
-    distances: Floats
+    distances: Doubles
     notes: tuple[str, ...] = ()  # What was skipped or guessed.
-    coordinates: Floats | None = None  # Two for each place, if the file gives a map.
+    coordinates: Doubles | None = None  # Two for each place, if the file gives a map.
     axes: tuple[str, ...] = ("x", "y")
 
     def position(self, label: str) -> int:
@@ -86,10 +84,10 @@ def _counting(count: int) -> list[str]:
 
 
 def _texts(column: pl.Series) -> list[str]:
-    return [names.tidied(cell or "") for cell in categories.as_labels(column)]
+    return [tidied(cell or "") for cell in categories.as_labels(column)]
 
 
-def _numbers(table: Table) -> tuple[Table, Floats]:
+def _numbers(table: Table) -> tuple[Table, Doubles]:
     """Every column as numbers, with NaN for an empty cell."""
     columns = []
     with table.located():
@@ -123,18 +121,18 @@ def _names_columns(column: pl.Series, headings: list[str]) -> bool:
     """Whether most cells of a column are the headings of other columns."""
     if 2 * len(headings) <= len(column) or not column.count():
         return False
-    others = {names.folded(name) for name in headings if name != column.name}
-    return 2 * len(others.intersection(map(names.folded, _texts(column)))) > len(column)
+    others = {folded(name) for name in headings if name != column.name}
+    return 2 * len(others.intersection(map(folded, _texts(column)))) > len(column)
 
 
 def _in_order_of_rows(table: Table, labels: list[str]) -> tuple[Table, list[str]]:
-    spare = {names.folded(name): name for name in table.frame.columns}
+    spare = {folded(name): name for name in table.frame.columns}
     advice = "A table of distances has the same names down the side and along the top."
     columns = []
     for label in labels:
-        if names.folded(label) not in spare:
+        if folded(label) not in spare:
             raise DataError(f"{table.source}: {quoted(label)} has no column of its own. {advice}")
-        columns.append(spare.pop(names.folded(label)))
+        columns.append(spare.pop(folded(label)))
     for name in spare.values():
         if any(map(layout.is_figure, _texts(table.frame[name]))):
             raise DataError(f"{table.source}: the column {quoted(name)} has no row. {advice}")
@@ -164,7 +162,7 @@ def _from_matrix(table: Table, labels: list[str]) -> Places:
 
 def _axis(name: str) -> str | None:
     """The coordinate that a name such as "Lat", "x_mm" or "Pos Y" stands for."""
-    axes = [_AXES[word] for word in re.findall(r"[^\W_]+", names.folded(name)) if word in _AXES]
+    axes = [_AXES[word] for word in re.findall(r"[^\W_]+", folded(name)) if word in _AXES]
     return axes[0] if len(axes) == 1 else None
 
 
@@ -199,7 +197,7 @@ def _from_coordinates(table: Table, coordinates: Sequence[str], label: str | Non
     return _on_map(Places(labels, distances, chosen.notes), points, columns)
 
 
-def _on_map(places: Places, points: Floats | None, columns: Sequence[str]) -> Places:
+def _on_map(places: Places, points: Doubles | None, columns: Sequence[str]) -> Places:
     """East runs across a map, and north up."""
     if points is None or len(columns) < 2:
         return places
@@ -251,7 +249,7 @@ def _labels(table: Table, candidates: list[str], *, required: bool) -> list[str]
     return _counting(table.frame.height)
 
 
-def _great_circles(latitudes: Floats, longitudes: Floats) -> Floats:
+def _great_circles(latitudes: Doubles, longitudes: Doubles) -> Doubles:
     up, around = np.radians(latitudes), np.radians(longitudes)
     points = np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
     return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(cdist(points, points) / 2, 1))

@@ -16,14 +16,26 @@ METHODS = ("regular", "random", "semi-random")
 def sample_workspace(
     bounds: ArrayLike, per_axis: int | Sequence[int], method: str = "semi-random", rng: Seed = None
 ) -> NDArray[np.float64]:
-    """Points in a box, one to a row. Every method gives as many: the product of `per_axis`.
+    """Choose points in a box at which to take measurements.
 
     Parameters
     ----------
-    bounds : (low, high) for each axis.
-    per_axis : how many steps each axis has; one number for all, or one for each.
-    method : "regular" is the nodes of a grid, its edges included. "random" is uniform.
-        "semi-random" cuts the box into cells, and draws one uniform point in each.
+    bounds : array-like
+        (low, high) for each axis.
+    per_axis : int or sequence of int
+        The number of grid steps along every axis, or along each. With any method, the number of
+        points is their product.
+    method : {"semi-random", "regular", "random"}
+        "regular" gives the nodes of a grid, including its edges. "random" draws points uniformly.
+        "semi-random" divides the box into cells, and draws one uniform point in each (stratified
+        sampling).
+    rng : int or Generator, optional
+        The random seed.
+
+    Returns
+    -------
+    ndarray
+        The points, one in each row.
     """
     require_choice("method", method, METHODS)
     box = as_floats("bounds", bounds)

@@ -1,4 +1,4 @@
-"""Single values and bounds as users give them, and settings written back in their terms."""
+"""Reading single values and bounds from the user, and writing settings back as a table."""
 
 from collections.abc import Container, Mapping
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.models.schema import RARE, Column, Schema
-from netwright.core.text import CellError, listed, quoted
+from netwright.core.text import CellError, listed, quoted, unused_name
 from netwright.data.parsing import names
 from netwright.data.parsing.columns import extract
 
@@ -17,7 +17,7 @@ _MICROSECONDS_A_DAY = 86_400e6
 
 
 def column_at(schema: Schema, key: str | int) -> int:
-    """The position among the columns in use of one that is given by name or position."""
+    """Find a column by its name or position in X, and return its index in `schema.columns`."""
     if isinstance(key, str) and names.find(key, schema.names) is None:  # Not even as a list.
         raise names.UnknownColumnError(names.not_found(key, schema.names))
     (at,) = names.select([key], schema.names)
@@ -44,7 +44,7 @@ def read_value(column: Column, value: Any) -> float:
 
 
 def read_bounds(column: Column, pair: Any, usual: Doubles) -> Doubles:
-    """(low, high), where None leaves the usual limit unless the other one has passed it."""
+    """Read (low, high). None keeps the usual limit, moved if needed so that low <= high."""
     if isinstance(pair, str) or not np.iterable(pair) or len(ends := list(pair)) != 2:
         raise NetwrightError(f"The bounds of {quoted(column.name)} are (low, high), not {pair!r}.")
     low, high = (
@@ -52,7 +52,7 @@ def read_bounds(column: Column, pair: Any, usual: Doubles) -> Doubles:
     )
     if low is not None and high is not None and low > high:
         raise NetwrightError(
-            f"The bounds of {quoted(column.name)} must be low first, not {pair!r}."
+            f"The bounds of {quoted(column.name)} must have the low end first, not {pair!r}."
         )
     low = min(usual[0], np.inf if high is None else high) if low is None else low
     return np.array([low, max(usual[1], low) if high is None else high])
@@ -61,7 +61,10 @@ def read_bounds(column: Column, pair: Any, usual: Doubles) -> Doubles:
 def as_table(
     schema: Schema, values: Doubles, more: Mapping[str, Any], like: Any, whole: Container[int] = ()
 ) -> Any:
-    """Values in the user's terms, and more columns, as a frame of the kind of `like` or Polars'."""
+    """Decode model inputs to labels, dates and numbers, and append the columns in `more`.
+
+    The result is a frame of the same library as `like`, or a Polars frame if that is no frame.
+    """
     table: dict[str, Any] = {}
     for at, column in enumerate(schema.columns):
         cells: Any = values[:, at]
@@ -74,9 +77,7 @@ def as_table(
             cells = cells.astype(np.int64)
         table[column.name] = cells
     for name, cells in more.items():
-        while name in table:
-            name += "_"
-        table[name] = cells
+        table[unused_name(name, table)] = cells
     is_frame = narwhals.dependencies.is_into_dataframe(like)
     backend: Any = narwhals.get_native_namespace(like) if is_frame else "polars"
     return narwhals.from_dict(table, backend=backend).to_native()

@@ -38,7 +38,7 @@ class Window:
 
     @classmethod
     def of(cls, schema: Schema) -> Self | None:
-        """The window whose samples a model's columns are, if they are."""
+        """Recover the window from a model's column names. None if it was not fitted on windows."""
         columns = schema.columns
         if not (found := re.search(r"\[t-\d+\]$", columns[0].name)):
             return None
@@ -109,7 +109,7 @@ def _channels(
     channels = tuple(schema.columns[at] for at in np.flatnonzero(is_sensor))
     kept = {channel.name for channel in channels}
     if others := [name for name in schema.names if name not in kept]:
-        reason = "text, dates, constants and rising counts are no sensors"
+        reason = "text, dates, constants and rising counts are not sensor readings"
         notes.append(f"Left out {listed(others)}: {reason}.")
     if not any(is_sensor):
         raise DataError(" ".join(["the log has no column of readings.", *notes]))
@@ -117,7 +117,7 @@ def _channels(
 
 
 def blocks_of_time(labels: Indices) -> Indices:
-    """For each row, which fifth of its label's rows it is in. So every block has every label."""
+    """Split each label's rows into five consecutive blocks, so every block has every label."""
     blocks = np.empty(len(labels), np.intp)
     for label in np.unique(labels):
         count = np.count_nonzero(labels == label)
@@ -158,16 +158,33 @@ def cut_windows(
     row_numbers: Sequence[int] | None = None,
     missing: Missing = "auto",
 ) -> Windows:
-    """Cut a labelled log into windows that each lie within one label and one recording.
+    """Cut a labelled sensor log into windows, each within one label and one recording.
 
     Parameters
     ----------
-    X, y : a row of readings and a label for each sample, in time order. A label may be missing.
-    length : samples in a window.
-    step : samples between windows. By default half a window, or less if the log is short.
-    groups : each sample's recording. Without, the groups are five stretches of each label's time.
-    row_numbers : if rows were taken out of the log, those that are left. No window spans a gap.
-    missing : the codes for a missing reading, as for `NetRegressor`.
+    X : 2-D array or DataFrame
+        The readings, with a row for each sample in time order.
+    y : array-like
+        The label of each sample. Labels may be missing.
+    length : int
+        The number of samples in a window.
+    step : int, optional
+        The number of samples between the starts of windows. By default half a window, or less if
+        the log is short.
+    groups : array-like, optional
+        The recording that each sample belongs to. Without it, each label's windows are grouped into
+        five consecutive blocks.
+    row_numbers : sequence of int, optional
+        The original row number of each sample, if rows were removed from the log. No window then
+        spans a gap.
+    missing
+        The codes for a missing reading, as for `NetRegressor`.
+
+    Returns
+    -------
+    Windows
+        `X` and `y` with a row for each window, and `groups` to pass to `fit`. Windows of different
+        groups share no sample.
     """
     import polars as pl
 
@@ -201,7 +218,7 @@ def cut_windows(
             "be in time order, and `window=` shorter than the events."
         )
     if lost:
-        notes.append(f"Never lasts for a whole window, and so was not learnt: {listed(lost)}.")
+        notes.append(f"These labels never last a whole window, so were not learnt: {listed(lost)}.")
     group_ids = (
         _separate_blocks(starts, labels[starts], length)
         if groups is None
@@ -221,7 +238,10 @@ def cut_windows(
 
 
 def windows_around(X: Any, model: "TableModelLike") -> "pl.DataFrame":
-    """For a model that was fitted on windows, the window around each row of a new log."""
+    """Build the window around each row of a new log X, for a model fitted on windows.
+
+    The result has a row for each row of X, and can be passed to the model's `predict`.
+    """
     from netwright.core.models.table import as_table_model  # Reading a file needs no model.
 
     if not (window := Window.of(as_table_model(model, "windows_around").schema)):

@@ -38,7 +38,7 @@ class Channels:
 
 
 def plain_numbers(sample: Any, count: int) -> list[float] | None:
-    """A sample that is just so many finite numbers, as a control loop gives it, read quickly."""
+    """The fast path for a control loop: the sample if it is `count` finite numbers, else None."""
     if isinstance(sample, float | int):
         sample = (sample,)
     elif type(sample) is np.ndarray and sample.ndim == 1:

@@ -39,7 +39,7 @@ class IdentificationReport:
     def to_json(self, tensors: TensorStore) -> Json:
         return {
             "designs": self.description.parts,
-            "history": {name: tensors.put(column) for name, column in self.history.items()},
+            "history": tensors.put_columns(self.history),
             "validation_method": self.validation.method,
             "validation_score": self.validation.score,
             "validation_rmse": put_optional(self.validation_rmse, tensors),
@@ -59,7 +59,7 @@ class IdentificationReport:
         require_agreement(steps_ahead is None or is_count, "records")
         return cls(
             description=Description((first_design, *read_texts(header["designs"][1:]))),
-            history={name: tensors.get(at, finite=False) for name, at in header["history"].items()},
+            history=tensors.get_columns(header["history"]),
             validation=Validation(method, *scores),
             validation_rmse=get_optional(header["validation_rmse"], (n_outputs,), tensors),
             linear_rmse=get_optional(header["linear_rmse"], (n_outputs,), tensors),

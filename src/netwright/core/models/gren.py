@@ -15,6 +15,7 @@ from netwright.core.models.storage import Json, TensorStore
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.layers import Dense
 from netwright.core.networks.network import Network
+from netwright.core.text import unused_name
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,7 @@ class RecordColumns:
         """The inputs and then the attempt, under the names that `as_table` gives them."""
         schema, labels = self.schema, list[str]()
         for label in self.attempt_names:
-            while label in (*schema.names, *labels):
-                label += "_"
-            labels.append(label)
+            labels.append(unused_name(label, (*schema.names, *labels)))
         return Schema((*schema.names, *labels), (*schema.columns, *map(Column, labels)), True)
 
     def to_json(self) -> Json:
@@ -50,15 +49,14 @@ class RecordColumns:
 
 @dataclass(frozen=True, eq=False)
 class Expert:
-    """ε = ‖h‖^power for each error, where h is a few of the graph's outputs.
-
-    An error is zero only at the right answer, so few records lie near that tip. But h passes
-    through zero smoothly, and records far from the tip show where. The graphs' columns are the
-    attempt and then the inputs.
+    """A GREN's error network. Each error is ε = ‖h‖^power, for a few outputs h of the graph.
+    An error is zero only at the right answer, where it has a sharp minimum with few records near
+    it. The vector h passes through zero smoothly, so distant records still show where the minimum
+    is. The graphs' input columns are the attempt, followed by the inputs.
     """
 
     graph: Graph
-    guard: Graph | None  # Above zero where attempts like that were not tried for inputs like those.
+    guard: Graph | None  # Positive for an attempt unlike any recorded for similar inputs.
     n_attempted: int
     n_errors: int
     power: int
@@ -74,7 +72,7 @@ class Expert:
 
     @property
     def scales(self) -> Doubles:
-        """The size in each column of an encoded 1, such as half an attempt's range."""
+        """The change in each column that is encoded as 1, such as half an attempt's range."""
         gains = self.graph.encoding.gains
         return 1 / np.where(gains == 0, 1, gains)
 
@@ -148,7 +146,7 @@ class GRENModel(Model):
         return {
             "expert": self.expert.to_json(tensors),
             "records": self.columns.to_json(),
-            "history": {name: tensors.put(column) for name, column in self.history.items()},
+            "history": tensors.put_columns(self.history),
             "scores": [self.validation_score, self.training_error],
             "diagnosis": self.diagnosis,
             "notes": self.notes,
@@ -162,7 +160,7 @@ class GRENModel(Model):
         return cls(
             columns=columns,
             expert=Expert.from_json(header["expert"], tensors, columns),
-            history={name: tensors.get(at, finite=False) for name, at in header["history"].items()},
+            history=tensors.get_columns(header["history"]),
             validation_score=validation_score,
             training_error=training_error,
             diagnosis=diagnosis,

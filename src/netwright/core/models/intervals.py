@@ -19,18 +19,20 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """Normalised conformal intervals (Lei et al. 2018).
+    """Normalised conformal prediction intervals (Lei et al. 2018).
 
-    boundᵖ = predictionᵖ ∓ quantile·exp(spread(values, prediction)), where p is `power`. A power
-    below 1 suits a target that is never negative, and errs more where it is large.
+    boundᵖ = predictionᵖ ∓ quantile·exp(spread(values, prediction)), where p is `power` and `spread`
+    is a network that predicts the logarithm of the error's size. A power below 1 suits a target
+    that is never negative, and whose errors grow with its value.
     """
 
     spread: Graph
-    limits: Doubles  # Two rows: the least and the greatest output of `spread` that is believed.
-    # Below and above, by level and target. Level i holds (i + 1)/levels of the held-out errors.
+    limits: Doubles  # Two rows: the bounds to which the outputs of `spread` are clipped.
+    # Shape (2, levels, targets), for the lower and the upper bound. Level i covers a fraction
+    # (i + 1)/levels of the held-out errors.
     quantiles: Doubles
-    n_rows: int  # That were held out,
-    effective_size: int  # and how many independent ones they are worth.
+    n_rows: int  # The number of held-out rows.
+    effective_size: int  # The equivalent number of independent rows.
     power: float = 1.0
 
     def __post_init__(self) -> None:
@@ -57,16 +59,16 @@ class Intervals:
         require_number("coverage", coverage, 1)
         if (self.n_rows + 1) * coverage - 1e-9 > self.n_rows:
             raise NetwrightError(
-                f"{self.n_rows} held-out rows can vouch for a coverage of at most "
+                f"{self.n_rows} held-out rows support a coverage of at most "
                 f"{math.floor(1000 * self.n_rows / (self.n_rows + 1)) / 1000}. "
-                "Ask for less, or fit on more rows."
+                "Ask for a lower coverage, or fit on more rows."
             )
         size, n_levels = self.effective_size, self.quantiles.shape[1]
         rank = (size + 1) * coverage - 1e-9
         if rank <= size:
             rank = rank if n_levels > size else math.ceil(rank)
             return self.quantiles[:, math.ceil(rank * n_levels / size) - 1]
-        # So few groups cannot vouch for it. Student's t says how far beyond their errors to go.
+        # There are too few groups for this coverage, so extrapolate with Student's t distribution.
         from scipy.special import stdtrit
 
         wanted, reached = stdtrit(size, (1 + np.array([coverage, size / (size + 1)])) / 2)
@@ -84,7 +86,7 @@ class Intervals:
 
     @classmethod
     def from_json(cls, data: Json, tensors: TensorStore, graph: Graph) -> Self:
-        """Those of a model with that graph."""
+        """Read the intervals, and check them against the graph of their model."""
         spread, n_outputs = get_graph(data["spread"], tensors), len(graph.centres)
         n_codes = graph.encoding.n_codes.tolist() + [0] * n_outputs
         require_agreement(spread.encoding.n_codes.tolist() == n_codes, "intervals")
@@ -107,7 +109,7 @@ class Boxes(NamedTuple):
 
 @dataclass(frozen=True)
 class KnownRange:
-    """The rows whose value in one column lies in a range: of known groups' codes, or of dates."""
+    """The rows whose value in one column lies in a known range, of group codes or of dates."""
 
     column: int
     low: float
@@ -142,14 +144,14 @@ class KnownSettings:
 
 
 def _slack(levels: Doubles) -> Doubles:
-    """A level may have passed through single precision or a printed table."""
+    """The tolerance for matching a level that was rounded to float32 or in a printed table."""
     numbers = np.nan_to_num(levels)
     return 1e-6 * (np.ptp(numbers) + abs(numbers))
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """A way in which a row can be new, such as by its group or its date, and the errors then."""
+    """A way for a row to be new, such as its group or date, and the intervals for such rows."""
 
     known: KnownRange | KnownSettings
     intervals: Intervals

@@ -1,7 +1,7 @@
-"""Finding a forecaster's state from a past whose last samples may hold outliers.
+"""Estimating a forecaster's state from a history whose last samples may include outliers.
 
-A Kalman filter believes every measurement. An outlier near the end would move the level, and come
-back in each season of the forecast. Earlier ones have faded by then.
+A Kalman filter trusts every measurement. An outlier near the end would shift the level, and recur
+in each season of the forecast. The effect of earlier outliers has faded by then.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,9 @@ from netwright.core.networks.system import System
 
 _LATE_HORIZONS, _MIN_LATE = 3, 36
 _MIN_ERRORS = 16  # Fewer do not show what is usual.
-_USUAL_SHARE, _OUTLYING = 0.9, 2.75  # Times that quantile: 4.5 deviations of normal noise.
-_MIN_BAR = 2.0  # Deviations. The model may expect more noise than this past has.
+# An outlier exceeds 2.75 times the 90% quantile of the errors, which is 4.5σ for normal noise.
+_QUANTILE, _OUTLYING = 0.9, 2.75
+_MIN_THRESHOLD = 2.0  # In standard deviations. The model may expect more noise than there is.
 _MAX_SUSPECTS = 4  # Each costs a run of the filter over the late samples.
 
 
@@ -34,29 +35,31 @@ def _run(system: System, state: State, inputs: Doubles, measured: Doubles) -> _R
     return _Run(expected, system.warped(measured) - expected, deviations, result.estimate)
 
 
-def _bars(surprises: Doubles) -> Doubles:
-    """For each output, the error in deviations beyond which a sample is suspect."""
-    known = (each[~np.isnan(each)] for each in surprises.T)
-    usual = [np.quantile(k, _USUAL_SHARE) if len(k) >= _MIN_ERRORS else np.inf for k in known]
-    return np.maximum(_OUTLYING * np.array(usual), _MIN_BAR)
+def _thresholds(standardised_errors: Doubles) -> Doubles:
+    """For each output, the standardised error beyond which a sample may be an outlier."""
+    known = (each[~np.isnan(each)] for each in standardised_errors.T)
+    usual = [np.quantile(k, _QUANTILE) if len(k) >= _MIN_ERRORS else np.inf for k in known]
+    return np.maximum(_OUTLYING * np.array(usual), _MIN_THRESHOLD)
 
 
 def filter_past_outliers(
     system: System, state: State, inputs: Doubles, measured: Doubles, horizon: int
 ) -> tuple[Doubles, State]:
-    """`System.filter`, without the late samples that were far off and misled it about later ones.
+    """Like `System.filter`, but drop a late outlier if that improves the predictions after it.
 
-    A step to a new level stays, since it helps with them. The very last measurement may be either,
-    so it is believed only as far as the bar.
+    A step to a new level is kept, since it helps those predictions. The very last measurement could
+    be either, so its error is clipped to the threshold.
     """
     first = max(len(measured) - max(_LATE_HORIZONS * horizon, _MIN_LATE), 0)
     early = _run(system, state, inputs[:first], measured[:first])
     inputs, measured = inputs[first:], measured[first:].copy()
     late = _run(system, early.state, inputs, measured)
-    bars = _bars(np.abs(np.vstack([each.errors / each.deviations for each in (early, late)])))
+    thresholds = _thresholds(
+        np.abs(np.vstack([each.errors / each.deviations for each in (early, late)]))
+    )
     is_tried = np.isnan(measured)
     for _ in range(_MAX_SUSPECTS):
-        excess = np.abs(late.errors) / late.deviations / bars
+        excess = np.abs(late.errors) / late.deviations / thresholds
         suspicion = np.where(is_tried, 0, excess)
         if not (suspicion > 1).any():
             break

@@ -16,7 +16,10 @@ from netwright.core.options import require_count
 
 def require_symmetric(weights: Doubles) -> None:
     if weights.shape != (len(weights),) * 2 or not np.isfinite(weights).all():
-        raise DataError(f"The weights must be a square matrix of finite numbers: {weights.shape}.")
+        raise DataError(
+            "The weights must be a square matrix of finite numbers. "
+            f"Their shape is {weights.shape}."
+        )
     if weights.diagonal().any() or not np.array_equal(weights, weights.T):
         raise DataError("The weights must be symmetric, with zeros on the diagonal.")
 
@@ -82,7 +85,7 @@ class HopfieldModel(MemoryModel):
 
     usage = "which stores patterns. Use recall"
 
-    order: Indices  # In which the units take turns.
+    order: Indices  # The order in which the units are updated.
 
     @property
     def kind(self) -> str:
@@ -94,7 +97,7 @@ class HopfieldModel(MemoryModel):
 
     @property
     def load(self) -> float:
-        """The patterns stored for each unit."""
+        """The number of stored patterns divided by the number of units."""
         return self.n_patterns / self.n_visible
 
     def to_json(self, tensors: TensorStore) -> Json:
@@ -115,8 +118,8 @@ class BoltzmannModel(MemoryModel):
     usage = "which learns a distribution of patterns. Use sample or complete"
 
     biases: Doubles
-    mismatches: Doubles  # For each epoch, the root mean square of clamped less free.
-    seed: int  # Of the annealing that answers a cue, so that an answer repeats.
+    mismatches: Doubles  # For each epoch, the RMS of ⟨ssᵀ⟩clamped - ⟨ssᵀ⟩free.
+    seed: int  # Seeds the annealing at prediction time, so that results are repeatable.
 
     @property
     def kind(self) -> str:

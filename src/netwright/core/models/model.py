@@ -1,5 +1,4 @@
-"""What a fit leaves: a model, which is plain data, and its file.
-
+"""The base class of fitted models, which are plain data, and the reading of their files.
 Estimators, commands, tools, views and exporters all work from a model. Reading and describing one
 needs only NumPy.
 """
@@ -7,33 +6,30 @@ needs only NumPy.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from netwright.core.errors import ModelFileError
 from netwright.core.files import FilePath
 from netwright.core.models import container
 from netwright.core.models.storage import Json, TensorStore
 
-# A file names its kind, and only this table turns that into a class: its module and its name.
-_CLASSES = {
-    "regressor": ("table", "TableModel"),
-    "classifier": ("table", "TableModel"),
-    "conv": ("table", "TableModel"),
-    "narx": ("dynamic", "DynamicModel"),
-    "recurrent": ("dynamic", "DynamicModel"),
-    "hopfield": ("memories", "HopfieldModel"),
-    "boltzmann": ("memories", "BoltzmannModel"),
-    "gren": ("gren", "GRENModel"),
-}
-_ESTIMATOR_NAMES = {
-    "regressor": "NetRegressor",
-    "classifier": "NetClassifier",
-    "conv": "ConvClassifier",
-    "narx": "NARX",
-    "recurrent": "RecurrentNet",
-    "hopfield": "Hopfield",
-    "boltzmann": "Boltzmann",
-    "gren": "GREN",
+
+class _ModelKind(NamedTuple):
+    module: str
+    model_class: str
+    estimator: str
+
+
+# A file names its kind, and only this table turns that name into a class.
+_KINDS = {
+    "regressor": _ModelKind("table", "TableModel", "NetRegressor"),
+    "classifier": _ModelKind("table", "TableModel", "NetClassifier"),
+    "conv": _ModelKind("table", "TableModel", "ConvClassifier"),
+    "narx": _ModelKind("dynamic", "DynamicModel", "NARX"),
+    "recurrent": _ModelKind("dynamic", "DynamicModel", "RecurrentNet"),
+    "hopfield": _ModelKind("memories", "HopfieldModel", "Hopfield"),
+    "boltzmann": _ModelKind("memories", "BoltzmannModel", "Boltzmann"),
+    "gren": _ModelKind("gren", "GRENModel", "GREN"),
 }
 FILE_FAULTS = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
@@ -42,28 +38,28 @@ FILE_FAULTS = (ValueError, TypeError, LookupError, AttributeError, OverflowError
 class Model(ABC):
     """A fitted model of any kind."""
 
-    usage: ClassVar[str] = ""  # For an error that names the model: how it is used instead.
+    usage: ClassVar[str] = ""  # How to use this kind of model, for errors that refuse it.
 
     arguments: Json = field(default_factory=dict)  # Those of its estimator, as JSON data.
 
     @property
     @abstractmethod
     def kind(self) -> str:
-        """What its file calls it, such as "regressor"."""
+        """The name of this kind of model in a file, such as "regressor", "narx" or "gren"."""
 
     @property
     def estimator_name(self) -> str:
         """The class by which users know it, such as "NetRegressor"."""
-        return _ESTIMATOR_NAMES[self.kind]
+        return _KINDS[self.kind].estimator
 
     @abstractmethod
     def to_json(self, tensors: TensorStore) -> Json:
-        """All but the arguments, as JSON data that names arrays."""
+        """Return everything but the arguments as JSON data. Arrays are put in `tensors`."""
 
     @classmethod
     @abstractmethod
     def from_json(cls, header: Json, tensors: TensorStore) -> Self:
-        """Undo `to_json`, trusting nothing. A ValueError says what is wrong with the file."""
+        """The inverse of `to_json`, for untrusted data. A ValueError says what is wrong with it."""
 
     def save(self, path: FilePath) -> None:
         """Write the model to a file. It holds no training rows."""
@@ -76,7 +72,7 @@ M = TypeVar("M", bound=Model, covariant=True)
 
 
 class HasModel(ABC, Generic[M]):
-    """An estimator, as those who need only its model see it."""
+    """The interface of an estimator for code that needs only its fitted model."""
 
     model_class: ClassVar[type[Model]]
 
@@ -100,7 +96,7 @@ def read_model(path: FilePath) -> Model:
     """Open a saved model. This runs no code from the file, and checks every shape in it."""
     header, arrays = container.read(path)
     try:
-        module, name = _CLASSES[header["kind"]]
+        module, name, _ = _KINDS[header["kind"]]
         model_class: type[Model] = getattr(import_module(f".{module}", __package__), name)
         model = model_class.from_json(header, TensorStore(arrays))
         return replace(model, arguments=dict(header["arguments"]))
@@ -121,19 +117,19 @@ def require_agreement(condition: object, what: str) -> None:
 
 
 def read_texts(data: object) -> tuple[str, ...]:
-    """A file's list of texts."""
+    """Check that a file's entry is a list of strings."""
     if not (isinstance(data, list) and all(isinstance(item, str) for item in data)):
         raise ValueError("its texts do not agree with the rest")
     return tuple(data)
 
 
 def read_name(data: object) -> str | None:
-    """A file's text, or its lack."""
+    """Check that a file's entry is a string or None."""
     return None if data is None else read_texts([data])[0]
 
 
 def read_score(data: object) -> float | None:
-    """A file's number, or its lack."""
+    """Check that a file's entry is a float or None."""
     if not (data is None or isinstance(data, float)):
         raise ValueError("its records do not agree with the rest")
     return data

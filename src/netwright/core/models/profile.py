@@ -1,4 +1,4 @@
-"""How the training inputs were spread, in summaries from which no row can be had back."""
+"""Summaries of the training inputs' distribution, from which no row can be recovered."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,10 +15,10 @@ _MAX_CORRELATED, _MIN_ROWS_A_COLUMN = 100, 5
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """What `explain.contributions` compares a row with, if it is given no other rows."""
+    """The default background of `explain.contributions`, used when it is given no rows."""
 
-    slices: Doubles  # For each column, the means of equal shares of its sorted values.
-    correlations: Doubles | None  # Of the columns, unless they are many for the rows.
+    slices: Doubles  # For each column, the mean of each of its equal-frequency bins.
+    correlations: Doubles | None  # None if there are too many columns for the rows.
 
     @classmethod
     def of(cls, values: Floats) -> Self:
@@ -47,7 +47,7 @@ class Profile:
 
 
 def correlations_of(values: Floats) -> Doubles:
-    """A gap counts as its column's mean, and a constant column goes with no other."""
+    """The correlation matrix. NaN counts as the column's mean, and a constant column gives 0."""
     cells, tiny = np.array(values.T, np.float64, order="C"), np.finfo(float).tiny
     is_gap = np.isnan(cells)
     cells[is_gap] = 0
@@ -62,7 +62,7 @@ def correlations_of(values: Floats) -> Doubles:
 
 
 def _slice_means(columns: Doubles, n_slices: int) -> Doubles:
-    """Of sorted columns without gaps, each given as a row."""
+    """The bin means of sorted columns without NaN. Each column is given as a row."""
     count = columns.shape[1]
     n_own = min(max(count // _MIN_SLICE_ROWS, 1), n_slices)  # A column of gaps gets fewer.
     edges = np.arange(n_own + 1) * count / n_own

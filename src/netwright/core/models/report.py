@@ -1,4 +1,4 @@
-"""What a fit did and found, as a model remembers it."""
+"""The report of a fit, which a model stores: its description, scores, history and notes."""
 
 import itertools
 from collections.abc import Sequence
@@ -83,9 +83,9 @@ class Validation:
     _: KW_ONLY
     metric: Metric = "r2"
     describes: str = "new rows"  # The future rows for which the score holds.
-    target_scores: tuple[float, ...] = ()  # Of each quantity,
-    rmse: tuple[float, ...] = ()  # and its typical error, in its own units.
-    cost: float | None = None  # The mean for a row, under a cost matrix.
+    target_scores: tuple[float, ...] = ()  # The score of each target.
+    rmse: tuple[float, ...] = ()  # Each target's root mean square error, in its own units.
+    cost: float | None = None  # The mean cost of a row, under a cost matrix.
     score_with_outliers: float | None = None  # If any rows were left out.
 
     def headline(self) -> str:
@@ -124,9 +124,9 @@ class FitReport:
     history: History
     stop_reasons: tuple[str, ...] = ()
     validation: Validation = field(default_factory=Validation)
-    other_validations: tuple[Validation, ...] = ()  # For other future rows, where it differs.
+    other_validations: tuple[Validation, ...] = ()  # Scores for other kinds of new row.
     outlier_rows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
-    outlier_note: str = ""  # Apart, so that a command can put the file's row numbers in it.
+    outlier_note: str = ""  # Kept apart, so that a command can renumber its rows as in the file.
     notes: tuple[str, ...] = ()  # What was left out, guessed or found.
     size_history: History | None = None  # The sizes that a design function tried.
 
@@ -151,7 +151,7 @@ class FitReport:
 
     @property
     def score_notes(self) -> list[str]:
-        """The scores that `validation.score` alone would hide, in words."""
+        """Notes on the further scores: for other kinds of new row, and with the outliers."""
         notes, validation = [], self.validation
         if self.other_validations:
             answers = (validation, *self.other_validations)
@@ -162,26 +162,20 @@ class FitReport:
         return notes
 
     def to_json(self, tensors: TensorStore) -> Json:
-        def put(history: History) -> Json:
-            return {name: tensors.put(column) for name, column in history.items()}
-
         return {
             "recipe": {"parts": self.description.parts, "later": self.description.later},
-            "history": put(self.history),
+            "history": tensors.put_columns(self.history),
             "stop_reasons": self.stop_reasons,
             "validations": [asdict(each) for each in (self.validation, *self.other_validations)],
             "wild_rows": tensors.put(self.outlier_rows),
             "outlier_note": self.outlier_note,
             "notes": self.notes,
-            "sizes": self.size_history and put(self.size_history),
+            "sizes": self.size_history and tensors.put_columns(self.size_history),
         }
 
     @classmethod
     def from_json(cls, header: Json, tensors: TensorStore) -> Self:
-        def get(names: Json) -> History:
-            return {name: tensors.get(at, finite=False) for name, at in names.items()}
-
-        recipe, history = header["recipe"], get(header["history"])
+        recipe, history = header["recipe"], tensors.get_columns(header["history"])
         later, outlier_note = read_texts([recipe["later"], header["outlier_note"]])
         require_agreement(parts := read_texts(recipe["parts"]), "texts")
         validation, *others = map(Validation.from_json, header["validations"])
@@ -194,5 +188,5 @@ class FitReport:
             outlier_rows=tensors.get(header["wild_rows"], np.intp),
             outlier_note=outlier_note,
             notes=read_texts(header["notes"]),
-            size_history=get(header["sizes"]) if header["sizes"] else None,
+            size_history=tensors.get_columns(header["sizes"]) if header["sizes"] else None,
         )

@@ -32,14 +32,14 @@ class Column:
     name: str
     kind: Kind = "number"
     categories: tuple[str, ...] = ()  # A category's code is its position here.
-    has_pool: bool = False  # Whether rare categories, which go unnamed, share the code after those.
+    has_pool: bool = False  # Whether rare categories share one last code. They are not named.
     date_order: DateOrder = ""  # How to read 01/02/2024, if the training dates showed it.
     unit: str = ""  # What was written in each cell beside its number, such as "kg".
     first_year: int = 1969  # Two-digit years lie in the century that starts here.
     clock: Clock = ""  # How times are written, if the training cells showed it.
     missing: tuple[float, ...] = ()  # Numbers, such as -999, that are read as missing.
     zone: str = ""  # If its clocks change in summer, the time zone whose local time is read.
-    cycles: tuple[Cycle, ...] = ()  # Those of a date that the model sees, beside its trend.
+    cycles: tuple[Cycle, ...] = ()  # The calendar cycles of a date that the model uses as features.
     # Only in a model first saved in format 1: the digests of its rare labels, each with its code.
     digests: tuple[tuple[str, int], ...] = ()
 
@@ -55,7 +55,7 @@ class Column:
 
     @property
     def unknown_code(self) -> float:
-        """The code of any other label. Without their names, rare labels are like new ones."""
+        """The code of an unlisted label: the pool's, since rare and new labels look the same."""
         return float(len(self.categories)) if self.has_pool and not self.digests else UNSEEN
 
 
@@ -71,13 +71,13 @@ class Schema:
 
     @cached_property
     def plain_width(self) -> int | None:
-        """The width of the float arrays that the model reads as they are, if there are any."""
+        """The number of columns if a float array can be used without conversion, and else None."""
         is_plain = len(self.columns) == len(self.names) and not any(c.n_codes for c in self.columns)
         return len(self.names) if is_plain else None
 
     @cached_property
     def missing_codes(self) -> tuple[NDArray[np.float64], ...]:
-        """Rows to compare rows of values with. Together they hold every code of every column."""
+        """Rows with one missing-value code (or NaN) for each column, which cover all the codes."""
         own = [both_precisions(column.missing) for column in self.columns]
         return tuple(map(np.array, zip_longest(*own, fillvalue=np.nan)))
 
@@ -110,7 +110,7 @@ class Schema:
 
 
 def both_precisions(codes: Sequence[float]) -> list[float]:
-    """Codes for "missing", and what single precision makes of those like -99.9."""
+    """The missing-value codes, and their float32 roundings, which differ for one like -99.9."""
     if not codes:
         return []
     with np.errstate(over="ignore"):

@@ -1,5 +1,6 @@
-"""Graphs as JSON data and named arrays. Reading trusts nothing: every part checks its shapes."""
+"""Graphs as JSON data and named arrays. A file is untrusted, so reading checks every shape."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, astuple, fields
 from typing import Any
 
@@ -46,7 +47,15 @@ class TensorStore:
         array = stored.astype(dtype or stored.dtype, order="C", casting="same_kind")
         if array.ndim == 0 or (finite and not np.isfinite(array).all()):
             raise ValueError("an array holds something other than finite numbers")
+
         return array
+
+    def put_columns(self, columns: Mapping[str, NDArray[Any]]) -> Json:
+        return {title: self.put(column) for title, column in columns.items()}
+
+    def get_columns(self, names: Json) -> dict[str, NDArray[np.float64]]:
+        """The inverse of `put_columns`. The columns may hold NaN, as a history does."""
+        return {title: self.get(name, finite=False) for title, name in names.items()}
 
 
 def put_layer(layer: Layer) -> Json:

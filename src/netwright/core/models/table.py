@@ -35,7 +35,7 @@ class TableSignature:
     schema: Schema
     target_names: tuple[str, ...]
     classes: NDArray[Any] | None = None  # The labels in sorted order, or None for quantities.
-    costs: Doubles | None = None  # Of each answer: true class by predicted class.
+    costs: Doubles | None = None  # The cost matrix: true classes by predicted classes.
     one_dimensional: bool = True  # Whether a lone quantity was given as a vector.
     image_shape: Shape | None = None  # If each row is an image or a signal.
     # If the targets are totals over an exposure, and the outputs are rates: the exposure's name.
@@ -59,7 +59,10 @@ class TableSignature:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableModel(Model, TableSignature):
-    """Its methods take `values`: rows as `data.model_inputs.read_inputs` gives them."""
+    """A fitted regressor or classifier.
+
+    Its methods take `values`, which are rows as `data.model_inputs.read_inputs` returns them.
+    """
 
     graph: Graph
     report: FitReport
@@ -87,7 +90,7 @@ class TableModel(Model, TableSignature):
 
     @property
     def range_margin(self) -> float:
-        """How far beyond its training range a number may lie, as a share of that range."""
+        """How far outside its training range a number may lie, as a fraction of that range."""
         return SAMPLE_MARGIN if self.window_ranges else 0.0
 
     @property
@@ -102,7 +105,7 @@ class TableModel(Model, TableSignature):
 
     @property
     def layer_sizes(self) -> tuple[int, ...]:
-        """Of the largest member, from its encoded inputs to its outputs."""
+        """The layer sizes of the largest member, from its encoded inputs to its outputs."""
         largest = max(self.graph.members, key=lambda member: len(member.weights))
         if not self.image_shape:
             return largest.sizes
@@ -213,7 +216,7 @@ def as_table_model(given: object, tool: str) -> TableModel:
 
 
 def require_table_kind(given: object, tool: str) -> None:
-    """Refuse all but a table model or its estimator, which need not be fitted."""
+    """Raise unless `given` is a table model, or a table estimator (fitted or not)."""
     model_class = given.model_class if isinstance(given, HasModel) else type(given)
     if issubclass(model_class, TableModel):
         return

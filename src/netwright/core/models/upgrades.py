@@ -1,5 +1,4 @@
-"""What older model files hold, rewritten at load as the present format has it.
-
+"""Upgrading the contents of older model files to the current format, when they are loaded.
 No other module knows of older formats. A step changes the header and the arrays in place.
 """
 
@@ -49,7 +48,7 @@ def _category_counts(header: Header, arrays: Arrays) -> list[NDArray[Any]]:
 
 
 def _hide_rare_labels(header: Header, arrays: Arrays) -> None:
-    """Format 1 names pooled labels, and some seen once. Digests keep their predictions."""
+    """Replace the rare labels that format 1 stored with hashes. Predictions stay the same."""
     columns = schema["columns"] if (schema := _schema(header)) else []
     for column in columns:
         column |= {"has_pool": bool(column["pooled"]), "digests": []}

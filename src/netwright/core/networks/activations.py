@@ -29,11 +29,17 @@ OnnxNode = Callable[..., str]  # node(operator, *names or numbers) gives its res
 
 
 class FixedCurve(NamedTuple):
-    """A curve in fixed point, as outer·f(inner·v). A table holds the shape, for x ≥ 0.
+    """How fixed-point code computes an activation: outer·f(inner·v), with a table of `shape`.
 
-    By `form`, f(x) is: x; max(x, 0); the shape, made odd; half of 1 + that; max(x, 0) less the
-    shape of |x|; the shape as a quarter of a wave; |x| times the shape of |x|; or an exponential
-    that goes on as its tangent, of which the shape is the last halving.
+    The table covers x ≥ 0, and `form` says how f is built from it:
+
+    - LINEAR and RELU: x and max(x, 0), with no table.
+    - ODD: sign(x)·shape(|x|).
+    - LOGISTIC: (1 + sign(x)·shape(|x|))/2.
+    - SILU: max(x, 0) - shape(|x|).
+    - COSINE: a wave, of which the shape is one quarter.
+    - BOWL: |x|·shape(|x|).
+    - EXP: an exponential that continues along its tangent. The shape is its last halving.
     """
 
     form: Literal["LINEAR", "RELU", "ODD", "LOGISTIC", "SILU", "COSINE", "BOWL", "EXP"]
@@ -43,7 +49,7 @@ class FixedCurve(NamedTuple):
 
 
 class Saturation(NamedTuple):
-    """The values at which a unit goes flat, and how far inside them its targets usually lie."""
+    """An activation's asymptotes, and how far inside them the targets of an output unit lie."""
 
     low: float
     high: float
@@ -55,7 +61,7 @@ class ActivationSpec:
     monotonic: bool  # Whether it never falls, so that it may change places with a max pool.
     smooth: bool  # Whether its second derivative tells how it bends.
     saturation: Saturation | None  # With one, it can be an output unit.
-    c: str  # Of v. F stands for the suffix f, in single precision; TANH and SILU are supplied.
+    c: str  # A C expression in v. F is the suffix f in float32. TANH and SILU are supplied.
     onnx: Callable[[OnnxNode, str], str]
     fixed: FixedCurve
     offered: bool = True  # Whether menus and comparisons list it.
@@ -155,7 +161,7 @@ ACTIVATIONS = {
         onnx=lambda node, v: v,
         fixed=FixedCurve("LINEAR"),
     ),
-    # It tames the inputs' tails, and nears ±3 too slowly to count as going flat.
+    # It compresses the inputs' tails, and approaches ±3 too slowly to count as saturating.
     "softclip": ActivationSpec(
         monotonic=True,
         smooth=True,

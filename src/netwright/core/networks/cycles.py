@@ -1,4 +1,4 @@
-"""The calendar's cycles, and the waves by which a network sees where a date lies in each."""
+"""Calendar cycles, and the sine and cosine features that encode a date's place in each."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -32,6 +32,6 @@ def angles(waves: Doubles, days: Doubles) -> Doubles:
 
 
 def whole_period(cycles: Sequence[Cycle]) -> float:
-    """The days after which all of them are nearly back where they were, or 0 if there are none."""
+    """The days after which all the cycles nearly repeat together, or 0 if there are none."""
     longest = max((PERIODS[name] for name, _ in cycles), default=0.0)
     return longest if longest <= 7 else longest // 7 * 7

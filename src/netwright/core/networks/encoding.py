@@ -16,17 +16,21 @@ if TYPE_CHECKING:
 
 
 class InfiniteValueError(NetwrightError):
-    """Raised for a table that holds infinity. Whoever knows the columns' names says where."""
+    """The table holds infinity. A caller that knows the column names says where."""
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """The features are scaled numbers, waves, flags for missing values, and then categories.
+    """The map from a table's columns to a network's input features.
 
-    A number becomes (x - centre)·gain, worked out in float64, or 0 if it is missing. A category
-    becomes one feature for each code; one that is missing or unknown becomes their frequencies.
-    A date x may give waves too: cos 2π(harmonic·x/period + phase), or 0 if it is missing.
-    Every array but `frequencies` and `waves` has an entry for each column.
+    The features are, in order: scaled numbers, waves, missing-value indicators and one-hot
+    categories.
+
+    - A number becomes (x - centre)·gain, computed in float64, or 0 if it is missing.
+    - A date x may also give waves, cos 2π(harmonic·x/period + phase), or 0 if it is missing.
+    - A missing or unknown category is encoded as the frequencies of the known ones.
+
+    Every array except `frequencies` and `waves` has an entry for each column.
     """
 
     n_codes: Indices  # 0 for a number.
@@ -96,7 +100,7 @@ class Encoding:
     def encode(
         self, values: Floats, rows: Indices, dtype: DTypeLike, *, by_index: bool = False
     ) -> Floats:
-        """The features of the listed rows. `by_index`, they are those that a `Lookup` reads."""
+        """Encode the listed rows. With `by_index`, a category is one index, for a `Lookup`."""
         from netwright.engine import execution
 
         self.check(values)

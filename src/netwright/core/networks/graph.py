@@ -1,4 +1,4 @@
-"""What a fit leaves: plain data from which predictions, files and exports are all made."""
+"""The computation of a fitted model, as plain data for prediction, saving and export."""
 
 import functools
 import itertools
@@ -37,7 +37,7 @@ class Graph:
     centres: Doubles
     scales: Doubles
     linear_path: LinearPath | None = None
-    # Of each member's layers. Being no argument, they are dropped by `replace`, and never stale.
+    # The largest output of each member's layers. `replace` resets them, so they are never stale.
     peaks: tuple[Doubles, ...] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -81,7 +81,7 @@ class Graph:
         return graph
 
     def measured(self, values: Floats) -> Self:
-        """The graph with the sizes that its signals reach on a sample of its training rows."""
+        """Return the graph with its `peaks` measured on a sample of the training rows."""
         rows = np.arange(0, len(values), -(-len(values) // _MEASURED_ROWS))
         rows = rows[~self.encoding.outside(values[rows])]  # Outliers, which training left out.
         features = self.encoding.encode(values, rows, self.members[0].weights.dtype)
@@ -103,8 +103,7 @@ class Graph:
 
 
 def measure_peaks(network: Network, inputs: Floats) -> Doubles:
-    """For each layer, the largest size of its outputs on these rows, which scales fixed point.
-
+    """Each layer's largest absolute output on these rows, which sets its fixed-point scale.
     It is left at 0 for outputs that are never stored in 16 bits: the network's own, and those that
     go straight into an activation.
     """

@@ -1,4 +1,4 @@
-"""Layers for images and signals. Their units are planes, line by line; a signal has one line."""
+"""Layers for images and signals. Units are stored by channel, then row. A signal has one row."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from netwright.core.networks.layers import Layer
 from netwright.core.options import require_choice, require_count, require_flag, require_number
 
 Shape = tuple[int, int, int]  # Channels, height and width.
-_MOST_UNITS = 2**24
+_MAX_UNITS = 2**24
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class ImageLayer(Layer):
     in_place = False
 
     def __post_init__(self) -> None:
-        self._settle("shape", 3)
+        self._check_sizes("shape", 3)
 
-    def _settle(self, name: str, length: int, least: int = 1) -> None:
+    def _check_sizes(self, name: str, length: int, least: int = 1) -> None:
         """Check a field of sizes, and make it a tuple, since a file gives a list."""
         sizes: Any = getattr(self, name)
         if np.shape(sizes) != (length,):
@@ -54,9 +54,9 @@ class ImageLayer(Layer):
             )
         if min(self.out_shape) < 1:
             raise NetwrightError(f"The window of {self} is larger than its input.")
-        if n_out > _MOST_UNITS:
+        if n_out > _MAX_UNITS:
             raise NetwrightError(
-                f"{name} would have {n_out:,} units, and the limit is {_MOST_UNITS:,}. Use smaller "
+                f"{name} would have {n_out:,} units, and the limit is {_MAX_UNITS:,}. Use smaller "
                 "images or fewer maps."
             )
         return n_out
@@ -74,7 +74,7 @@ class Convolution(ImageLayer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle("window", 2)
+        self._check_sizes("window", 2)
         require_count("The number of maps", self.maps)
 
     @property
@@ -105,14 +105,14 @@ class Convolution(ImageLayer):
 
 @dataclass(frozen=True)
 class Pool(ImageLayer):
-    """The "max" or the "mean" of windows side by side. Lines that fill no window are left out."""
+    """Max or mean pooling over non-overlapping windows. Leftover rows and columns are dropped."""
 
     window: tuple[int, int]
     kind: str = "max"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle("window", 2)
+        self._check_sizes("window", 2)
         require_choice("pooling", self.kind, ("max", "mean"))
 
     @property
@@ -144,7 +144,7 @@ class Pad(ImageLayer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle("margins", 4, least=0)
+        self._check_sizes("margins", 4, least=0)
         require_flag("interleaved", self.interleaved)
 
     @property
@@ -187,9 +187,10 @@ class Normalise(ImageLayer):
 
 @dataclass(frozen=True)
 class Jitter(ImageLayer):
-    """While training, move each image at random, within ± these pixels, degrees and share of size.
+    """Data augmentation: during training, shift, rotate and zoom each image at random.
 
-    It belongs ahead of all weights, since its backward pass takes no account of the move.
+    The limits are in pixels, degrees and fractions of the size. This layer must come before all
+    layers with weights, since its backward pass ignores the transformation.
     """
 
     shift: float = 1.0

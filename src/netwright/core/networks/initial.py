@@ -1,4 +1,4 @@
-"""Schemes for the first weights of a network's dense layers."""
+"""Weight initialisation schemes for dense layers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -49,11 +49,11 @@ class Init:
         matrices = network.matrices()
         if self.scheme == "zeros" and len(matrices) > 1:
             raise NetwrightError(
-                "Hidden units that start at zero never come to differ. For small weights, set "
-                "`init=uniform:0.1`."
+                "Hidden units whose weights start at zero stay identical to each other. For "
+                "small initial weights, set `init=uniform:0.1`."
             )
         if self.scheme == "nguyen-widrow" and len(matrices) == 1:
-            raise NetwrightError("nguyen-widrow places hidden units, and this network has none.")
+            raise NetwrightError("nguyen-widrow needs hidden units, and this network has none.")
         limit = _LIMITS.get(self.scheme, _LIMITS["lecun"])
         for matrix in matrices:
             fans = len(matrix) - 1, matrix.shape[1]

@@ -1,4 +1,4 @@
-"""Straight lines that take over from an ensemble's networks beyond the training range."""
+"""Linear extrapolation, which takes over from the networks outside the training range."""
 
 from dataclasses import dataclass, replace
 
@@ -12,9 +12,8 @@ from netwright.core.networks.network import Network
 
 @dataclass(frozen=True, eq=False)
 class LinearPath:
-    """The networks see these features clamped, and the excess times its slope joins the outputs.
-
-    Within the bounds it changes nothing. All is in the networks' own units.
+    """The networks see these features clamped, and the outputs gain slope·(x - clamp(x)).
+    Within the bounds it changes nothing. All values are in the networks' scaled units.
     """
 
     features: Indices
@@ -33,7 +32,7 @@ class LinearPath:
         return replace(network, layers=(clamp, *network.layers))
 
     def network_beside(self, member: Network) -> Network:
-        """What is added, as a ReLU unit for each bound."""
+        """The added term as a network, with one ReLU unit for each bound."""
         count, (lows, highs) = len(self.features), self.bounds
         first = np.zeros((member.n_inputs + 1, 2, count))
         first[self.features, :, np.arange(count)] = -1, 1

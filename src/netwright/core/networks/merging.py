@@ -1,6 +1,7 @@
-"""The mean of several cells as one shallow cell, which runs in little more time than any of them.
+"""Merging an ensemble of cells into one shallow cell, which runs almost as fast as one member.
 
-A lone run waits on each stage in turn, so it is the number of stages that costs, not their width.
+A single simulation computes the stages one after another, so its time depends on their number and
+hardly on their width.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from netwright.core.arrays import Doubles, Indices
 from netwright.core.networks.cell import Builder, Cell, Link, Stage, lagged
 from netwright.core.networks.layers import Layer
 
-_MOST_WEIGHTS = 8000  # Most of them are zeros, which then cost more than separate runs.
+_MAX_WEIGHTS = 8000  # Most of them are zeros, which then cost more than separate runs.
 _BIAS = ("bias",)
 
 # ("input", signal, delay), ("past", member, signal, delay), ("unit", number) or _BIAS.
@@ -56,7 +57,7 @@ def _expand(member: int, cell: Cell, units: list[tuple[Layer, Sum]]) -> list[Sum
 
 def merged(cells: Sequence[Cell], shares: Doubles) -> MergedCell | None:
     """None if a nonlinear unit feeds another within a step, or if merging would not pay."""
-    if sum(len(cell.weights) for cell in cells) > _MOST_WEIGHTS // 4:
+    if sum(len(cell.weights) for cell in cells) > _MAX_WEIGHTS // 4:
         return None
     units: list[tuple[Layer, Sum]] = []
     expanded = [_expand(member, cell, units) for member, cell in enumerate(cells)]
@@ -94,7 +95,7 @@ def merged(cells: Sequence[Cell], shares: Doubles) -> MergedCell | None:
         signals = lagged(add([units[number][1] for number in numbers], kind), 0)
         links |= {("unit", number): link for number, link in zip(numbers, signals, strict=True)}
     cell = builder.finish(add(results, None)[:n_outputs]).cell
-    if len(cell.weights) > _MOST_WEIGHTS:
+    if len(cell.weights) > _MAX_WEIGHTS:
         return None
     return MergedCell(cell, np.array([entries[link] for link in cell.state], np.intp))
 

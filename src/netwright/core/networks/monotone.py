@@ -31,7 +31,7 @@ _MIN_DIRECTED = 0.3  # The share of a layer's units, where few of the inputs hav
 
 
 def never_falls(layer: Layer) -> bool:
-    """Whether each of its outputs is a function of one input alone, which it never opposes."""
+    """Whether each output of the layer is a non-decreasing function of a single input."""
     if isinstance(layer, Activation):
         return ACTIVATIONS[layer.name].monotonic
     return isinstance(layer, Dropout | Clamp)
@@ -46,8 +46,7 @@ def unit_directions(inputs: Signs, width: int) -> Signs:
 
 
 def with_signs(network: Network, inputs: Signs, units: Sequence[Signs]) -> Network:
-    """The network with the signs and the mask for those directions. No weight is turned round.
-
+    """Add the sign constraints and the mask for these directions, without flipping any weight.
     `units` holds the directions of each dense layer's outputs.
     """
     signs, keep = np.zeros(len(network.weights), np.int8), np.ones(len(network.weights), bool)
@@ -71,7 +70,7 @@ def with_signs(network: Network, inputs: Signs, units: Sequence[Signs]) -> Netwo
 
 
 def turned_to_signs(network: Network) -> Network:
-    """Random first weights, each given its sign. They then add up, and so are made smaller."""
+    """Flip initial weights to their required signs, and shrink them, as they no longer cancel."""
     if network.signs is None:
         return network
     weights = np.where(network.signs, network.signs * abs(network.weights), network.weights)

@@ -24,12 +24,16 @@ class Weighted:
         if self.weights.dtype not in (np.float32, np.float64):
             raise NetwrightError("Weights must be in float32 or float64.")
         if self.weights.shape != (count,):
-            raise NetwrightError(f"These layers have {count} weights: {self.weights.shape}.")
+            raise NetwrightError(
+                f"These layers have {count} weights, and the array given has the shape "
+                f"{self.weights.shape}."
+            )
         if self.param_index is not None:
             used = np.unique(self.param_index[self.param_index != -1])
             if self.param_index.shape != (count,) or not np.array_equal(used, np.arange(len(used))):
                 raise NetwrightError(
-                    "owners must hold, for each weight, -1 or a parameter's number, counted from 0."
+                    "param_index must hold, for each weight, -1 or the index of a parameter, "
+                    "counted from 0."
                 )
 
     def _with(self, **changes: Any) -> Self:
@@ -68,7 +72,7 @@ class Weighted:
         return self._with(weights=weights.astype(parameters.dtype))
 
     def masked(self, keep: ArrayLike) -> Self:
-        """A copy with every weight where `keep` is false set to zero, for good."""
+        """Return a copy in which every weight where `keep` is false is fixed at zero."""
         keep = np.asarray(keep, bool)
         if keep.shape != self.weights.shape:
             raise NetwrightError(f"A mask needs one entry for each of {len(self.weights)} weights.")

@@ -1,4 +1,4 @@
-"""The scale on which an output is modelled, such as a logarithm, and the limits that it keeps."""
+"""The transform under which an output is modelled, such as a logarithm, and its limits."""
 
 import bisect
 import functools
@@ -26,16 +26,16 @@ def _along_one(value: float, knots: list[float], heights: list[float]) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """A rising line through knots, which goes straight on at both ends.
+    """An increasing piecewise-linear function, which is extended linearly at both ends.
 
-    Straight pieces make it a layer of ReLU units in both directions, and the straight ends keep a
-    trend from growing exponentially for ever.
+    Both it and its inverse can be written as a layer of ReLU units. The linear ends keep a trend
+    from growing exponentially for ever.
     """
 
     knots: Doubles  # In the output's units.
     heights: Doubles
-    floor: float | None = None  # The least that an output can be,
-    ceiling: float | None = None  # and the most.
+    floor: float | None = None  # The lowest possible output.
+    ceiling: float | None = None  # The highest possible output.
 
     def __post_init__(self) -> None:
         is_line = self.knots.shape == self.heights.shape and self.knots.ndim == 1
@@ -82,7 +82,7 @@ class Warp:
         return self.knots.tolist(), self.heights.tolist()
 
     def slopes(self, outputs: Doubles) -> Doubles:
-        """Of `forward`."""
+        """The derivative of `forward` at these outputs."""
         pieces = np.searchsorted(self.knots[1:-1], outputs)
         return (np.diff(self.heights) / np.diff(self.knots))[pieces]
 

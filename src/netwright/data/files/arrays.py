@@ -100,7 +100,7 @@ def read_arff(text: str) -> pl.DataFrame:
         reason = re.sub(_TOKEN, lambda token: words[token[0]], str(error).strip())
         raise DataError(
             f"the ARFF file cannot be read ({reason or 'a row is short, or it ends early'}). "
-            "Sparse and relational ones never are: save the table as CSV."
+            "Sparse and relational files are not supported: save the table as CSV."
         ) from None
     columns = []
     for name, kind in zip(about.names(), about.types(), strict=True):

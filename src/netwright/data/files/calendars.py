@@ -91,7 +91,7 @@ def _periods(text: pl.Series) -> Timeline | None:
 
 
 def _packed(values: Doubles) -> Timeline | None:
-    """202403 or 20240331, told from a count by the jumps at the end of each year or month."""
+    """Read dates written as 202403 or 20240331. Unlike a count, they jump at a year or month."""
     if not (values % 1 == 0).all() or len(np.unique(np.diff(values))) < 2:
         return None
     years, months = np.divmod(values, 100)
@@ -169,7 +169,7 @@ def _written(text: pl.Series, table: Table) -> Timeline:
 
 
 def holds_dates(column: pl.Series) -> bool:
-    """By its first cells."""
+    """Whether a column holds dates, judging by its type or its first cells."""
     if column.dtype != pl.String:
         return column.dtype.is_temporal()
     first = column.head(20)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from netwright.core.arrays import first_true
 from netwright.core.errors import DataError
+from netwright.core.models.spellings import folded
 from netwright.core.text import CellError, counted, quoted
 from netwright.data.files.calendars import DAY, holds_dates, timeline
 from netwright.data.files.table import Table
-from netwright.data.parsing import names
 
 SPLIT = "or split the recording in two there."
 _TIME_NAME = re.compile(
@@ -29,7 +29,7 @@ _JITTER = 0.1  # Of a step.
 _GAP = 1.5  # Steps.
 _LONG_GAP = 10  # Of the longer steps in an uneven recording.
 _CLOCK_STEPS = (60, 300, 600, 900, 1800, 3600, DAY, 7 * DAY)
-_MAX_BRIDGED = 5  # Lost samples in a row over which inputs are interpolated.
+_MAX_BRIDGED = 5  # The most consecutive lost samples over which inputs are interpolated.
 _MAX_GROWTH = 4  # A series with its lost samples put back is at most so many times as long.
 _MIN_ROWS = 20  # With fewer, any column may rise by chance.
 
@@ -44,7 +44,7 @@ def find(table: Table, taken: Collection[str]) -> str | None:
     found: dict[str, tuple[float, bool]] = {}
     faults = []
     for name in (name for name in table.frame.columns if name not in taken):
-        words = names.folded(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name))
+        words = folded(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name))
         is_named = _TIME_NAME.fullmatch(words) is not None
         if not (is_named or _TIME_HINT.search(words) or holds_dates(table.frame[name])):
             continue
@@ -115,7 +115,7 @@ def _slope(times: Times) -> float:
 
 
 def _are_rounded(times: Times, steps: Times) -> bool:
-    """Whether these are even times written with too few digits: two steps, in a regular mix."""
+    """Whether these are even times printed with too few digits, so two step sizes alternate."""
     places, resolution = np.arange(len(times)), np.ptp(steps)
     is_longer = steps > steps.min() + resolution / 2
     n_rarer = min(is_longer.sum(), (~is_longer).sum())
@@ -150,7 +150,10 @@ def _check_gaps(steps: Times, is_gap: NDArray[np.bool_], name: str, *, has_input
 
 
 def spacing(times: Times, name: str, *, has_inputs: bool) -> Spacing:
-    """Times that go back are a CellError, as is a gap too long to guess the inputs in."""
+    """Work out the sample time and any gaps.
+
+    A CellError is raised if the time goes back, or if a gap is too long to interpolate inputs over.
+    """
     if (at := first_true(~np.isfinite(times))) is not None:
         raise CellError(name, at, f"the time is missing. Fill it in, {SPLIT}")
     if len(steps := np.diff(times)) == 0:

@@ -173,7 +173,7 @@ def _log(text: str, labels: logs.Labels, source: str, options: "FileOptions") ->
     notation = _given_notation(options) or numbers.notation_of(cells)
     between = _row_numbers(rows[0], rows[-1] - rows[0] + 1)
     skipped = tuple(between.filter(~between.is_in(rows.implode())))
-    note = "Each value is named by the label before it. Lines that are no whole record are skipped."
+    note = "Each value is named by the label before it. Lines without a whole record are skipped."
     return Table(source, cells, rows, notation, (note,), first_row=rows[0], comments=skipped)
 
 

@@ -1,4 +1,4 @@
-"""What a user can say about a file. A command that may read none needs no Polars for this."""
+"""The options for reading a file. They have their own module so that help needs no Polars."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Self, get_args
@@ -15,7 +15,7 @@ DecimalMark = Literal["point", "comma", ".", ","]
 
 @dataclass(frozen=True)
 class FileOptions:
-    """What a user can say about a file; see `read_table`. Whatever is None is found out."""
+    """The options for reading a file, as `read_table` describes them. None means to detect it."""
 
     sheet: str | int | None = None
     encoding: str | None = None
@@ -31,5 +31,5 @@ class FileOptions:
             raise DataError(f"`dates=` must be day-first or month-first, not {quoted(self.dates)}")
 
     def for_another_file(self) -> Self:
-        """What also holds for a second file from the same source, whose layout may differ."""
+        """The options for a second file from the same source, without sheet and header row."""
         return replace(self, sheet=None, header_row=None)

@@ -35,7 +35,7 @@ def read_table(
     Parameters
     ----------
     path : path
-        The file, whose format is told from its content; "-" is standard input.
+        The file, whose format is detected from its content; "-" is standard input.
     sheet : str or int, optional
         A workbook's sheet, by name or counted from 1. By default the first that is in use.
     encoding : str, optional
@@ -43,12 +43,14 @@ def read_table(
     decimal : {"point", "comma"}, optional
         Needed only if numbers such as 1,234 can be read in two ways.
     header_row : int, optional
-        The row that holds the column names, counted from 1, if it is not found rightly; 0 if
-        there is none.
+        The row that holds the column names, counted from 1, if it is not detected correctly; 0
+        if there is none.
     dates : {"day-first", "month-first"}, optional
-        Needed only if dates such as 01/02/2024 can be read in two ways. They come as 2024-02-01.
+        Needed only if dates such as 01/02/2024 can be read in two ways. They are returned
+        in ISO form, such as 2024-02-01.
     missing : numbers, or a mapping of them by column, optional
-        Codes such as -999 whose cells are to be null. Others stay, for an estimator to find.
+        Missing-value codes, such as -999, whose cells become null. Any other codes are left in
+        place, for an estimator to detect.
     categorical, ignore : column names or positions
         Columns to keep as labels whatever they hold, and columns to leave out.
 
@@ -61,7 +63,7 @@ def read_table(
     Raises
     ------
     DataError
-        If anything is wrong or ambiguous. It names the file, row and column, and the way out.
+        If anything is wrong or ambiguous. It names the file, row and column, and the remedy.
     """
 
     def as_text(table: Table) -> list[str]:
@@ -82,7 +84,11 @@ def load_table(
     expected: Collection[str] = (),
     as_text: TextColumns | None = None,
 ) -> Table:
-    """The blocks of `stream_table` as one table, less any unnamed column that holds no data."""
+    """Read a whole file as a `Table`, which keeps notes and each row's number in the file.
+
+    An unnamed column is left out if it is empty or is a row index. The parameters are as for
+    `stream_table`.
+    """
     blocks = formats.read_blocks(path, options or FileOptions(), expected, as_text, whole=True)
     table = Table.joined(list(blocks))
     with table.located():
@@ -102,11 +108,25 @@ def stream_table(
     expected: Collection[str] = (),
     as_text: TextColumns | None = None,
 ) -> Generator[Table, None, None]:
-    """A table in blocks of rows. The last block's notes cover the whole file.
+    """Read a file in blocks of rows, for tables that are too large to load whole.
 
-    `expected` names help to find the header. Cells stay text, for `Table.typed` to read. It is
-    faster to give `as_text`, which picks from the first block the columns that must stay so: any
-    other may then come as numbers.
+    Parameters
+    ----------
+    path : str or path
+        The file, in any format that `read_table` reads.
+    options : FileOptions, optional
+        How to read the file.
+    expected : collection of str
+        Column names that the file should have, which help to find its header.
+    as_text : callable, optional
+        Without it, cells stay text until `Table.typed` converts them. If given, it is called with
+        the first block and returns the names of the columns that must stay text. The others may
+        then be parsed as numbers while reading, which is faster.
+
+    Yields
+    ------
+    Table
+        The next block. The notes of the last block cover the whole file.
     """
     yield from formats.read_blocks(path, options or FileOptions(), expected, as_text)
 

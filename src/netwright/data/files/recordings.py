@@ -77,12 +77,30 @@ def read_recording(
     units: Mapping[str, str] | None = None,
     options: FileOptions | None = None,
 ) -> Recording:
-    """Read the inputs and outputs of a dynamic model from any file that `read_table` reads.
+    """Read the inputs and outputs of a dynamic system from a file.
 
-    `time` names the column that gives the sample time, and shows gaps and uneven steps. "auto"
-    looks for one by name and behaviour. Uneven samples are resampled, `sample_time` apart if that
-    is given. `labels` says whether the one output holds labels; by default, it does if it is text.
-    `units` are those of an earlier recording, which this one must not contradict.
+    Parameters
+    ----------
+    path : str or path
+        The file, in any format that `read_table` reads, with a row for each sample.
+    inputs, outputs : column names or positions
+        The input and output columns. For a plain time series, `inputs` is None.
+    time : str or None
+        The time column, which gives the sample time and reveals gaps and uneven steps. "auto" looks
+        for one by its name and its values. None means that there is none.
+    labels : bool, optional
+        Whether the single output holds class labels. By default, it does if it is text.
+    sample_time : float, optional
+        The step at which to resample, if the samples are unevenly spaced.
+    units : dict, optional
+        The `units` of an earlier recording. Cells that name a unit of measure must agree with them.
+    options : FileOptions, optional
+        How to read the file.
+
+    Returns
+    -------
+    Recording
+        The evenly spaced inputs `u` and outputs `y`, with their `sample_time`.
     """
     expected = [*names.typed(inputs), *names.typed(outputs)]
     table = load_table(path, options, expected, lambda first: first.select(outputs))
@@ -106,9 +124,21 @@ def read_recording_for(
     options: FileOptions | None = None,
     keep: names.Selection = None,
 ) -> Recording:
-    """Read a fitted dynamic model's columns, in its spelling, and check the sample time.
+    """Read the columns that a fitted dynamic model needs, and check the sample time.
 
-    The file may lack the outputs. The columns in `keep` stay in `table` as they were written.
+    Parameters
+    ----------
+    model : NARX or RecurrentNet
+        The fitted model. The columns of the result are named as it names them.
+    path, time, options
+        As for `read_recording`. The file may lack the outputs.
+    keep : column names or positions, optional
+        Columns to keep in the result's `table` exactly as they were written.
+
+    Returns
+    -------
+    Recording
+        As for `read_recording`. Its `y` is None if the file lacks the outputs.
     """
     model = as_model(model)
     inputs, outputs, labels = model.inputs.names, model.outputs.names, model.classifies
@@ -175,7 +205,7 @@ def _in_order(
 
 
 def _with_empty_cells(table: Table) -> Table:
-    """A lone column with its empty cells back, which pandas writes as "" on a line."""
+    """Restore the empty cells of a one-column file, which pandas writes as a line of ""."""
     n_empty = int(table.positions[-1]) + 1 - table.frame.height if table.frame.height else 0
     if table.frame.width > 1 or not n_empty or not (path := Path(table.source)).is_file():
         return table

@@ -38,7 +38,7 @@ class Resampling:
         )
 
     def input(self, column: pl.Series) -> pl.Series:
-        """Interpolated, or if it mostly keeps its value, its mean over each step."""
+        """Resample an input: by its mean over each step if it is mostly held, else linearly."""
         values = column.cast(pl.Float64).to_numpy()
         if column.has_nulls() or (np.diff(values) == 0).mean() <= 0.5:
             between = np.interp(self._grid, self.places, values)

@@ -80,7 +80,7 @@ class RunsFile:
 
 
 def _responses(frame: pl.DataFrame, aimed: Sequence[str], limited: Sequence[str]) -> list[str]:
-    """People write settings first and responses after them, and a run under way has none yet."""
+    """Guess the measured columns: they usually come last, and are empty in unfinished runs."""
     columns = frame.columns
     aimed = [name for name in aimed if name in columns]
     if not aimed:
@@ -116,8 +116,9 @@ def _responses(frame: pl.DataFrame, aimed: Sequence[str], limited: Sequence[str]
             for each in (found, {*found, *doubtful})
         )
         raise DataError(
-            f"nothing shows whether you set {listed(doubtful)} or measure it. Name every measured "
-            f"column, with `response={sure}` or `response={both}`. `ignore=` leaves a column out."
+            f"it is unclear whether you set {listed(doubtful)} or measure it. Name every "
+            f"measured column, with `response={sure}` or `response={both}`. "
+            "`ignore=` leaves a column out."
         )
     return [name for name in columns if name in found]
 

@@ -1,4 +1,4 @@
-"""Rows read from a file, which remember where they came from so that messages can point there."""
+"""Rows read from a file, with their row numbers there so that messages can point to them."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -145,7 +145,7 @@ class Table:
         return None if is_cut else Window.of(schema)
 
     def not_numbers(self, schema: Schema) -> list[str]:
-        """The columns that do not have the name of one of a model's inputs of bare numbers."""
+        """The columns to read as text: all except the model's inputs that are plain numbers."""
         window = self.window_for(schema)
         numeric = _numeric(window.log_schema if window else schema)
         return [name for name in self.frame.columns if numeric.get(name) != ""]

@@ -13,7 +13,7 @@ _TOTAL = re.compile(
     r"((grand |sub)?totals?|totale|totaal|sum|summe|somme|suma|gesamt|合计|合計|итого)( \(.*\))?:?"
 )
 _AVERAGE = re.compile(r"(mean|average|avg|mittelwert|moyenne):?")
-_PROBLEM = "this row holds totals or averages, and is not a case. Remove the row."
+_PROBLEM = "this row holds totals or averages of the other rows. Remove the row."
 _LAST_ROWS = 4
 _MAX_COLUMNS = 30
 _SAMPLE_CELLS = 1_000

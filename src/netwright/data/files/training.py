@@ -45,7 +45,7 @@ class TrainingData:
         return self.targets.to_series() if self.targets.width == 1 else self.targets
 
     def signature(self, schema: Schema | None = None) -> TableSignature:
-        """That of a model fitted on this data, whose schema may be known already."""
+        """The signature of a model fitted on this data. Pass `schema` if it is already known."""
         if schema is None:
             with self.inputs.located():
                 found = [codes.Numbers(name, np.empty(0)) for name in self.targets.columns]
@@ -145,12 +145,35 @@ def read_training_data(
     options: FileOptions | None = None,
     like: TableSignature | None = None,
 ) -> TrainingData:
-    """Read a file, take its targets apart from its inputs, and skip the rows that have no target.
+    """Read a training table, and split it into inputs, targets and groups.
 
-    Rows that agree in every `group` column are one group; those columns are not inputs unless
-    they are `categorical` too. `exposure` names a column that stays in X, for `fit` to find. `like`
-    reads the file for a model that exists already, with its exposure and its identifier if the
-    file has those. A row is kept if it has any one of several targets.
+    Rows without a target are skipped. With several targets, a row needs only one of them.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, in any format that `read_table` reads.
+    target : str or list of str
+        The column or columns to predict.
+    task : {"regression", "classification"}, optional
+        By default, it is inferred from the target.
+    categorical, ignore : list of str
+        Columns to treat as categories, and columns to leave out.
+    group : list of str
+        Rows that agree in all these columns form a group. The columns are not inputs, unless they
+        are in `categorical` too.
+    exposure : str, optional
+        The exposure column. It stays in X, where `fit` finds it.
+    options : FileOptions, optional
+        How to read the file.
+    like : TableModel, optional
+        Read the file for this existing model, with its exposure and identifier columns if the file
+        has them.
+
+    Returns
+    -------
+    TrainingData
+        `X`, `y`, `groups` and the `task`. Its `inputs.notes` say what was skipped or guessed.
     """
     wanted = [target] if isinstance(target, str) else list(target)
     if like is not None:
@@ -214,8 +237,9 @@ def read_training_data(
                 f"too few rows: {values.height} with a value for {listed(wanted)}, and a fit needs "
                 f"at least {fewest}. Add more rows."
             )
-        for column in values if like is None else ():
-            targets.check_learnable(column.drop_nulls(), task)
+        if like is None:
+            for column in values:
+                targets.check_learnable(column.drop_nulls(), task)
     inputs, given = _with_exposure(inputs, table, exposure, named=like is None or like.schema.named)
     if gaps := [each for each in inputs.frame if 0 < each.null_count() < len(each)]:
         n_cells = counted(sum(each.null_count() for each in gaps), "missing cell")
@@ -233,7 +257,7 @@ def _exposure_name(table: Table, typed: str, taken: Sequence[str]) -> str:
     found = table.select([typed])
     if len(found) != 1 or found[0] in taken:
         raise DataError(
-            "`exposure=` takes one column of numbers, which is no target, group or label"
+            "`exposure=` takes one column of numbers, which is not also a target, group or category"
         )
     return found[0]
 

@@ -10,13 +10,11 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
+from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, NetwrightError
 from netwright.optimize.routes import check_city_count
-
-Floats = NDArray[np.float64]
 
 _KEYWORD = re.compile(r"^[ \t]*([A-Z][A-Z_]+)\b[ \t]*:?(.*)", re.MULTILINE)
 _SECTIONS = ("NODE_COORD_SECTION", "EDGE_WEIGHT_SECTION", "DISPLAY_DATA_SECTION")
@@ -27,8 +25,8 @@ class TsplibProblem:
     """Row i of `distances`, and of `coordinates` if the file has any, is the file's city i + 1."""
 
     name: str
-    distances: Floats
-    coordinates: Floats | None
+    distances: Doubles
+    coordinates: Doubles | None
     axes: tuple[str, ...] = ("x", "y")  # What the first two coordinates are.
 
 
@@ -94,7 +92,7 @@ def _required(entries: dict[str, str], keyword: str) -> str:
     return entries[keyword]
 
 
-def _numbers(entries: dict[str, str], section: str, count: int) -> Floats:
+def _numbers(entries: dict[str, str], section: str, count: int) -> Doubles:
     words = _required(entries, section).split()
     try:
         numbers = np.array(words, dtype=np.float64)
@@ -107,7 +105,7 @@ def _numbers(entries: dict[str, str], section: str, count: int) -> Floats:
     return numbers
 
 
-def _coordinates(entries: dict[str, str], section: str, size: int, n_axes: int) -> Floats:
+def _coordinates(entries: dict[str, str], section: str, size: int, n_axes: int) -> Doubles:
     rows = _numbers(entries, section, size * (1 + n_axes)).reshape(size, -1)
     rows = rows[rows[:, 0].argsort()]
     if not np.array_equal(rows[:, 0], np.arange(1, size + 1)):
@@ -115,7 +113,7 @@ def _coordinates(entries: dict[str, str], section: str, size: int, n_axes: int) 
     return rows[:, 1:]
 
 
-def _explicit(entries: dict[str, str], size: int) -> Floats:
+def _explicit(entries: dict[str, str], size: int) -> Doubles:
     layout = _required(entries, "EDGE_WEIGHT_FORMAT")
     if layout == "FULL_MATRIX":
         return _numbers(entries, "EDGE_WEIGHT_SECTION", size * size).reshape(size, size)
@@ -134,11 +132,11 @@ def _explicit(entries: dict[str, str], size: int) -> Floats:
     return distances + distances.T
 
 
-def _rounded(metric: str, points: Floats) -> Floats:
+def _rounded(metric: str, points: Doubles) -> Doubles:
     return np.floor(cdist(points, points, metric) + 0.5)
 
 
-def _geographical(points: Floats) -> Floats:
+def _geographical(points: Doubles) -> Doubles:
     """Whole kilometres between points written as degrees.minutes, with TSPLIB's π and radius."""
     degrees = np.trunc(points)
     latitude, longitude = (3.141592 * (degrees + 5 * (points - degrees) / 3) / 180).T
@@ -148,7 +146,7 @@ def _geographical(points: Floats) -> Floats:
     return np.floor(6378.388 * np.arccos((0.5 * ((1 + q1) * q2 - (1 - q1) * q3)).clip(-1, 1)) + 1)
 
 
-_METRICS: dict[str, Callable[[Floats], Floats]] = {
+_METRICS: dict[str, Callable[[Doubles], Doubles]] = {
     "EUC_2D": partial(_rounded, "euclidean"),
     "EUC_3D": partial(_rounded, "euclidean"),
     "MAN_2D": partial(_rounded, "cityblock"),

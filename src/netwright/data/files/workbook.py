@@ -52,7 +52,7 @@ def open_sheet(content: bytes, sheet: str | int | None) -> Sheet:
         )
     except (calamine.CalamineError, IndexError, *sheet_xml.DAMAGE):
         raise DataError(
-            "this is no spreadsheet that can be read: it may be damaged, protected by a password, "
+            "this spreadsheet cannot be read: it may be damaged, protected by a password, "
             "or another kind of office document. Save the table again as xlsx or CSV."
         ) from None
     hint = ""

@@ -12,7 +12,7 @@ from netwright.core.text import counted, listed, quoted
 from netwright.data.limits import MAX_CATEGORIES
 
 _REAL_WORDS = {"none", "nil", "missing", "--", "---"}  # As in "coating: none", or a rating.
-_FEWEST_IN_POOL = 5  # Rows. Every new label gets the effect of the pool, so it must not be noise.
+_MIN_POOL_ROWS = 5  # Every new label gets the effect of the pool, so that must not be noise.
 
 
 def as_labels(values: pl.Series) -> pl.Series:
@@ -74,7 +74,7 @@ def learn(name: str, tallied: pl.DataFrame, *, required: bool) -> tuple[Column |
         return None, [f"Left out {quoted(name)}: no label in it occurs twice."]
     notes += _respelling_notes(name, meant, kept)
     n_rare_rows = counts.total() - sum(counts[label] for label in kept)
-    has_pool = n_rare_rows >= _FEWEST_IN_POOL
+    has_pool = n_rare_rows >= _MIN_POOL_ROWS
     if n_rare_rows:
         rare = counted(len(counts) - len(kept), "rare category is", "rare categories are")
         notes.append(f"In {quoted(name)}, {rare} {'pooled' if has_pool else 'read as unknown'}.")
@@ -89,18 +89,18 @@ def encode(column: Column, text: pl.Series, labels: pl.Series) -> pl.Series:
 
 
 def codes_of(column: Column, labels: Sequence[str]) -> list[float | None]:
-    """The code of each label, in the strictest form in which it is just one of the column's."""
+    """The code of each label. Exact matches come first, then ever looser unambiguous ones."""
     exact = {label: float(code) for code, label in enumerate(column.labels)}
     found: dict[str, float | None] = {label: exact[label] for label in labels if label in exact}
     for form_name, form in FORMS.items():
-        if not (strangers := [label for label in labels if label not in found]):
+        if not (unmatched := [label for label in labels if label not in found]):
             break
         named, hidden = defaultdict(set), defaultdict(set)
         for code, label in enumerate(column.categories):
             named[form(label)].add(code)
         for fingerprint, code in column.digests:
             hidden[fingerprint].add(code)
-        for label in strangers:
+        for label in unmatched:
             options: set[int] = set()
             if (value := form(label)) is not None:
                 options |= named[value]
@@ -171,7 +171,7 @@ def _usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 
 def _look_like_symbols(spellings: Iterable[str]) -> bool:
-    """As Aa, Co and AaBb do, and Steel, STEEL and No do not."""
+    """Whether case seems to matter, as in Aa, Co and AaBb, but not in Steel, STEEL and No."""
     return any(
         (len(label) <= 2 and label.lower() not in ("no", "ok", "on"))
         or label not in (label.lower(), label.upper(), label.title(), label.capitalize())

@@ -17,7 +17,7 @@ from netwright.core.text import CellError, quoted
 from netwright.data.limits import MAX_FRACTION
 from netwright.data.parsing import forked, names
 from netwright.data.parsing import missing as codes
-from netwright.data.parsing.sources import Cells, open_source
+from netwright.data.parsing.sources import RawColumn, open_source
 
 Matrix = NDArray[np.floating]
 
@@ -175,7 +175,7 @@ def _as_written(schema: Schema, X: Any) -> Matrix:
 
 
 def _learn(
-    name: str, given: Cells, is_category: bool, tally: Any
+    name: str, given: RawColumn, is_category: bool, tally: Any
 ) -> tuple[Column | None, Any, list[str]]:
     if not is_category and given.zone not in ("", "UTC"):
         from netwright.data.parsing import zones
@@ -190,7 +190,7 @@ def _learn(
     return cells.learn(cells.as_text(name, given.values), tally, is_category=is_category)
 
 
-def _read(column: Column, given: Cells) -> Any:
+def _read(column: Column, given: RawColumn) -> Any:
     is_percentage = column.unit == "%" and given.sort == "number"
     if is_percentage and (is_too_large := np.abs(_array(given.values)) > MAX_FRACTION).any():
         problem = "the model was fitted on percentages. Give 45% as 0.45, or as text with its %."

@@ -60,7 +60,10 @@ def are_dates(text: pl.Series) -> bool:
 
 
 def with_order(text: pl.Series, order: DateOrder) -> pl.Series:
-    """Cells that state their order, so that a model can learn it. Other text is returned itself."""
+    """Tag each date with its day-month order, so that a model can learn it from the cells.
+
+    A column that is not such dates is returned unchanged, as the same object.
+    """
     if not (order and text.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d\d").any() and are_dates(text)):
         return text
     return without_missing(text) + f" ({order})"
@@ -115,7 +118,7 @@ def read(text: pl.Series, column: Column) -> pl.Series:
     parts = _parts(cells, column.clock)
     if column.clock != "m:ss" and not parts["fraction"].count() and _count_minutes(parts):
         position = (parts["second"].is_null() & cells.is_not_null()).arg_true()[0]
-        problem = "may be hours or minutes, and the model would take hours. Write it as h:mm:ss."
+        problem = "may be hours or minutes, and would be read as hours. Write it as h:mm:ss."
         raise CellError(text.name, position, f"{quoted(cells[position])} {problem}")
     days = _moments(cells, parts, replace(column, date_order=order or column.date_order))[0]
     return _in_zone(days, parts, column.zone)
@@ -159,7 +162,7 @@ def _parts(cells: pl.Series, clock: Clock) -> pl.DataFrame:
 
 
 def _are_dotted_times(cells: pl.Series) -> bool:
-    """Whether the cells are like 18.00.00, and too many of them cannot be dates like 18.05.22."""
+    """Whether the cells look like 18.00.00, and too few could be dates like 18.05.22."""
     if not cells.str.contains(f"^{_DOTTED}").all():
         return False
     distinct = cells.drop_nulls().unique()
@@ -169,7 +172,7 @@ def _are_dotted_times(cells: pl.Series) -> bool:
 
 
 def _count_minutes(parts: pl.DataFrame) -> bool:
-    """Whether 59:59 is minutes and seconds, as it is beside 1:00:00 or 59:59.5."""
+    """Whether 59:59 means minutes and seconds, as it does next to 1:00:00 or 59:59.5."""
     if parts["date"].count() or parts["half"].count():
         return False
     leads = parts["hour"].cast(pl.Float64).abs()
@@ -228,7 +231,7 @@ def _moments(
 
 
 def _likelier(readings: dict[DateOrder, pl.Series], cells: pl.Series) -> DateOrder:
-    """The reading that is evenly spaced where the other is not, or else the only one in order."""
+    """Choose the day-month order that spaces the dates evenly, or else the one that sorts them."""
     first, second = readings.values()
     if first.drop_nulls().n_unique() >= _MIN_IN_ORDER:
         unevenness = {order: _unevenness(days) for order, days in readings.items()}

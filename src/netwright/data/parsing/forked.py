@@ -1,6 +1,6 @@
-"""Reading text in a forked child, where Polars would wait for ever for its parent's threads.
+"""Parsing text in a forked process, where Polars would deadlock on its parent's thread pool.
 
-The child starts one fresh Python process, which reads its columns and ends when it does.
+The forked process starts one fresh Python process to parse its columns. That helper exits with it.
 """
 
 import os

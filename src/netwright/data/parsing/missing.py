@@ -43,7 +43,7 @@ class Numbers:
 
 
 def find(columns: Sequence[Numbers], missing: Missing, others: Sequence[str] = ()) -> list[Codes]:
-    """Each column's codes. `others` are the names of the table's remaining columns."""
+    """Return each column's missing-value codes. `others` names the table's remaining columns."""
     given = _given(missing, [column.name for column in columns], others)
     free = {at: column for at, column in enumerate(columns) if given[at] is None}
     found = dict(zip(free, _detect(list(free.values())), strict=True))
@@ -102,7 +102,7 @@ def notes(columns: Sequence[Numbers], codes: Sequence[Codes], *, whole: bool = T
 def refuse_in_recording(
     signals: Mapping[str, NDArray[Any]], missing: Missing, others: Sequence[str] = ()
 ) -> None:
-    """A recording cannot do without a sample, so its first code is a CellError."""
+    """Raise a CellError at the first missing-value code, since these signals can have no gaps."""
     columns = [Numbers(name, values) for name, values in signals.items()]
     for column, codes in zip(columns, find(columns, missing, others), strict=True):
         if len(places := np.flatnonzero(is_code(column.values, codes))):
@@ -129,7 +129,10 @@ def is_none(missing: Missing) -> bool:
 
 
 def ends(values: NDArray[Any]) -> NDArray[Any]:
-    """A column's values from each end, as far as the first that is no code, each at most twice."""
+    """A column's extreme values, from each end up to the first that cannot be a code.
+
+    Each is kept at most twice, which is enough to show that it repeats.
+    """
     kept = []
     for end in (np.fmin, np.fmax):
         for _ in range(_MAX_AT_AN_END + 1):
@@ -232,7 +235,7 @@ def _detect(columns: Sequence[Numbers]) -> list[Codes]:
 
 
 def _is_doubtful(value: float) -> bool:
-    """Whether a value such as -1 or -500 may as well be a code as a real loss."""
+    """Whether a value such as -1 or -500 could equally be a code or a real loss."""
     return -_LARGEST_DOUBTFUL <= value < 0
 
 

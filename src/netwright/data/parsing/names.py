@@ -1,4 +1,4 @@
-"""Column names: finding the one that a user means, and what a name gives away."""
+"""Column names: finding the column that a user means, and recognising identifiers by name."""
 
 import csv
 import difflib
@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netwright.core.errors import DataError
-from netwright.core.models.spellings import folded as folded
-from netwright.core.models.spellings import tidied as tidied
+from netwright.core.models.spellings import folded, tidied
 from netwright.core.text import listed, quoted
 from netwright.data.limits import MAX_COLUMNS
 
@@ -31,7 +30,7 @@ class UnknownColumnError(DataError):
 
 
 def as_words(name: str) -> str:
-    """As "patient id" for patientID, Patient_id or patient.id."""
+    """Split a name into lower-case words: patientID, Patient_id and patient.id all match."""
     return folded(re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", name))
 
 
@@ -64,7 +63,7 @@ def check_names(names: Sequence[str]) -> None:
 
 
 def find(wanted: str, names: Sequence[str]) -> int | None:
-    """The position of a name: as it is written, or else in the only other spelling there is."""
+    """The position of a name, matched exactly or else by a unique looser spelling. Or None."""
     if wanted in names:
         return names.index(wanted)
     for spelling in (tidied, folded, _spaced):
@@ -85,7 +84,7 @@ def not_found(wanted: str, names: Sequence[str]) -> str:
 
 
 def typed(selection: Selection) -> list[str]:
-    """The names in a selection, before there is a table to match them with."""
+    """The names in a selection as the user typed them, before there is a table to match."""
     items = [selection] if isinstance(selection, str | int) else selection or ()
     return [part for item in items if isinstance(item, str) for part in parts(item)]
 
@@ -134,9 +133,10 @@ def match(
     if absent:
         others = [name for name in spare if name] or names
         rest = f" Also missing: {listed(absent[1:])}." if absent[1:] else ""
+        hint = "; one whose values are unknown may be left blank" if blanks else ""
         raise UnknownColumnError(
             f"{not_found(absent[0], others)}{rest} The model needs every column that it was "
-            f"fitted on{'; one whose values are unknown may be left blank' * blanks}."
+            f"fitted on{hint}."
         )
     return [position for position in positions if position is not None]
 

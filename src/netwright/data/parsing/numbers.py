@@ -1,4 +1,4 @@
-"""Text read as numbers, in whichever way it was written, or refused at the cell at fault."""
+"""Parsing text as numbers in any common notation. An error names the cell at fault."""
 
 import math
 import re
@@ -16,7 +16,7 @@ Mark = Literal[".", ","]
 # Full-width digits, as East Asian keyboards type them, and the typeset minus.
 _LOOKALIKES = dict(zip("０１２３４５６７８９．－−", "0123456789.--", strict=True))
 _LOOKALIKE_TABLE = str.maketrans(_LOOKALIKES)
-_FEW_CELLS = 1_000  # Python is through with so many before Polars has planned its queries.
+_FEW_CELLS = 1_000  # For so few cells, plain Python is faster than planning a Polars query.
 _CURRENCY = r"[$€£¥₹]"
 _WITH_UNIT = (
     rf"^(?<sign>[-+]?)(?<before>{_CURRENCY}?)\s*(?<digits>[-+]?[.,]?\d(?:[\d.,'’\s]*\d)?"
@@ -139,9 +139,9 @@ def _usual(units: pl.Series, n_cells: int) -> str:
 
 
 def surely_numbers(cells: pl.DataFrame, mark: Mark | None) -> dict[str, str | None]:
-    """The columns with so many different numbers that later rows cannot make them labels.
+    """Find the columns with so many distinct numbers that later rows cannot make them labels.
 
-    Each comes with a text that marks missing cells in it, if it has one.
+    The result maps each one's name to the text that marks its missing cells, or to None.
     """
     found = {}
     for text in cells:
@@ -185,7 +185,10 @@ def _show(cells: pl.Series, mark: Mark) -> bool:
 
 
 def _look_grouped(cells: pl.Series) -> bool:
-    """Whether a column is like 850, 1.200 and 12.500: whoever drops .000 would write 1.2 too."""
+    """Whether points separate thousands, as in 850, 1.200 and 12.500.
+
+    A writer that prints 850 without decimals would also have printed 1.200 as 1.2.
+    """
     pointed = cells.filter(cells.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$"))
     whole = cells.filter(cells.str.contains(r"^-?[1-9]\d{0,2}$")).cast(pl.Float64).abs()
     if pointed.is_empty() or whole.is_empty():
@@ -303,6 +306,6 @@ def _ambiguity_error(cells: pl.Series, differs: pl.Series) -> CellError:
     return CellError(
         cells.name,
         position,
-        f"{quoted(cells[position])} is ambiguous: its mark may be decimal, or may separate "
+        f"{quoted(cells[position])} is ambiguous: its separator may mark decimals or "
         "thousands. Name the file's decimal mark with `decimal=point` or `decimal=comma`.",
     )

@@ -1,4 +1,4 @@
-"""Arrays and data frames of every library, taken apart into columns of three sorts."""
+"""Arrays and data frames of any library, as columns of numbers, dates, text or categories."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ _SECOND, _DAY = np.timedelta64(1, "s"), np.timedelta64(1, "D")
 
 
 @dataclass(frozen=True)
-class Cells:
+class RawColumn:
     """One column, as a NumPy array or a Polars series. Dates are days since 1970."""
 
     sort: Literal["number", "date", "text", "category"]
@@ -28,7 +28,7 @@ class Source:
     names: tuple[str, ...]
     named: bool
     n_rows: int
-    cells: Callable[[int], Cells]  # On demand, so that unused columns may hold anything.
+    cells: Callable[[int], RawColumn]  # On demand, so that unused columns may hold anything.
     matrix: NDArray[np.floating] | None = None  # The whole, if it is an array of numbers.
     numbered: bool = False  # Whether it is a frame with the labels 0, 1, 2 and so on.
 
@@ -77,13 +77,13 @@ def _from_frame(frame: Any) -> Source:
     named = are_names(labels)
     names = tuple(map(str, labels)) if named else default_names(len(labels))
 
-    def cells(position: int) -> Cells:
+    def cells(position: int) -> RawColumn:
         return _from_series(frame.get_column(labels[position]))
 
     return Source(names, named, len(frame), cells, numbered=not named)
 
 
-def _from_series(series: Any) -> Cells:
+def _from_series(series: Any) -> RawColumn:
     import narwhals as nw
 
     dtype, native = series.dtype, series.to_native()
@@ -102,12 +102,12 @@ def _from_series(series: Any) -> Cells:
         )
     if dtype.is_numeric() or dtype == nw.Boolean:
         if is_polars:
-            return Cells("number", native)
+            return RawColumn("number", native)
         if dtype == nw.Decimal or _has_gaps(series):
             series = series.cast(nw.Float64)
     elif dtype in (nw.String, nw.Categorical, nw.Enum):
         values = native if is_polars else np.asarray(series.to_numpy(), dtype=object)
-        return Cells("text" if dtype == nw.String else "category", values)
+        return RawColumn("text" if dtype == nw.String else "category", values)
     return _from_numpy(series.to_numpy())
 
 
@@ -116,14 +116,14 @@ def _has_gaps(series: Any) -> bool:
     return not series.dtype.is_float() and series.null_count() > 0
 
 
-def _from_numpy(values: NDArray[Any]) -> Cells:
+def _from_numpy(values: NDArray[Any]) -> RawColumn:
     match values.dtype.kind:
         case "b" | "i" | "u" | "f":
-            return Cells("number", values)
+            return RawColumn("number", values)
         case "M":
-            return Cells("date", (values - np.datetime64(0, "s")) / _DAY)
+            return RawColumn("date", (values - np.datetime64(0, "s")) / _DAY)
         case "m":
-            return Cells("number", values / _SECOND)
+            return RawColumn("number", values / _SECOND)
         case "c":
             raise DataError("Complex data not supported: give each part a column of its own")
-    return Cells("text", values.astype(object, copy=False))
+    return RawColumn("text", values.astype(object, copy=False))

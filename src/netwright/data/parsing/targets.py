@@ -1,4 +1,4 @@
-"""What a table asks to have learnt: classes or quantities."""
+"""Reading target columns, and deciding whether they hold classes or quantities."""
 
 import re
 from collections.abc import Sequence
@@ -40,9 +40,8 @@ def among(classes: Sequence[Any], labels: pl.Series) -> pl.Series:
     column = Column(labels.name, "category", tuple(categories.as_labels(known)))
     codes = categories.encode(column, text, text.drop_nulls().unique())
     if (position := first_true(codes.eq_missing(UNSEEN).to_numpy())) is not None:
-        problem = (
-            f"{quoted(text[position])} is none of the model's classes, {listed(sorted(classes))}."
-        )
+        known_labels = listed(sorted(classes))
+        problem = f"{quoted(text[position])} is not one of the model's classes, {known_labels}."
         raise CellError(labels.name, position, f"{problem} Correct the cell, or remove the row.")
     return known.gather(codes.cast(pl.UInt32)).alias(labels.name)
 

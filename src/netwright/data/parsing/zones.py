@@ -1,4 +1,4 @@
-"""Time zones whose clocks change in summer, where the local hour is no fixed shift of UTC's."""
+"""Time zones with daylight saving time, whose offset from UTC changes during the year."""
 
 import numpy as np
 import polars as pl
@@ -45,7 +45,7 @@ def changes_clocks(days: Doubles, zone: str) -> bool:
 
 
 def with_these_offsets(days: Doubles, given: Doubles) -> str:
-    """A zone that has the given offsets at these times, if the offsets differ and one has."""
+    """Find a common zone with these UTC offsets at these times. "" if constant or unmatched."""
     if not len(given) or not np.ptp(given):
         return ""
     step = len(days) // 5000 + 1
