@@ -11,9 +11,7 @@ from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.model import HasModel, Model, as_model, class_name
 from netwright.core.models.table import TableModel, TableModelLike, as_table_model
 from netwright.views.page import Page
-from netwright.views.reports.dynamic import DynamicReport
 from netwright.views.reports.parts import Origin
-from netwright.views.reports.tables import TableReport
 
 
 def is_dynamic(model: Model | HasModel[Model]) -> bool:
@@ -70,6 +68,9 @@ def report(
             )
         if exposure is not None:
             raise NetwrightError("`exposure=` is for a model of a table's rows.")
+        # Each kind is imported when it is needed, since other pages need neither.
+        from netwright.views.reports.dynamic import DynamicReport
+
         dynamic = as_model(model)
         assert isinstance(dynamic, DynamicModel)
         page = DynamicReport(dynamic, X, y, known, warmup, times).page()
@@ -78,6 +79,8 @@ def report(
             raise NetwrightError(
                 "`warmup=` and `times=` are for dynamic models, and this one is of a table's rows."
             )
+        from netwright.views.reports.tables import TableReport
+
         page = TableReport(
             as_table_model(model, "A report"),
             X,
