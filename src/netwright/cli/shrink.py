@@ -101,7 +101,7 @@ def shrink(
             rng=seed,
             **given,
         ).model_
-        flash = flash_bytes(small.graph, small.classifies)  # It may compile the simulator.
+        flash = flash_bytes(small.graph, small.classifies, small)  # It may compile a kernel.
     size_history = small.report.size_history
     assert size_history is not None
     before = float(size_history["validation_score"][0])

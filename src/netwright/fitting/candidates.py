@@ -151,9 +151,11 @@ def plain(size: Size, settings: Settings) -> CandidateSpec:
     return monotone.constrained(spec, size, settings)
 
 
-def quick(size: Size, settings: Settings, n_steps: int) -> CandidateSpec:
+def quick(
+    size: Size, settings: Settings, n_steps: int, hidden: tuple[int, ...] = (32, 16)
+) -> CandidateSpec:
     """A small network trained in a few milliseconds, for jobs on the side."""
-    layers = (*embedding(size, 4), _SOFTCLIP, *network_layers((32, 16), _SILU, size, settings))
+    layers = (*embedding(size, 4), _SOFTCLIP, *network_layers(hidden, _SILU, size, settings))
     epochs = int(np.clip(n_steps * 64 / size.n_rows, 4, 300))
     trainer = replace(adam_for(size.n_rows), learning_rate=0.015, epochs=epochs)
     start = functools.partial(Network.random, size.n_features, layers)

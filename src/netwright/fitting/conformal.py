@@ -10,7 +10,7 @@ from netwright.core.metrics import mean_of_measured
 from netwright.core.models.intervals import Intervals
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.network import Network
-from netwright.engine.objectives.losses import SQUARED, Loss
+from netwright.engine.objectives.losses import SQUARED
 from netwright.fitting import candidates
 from netwright.fitting.cross_validation import cross_fit
 from netwright.fitting.dataset import Dataset
@@ -30,10 +30,9 @@ _MIN_TWO_SIDED = 50
 _LARGE_ERRORS = 0.7  # The quantile above which errors show how much groups' bounds differ.
 
 
-def learn_intervals(
-    held_out: HeldOut, loss: Loss, rng: np.random.Generator, n_jobs: int | None
-) -> Intervals:
-    """`loss` is the one that the networks were trained on."""
+def learn_intervals(held_out: HeldOut, settings: Settings, rng: np.random.Generator) -> Intervals:
+    """`settings` are those with which the networks were trained."""
+    loss = settings.usual_loss
     sample = held_out.only(sample_of(np.arange(len(held_out.rows)), width=64))
     in_blocks, power = sample.blocks is not None, loss.steadying_power
     sample = sample.in_table_order() if in_blocks else sample
@@ -42,7 +41,7 @@ def learn_intervals(
         targets, predictions = np.maximum(targets, 0) ** power, np.maximum(predictions, 0) ** power
     errors = targets - predictions
     errors[:, np.isnan(errors).all(axis=0)] = 0
-    spread, log_spreads = _learn_spread(sample, _local_sizes(errors, sample.blocks), rng, n_jobs)
+    spread, log_spreads = _learn_spread(sample, _local_sizes(errors, sample.blocks), settings, rng)
     scores = errors / np.exp(log_spreads)
 
     n_rows = int(np.count_nonzero(~np.isnan(scores), axis=0).min())
@@ -96,7 +95,7 @@ def _local_sizes(errors: Doubles, blocks: Indices | None) -> Doubles:
 
 
 def _learn_spread(
-    sample: HeldOut, sizes: Doubles, rng: np.random.Generator, n_jobs: int | None
+    sample: HeldOut, sizes: Doubles, given: Settings, rng: np.random.Generator
 ) -> tuple[Graph, Doubles]:
     """A model of the errors' logarithms, and its outputs from folds, so that it flatters none."""
     data, n_outputs = sample.data, sizes.shape[1]
@@ -114,10 +113,10 @@ def _learn_spread(
     encoded = preprocessor.encode(spread_data, unique.rows, unique.weights, np.float32)
     splits = k_fold(spread_data, unique, _FOLDS, rng, n_members=_FOLDS, in_blocks=in_blocks)
     size = preprocessor.size(len(splits.folds[0].train))
-    spec = candidates.quick(size, settings, n_steps=200)
+    spec = candidates.quick(size, settings, n_steps=200, hidden=given.spread_hidden)
     of_predictions = slice(size.n_numbers - n_outputs, size.n_numbers)
     spec = replace(spec, start=functools.partial(_favouring, of_predictions, spec.start))
-    trained = cross_fit([spec], encoded, splits, Workers(n_jobs, use_cluster=False), rng)
+    trained = cross_fit([spec], encoded, splits, Workers(given.n_jobs, use_cluster=False), rng)
     stack = Stack(trained, encoded, splits, SQUARED)
 
     evidence = unique.weights * unique.n_groups / unique.weights.sum()

@@ -323,4 +323,4 @@ def intervals_of(
 ) -> Intervals | None:
     if held_out.data.classifies or held_out.rows.n_groups < 2:
         return None
-    return learn_intervals(held_out, settings.usual_loss, rng, settings.n_jobs)
+    return learn_intervals(held_out, settings, rng)

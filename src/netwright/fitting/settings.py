@@ -90,6 +90,7 @@ class Settings:
     monotone: tuple[tuple[str | int, int], ...] = ()  # Columns, each with 1 or -1.
     directions: tuple[int, ...] = ()  # The same for each of the dataset's columns, or 0.
     effort: float = 1.0  # The automatic recipe's work, as a multiple of the usual.
+    spread_hidden: tuple[int, ...] = (32, 16)  # Of the networks that give intervals their width.
     # Any of the rest asks for the textbook recipe.
     scaling: Scaling | None = None
     init: Init | None = None

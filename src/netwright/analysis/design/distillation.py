@@ -1,9 +1,9 @@
-"""Distillation: a small network copies a graph. It starts too large, and is cut and retrained."""
+"""Distillation: a small network copies a teacher. It starts too large, and is cut and retrained."""
 
 import itertools
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,13 @@ from netwright.analysis.design.nested_validation import FoldTrainer
 from netwright.analysis.design.redundant_units import best_explained, thinner
 from netwright.analysis.design.saliency import pruned_to
 from netwright.analysis.design.surgery import places
+from netwright.analysis.design.teachers import Teacher
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.metrics import softmax
 from netwright.core.networks.encoding import Encoding
-from netwright.core.networks.graph import Graph
 from netwright.core.networks.layers import Layer
 from netwright.core.networks.network import Network, count_weights, dense_layers
+from netwright.core.parallel import stop_if_cancelled
 from netwright.engine.kernels import losses, soft_targets
 from netwright.engine.objectives.losses import SQUARED, Loss, Tweedie
 from netwright.engine.objectives.rows import EncodedData, RowObjective
@@ -30,14 +31,16 @@ from netwright.fitting.settings import Settings
 from netwright.fitting.splits import Fold
 from netwright.fitting.summaries import reciprocal
 from netwright.fitting.training import CandidateSpec
-from netwright.trainers import Adam, LevenbergMarquardt, Trainer
+from netwright.trainers import Adam, LevenbergMarquardt
 
 _MADE_UP_ROWS, _MAX_REAL_ROWS, _MAX_CELLS = 40_000, 200_000, 2**23
-_SAMPLE_ROWS, _POLISH_ROWS = 2000, 16_000
-_OVERSIZE, _MIN_AIM, _ROUNDS = 3, 60, 7
+_SAMPLE_ROWS, _CURVATURE_OUTPUTS = 1000, 2000
+_OVERSIZE, _MIN_AIM, _ROUNDS = 3, 60, 12
 _SPARE_PLACES = 1.3  # For each weight. A few zeros cost little flash, and gain accuracy.
-_FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS, _BATCH = 30_000, 5000, 40_000, 128
-_POLISH_STEPS, _POLISH_WORK = 50, 1.5e11
+_FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS, _BATCH = 12_000, 3000, 20_000, 256
+_FIRST_RATE, _LATER_RATE = 0.03, 0.02
+_POLISH_STEPS, _POLISH_WORK = 30, 4e10
+_FOLDS_EFFORT, _MAX_FOLD_EFFORT = 1.5, 0.5  # Of all folds together, and of each.
 _DECAY = 1e-4  # Of the loss that is left. It keeps weights from cancelling, which ruins 16 bits.
 _NEIGHBOURS = 8
 _NEW_GROUP_EVERY = 5  # Made-up rows.
@@ -105,18 +108,39 @@ def _too_wide(network: Network, n_weights: int) -> list[int]:
     return alone or sorted({at + step for at in crowded for step in (0, 1)})
 
 
+class _SampledCurvature(RowObjective):
+    """The value and the gradient are of all rows, and each Gauss-Newton matrix is of the next few.
+
+    The matrix takes nearly all the time of a step, and only steers it (Byrd et al. 2011).
+    """
+
+    def __init__(self, network: Network, table: EncodedData, loss: Loss, decay: float) -> None:
+        super().__init__(network, table, loss, weight_decay=decay)
+        rows = self.rows[: self.n_sampled(network)]
+        self._sampled = RowObjective(network, table, loss, rows, decay)
+
+    @staticmethod
+    def n_sampled(network: Network) -> int:
+        return max(_CURVATURE_OUTPUTS, 4 * len(network.parameters)) // network.n_outputs + 1
+
+    def gauss_newton(self, parameters: Floats) -> tuple[float, Doubles, Doubles]:
+        sampled = self._sampled
+        sampled.rows = (sampled.rows + sampled.n_rows) % self.n_rows
+        return *self.value_and_gradient(parameters), sampled.gauss_newton(parameters)[2]
+
+
 class Distiller:
     """A teacher's answers to real and made-up rows, and the training of students on them."""
 
     def __init__(
         self,
         fold_trainer: FoldTrainer,
-        teacher: Graph,
+        teacher: Teacher,
         preprocessor: Preprocessor,
         effort: float = 1,
     ) -> None:
-        # Several folds share the work of two. Their score errs on the low side for it.
-        effort *= 1 if fold_trainer.has_all_rows else min(2 / fold_trainer.nested.n_folds, 1)
+        if not fold_trainer.has_all_rows:  # The score errs a little on the low side for this.
+            effort *= min(_FOLDS_EFFORT / fold_trainer.nested.n_folds, _MAX_FOLD_EFFORT)
         self._fold_trainer, self._effort = fold_trainer, effort
         data, rng, encoding = fold_trainer.nested.data, fold_trainer.rng, preprocessor.encoding
         rows = fold_trainer.nested.rows.only(rng.permutation(fold_trainer.places)[:_MAX_REAL_ROWS])
@@ -126,16 +150,15 @@ class Distiller:
         if subjects := fold_trainer.nested.subjects:  # No real row is of a new group.
             values[len(weights) :: _NEW_GROUP_EVERY, subjects.column] = subjects.new_code
         order = rng.permutation(len(values))
-        answers, sample_weight = (
-            teacher.outputs(values)[order],
-            np.append(weights, np.ones(count))[order],
-        )
+        values, answers = teacher.lesson(values, rng)
+        answers, sample_weight = answers[order], np.append(weights, np.ones(count))[order]
         self._classifies, self._least_loss = data.classifies, 0.0  # That of a perfect copy.
         self._loss = _student_loss(fold_trainer.nested.settings.loss)
         if data.classifies:
             answers = softmax(answers)
             self._least_loss = float(np.mean(sample_weight * entr(answers).sum(axis=1)))
         else:
+            answers = np.maximum(answers, 0) if self._loss.output else answers
             answers = (answers - preprocessor.centres) * reciprocal(preprocessor.scales)
         features = encoding.encode(values, order, np.float32)
         self._encoded = EncodedData(features, answers, sample_weight).astype(np.float32)
@@ -145,13 +168,8 @@ class Distiller:
         value = RowObjective(network, self._encoded, self._loss).value(network.parameters)
         return max(value - self._least_loss, 0)
 
-    def _train(
-        self, network: Network, trainer: Trainer, decay: float, most_rows: int | None = None
-    ) -> Network:
-        loss = SQUARED if is_floored(network) else self._loss
-        spec = CandidateSpec(lambda _: network, trainer, loss, weight_decay=decay)
-        rows = np.arange(len(self._encoded.sample_weight))[:most_rows]
-        return self._fold_trainer.run(spec, self._encoded, Fold(rows))
+    def _loss_for(self, network: Network) -> Loss:
+        return SQUARED if is_floored(network) else self._loss
 
     def _descend(self, network: Network, n_steps: int, rate: float, decay: float) -> Network:
         n_steps *= self._effort * min(1500 / len(network.weights), 1) ** 0.7
@@ -159,28 +177,39 @@ class Distiller:
             learning_rate=rate * min(50 / max(network.sizes[:-1]), 1) ** 0.5,
             batch_size=_BATCH,
             epochs=max(round(n_steps * _BATCH / len(self._encoded.sample_weight)), 1),
-            schedule="cosine",
+            schedule="linear",
             warmup=0.05,
-            beta2=0.95,
+            beta2=0.99,
             patience=None,
         )
-        return self._train(network, trainer, decay)
+        spec = CandidateSpec(
+            lambda _: network, trainer, self._loss_for(network), weight_decay=decay
+        )
+        rows = np.arange(len(self._encoded.sample_weight))
+        return self._fold_trainer.run(spec, self._encoded, Fold(rows))
 
     def trained(self, network: Network) -> Network:
-        return self._descend(network, _FIRST_STEPS, rate=0.01, decay=1e-7)
+        return self._descend(network, _FIRST_STEPS, rate=_FIRST_RATE, decay=1e-7)
 
     def retrained(self, cut: Network, whole: Network, n_steps: int = 2 * _ROUND_STEPS) -> Network:
-        return self._descend(cut, n_steps, rate=0.005, decay=_DECAY * self.excess_loss(whole))
+        return self._descend(cut, n_steps, rate=_LATER_RATE, decay=_DECAY * self.excess_loss(whole))
 
     def polished(self, network: Network) -> Network:
-        """Levenberg-Marquardt gains the last digits of a quantity. Classes have none to gain."""
-        step = LevenbergMarquardt(epochs=1, damping=1e-3, precision="float32", patience=None)
-        work = step.work(len(network.weights), _POLISH_ROWS, network.n_outputs)
-        epochs = int(self._effort**0.5 * min(_POLISH_STEPS, _POLISH_WORK / work))
-        if self._classifies or epochs < 3:
+        """Levenberg-Marquardt gains the last digits."""
+        trainer = LevenbergMarquardt(epochs=1, damping=1e-3)
+        n_rows = _SampledCurvature.n_sampled(network)
+        work = trainer.work(len(network.weights), n_rows, network.n_outputs)
+        if (n_steps := int(self._effort**0.5 * min(_POLISH_STEPS, _POLISH_WORK / work))) < 3:
             return network
         decay = _DECAY * self.excess_loss(network)
-        polished = self._train(network, replace(step, epochs=epochs), decay, _POLISH_ROWS)
+        objective = _SampledCurvature(network, self._encoded, self._loss_for(network), decay)
+        polished, steps = (
+            network,
+            trainer.iterates(objective, network.parameters.astype(np.float64)),
+        )
+        for parameters, _ in itertools.islice(steps, n_steps):
+            stop_if_cancelled()
+            polished = network.with_parameters(parameters.astype(network.weights.dtype))
         return min(polished, network, key=self.excess_loss)
 
     def oversized(self, aim: TargetSize, depth: int) -> Network:
@@ -226,10 +255,10 @@ class Distiller:
                 return pruned_to(network, self._sample, n_weights)
             network = self._without_a_unit(network, layers)
 
-    def stages(self, student: Network, budget: Budget) -> list[Network]:
+    def stages(self, student: Network, budget: Budget, n_rounds: int = _ROUNDS) -> list[Network]:
         """The student at each size on its way down to the budget."""
         stages = [self.trained(student)]
-        for n_left in range(_ROUNDS, 0, -1):
+        for n_left in range(n_rounds, 0, -1):
             size, aim = len(stages[-1].parameters), budget.aim(stages[-1])
             cut = self._cut(stages[-1], round(size * (aim.n_weights / size) ** (1 / n_left)), aim)
             n_steps = _ROUND_STEPS if n_left > 1 else _LAST_STEPS

@@ -75,6 +75,7 @@ class NestedValidation(Generic[Fitted]):
     rng: np.random.Generator
     design: DesignedExperiment | None = None  # If the rows are one, its runs are held out.
     subjects: Subjects | None = None  # If the model reads the identifier of the rows' groups.
+    why_unscored: str | None = None  # If there are no folds although the rows are enough.
     _encoded: dict[str, EncodedData] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -109,6 +110,11 @@ class NestedValidation(Generic[Fitted]):
     def refuse_monotone(self, tool: str) -> None:
         if self.settings.directions:
             raise monotone.cannot_keep(tool, "Use prune or shrink.")
+
+    def unscored(self, reason: str) -> Self:
+        """The same rows, with none held out."""
+        prepared = replace(self.prepared, splits=None)
+        return replace(self, prepared=prepared, why_unscored=reason)
 
     def in_blocks(self) -> Self:
         """The same rows, held out as those of a log."""
@@ -223,8 +229,8 @@ class FoldTrainer:
     has_all_rows: bool
     log: list[Member] = field(default_factory=list)
 
-    def graph(self) -> Graph:
-        """The given model, or a copy that is trained without the fold."""
+    def graph(self, effort: float = 1.0) -> Graph:
+        """The given model, or a copy that is trained without the fold, at a share of its effort."""
         nested, graph = self.nested, self.nested.model.graph_
         if self.has_all_rows:
             return graph
@@ -235,7 +241,7 @@ class FoldTrainer:
         weights = np.bincount(rows.rows, rows.weights, len(nested.data.values)).astype(float)
         groups = nested.data.groups if rows.n_groups > 1 else None
         data = replace(nested.data, sample_weight=weights, groups=groups)
-        settings = replace(nested.settings, n_jobs=1)
+        settings = replace(nested.settings, n_jobs=1, effort=effort * nested.settings.effort)
         if nested.splits and nested.splits.in_blocks and nested.n_folds > 1:
             settings = replace(settings, ordered=True)
         fit = fit_study if nested.design else pipeline.fit

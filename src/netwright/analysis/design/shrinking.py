@@ -1,36 +1,56 @@
 """Any model as one small network within a budget."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from netwright.analysis.design.distillation import (
     Budget,
     Distiller,
-    TargetSize,
     student_activation,
     student_layers,
 )
 from netwright.analysis.design.nested_validation import FitData, FoldTrainer, NestedValidation
 from netwright.analysis.design.size_search import SizeSearch, with_design
+from netwright.analysis.design.teachers import (
+    CannotRefitError,
+    ForeignPredictor,
+    ForeignTeacher,
+    GraphTeacher,
+    Teacher,
+    is_foreign,
+)
 from netwright.analysis.refitting import plain_estimator
 from netwright.core.errors import NetwrightError
 from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.model import HasModel, as_model
+from netwright.core.models.table import TableModel
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.network import Network
-from netwright.core.options import Seed, require_count, require_number
+from netwright.core.options import Seed, generator, require_count, require_number
+from netwright.core.parallel import serial_blas
+from netwright.core.text import quoted
 from netwright.engine.objectives.losses import Loss
-from netwright.estimators.tables import TableEstimator
+from netwright.estimators.tables import NetClassifier, NetRegressor, TableEstimator
+from netwright.fitting import studies
 from netwright.fitting.preprocessing import Preprocessor, Size, learn_encoding
+from netwright.fitting.task import TableTask
 
 _USUAL_WEIGHTS = 300
 _MAX_WEIGHTS = 50_000  # Of a student, whatever the budget. More would not be a small network.
 _DEEP_WEIGHTS = 500  # With fewer, a third layer gains too little for the RAM that it takes.
 _MAX_EFFORT = 1000
+_TRIAL_EFFORT, _TRIAL_ROUNDS = 0.15, 4
+_FOLD_TEACHER_EFFORT = 0.6  # With any less, the automatic recipe would try fewer kinds of network.
+_READER_EFFORT = 0.05  # Of the fit that finds what the columns of a foreign predictor mean.
+_SPREAD_HIDDEN = (6,)  # So that the intervals of a small model are small too.
+_TICKS = 4  # Of progress, for each student.
+_UNSCORED = "not scored: the given model has seen the rows, and cannot be fitted without them"
+_GIVE_NEW_ROWS = "For a score and intervals, give rows that it never saw as `X_val=` and `y_val=`."
 _TOO_FEW_BYTES = "No network for these columns fits in so few bytes. Raise `max_bytes=`."
 
 
@@ -50,9 +70,8 @@ def _student_preprocessor(nested: NestedValidation[TableEstimator]) -> Preproces
 def _flash(nested: NestedValidation[TableEstimator], graph: Graph) -> int:
     from netwright.export import flash_bytes  # Only a budget in bytes needs the exporter.
 
-    data = nested.data
-    costs = 0 if data.costs is None else 2 * data.costs.size  # Which no graph holds.
-    return flash_bytes(graph.measured(data.values), data.classifies) + costs
+    model = nested.model.model_
+    return flash_bytes(graph.measured(nested.data.values), model.classifies, model)
 
 
 def _least_network(size: Size, depth: int, loss: Loss) -> Network:
@@ -63,12 +82,22 @@ def _least_network(size: Size, depth: int, loss: Loss) -> Network:
     return network.masked(network.weights != 0)
 
 
-def _attempts(budget: Budget, size: Size, loss: Loss) -> list[tuple[TargetSize, int]]:
-    """Each one's first aim and its hidden layers. A tight budget favours few."""
-    depths, n_weights = (0, 1, 2), budget.aim(_least_network(size, 2, loss)).n_weights
-    if n_weights >= 12 * (size.n_features + size.n_outputs):
-        depths = (2, 2, 3 if n_weights > _DEEP_WEIGHTS else 2)
-    return [(budget.aim(_least_network(size, depth, loss)), depth) for depth in depths]
+def _depths(budget: Budget, size: Size, loss: Loss) -> tuple[int, ...]:
+    """The numbers of hidden layers that are worth a trial. A tight budget favours few."""
+    n_weights = budget.aim(_least_network(size, 2, loss)).n_weights
+    if n_weights < 12 * (size.n_features + size.n_outputs):
+        return 0, 1, 2
+    return (2, 3) if n_weights > _DEEP_WEIGHTS else (2,)
+
+
+def _reading_notes(reader: TableEstimator, rows: FitData) -> tuple[str, ...]:
+    """What its fit left out or guessed of the columns, without its notes on its own networks."""
+    task = TableTask.read(reader.arguments, rows.X, rows.y, groups=rows.groups)
+    if not task.identifier:
+        return task.notes
+    is_read = task.identifier.name in [column.name for column in reader.model_.schema.columns]
+    note = studies.IDENTIFIER_USED if is_read else studies.IDENTIFIER_LEFT_OUT
+    return *task.notes, note.format(quoted(task.identifier.name))
 
 
 def _counter(progress: Callable[[float], Any] | None, total: int) -> Callable[[], None]:
@@ -80,6 +109,93 @@ def _counter(progress: Callable[[float], Any] | None, total: int) -> Callable[[]
                 progress(next(counts, total) / total)
 
     return tick
+
+
+@dataclass(frozen=True)
+class _Shrinker:
+    """Distils a student on all rows and, for its score, one without each fold."""
+
+    nested: NestedValidation[TableEstimator]
+    foreign: ForeignPredictor | None  # If there is one, the validation's model only reads the rows.
+    budget: Budget
+    effort: float
+    progress: Callable[[float], Any] | None
+
+    @functools.cached_property
+    def _preprocessor(self) -> Preprocessor:
+        return _student_preprocessor(self.nested)
+
+    def _least(self, depth: int) -> Network:
+        return _least_network(self._preprocessor.size(n_rows=0), depth, self.nested.settings.loss)
+
+    def within(self, max_bytes: int | None) -> Self:
+        """With a budget that bounds the flash too."""
+        if max_bytes is None:
+            return self
+
+        def spare_bytes(network: Network) -> int:
+            return max_bytes - _flash(self.nested, self._preprocessor.graph((network,)))
+
+        if (spare := spare_bytes(self._least(depth=0))) < 0:
+            raise NetwrightError(
+                f"{_TOO_FEW_BYTES} The smallest takes about {max_bytes - spare:,}."
+            )
+        return replace(self, budget=replace(self.budget, spare_bytes=spare_bytes))
+
+    def _teacher(self, fold_trainer: FoldTrainer) -> Teacher:
+        nested, given = fold_trainer.nested, self.foreign
+        if given is None:
+            return GraphTeacher(fold_trainer.graph(_FOLD_TEACHER_EFFORT))
+        foreign, rows = given, nested.rows.only(fold_trainer.places)
+        if not fold_trainer.has_all_rows:
+            foreign = given.refitted(rows, seed=int(fold_trainer.rng.integers(2**31)))
+        return ForeignTeacher(foreign, nested.model.model_, nested.data.values, rows.rows)
+
+    def _stages(self, distiller: Distiller, depth: int, **rounds: int) -> list[Network]:
+        """The student on its way down to the budget, or nothing if it cannot get there."""
+        start = distiller.oversized(self.budget.aim(self._least(depth)), depth)
+        *stages, last = distiller.stages(start, self.budget, **rounds)
+        student = distiller.within(last, self.budget)
+        return [*stages, student] if student else []
+
+    def _ranked_depths(self) -> list[int]:
+        """The best first, by how closely a short trial copies the teacher. No target has a say."""
+        size, loss = self._preprocessor.size(n_rows=0), self.nested.settings.loss
+        if len(depths := _depths(self.budget, size, loss)) == 1:
+            return list(depths)
+        whole = self.nested.fold_trainers()[0]
+        effort = _TRIAL_EFFORT * self.effort
+        distiller = Distiller(whole, self._teacher(whole), self._preprocessor, effort)
+        with serial_blas():
+            trials = {
+                each: self._stages(distiller, each, n_rounds=_TRIAL_ROUNDS) for each in depths
+            }
+        losses = {each: distiller.excess_loss(run[-1]) for each, run in trials.items() if run}
+        return sorted(depths, key=lambda depth: losses.get(depth, np.inf))
+
+    def student(self) -> TableModel:
+        nested, preprocessor, depths = self.nested, self._preprocessor, self._ranked_depths()
+        tick = _counter(self.progress, total=_TICKS * (1 + nested.n_folds))
+
+        def path(fold_trainer: FoldTrainer) -> Iterator[Graph]:
+            teacher = self._teacher(fold_trainer)
+            tick()
+            if isinstance(teacher, GraphTeacher):
+                yield teacher.graph
+            distiller = Distiller(fold_trainer, teacher, preprocessor, self.effort)
+            tick()
+            runs = (self._stages(distiller, depth) for depth in depths)
+            if not (stages := next(filter(None, runs), None)):
+                raise NetwrightError(_TOO_FEW_BYTES)
+            tick()
+            stages[-1] = distiller.within(distiller.polished(stages[-1]), self.budget) or stages[-1]
+            tick()
+            yield from (preprocessor.graph((network,)) for network in stages)
+
+        foreign = self.foreign
+        source = f"a {foreign.name}" if foreign else f"{nested.model.n_weights_:,} weights"
+        how = f"distilled from {source}"
+        return SizeSearch(nested, how, retrains=False, calibrates=bool(foreign)).choose(path)
 
 
 def shrink(
@@ -97,11 +213,14 @@ def shrink(
     X_val: Any = None,
     y_val: Any = None,
     exposure: Any = None,
+    categorical: Any = None,
 ) -> Any:
     """One small network that copies the model, by distilling, pruning and retraining.
 
-    X and y are the rows that the model was trained on, or others like them. The first row of the
-    result's `size_history_` is the given model's.
+    X and y are the rows that the model was trained on, or others like them. The model may be of
+    any library, if it has `predict`: a scikit-learn pipeline, a forest or CatBoost, for example.
+    The score comes from copies of it that are fitted without some of the rows. If it cannot be
+    copied, there is a score only with X_val.
 
     A dynamic model takes its recordings u and y for X and y, and others to be scored on as X_val
     and y_val. It gives a dynamic model, of 30 weights if there is no budget.
@@ -113,6 +232,7 @@ def shrink(
     effort : a factor on the length of training.
     progress : a function that is told what share of the work is done.
     sample_weight, groups, X_val, y_val, exposure : as for `fit`.
+    categorical : for a model of another library, the columns whose numbers stand for categories.
     """
     if isinstance(model, HasModel) and model.model_class is DynamicModel:
         from netwright.analysis.design.dynamic_shrinking import shrink_dynamic
@@ -128,47 +248,41 @@ def shrink(
         require_count("max_bytes", max_bytes)
     elif max_weights is None:
         max_weights = _USUAL_WEIGHTS
-    rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)
+    rows, foreign = FitData(X, y, sample_weight, groups, X_val, y_val, exposure), None
+    if is_foreign(model):
+        if exposure is not None:
+            raise NetwrightError("`exposure=` is only for netwright's own models of rates.")
+        foreign = ForeignPredictor.of(model, X, y, sample_weight)
+        rows = rows._replace(X=foreign.X)
+        kind = NetClassifier if foreign.classifies else NetRegressor
+        seed = int(generator(0 if rng is None else rng).integers(2**32))
+        model = kind(effort=_READER_EFFORT, categorical=categorical, random_state=seed)
+    elif categorical is not None:
+        raise NetwrightError("The model knows its categories already. Leave out `categorical=`.")
     nested = NestedValidation.of("shrink", model, rows, rng, images=True)
     if max_weights is not None:
         require_count("max_weights", max_weights, nested.data.n_outputs + 1)
-    given, preprocessor = nested.model.graph_, _student_preprocessor(nested)
-    most = max_weights or _MAX_WEIGHTS
-    n_stored = max(given.n_weights, int(np.count_nonzero(given.members[0].weights)))
-    is_small = len(given.members) == 1 and n_stored <= most
-    if is_small and not (max_bytes and _flash(nested, given) > max_bytes):
-        search = SizeSearch(nested, "within the budget as it was", retrains=False)
-        return search.follow(lambda fold_trainer: iter([fold_trainer.graph()]))
+    most = min(max_weights or _MAX_WEIGHTS, _MAX_WEIGHTS)
+    if foreign is None:
+        given = nested.model.graph_
+        n_stored = max(given.n_weights, int(np.count_nonzero(given.members[0].weights)))
+        is_small = len(given.members) == 1 and n_stored <= (max_weights or _MAX_WEIGHTS)
+        if is_small and not (max_bytes and _flash(nested, given) > max_bytes):
+            search = SizeSearch(nested, "within the budget as it was", retrains=False)
+            return search.follow(lambda fold_trainer: iter([fold_trainer.graph()]))
+        most = min(most, max(given.n_weights, 100))
 
-    size, loss = preprocessor.size(n_rows=0), nested.settings.loss
-    budget = Budget(min(most, _MAX_WEIGHTS, max(given.n_weights, 100)))
-    if max_bytes:
-        budget = replace(
-            budget, spare_bytes=lambda net: max_bytes - _flash(nested, preprocessor.graph((net,)))
-        )
-        least = _flash(nested, preprocessor.graph((_least_network(size, depth=0, loss=loss),)))
-        if least > max_bytes:
-            raise NetwrightError(f"{_TOO_FEW_BYTES} The smallest takes about {least:,}.")
-    attempts = _attempts(budget, size, loss)
-    tick = _counter(progress, (1 + nested.n_folds) * (len(attempts) + 1))
-
-    def path(fold_trainer: FoldTrainer) -> Iterator[Graph]:
-        yield (teacher := fold_trainer.graph())
-        distiller, runs = Distiller(fold_trainer, teacher, preprocessor, effort), []
-        for aim, depth in attempts:
-            *stages, last = distiller.stages(distiller.oversized(aim, depth), budget)
-            if student := distiller.within(last, budget):
-                runs.append([*stages, student])
-            tick()
-        if not runs:
-            raise NetwrightError(_TOO_FEW_BYTES)
-        *stages, student = min(runs, key=lambda stages: distiller.excess_loss(stages[-1]))
-        student = distiller.within(distiller.polished(student), budget) or student
-        tick()
-        yield from (preprocessor.graph((network,)) for network in (*stages, student))
-
-    how = f"distilled from {nested.model.n_weights_:,} weights"
-    student = SizeSearch(nested, how, retrains=False).choose(path)
+    settings = replace(nested.settings, spread_hidden=_SPREAD_HIDDEN)
+    notes = _reading_notes(nested.model, rows) if foreign else ()
+    nested = replace(nested, task=replace(nested.task, settings=settings, notes=notes))
+    shrinker = _Shrinker(nested, foreign, Budget(most), effort, progress).within(max_bytes)
+    try:
+        student = shrinker.student()
+    except CannotRefitError as error:
+        unscored = nested.unscored(_UNSCORED)
+        unscored = replace(unscored, task=unscored.task.noting(f"{error}. {_GIVE_NEW_ROWS}"))
+        student = replace(shrinker, nested=unscored).student()
+    loss = settings.loss
     kept = ["n_jobs", "loss"] if loss.suits_any_network and not loss.classifies else ["n_jobs"]
-    like = plain_estimator(nested.model, *kept, activation=student_activation(nested.settings))
+    like = plain_estimator(nested.model, *kept, activation=student_activation(settings))
     return with_design(like, replace(student, image_shape=None))  # Even of a convolutional teacher.

@@ -65,6 +65,7 @@ class SizeSearch(Generic[E]):
     patience : stop once so many more sizes have not changed the choice.
     goal : an error that is low enough.
     retrains : whether the path trains on the targets, and so may get stuck or grow too sure.
+    calibrates : whether to correct a classifier's confidence even if the path does not retrain.
     labels : a column of the record, beside the usual ones.
     """
 
@@ -74,6 +75,7 @@ class SizeSearch(Generic[E]):
     patience: int | None = None
     goal: float = MIN_ERROR
     retrains: bool = True
+    calibrates: bool = False
     labels: Mapping[str, Iterable[float]] = field(default_factory=dict)
     steps: list[PathStep] = field(default_factory=list, init=False)
 
@@ -162,7 +164,8 @@ class SizeSearch(Generic[E]):
         if not self.retrains and held_out.error(own) > held_out.error(outputs):
             self._is_stale |= held_out.error(own) > _STALE * held_out.error(outputs) + self.goal
             outputs = own
-        factor = held_out.calibration(outputs) if self.retrains and nested.splits else 1.0
+        calibrates = (self.retrains or self.calibrates) and nested.splits
+        factor = held_out.calibration(outputs) if calibrates else 1.0
         return PathStep(graphs, factor * outputs, factor, held_out.losses(factor * outputs))
 
     def _choice(self, rows: Indices | slice = slice(None)) -> int:
@@ -212,7 +215,7 @@ class SizeSearch(Generic[E]):
             report = report.noting(_LARGEST_NOTE)
         if not splits:
             reason = f"{TOO_FEW_ROWS}, so sizes were judged on the training rows"
-            return FitResult(graph, report.unscored(reason))
+            return FitResult(graph, report.unscored(nested.why_unscored or reason))
         is_same = graph.members == given.graph.members and given.report.validation.score is not None
         if is_same and not (nested.data.n_validation or self._is_stale):
             report = replace(

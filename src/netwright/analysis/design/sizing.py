@@ -10,6 +10,7 @@ from netwright.analysis.design.nested_validation import FitData, FoldTrainer, Ne
 from netwright.analysis.design.saliency import METHODS, prune_weights, pruned_to
 from netwright.analysis.design.size_search import SizeSearch
 from netwright.analysis.design.surgery import add_unit, hidden_layers, links, without_loose_ends
+from netwright.analysis.design.teachers import GraphTeacher
 from netwright.analysis.refitting import E
 from netwright.core.errors import NetwrightError
 from netwright.core.networks.network import Network, count_weights, dense_layers
@@ -165,7 +166,7 @@ def prune(
             yield (network := fold_trainer.train(cut, again=True))
 
     def on_answers(fold_trainer: FoldTrainer) -> Iterator[Network]:
-        distiller = Distiller(fold_trainer, fold_trainer.graph(), nested.preprocessor)
+        distiller = Distiller(fold_trainer, GraphTeacher(fold_trainer.graph()), nested.preprocessor)
         network = distiller.trained(
             nested.network if fold_trainer.has_all_rows else fold_trainer.untrained_copy()
         )
