@@ -91,9 +91,6 @@ def table_writer(
             shutil.copyfileobj(spool, file)
 
 
-csv_writer = table_writer
-
-
 def rounded(
     values: NDArray[Any], centre: float = 0.0, spread: float = 0.0, digits: int = _DIGITS
 ) -> NDArray[np.float64]:
