@@ -223,7 +223,7 @@ def test_bad_input_names_its_cause(model, y, options, cause):
 
 
 def test_a_log_is_not_left_out_row_by_row():
-    with pytest.raises(nw.DataError, match="neighbours would give it away"):
+    with pytest.raises(nw.DataError, match="predicted from its neighbours"):
         cross_validate(SMALL, *noise("log", 0)[:2], cv="leave-one-out")
 
 

@@ -8,9 +8,9 @@ from typing import Any
 def lazy_names(
     facade: str, names_by_module: Mapping[str, Sequence[str]]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """`__getattr__` and `__dir__` for a public module, such as netwright.design.
+    """Return `__getattr__` and `__dir__` for a public module, such as netwright.design.
 
-    Each name loads on first use, so a tool that only reads a model imports no training code.
+    Each name is imported on first use, so a tool that only reads a model imports no training code.
     """
     package = f"{__name__}.{facade.rpartition('.')[2]}"
     homes = {name: module for module, names in names_by_module.items() for name in names}

@@ -1,4 +1,4 @@
-"""Advice that needs no training: how many rows a size needs, and whether a smaller one will do."""
+"""Rules of thumb that relate a network's size to the number of training rows."""
 
 import math
 from dataclasses import dataclass
@@ -17,16 +17,42 @@ from netwright.data.model_inputs import finite_inputs
 
 
 def rows_needed(n_weights: int, error: float = 0.1) -> int:
-    """W/ε, the number of rows to exceed for a test error of ε (Baum and Haussler 1989)."""
+    """Estimate the training rows that a network needs, as W/ε (Baum and Haussler 1989).
+
+    Parameters
+    ----------
+    n_weights : int
+        The number of weights, W.
+    error : float
+        The error rate to reach on new rows, ε, between 0 and 1.
+
+    Returns
+    -------
+    int
+        The number of rows that the training set should exceed.
+    """
     require_count("n_weights", n_weights)
     require_number("error", error, 1)
     return math.ceil(n_weights / error - 1e-6)
 
 
 def vc_estimate(n_inputs: int, n_hidden: int) -> int:
-    """n·M·log₂M: the order of the number of rows that M hidden units can label in any way at all.
+    """Estimate a network's VC dimension, as n·M·log₂M.
 
-    It is never less than the n + 1 of a linear unit.
+    The VC dimension is the largest number of rows that the network could fit under every possible
+    labelling. The estimate gives only its order of magnitude.
+
+    Parameters
+    ----------
+    n_inputs : int
+        The number of inputs, n.
+    n_hidden : int
+        The number of hidden units, M.
+
+    Returns
+    -------
+    int
+        The estimate. It is never below n + 1, the VC dimension of a linear unit.
     """
     require_count("n_inputs", n_inputs)
     require_count("n_hidden", n_hidden, 0)
@@ -35,7 +61,17 @@ def vc_estimate(n_inputs: int, n_hidden: int) -> int:
 
 @dataclass(frozen=True)
 class Capacity:
-    """Print it for the advice in words."""
+    """What the rules of thumb say about a network and a number of rows. Print it for advice.
+
+    Attributes
+    ----------
+    n_weights, n_rows : int
+        The number of weights in the network, and of training rows.
+    error : float
+        The error rate to reach on new rows.
+    rows_needed, vc_estimate : int
+        The results of the functions of those names.
+    """
 
     n_weights: int
     n_rows: int
@@ -45,7 +81,7 @@ class Capacity:
 
     @property
     def most_weights(self) -> int:
-        """The most that the rows support by the same rule."""
+        """The largest number of weights that the rows support, by the rule of `rows_needed`."""
         return max(math.ceil(self.n_rows * self.error - 1e-6) - 1, 0)
 
     @property
@@ -74,7 +110,22 @@ class Capacity:
 
 
 def capacity(model: TableModelLike, n_rows: int, error: float = 0.1) -> Capacity:
-    """What the rules say of a fitted model's largest network, given so many training rows."""
+    """Apply `rows_needed` and `vc_estimate` to the largest network in a fitted model.
+
+    Parameters
+    ----------
+    model : estimator or TableModel
+        A fitted model of a table.
+    n_rows : int
+        The number of training rows.
+    error : float
+        The error rate to reach on new rows, between 0 and 1.
+
+    Returns
+    -------
+    Capacity
+        The figures. Print it for advice in words.
+    """
     model = as_table_model(model, "capacity")
     require_count("n_rows", n_rows)
     n_weights = max(len(member.parameters) for member in model.graph.members)
@@ -84,9 +135,19 @@ def capacity(model: TableModelLike, n_rows: int, error: float = 0.1) -> Capacity
 
 
 def smallest_within(errors: ArrayLike, tolerance: float = 0.05) -> int:
-    """Occam's razor: the place of the first error within `tolerance` of the lowest.
+    """Choose the smallest model whose error is close to the lowest (Occam's razor).
 
-    List the errors by rising size.
+    Parameters
+    ----------
+    errors : array-like
+        The error of each model, listed from the smallest model to the largest.
+    tolerance : float
+        The fraction by which an error may exceed the lowest one.
+
+    Returns
+    -------
+    int
+        The position of the first error that is at most (1 + tolerance) times the lowest.
     """
     require_number("tolerance", tolerance, zero=True)
     errors = as_floats("errors", errors)
@@ -101,9 +162,22 @@ def equivalent(
     X: Any,
     tolerance: float = 1e-3,
 ) -> bool:
-    """Whether two bare networks, or two models, give the same outputs on X within `tolerance`.
+    """Test whether two networks, or two fitted models, give the same outputs.
 
-    Regressors are compared in the target's units, and classifiers by their probabilities.
+    Parameters
+    ----------
+    first, second : Network, estimator or TableModel
+        The two to compare.
+    X : table
+        The rows to compare them on.
+    tolerance : float
+        The largest absolute difference allowed: in the target's units for regressors, and in
+        probability for classifiers.
+
+    Returns
+    -------
+    bool
+        True if every output agrees within the tolerance.
     """
     require_number("tolerance", tolerance, zero=True)
     (ours, our_classes), (theirs, their_classes) = _outputs(first, X), _outputs(second, X)

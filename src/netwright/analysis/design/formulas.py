@@ -35,7 +35,7 @@ _LIMITS = {
 
 
 class FormulaParser:
-    """Reads formulas over some names. Those that are `barred` give the reason for it instead."""
+    """Parses formulas over the `known` names. A name in `barred` raises the error given for it."""
 
     def __init__(self, known: Sequence[str], barred: dict[str, str]) -> None:
         self._known, self._barred = [*known, *barred], barred
@@ -58,7 +58,7 @@ class FormulaParser:
         return [self._known[int(node.id[1:])] for node in nodes if isinstance(node, ast.Name)]
 
     def conditions(self, text: Any) -> list[tuple[Formula, Doubles]]:
-        """For each comparison: its left side less its right, and the limits on that."""
+        """For each comparison, the formula `left - right` and its lower and upper limits."""
         tree = self._parse(text)
         if not (isinstance(tree, ast.Compare) and all(type(op) in _LIMITS for op in tree.ops)):
             raise NetwrightError(
@@ -127,6 +127,6 @@ class FormulaParser:
 
 def _unreadable(text: str) -> NetwrightError:
     return NetwrightError(
-        f"Cannot read {text!r:.200}. A formula holds column names, numbers, brackets, + - * / and "
-        "** with a number."
+        f"Cannot read {text!r:.200}. A formula may contain column names, numbers, brackets, + - * "
+        "/ and ** with a number as the exponent."
     )

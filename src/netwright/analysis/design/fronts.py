@@ -1,4 +1,4 @@
-"""Several aims at once: ways to trade them off, and the settings that no other beats."""
+"""Multi-objective search: trade-offs between objectives (aims), and the Pareto front."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,10 +15,10 @@ _TIE = 1e-3  # In standard deviations of an aim. A smaller gain is none.
 
 @dataclass(frozen=True)
 class Tradeoffs:
-    """For each start of a search, how its aims become one cost. Lower aims are better.
+    """For each start of a search, how its objectives are combined into one cost to minimise.
 
     The cost is a weighted sum, plus the largest excess over a reference point if there is one.
-    Sums alone would skip any hollow in a front (Wierzbicki 1980).
+    Weighted sums alone would miss the non-convex parts of a front (Wierzbicki 1980).
     """
 
     weights: Doubles  # Starts by aims.
@@ -64,7 +64,7 @@ class Tradeoffs:
 
 
 def unbeaten(aims: Doubles) -> Indices:
-    """The points that no other matches in every aim, by the sum of their aims."""
+    """The non-dominated points, in order of the sum of their objectives."""
     left, kept = np.argsort(aims.sum(axis=1), kind="stable"), []
     while len(left):
         kept.append(left[0])
@@ -73,7 +73,7 @@ def unbeaten(aims: Doubles) -> Indices:
 
 
 def spread_along(front: Doubles, points: Doubles, region: Region, n: int, apart: float) -> Indices:
-    """Of a front in `unbeaten`'s order: the first, the ends, and then those in the widest gaps."""
+    """Choose `n` points of a front from `unbeaten`: the first, the ends, then the widest gaps."""
     places = front / np.ptp(front, axis=0).clip(min=_TIE)
     wanted, gaps = [0, *front.argmin(axis=0).tolist()], np.full(len(front), np.inf)
     chosen: list[int] = []

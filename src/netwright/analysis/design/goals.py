@@ -28,7 +28,7 @@ def quantity_names(table: TableSignature) -> list[str]:
 
 
 class Goals:
-    """The aims, and after them the conditions: targets and constraints."""
+    """The objectives (aims) of a search, followed by its conditions: targets and constraints."""
 
     def __init__(
         self, table: TableSignature, maximize: Any, minimize: Any, target: Any, constraints: Any
@@ -54,7 +54,8 @@ class Goals:
         if not (target is None or isinstance(target, Mapping)):
             if len(outputs) > 1:
                 raise NetwrightError(
-                    f"Say whose target that is, as in {{{outputs[0]!r}: {target!r}}}."
+                    "The model has several outputs. Say whose target that is, as in "
+                    f"{{{outputs[0]!r}: {target!r}}}."
                 )
             target = {outputs[0]: target}
         self.aims = [*_several(maximize), *_several(minimize)]
@@ -92,7 +93,7 @@ class Goals:
         return {at for at in used if at < len(self._outputs)}
 
     def used_outputs(self) -> list[int]:
-        """Those that any aim, target or constraint names."""
+        """The positions of the predictions that any objective, target or constraint names."""
         return sorted(set().union(*map(self.outputs_of, self.formulas)))
 
     def of_inputs(self, formula: Formula, points: Doubles) -> Dual:

@@ -1,4 +1,4 @@
-"""Whether a model gives any ground for suggestions, and for which of its groups."""
+"""Checks that a model has learnt enough to base suggestions on, and for which groups."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _CLEAR_GAIN = 0.05  # In accuracy.
 
 
 def open_identifier(model: TableModel, restricted: Iterable[Any]) -> int | None:
-    """The input that names groups, unless the user has made it a setting by naming it."""
+    """The position of the group identifier, unless the user named it and so made it a setting."""
     schema = model.schema
     if model.group_column not in [column.name for column in schema.columns]:
         return None
@@ -33,9 +33,9 @@ def open_identifier(model: TableModel, restricted: Iterable[Any]) -> int | None:
 def require_learnt(
     model: TableModel, outputs: Sequence[int], rows: Floats, identifier: int | None
 ) -> None:
-    """Refuse a model that predicts those outputs no better than a constant does.
+    """Raise an error if the model predicts these outputs no better than a constant does.
 
-    `identifier` is the column that stands at a new group, if one does.
+    `identifier` is the position of the group identifier, if the suggestions are for a new group.
     """
     if model.is_constant:
         raise NetwrightError(f"The model learnt nothing and is a constant, {_REFUSAL} {_WAY_OUT}")
@@ -64,9 +64,10 @@ def require_learnt(
 
 
 def _only_guesses(model: TableModel, accuracy: float, rows: Floats) -> bool:
-    """Whether it is no more accurate than the commonest class, and has no excuse.
+    """Whether a classifier does no better than always predicting the commonest class.
 
-    A good model of a rare class has one: it promises no more, and its probabilities still vary.
+    A good model of a rare class may be no more accurate than that, but is accepted: its
+    probabilities claim no higher accuracy, and they vary with the inputs by more than chance.
     """
     if model.costs is not None:  # Its accuracy is given up for a lower cost.
         return False

@@ -30,10 +30,10 @@ from netwright.fitting.summaries import reciprocal
 from netwright.fitting.tables import fit_table
 from netwright.fitting.task import TableTask
 
-_FOLDS = 4  # In which the whole choice is made again, to score it.
+_FOLDS = 4  # The whole selection is repeated in each, to score it.
 _MAX_ROWS, _MAX_COLUMNS = 8000, 1000
 _PATIENCE = 8  # Inputs in a row that prove needed, after which the stronger ones are not tried.
-_ATTEMPTS = 3  # To do without a weak input, since an unlucky start can make it look needed.
+_ATTEMPTS = 3  # Fits without a weak input, since an unlucky start can make it look needed.
 _FLOOR = 0.02  # Of a constant's loss: differences between smaller losses are mostly luck.
 
 Tried = list[tuple[list[int], SurrogateFit]]
@@ -105,9 +105,10 @@ class _Elimination:
     def _weakest_first(
         self, columns: list[int], staying: list[int], fit: SurrogateFit, unique: UniqueRows
     ) -> tuple[list[int], int]:
-        """Columns that may go, by the effect that no other could take over; how many are weak.
+        """Return the droppable columns, weakest first, and how many are below the threshold.
 
-        Once one of two twins is in the queue, the other counts in full.
+        A column is ranked by the part of its effect that no other column could take over. So once
+        one of two duplicates is in the queue, the other counts in full.
         """
         values = self.data.values[unique.rows].take(columns, axis=1).astype(np.float64)
         census = fit.graph.encoding.census
@@ -146,19 +147,36 @@ def select_inputs(
     exposure: Any = None,
     group_noun: str = "groups",
 ) -> E:
-    """A new model with the same arguments, fitted without the weak and the redundant inputs.
+    """Fit a new model, with the same arguments, without the weak and the redundant inputs.
 
-    It takes the same X, and its `ignore` lists what was dropped. Small networks do the choosing,
-    and `size_history_` has their held-out errors. To keep `validation_score_` honest, the choice
-    is made again without each of four folds.
+    Inputs are dropped by backward elimination, using small, quick networks whose held-out errors
+    are recorded in `size_history_`. The whole selection is cross-validated on four folds, so that
+    `validation_score_` is not biased by it.
 
     Parameters
     ----------
-    tolerance : by what share the held-out error may exceed the lowest that was found.
-    threshold : inputs under this share of the top sensitivity are tried together.
-    keep : names or positions of inputs that stay whatever happens.
-    max_inputs : drop the weakest until no more are left, even if the error rises.
-    group_noun : what the score's description calls the groups, such as "recordings".
+    model : estimator
+        The estimator whose arguments are used. It is not changed.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    tolerance : float
+        The fraction by which the held-out error may exceed the lowest one found.
+    threshold : float
+        Inputs whose sensitivity is below this fraction of the largest are first tried for removal
+        together.
+    keep : sequence of str or int
+        The names or positions of inputs that are never dropped.
+    max_inputs : int, optional
+        Drop the weakest inputs until at most this many are left, even if the error rises.
+    sample_weight, groups, exposure : optional
+        As for the estimator's `fit`.
+    group_noun : str
+        What the description of the score calls the groups, such as "recordings".
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator. It takes the same X, and its `ignore` lists the dropped inputs.
     """
     require_estimator(model, "select_inputs")
     if isinstance(model, ConvArguments):
@@ -250,7 +268,7 @@ def select_inputs(
 
 
 def _rescored(report: FitReport, honest: Evaluation, data: Dataset, splits: Splits) -> FitReport:
-    """The rows that the model held out helped to choose its inputs, so its own score flatters."""
+    """Replace the model's own score, which is biased because its test rows chose the inputs."""
     folds = describe_folds("k-fold", len(splits.folds), data, in_blocks=splits.in_blocks)
     measures = honest.scores.measures()
     method = (
@@ -266,7 +284,5 @@ def _rescored(report: FitReport, honest: Evaluation, data: Dataset, splits: Spli
         validation = replace(validation, describes=f"new {data.group_noun}")
     # The model's scores for other future rows have the same flaw.
     report = replace(report, validation=validation, other_validations=())
-    report = report.noting(
-        "Without some of the rows, other inputs were chosen: the choice is unsure."
-    )
+    report = report.noting("In some folds other inputs were chosen, so the selection is uncertain.")
     return report if honest.learnt else report.noting(honest.verdict)

@@ -53,10 +53,11 @@ class ModelGoals(Goals):
         return softmax(outputs) if self._classifies else outputs
 
     def each(self, points: Doubles, span: float | None = None) -> tuple[Doubles, Doubles]:
-        """Every formula's value in the user's units, and its derivatives if there is a `span`.
+        """Return each formula's value in the user's units and, given a `span`, its derivatives.
 
-        A span of 0 gives exact ones. Otherwise a rough model's are measured that many standard
-        deviations to either side, and so follow its trend and not its ripples.
+        A span of 0 gives exact derivatives. Otherwise, for a model with piecewise-linear layers,
+        they are central differences over that many standard deviations, which follow the model's
+        trend and ignore its small steps.
         """
         outputs = self.outputs(points)
         jacobian = np.empty((*outputs.shape, 0)) if span is None else self._jacobian(points, span)
@@ -79,7 +80,7 @@ class ModelGoals(Goals):
         return values, slopes
 
     def measure(self, points: Doubles, span: float | None) -> tuple[Doubles, Doubles]:
-        """The same, scaled, and with each aim as a cost."""
+        """The results of `each`, scaled, with each objective turned into a cost to minimise."""
         values, slopes = self.each(points, span)
         factors = np.append(self.signs, np.ones(len(self.is_firm))) / self.sizes
         return values * factors, slopes * factors[:, None]
@@ -92,7 +93,7 @@ class ModelGoals(Goals):
         return self._per_unit((ahead - behind) / 2, steps, len(points))
 
     def _interval_ends(self, points: Doubles, outputs: Doubles, jacobian: Doubles) -> list[Dual]:
-        """The low and the high ends. They bend gently, so differences give their derivatives."""
+        """The interval's bounds and their derivatives. They are smooth, so differences will do."""
         assert self.coverage
         ends = self._model.bounds(points, outputs, self.coverage)
         if not (jacobian.shape[2] and self._numbers):

@@ -1,4 +1,4 @@
-"""What a design must keep of a model that reads an identifier: its answers for new groups."""
+"""Scores and intervals for unseen groups, when a design tool's model reads a group identifier."""
 
 from dataclasses import replace
 
@@ -29,10 +29,11 @@ def subjects_of(task: TableTask) -> Subjects | None:
 def with_new_groups(
     known: FitResult, given: Graph, task: TableTask, subjects: Subjects, rng: np.random.Generator
 ) -> FitResult:
-    """A designed model's result, with its score and intervals for groups that it never saw.
+    """Add the score and intervals for unseen groups to the result of a design tool.
 
-    It learnt those answers from the given model. So it errs as a model without the identifier
-    does on held-out groups, and by its own departure from the given one.
+    The new model learnt its predictions for such groups from the `given` model. So its error is
+    estimated as the held-out error of a model without the identifier, plus its own difference from
+    the given model.
     """
     known = studies.describing(known, f"further rows of known {subjects.data.group_noun}")
     data, settings = subjects.as_new(), task.settings

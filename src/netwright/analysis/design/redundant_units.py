@@ -1,4 +1,4 @@
-"""Hidden units that others can stand in for."""
+"""Removing hidden units that are inactive, or whose work other units can take over."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -63,7 +63,7 @@ def best_explained(covariances: Doubles, reach: Doubles) -> tuple[int, Doubles]:
 def _keeping_signs(
     network: Network, layer: int, covariances: Doubles, unit: int, mix: Doubles
 ) -> Doubles:
-    """The best mix of those of its units that can take on the work within their signs and mask."""
+    """Refit the mix on only those units whose sign constraints and masks allow the change."""
     assert network.signs is not None
     outgoing = links(network, layer)[1][:-1]
     weights, is_masked = network.weights[outgoing], param_index_of(network)[outgoing] < 0
@@ -135,15 +135,31 @@ def remove_dead_units(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """Remove hidden units that barely vary or are barely heard. Their mean joins the next biases.
+    """Remove the hidden units whose output barely varies or barely affects the next layer.
+
+    A removed unit's mean output is added to the next layer's biases. Nothing is retrained.
 
     Parameters
     ----------
-    threshold : the least standard deviation, times the length of its outgoing weights, of a unit
-        that is alive.
-    tolerance : nothing is retrained, so units stay if the outputs would change by more than this
-        share of the model's error.
-    sample_weight, groups, X_val, y_val, exposure : as for `fit`.
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    threshold : float
+        A unit is dead if the standard deviation of its output, times the norm of its outgoing
+        weights, is at most this.
+    tolerance : float
+        Units are kept if removing them would change the outputs by more than this fraction of the
+        model's error.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     require_number("threshold", threshold, zero=True)
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)
@@ -166,12 +182,31 @@ def merge_units(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """Merge functionally equivalent units: if h₂ ≈ a·h₁ + c, unit 1 and the biases take on unit 2.
+    """Merge hidden units that compute nearly the same function.
+
+    If h₂ ≈ a·h₁ + c, unit 2 is removed, and its outgoing weights are folded into those of unit 1
+    and into the next layer's biases. Nothing is retrained.
 
     Parameters
     ----------
-    correlation : the least size of the correlation between two units that are equivalent.
-    tolerance, sample_weight, groups, X_val, y_val, exposure : as for `remove_dead_units`.
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    correlation : float
+        Two units are merged only if the absolute correlation of their outputs is at least this.
+    tolerance : float
+        Units are kept if merging them would change the outputs by more than this fraction of the
+        model's error.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     require_between("correlation", correlation, 0, 1)
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)

@@ -24,7 +24,7 @@ def by_name(argument: str, given: Any) -> Mapping[Any, Any]:
 
 
 def filled(values: Doubles, is_category: np.ndarray) -> Doubles:
-    """Each gap takes a value that its column holds: the median, or the commonest category."""
+    """Fill each missing value with its column's median, or with its commonest category."""
     values = np.where(is_category & (values < 0), np.nan, values)
     for cells, is_code in zip(values.T, is_category, strict=True):
         if (gaps := np.isnan(cells)).any():
@@ -36,13 +36,17 @@ def filled(values: Doubles, is_category: np.ndarray) -> Doubles:
 
 
 def _is_coded(cells: Doubles) -> bool:
-    """Whether these are a design's levels about 0, such as -1, 0 and 1, which count nothing."""
+    """Whether these are the coded levels of a design, such as -1, 0 and 1, and so not counts."""
     levels = np.unique(cells)
     return len(levels) in (3, 5) and np.array_equal(levels, -levels[::-1])
 
 
 class Region:
-    """Distances are in standard deviations of each number, and another category counts as one."""
+    """The settings that a search may try.
+
+    Distances are measured in standard deviations of each numeric column. A difference of category
+    counts as 1.
+    """
 
     def __init__(self, schema: Schema, values: Doubles) -> None:
         self.schema, self._n_codes = schema, [column.n_codes for column in schema.columns]
@@ -160,7 +164,7 @@ class Region:
         return [total for ratio, total in found[:_MAX_TOTALS] if ratio < _THIN / 2]
 
     def spread_out(self, points: Doubles, count: int, apart: float) -> Indices:
-        """The first few of the points that each lie at least that far from those before."""
+        """Choose up to `count` points in order, skipping any within `apart` of a chosen one."""
         chosen: list[int] = []
         left = np.arange(len(points))
         while len(left) and len(chosen) < count:

@@ -36,7 +36,11 @@ class Judged(NamedTuple):
 
 
 class Search:
-    """Many points, each kept within a radius of a row of the data and within its thin axes."""
+    """A constrained search from many starting points.
+
+    Each point stays within a radius of some row of the data, and within the data's range along
+    `Region.thin_axes`.
+    """
 
     def __init__(
         self, goals: ModelGoals, region: Region, reach: float, rng: np.random.Generator
@@ -72,7 +76,7 @@ class Search:
         return self._rounded(points)
 
     def best(self, points: Doubles, n: int, apart: float) -> Doubles:
-        """Distinct points that meet the conditions, best first. Of several aims, the front."""
+        """Distinct feasible points, best first, or the Pareto front of several objectives."""
         points = points[self.judged(points).is_allowed]
         if not len(points):
             return points
@@ -166,7 +170,7 @@ class Search:
                 return
 
     def _improved(self, kinds: Tradeoffs, rows: Doubles, n_starts: int, apart: float) -> Doubles:
-        """For each trade-off, where descent takes the most promising rows, and then those rows."""
+        """For each trade-off, descend from the best rows. Return the ends and the starts."""
         region, picks = self._region, []
         values = self._measure(rows, rows, None)[0]
         for kind in range(len(kinds)):
@@ -193,7 +197,7 @@ class Search:
         return np.vstack([descend(descend(points, _STIFF, 10), _FIRM, 10), starts])
 
     def _rounded(self, points: Doubles) -> Doubles:
-        """Each with as few digits as leave it allowed and as good: nobody weighs out 17."""
+        """Round each point to the fewest digits that keep it feasible and about as good."""
         region, result = self._region, points.copy()
         is_exact, old = region.is_category | region.is_whole, self.judged(points)
         for digits in _DIGITS[::-1]:

@@ -55,7 +55,7 @@ def _hidden(fold_trainer: FoldTrainer) -> tuple[int, ...]:
 
 
 def _sparse(network: Network, per_unit: int, rng: np.random.Generator) -> Network:
-    """Inputs are dealt round like cards, so that none is left out while another is used twice."""
+    """Connect each first-layer unit to `per_unit` random inputs, using all inputs equally often."""
     first, keep = places(network)[0][:-1], np.ones(len(network.weights), bool)
     uses = np.zeros(len(first))
     for incoming in first.T:
@@ -79,12 +79,30 @@ def sparse_inputs(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """A new network of the model's shape, whose first units each see a few random inputs.
+    """Train a network of the model's shape in which each first-layer unit sees only a few inputs.
+
+    Each unit's inputs are chosen at random, with all inputs used about equally often.
 
     Parameters
     ----------
-    per_unit : how many encoded inputs. "auto" is the fewest within `tolerance` of the best.
-    sample_weight, groups, X_val, y_val, exposure : as for `fit`.
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    per_unit : int or "auto"
+        The number of encoded inputs for each unit. "auto" chooses the fewest whose error is within
+        `tolerance` of the lowest.
+    tolerance : float
+        With "auto", the fraction by which the held-out error may exceed the lowest one found.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     if not is_auto(per_unit):
         require_count('per_unit, unless "auto",', per_unit)
@@ -123,14 +141,31 @@ def reduce_inputs(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """A new network of the model's shape that sees only the top principal axes of the inputs.
+    """Train a network of the model's shape on the leading principal components of the inputs.
 
-    The projection is its first layer, which never trains and is not counted in `n_weights_`.
+    The projection becomes the network's first layer. It is never trained, and is not counted in
+    `n_weights_`.
 
     Parameters
     ----------
-    variance : the share to keep. "auto" is the fewest axes within `tolerance` of the best.
-    sample_weight, groups, X_val, y_val, exposure : as for `fit`.
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    variance : float or "auto"
+        The fraction of the inputs' variance to keep. "auto" chooses the fewest components whose
+        error is within `tolerance` of the lowest.
+    tolerance : float
+        With "auto", the fraction by which the held-out error may exceed the lowest one found.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     share = 1.0 if is_auto(variance) else Scaling("pca", variance).kept_variance  # type: ignore[arg-type]
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)
@@ -151,9 +186,22 @@ def reduce_inputs(
 
 
 def tie_weights(network: Network, groups: Sequence[ArrayLike]) -> Network:
-    """Hard sharing in a bare network: each group of places in `weights` becomes one parameter.
+    """Tie groups of a network's weights together, so that each group trains as one parameter.
 
-    It starts from their mean, and its gradient is the sum of theirs (Rumelhart et al. 1986).
+    The parameter starts at the mean of its weights, and its gradient is the sum of their gradients
+    (Rumelhart et al. 1986).
+
+    Parameters
+    ----------
+    network : Network
+        A bare network. It is not changed.
+    groups : sequence of array-like
+        Each group lists positions in `network.weights`.
+
+    Returns
+    -------
+    Network
+        A copy with the weights tied.
     """
     param_index, weights = param_index_of(network).copy(), network.weights.copy()
     for group in map(np.ravel, groups):
@@ -203,12 +251,28 @@ def share_weights(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """Hard sharing: tie each layer's similar weights to a few values, and retrain those.
+    """Cluster each layer's weights into a few shared values, and retrain those (hard sharing).
 
     Parameters
     ----------
-    n_values : the most in each layer. "auto" is the fewest within `tolerance` of the best.
-    sample_weight, groups, X_val, y_val, exposure : as for `fit`.
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    n_values : int or "auto"
+        The most distinct values in each layer. "auto" chooses the fewest whose error is within
+        `tolerance` of the lowest.
+    tolerance : float
+        With "auto", the fraction by which the held-out error may exceed the lowest one found.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     if not is_auto(n_values):
         require_count('n_values, unless "auto",', n_values)
@@ -242,9 +306,30 @@ def soft_share(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """Train on under `penalties.SoftSharing`, which draws weights into clusters that it learns.
+    """Continue training with `penalties.SoftSharing`, which pulls the weights into clusters.
 
-    The new model keeps the penalty among its arguments. `share_weights` then makes the ties hard.
+    The new model keeps the penalty among its arguments. Use `share_weights` afterwards to make the
+    weights in each cluster exactly equal.
+
+    Parameters
+    ----------
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    components : int
+        The number of clusters. Their centres and widths are learnt.
+    weight : float
+        The strength of the penalty.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     penalty = SoftSharing(components=components, weight=weight)
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)

@@ -35,7 +35,7 @@ _NEW_GROUP = "(new)"
 def _coverages(
     model: TableModel, goals: ModelGoals, rows: Doubles, confidence: Any, coverage: float | None
 ) -> list[float | None]:
-    """Those of the intervals in which specifications must hold, in the order to try them."""
+    """The interval coverages at which constraints on predictions must hold, in the order to try."""
     if confidence is None:
         return [None]
     if confidence != "auto":
@@ -45,7 +45,7 @@ def _coverages(
         if model.classifies or not goals.specifications:
             raise NetwrightError(
                 "`confidence=` is for a constraint on a predicted quantity, such as "
-                '"strength >= 50". Of a class, ask for the probability itself.'
+                '"strength >= 50". For a class, put the constraint on its probability.'
             )
         try:
             model.bounds(rows[:1], goals.outputs(rows[:1]), 2 * confidence - 1)
@@ -163,37 +163,61 @@ def suggest(
     coverage: float | None = _USUAL_COVERAGE,
     rng: Seed = 0,
 ) -> Any:
-    """A table of distinct settings that the model expects to do well, best first.
+    """Suggest distinct input settings that the model expects to do well, best first.
 
-    A model that learnt nothing is refused. If an input is an identifier, the settings are for a new
-    group, unless `fixed` or `bounds` names some. With an exposure, predictions are rates.
+    A model that learnt nothing is refused. If an input is a group identifier, the settings are for
+    a new group, unless `fixed` or `bounds` names known ones. For a model with an exposure, the
+    predictions are rates.
 
     Parameters
     ----------
-    X : rows like those that trained the model. Suggestions stay near them.
-    maximize, minimize : a target, an input, a class, or a formula such as "strength / cement"
-        A class's probability is `p_` and its label. Several aims give the Pareto front: settings
-        at which none can gain unless another loses. The first is the best with all aims counted
-        alike, each in its standard deviations over X.
-    target : values to reach, by name. Alone they are approached; beside an aim they must be met.
-    fixed : values that inputs must have, by name.
-    bounds : (low, high) in place of the range in X, or the categories allowed, by name.
-    constraints : comparisons of inputs and predictions, such as "cement + slag <= 500".
-    confidence : how sure each inequality on a predicted quantity must be, such as 0.95
-        "auto" makes it hold all through the interval that is shown, or else as surely as it can,
-        with a warning. None or 0.5 asks it of the prediction alone.
-    n : the most rows to return: by default 5, or 12 of a front. There may be fewer.
-    apart : the least distance between two of them, in standard deviations: 0.5, or 0.1 on a front.
-    reach : how far from a row of X they may lie, as a multiple of the usual gap between its rows
-        Infinity leaves only the bounds.
-    whole : the inputs that must be whole numbers. None is those that always are in X,
-        unless they are coded levels such as -1, 0 and 1.
-    coverage : of the intervals, which a regressor has if it held enough rows out.
+    model : estimator or TableModel
+        A fitted model of a table.
+    X : table
+        Rows like those that trained the model. Suggestions stay near them.
+    maximize, minimize : str or list of str, optional
+        The objectives. Each is a target, an input, a class, or a formula such as "strength /
+        cement". A class's probability is written as `p_` and its label. With several objectives the
+        result is a Pareto front: settings at which no objective can improve unless another gets
+        worse. Its first row is the best when all objectives count equally, each in its standard
+        deviations over X.
+    target : float or mapping, optional
+        Values to reach, by name. Without an objective they are approached as closely as possible.
+        With one, they must be met.
+    fixed : mapping, optional
+        Values that inputs must have, by name.
+    bounds : mapping, optional
+        By name, a pair (low, high) that replaces the input's range in X, or the categories that are
+        allowed.
+    constraints : str or list of str, optional
+        Comparisons of inputs and predictions, such as "cement + slag <= 500".
+    confidence : float, "auto" or None
+        The probability, such as 0.95, with which each inequality on a numeric prediction must hold.
+        "auto" makes it hold over the whole prediction interval that is shown or, failing that, with
+        the highest confidence possible, and warns. None or 0.5 applies it to the prediction alone.
+    n : int, optional
+        The most rows to return. The default is 5, or 12 for a Pareto front.
+    apart : float, optional
+        The least distance between two suggestions, in standard deviations of the inputs. The
+        default is 0.5, or 0.1 for a Pareto front.
+    reach : float
+        How far a suggestion may lie from the nearest row of X, as a multiple of the usual distance
+        between those rows. With infinity, only the bounds apply.
+    whole : sequence of str or int, optional
+        The inputs that must be whole numbers. By default, those that are always whole in X, except
+        coded levels such as -1, 0 and 1.
+    coverage : float or None
+        The coverage of the prediction intervals. A regressor has intervals if it held out enough
+        rows.
+    rng : int or Generator
+        The random seed.
 
     Returns
     -------
-    A frame of the same kind as X, or else a Polars one: the inputs, the predictions with `_low` and
-    `_high` or the probabilities, any formula aimed for, and the `distance` to the nearest row.
+    DataFrame
+        A frame of the same kind as X, or else a Polars frame. It has the inputs, the predictions
+        with their `_low` and `_high` bounds or the class probabilities, the value of any formula
+        that was an objective, and the `distance` to the nearest row of X.
     """
     model = as_table_model(model, "suggest")
     if n is not None:

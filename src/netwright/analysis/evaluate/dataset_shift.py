@@ -26,19 +26,56 @@ _MAX_COMPARED, _MAX_SHOWN, _MAX_REPEATS = 2000, 12, 100
 
 @dataclass(frozen=True)
 class ColumnShift:
+    """How one column of the new rows differs from the training data.
+
+    Attributes
+    ----------
+    name : str
+        The column's name.
+    outside : float
+        The fraction of rows outside the training range, or with an unknown category.
+    missing : float
+        The fraction of rows in which the value is missing.
+    shift : float or None
+        How far a numeric column's mean has moved, in training standard deviations.
+    spread_ratio : float or None
+        Its standard deviation, divided by that in training.
+    differences : list of str
+        The significant differences, in words.
+    """
+
     name: str
-    outside: float  # The share of rows beyond the training range, or of an unknown category.
+    outside: float
     missing: float
-    shift: float | None  # Of a number's mean, in training deviations.
+    shift: float | None
     spread_ratio: float | None
     differences: list[str]
 
 
 @dataclass(frozen=True)
 class Resemblance(Result):
+    """Whether new rows resemble the training data. Print it for a summary.
+
+    Attributes
+    ----------
+    resembles : bool
+        True if no difference is both statistically significant and large enough to matter.
+    outside : float
+        The fraction of rows with any value outside what training saw.
+    strangers : float or None
+        The fraction of rows whose nearest training row is farther away than it is for 99% of the
+        training rows themselves. None without `X_train`.
+    differences : list of str
+        The differences, in words.
+    columns : list of ColumnShift
+        The comparison of each column.
+    is_outside : ndarray of bool
+        For each row, whether it has a value outside what training saw.
+    """
+
     resembles: bool
-    outside: float  # The share of rows with any value outside what training saw.
-    strangers: float | None  # The share that lie farther from the training rows than 99% of those.
+    outside: float
+    strangers: float | None
     differences: list[str]
     columns: list[ColumnShift]
     is_outside: NDArray[np.bool_] = field(repr=False)
@@ -54,10 +91,25 @@ class Resemblance(Result):
 
 
 def resemblance(model: TableModelLike, X: Any, X_train: Any = None) -> Resemblance:
-    """Compare rows with the training data, column by column.
+    """Check for dataset shift: compare new rows with the training data, column by column.
 
-    The model remembers each column's range, mean, spread, gaps and categories. With `X_train`,
-    the shapes of the distributions are compared too, and so are combinations of values.
+    The model remembers each column's range, mean, standard deviation, number of missing values and
+    category frequencies, so the training data is not needed.
+
+    Parameters
+    ----------
+    model : estimator or TableModel
+        A fitted model of a table.
+    X : table
+        The new rows.
+    X_train : table, optional
+        The training rows. With them, the shapes of the distributions are compared too, and so are
+        combinations of values.
+
+    Returns
+    -------
+    Resemblance
+        The verdict, and the differences that were found.
     """
     model = as_table_model(model, "resemblance")
     values = finite_inputs(model, X)
@@ -86,7 +138,7 @@ def compare_rows(model: TableModel, values: Floats, known: Floats | None) -> Res
 
 
 def _chance_of(count: int, n_rows: int, before: float, n_before: float) -> float:
-    """The chance of `count` or more in `n_rows`, after `before` cases in `n_before`."""
+    """The p-value of `count` or more cases in `n_rows`, given `before` cases in `n_before`."""
     from scipy import stats  # Slow to import, and most rows need no test.
 
     return stats.fisher_exact(
@@ -204,14 +256,14 @@ def _squared_distances(rows: Floats, others: Floats) -> Doubles:
 
 
 def holds_training_rows(model: TableModel, data: Dataset, known: Floats | None) -> bool:
-    """Whether the training table, or the model's summaries of it, show these rows to be its own."""
+    """Whether these rows seem to have trained the model, judged by `known` or by its summaries."""
     encoding, values = model.graph.encoding, data.values
     if known is not None:
         both = np.vstack([known, _thinned(values)])
         joint = Dataset(both, encoding.n_codes, np.zeros((len(both), 1)), np.ones(len(both)))
         became = unique_rows(joint, np.arange(len(both)))[1]
         old, new = became[: len(known)], became[len(known) :]
-        natural = np.mean(np.bincount(old)[old] > 1)  # So often do rows repeat by themselves.
+        natural = np.mean(np.bincount(old)[old] > 1)  # How often rows repeat within training.
         if np.isin(new, old).mean() > natural + 0.2:
             return True
     varies = encoding.lows < encoding.highs

@@ -23,15 +23,35 @@ _USUAL_FOLDS, _MIN_ROWS = 5, 10
 
 @dataclass(frozen=True)
 class LearningCurve(Result):
-    """Each array has an entry for each size. Scores are means over the folds."""
+    """Cross-validated scores for training sets of growing size. Print it for a table.
 
-    metric: str  # "r2", "d2" or "accuracy"
+    Each array has an entry for each size, and each score is a mean over the folds.
+
+    Attributes
+    ----------
+    metric : str
+        "r2", "d2" or "accuracy".
+    method : str
+        How the rows were split, in words.
+    n_rows : ndarray
+        The number of training rows.
+    training, held_out : ndarray
+        The score on the training rows, and on the held-out rows.
+    spread : ndarray
+        The standard deviation of the held-out score over the folds.
+    baseline : float
+        The score of the best constant prediction.
+    verdict : str
+        Whether more rows are likely to help.
+    """
+
+    metric: str
     method: str
     n_rows: Indices
     training: Doubles
     held_out: Doubles
-    spread: Doubles  # The held-out score's standard deviation over the folds.
-    baseline: float  # The best constant's score.
+    spread: Doubles
+    baseline: float
     verdict: str
 
     def lines(self) -> Iterator[str]:
@@ -60,10 +80,26 @@ def learning_curve(
     n_jobs: int | None = None,
     on_progress: OnProgress = None,
 ) -> LearningCurve:
-    """Cross-validate a model on more and more of each fold's training rows.
+    """Cross-validate a model on growing parts of each fold's training rows.
 
-    `sizes` are shares of those rows, or numbers of rows if above 1; those under 10 rows are
-    skipped. There are 5 folds by default. The other arguments are those of `cross_validate`.
+    Parameters
+    ----------
+    model : estimator
+        Any regressor or classifier, as for `cross_validate`.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    sizes : sequence of float
+        The sizes of the training sets. A value up to 1 is a fraction of a fold's training rows, and
+        a larger one is a number of rows. Sizes under 10 rows are skipped.
+    cv, folds, leave_out, groups, time : optional
+        How the rows are split, as for `cross_validate`, except that there are 5 folds by default.
+    sample_weight, exposure, rng, n_jobs, on_progress : optional
+        As for `cross_validate`.
+
+    Returns
+    -------
+    LearningCurve
+        The training and held-out scores at each size.
     """
     scheme = Scheme(cv, folds, leave_out, time, usual_folds=_USUAL_FOLDS)
     experiment = Experiment.read(
@@ -106,9 +142,9 @@ def learning_curve(
 
 
 def _queue(experiment: Experiment, train: Indices) -> Indices:
-    """Training rows in the order of their joining: group by group, or from a log's end backwards.
+    """The order in which training rows are added: group by group or, in time order, latest first.
 
-    Each class joins at its own rate, so that the first few rows hold them all.
+    Each class is added in proportion to its size, so that even the smallest set has every class.
     """
     group_ids = experiment.splits.group_ids
     if experiment.splits.in_blocks:

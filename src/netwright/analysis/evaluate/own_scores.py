@@ -1,4 +1,4 @@
-"""The scores that a fit found, in the words that summaries and reports share."""
+"""A fit's own validation scores as text, shared by command-line summaries and reports."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ def rival_score(model: TableModel, validation: Validation) -> float | None:
 
 
 def score_lines(model: TableModel) -> Iterator[str]:
-    """Each answer, and indented below it the details and how it was found."""
+    """A line for each validation score, with its details and its method indented below it."""
     if not answers(model):
         yield model.report.validation.method
     for validation in answers(model):

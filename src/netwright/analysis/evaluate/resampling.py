@@ -45,24 +45,52 @@ def cross_validate(
     n_jobs: int | None = None,
     on_progress: OnProgress = None,
 ) -> Evaluation:
-    """Fit a copy of the model for each fold, preprocessing included, and score the rows left out.
+    """Cross-validate a model: fit a copy for each fold, and score it on the rows left out.
 
-    Rows with identical inputs share a fold, and a log that drifts is cut into blocks.
+    Preprocessing is learnt anew in each fold. Rows with identical inputs share a fold. Rows that
+    drift with their order, as in a time series, are split into consecutive blocks.
 
     Parameters
     ----------
-    model : one of ours, or any scikit-learn regressor or classifier. Only its arguments are used.
-    cv : "k-fold", "rotating", "leave-one-out", "leave-some-out", "time" or a splitter
-        "rotating" tunes each fit on the fold before its test fold. "time" trains on the past alone.
-    folds : how many. By default 10, or 5 by time, or fewer if rows or a class are scarce.
-    leave_out : the rows, or groups, in each fold of "leave-some-out".
-    groups : a label for each row. A group is tested whole. By default, an identifier that repeats.
-    exposure : as for `NetRegressor.fit`. Totals are scored.
-    time : a column's name, or a number or date for each row. By default, the order of the rows.
-    cost_matrix, beta, positive : as for `score`.
-    rivals : named estimators to fit on the same folds for the overfitting verdict, or True for a
-        linear model and a smaller network.
-    n_jobs : threads; by default, the model's.
+    model : estimator
+        A netwright estimator, or any scikit-learn regressor or classifier. Only its arguments are
+        used, so it need not be fitted.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    cv : str or splitter, optional
+        "k-fold", "rotating", "leave-one-out", "leave-some-out", "time" or a scikit-learn splitter.
+        "rotating" uses the fold before each test fold as that fit's validation set. "time" trains
+        each fit only on rows that are earlier than its test rows.
+    folds : int, optional
+        The number of folds. The default is 10, or 5 with "time", or fewer if the table or a class
+        has too few rows.
+    leave_out : int, optional
+        The number of rows, or of groups, in each fold of "leave-some-out".
+    groups : array-like, optional
+        A label for each row. All rows of a group go into the same fold. By default, an identifier
+        column whose values repeat gives the groups.
+    time : str or array-like, optional
+        A column's name, or a number or date for each row. By default, "time" uses the row order.
+    sample_weight : array-like, optional
+        A weight for each row, used in both training and scoring.
+    exposure : str or array-like, optional
+        As for `NetRegressor.fit`. The predicted totals are scored.
+    cost_matrix, beta, positive : optional
+        Options for classifiers, as for `score`.
+    rivals : bool or mapping of str to estimator
+        Other models to fit on the same folds, for the verdict on overfitting. True means a linear
+        model and a smaller network.
+    rng : int or Generator
+        The random seed for the folds, and for a model that has no seed of its own.
+    n_jobs : int, optional
+        The number of threads. By default, the model's `n_jobs`.
+    on_progress : callable, optional
+        Called with the fraction of the fits that is done.
+
+    Returns
+    -------
+    Evaluation
+        The scores over all folds and for each fold, with a verdict.
     """
     scheme, scoring = Scheme(cv, folds, leave_out, time), Scoring(cost_matrix, beta, positive)
     experiment = Experiment.read(model, X, y, sample_weight, groups, scheme, scoring, rng, exposure)
@@ -78,8 +106,9 @@ def cross_validate(
     result = summarise(experiment, own, dict(zip(others, theirs, strict=True)))
     if _was_designed(model):
         result.notes.append(
-            "This model's size or inputs were chosen on data, and the folds did not choose again. "
-            "If those were these rows, trust its own validation score instead."
+            "This model's size or inputs were chosen on data, and that choice was not repeated "
+            "in each fold. If it was made on these rows, trust the model's own validation score "
+            "instead."
         )
     return result
 
@@ -87,7 +116,7 @@ def cross_validate(
 def summarise(
     experiment: Experiment, own: list[FoldResult], rivals: Mapping[str, list[FoldResult]]
 ) -> Evaluation:
-    """What the fits of all folds add up to."""
+    """Combine the results of all folds into one evaluation."""
     rules, cut, tests = experiment.rules, experiment.splits, [each.test for each in own]
     answers, constant = Predictions.joined(tests), experiment.constant(tests)
     rows = np.concatenate([fold.test for fold in cut.folds])
@@ -117,7 +146,7 @@ def summarise(
 
 
 def _by_measure(folds: list[Scores]) -> dict[str, np.ndarray]:
-    """Precision, recall, F and the areas mean nothing for a fold that lacks a class."""
+    """Each measure's value in each fold, less those that are undefined if a fold lacks a class."""
     measures = [each.measures() for each in folds]
     is_partial = any(
         isinstance(x, ClassScores) and not x.confusion.any(axis=1).all() for x in folds
@@ -160,7 +189,22 @@ def _simpler(model: Predictor, X: Any) -> dict[str, Predictor]:
 
 
 def overfitting(model: Predictor, X: Any, y: Any, **options: Any) -> Overfitting:
-    """Cross-validate a model beside simpler rivals. The options are those of `cross_validate`."""
+    """Test for overfitting by cross-validating a model and simpler models on the same folds.
+
+    Parameters
+    ----------
+    model : estimator
+        Any regressor or classifier, as for `cross_validate`.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    **options
+        The options of `cross_validate`. Here `rivals` is True by default.
+
+    Returns
+    -------
+    Overfitting
+        The verdict, and the errors that it rests on.
+    """
     verdict = cross_validate(model, X, y, **{"rivals": True, **options}).overfitting
     assert verdict
     return verdict
@@ -180,7 +224,25 @@ def split(
     exposure: Any = None,
     rng: Seed = 0,
 ) -> list[Fold]:
-    """The folds that `cross_validate` would use, each with `train`, `dev` and `test` rows."""
+    """Return the folds that `cross_validate` would use, without fitting anything.
+
+    Parameters
+    ----------
+    model : estimator
+        Any regressor or classifier. Its arguments say how the columns are read.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    cv, folds, leave_out, groups, time : optional
+        How the rows are split into folds, as for `cross_validate`.
+    sample_weight, exposure, rng : optional
+        As for `cross_validate`.
+
+    Returns
+    -------
+    list of Fold
+        Each fold has the positions of its `train`, `dev` and `test` rows. The `dev` rows are the
+        validation set of "rotating" folds, and are otherwise empty.
+    """
     scheme = Scheme(cv, folds, leave_out, time)
     return Experiment.read(
         model, X, y, sample_weight, groups, scheme, Scoring(), rng, exposure

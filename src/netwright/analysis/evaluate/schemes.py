@@ -93,8 +93,9 @@ def partition(
     in_blocks = drifts(data, unique.rows) if is_auto else bool(scheme.ordered)
     if name.startswith("leave") and in_blocks and data.groups is None:
         raise DataError(
-            "The rows drift with their order, as in a log, so a row's neighbours would give it "
-            "away. Use `cv=k-fold` or `cv=time` or, if the order means nothing, `ordered=False`."
+            "The rows drift with their order, as in a time series, so a left-out row could be "
+            "predicted from its neighbours. Use `cv=k-fold` or `cv=time` or, if the order means "
+            "nothing, `ordered=False`."
         )
     # A weight may stand for many runs, and one row cannot be in several folds.
     unweighted = replace(unique, weights=np.bincount(became).astype(float))
@@ -107,7 +108,7 @@ def partition(
     count, notes = _count_folds(data, unique, scheme), list[str]()
     if classes and scheme.needs_every_class and data.groups is None and not in_blocks:
         count, notes = _for_rarest_class(data, unique, scheme, classes, count)
-    if design:  # The folds part the replicates of a setting.
+    if design:  # Replicates of a setting go into different folds.
         order = np.lexsort((rng.random(len(unique)), design.runs.group_ids))
         fold_of = (np.argsort(order) % count)[became]
     else:
@@ -134,7 +135,7 @@ def partition(
 
 
 def _runs_of(design: DesignedExperiment, became: Indices) -> Indices:
-    """Each row's run. Equal rows that count as several runs are dealt among those."""
+    """The run that each row belongs to. Identical rows that count as several runs take turns."""
     firsts = np.flatnonzero(np.diff(design.runs.rows, prepend=-1))
     counts = np.diff(firsts, append=len(design.runs))
     turns = np.argsort(np.argsort(became, kind="stable"))
@@ -158,7 +159,7 @@ def _leaks(folds: list[Fold], group_ids: Indices) -> Iterator[str]:
 def _forward(
     rows: Indices, times: Doubles, group_ids: Indices | None, scheme: Scheme
 ) -> list[Fold]:
-    """Rows of one time share a fold. Earlier rows of a tested group do not train."""
+    """Forward-chaining folds. Rows with the same time share a fold, and no tested group trains."""
     rows = rows[np.argsort(times[rows], kind="stable")]
     starts = np.append(np.unique(times[rows], return_index=True)[1], len(rows))
     n_times = len(starts) - 1

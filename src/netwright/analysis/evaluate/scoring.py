@@ -1,4 +1,4 @@
-"""The options of scoring, targets as read for it, and the scores of bare predictions."""
+"""Scoring options, the reading of targets, and scores for predictions from any source."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -45,9 +45,7 @@ class Scoring:
             "positive": self.positive is not None,
         }
         if misplaced := [name for name, given in is_given.items() if given]:
-            raise NetwrightError(
-                f"`{misplaced[0]}=` is for classes, and this target is a quantity."
-            )
+            raise NetwrightError(f"`{misplaced[0]}=` is for classes, and this target is a quantity.")
         return RegressionRules(names, loss if isinstance(loss, Quantile) else None)
 
 
@@ -81,7 +79,23 @@ def read_weights(sample_weight: Any, n_rows: int) -> Doubles | None:
 
 
 def regression_scores(y: Any, predictions: Any, *, sample_weight: Any = None) -> RegressionScores:
-    """R², RMSE, MAE, MSE and SSE of any predictions."""
+    """Compute R², RMSE, MAE, MSE and SSE for predictions from any source.
+
+    Parameters
+    ----------
+    y : array-like
+        The true values, with a column for each target. With several targets, NaN marks a value that
+        was not measured.
+    predictions : array-like
+        The predicted values, in the same shape.
+    sample_weight : array-like, optional
+        A weight for each row.
+
+    Returns
+    -------
+    RegressionScores
+        The scores, overall and for each target.
+    """
     names, truth = read_quantities(y, gaps=np.ndim(y) == 2 and np.shape(y)[1] > 1)
     _, guesses = read_quantities(predictions, "predictions")
     if truth.shape != guesses.shape:
@@ -100,7 +114,22 @@ def class_scores(
     beta: float = 1.0,
     positive: Any = None,
 ) -> ClassScores:
-    """The confusion matrix of any predicted labels, and all that follows from it."""
+    """Compute the confusion matrix, and the scores based on it, for labels from any source.
+
+    Parameters
+    ----------
+    y, predictions : array-like
+        The true and the predicted label of each row.
+    sample_weight : array-like, optional
+        A weight for each row.
+    cost_matrix, beta, positive : optional
+        Options for classifiers, as for `score`.
+
+    Returns
+    -------
+    ClassScores
+        The confusion matrix, accuracy, precision, recall and F-measure.
+    """
     both = read_labels(y).tolist(), read_labels(predictions).tolist()
     if len(both[0]) != len(both[1]) or not both[0]:
         raise DataError(f"y has {len(both[0])} labels, and the predictions have {len(both[1])}.")

@@ -1,4 +1,4 @@
-"""What happens as the probability that it takes to be given a class is lowered."""
+"""ROC and precision-recall curves, and tables of the errors at each decision threshold."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -20,10 +20,13 @@ _TAIL = np.array([0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05])
 
 @dataclass(frozen=True)
 class Threshold:
-    """If every row of at least this probability is given the class. Counts are sums of weights."""
+    """The result of predicting a class for every row whose probability is at least `threshold`.
+
+    Counts are sums of sample weights.
+    """
 
     threshold: float
-    flagged: float  # The share of all rows that is given it.
+    flagged: float  # The fraction of all rows for which the class is predicted.
     false_alarms: float
     misses: float
     false_alarm_rate: float
@@ -51,7 +54,9 @@ class ThresholdTable(Result):
         return table
 
     def lines(self) -> Iterator[str]:
-        yield f"If a row is called {quoted(self.label)} from this probability up:"
+        yield (
+            f"If {quoted(self.label)} is predicted whenever its probability reaches the threshold:"
+        )
         yield from aligned(self.cells())
 
 
@@ -59,13 +64,28 @@ class ThresholdTable(Result):
 class ClassCurve(Result):
     """The ROC and precision-recall curves of one class against the rest.
 
-    There is a point for each distinct probability, from the highest down, after a first one at
-    which no row is flagged. Rows that tie are flagged together.
+    A row is flagged if its probability reaches the threshold. At the first point no row is flagged.
+    Then there is a point for each distinct probability, from the highest down, so rows that tie are
+    flagged together.
+
+    Attributes
+    ----------
+    label : object
+        The class.
+    roc_auc : float
+        The area under the ROC curve: the probability that a row of the class is ranked above a row
+        of another class. A tie counts half.
+    average_precision : float
+        The sum over the points of precision times the gain in recall.
+    thresholds : ndarray
+        The threshold at each point.
+    hits, false_alarms : ndarray
+        The true positives and the false positives at each point, as sums of sample weights.
     """
 
     label: Any
-    roc_auc: float  # The chance that a row of the class outranks another. A tie counts half.
-    average_precision: float  # Each gain in recall, times the precision at which it is made.
+    roc_auc: float
+    average_precision: float
     thresholds: Doubles = field(repr=False)
     hits: Doubles = field(repr=False)
     false_alarms: Doubles = field(repr=False)
@@ -102,7 +122,7 @@ class ClassCurve(Result):
 
     @functools.cached_property
     def precision(self) -> Doubles:
-        """By convention it starts at 1."""
+        """The precision at each point. By convention it is 1 where no row is flagged."""
         return np.append(1, self.hits[1:] / (self.hits + self.false_alarms)[1:])
 
     def table(
@@ -112,9 +132,18 @@ class ClassCurve(Result):
         beta: float = 1.0,
         costs: Doubles | None = None,
     ) -> ThresholdTable:
-        """By default at round probabilities, which reach further out for a rare class.
+        """Tabulate the errors, precision and recall at several thresholds.
 
-        `costs` is true by given, with the rest first and then this class.
+        Parameters
+        ----------
+        thresholds : array-like, optional
+            The probabilities to use. The default is 0.1 to 0.9, extended towards 0 or 1 for a rare
+            class.
+        beta : float
+            How many times as much recall counts as precision in the F-measure.
+        costs : ndarray of shape (2, 2), optional
+            The cost of each outcome, with a row for the true class and a column for the predicted
+            one. The other classes come first, and this class second.
         """
         n_own, n_others = float(self.hits[-1]), float(self.false_alarms[-1])
         n_rows = n_own + n_others

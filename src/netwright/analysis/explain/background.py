@@ -1,4 +1,4 @@
-"""Rows that stand for the training table, made from the summaries that a model keeps of it."""
+"""Synthetic background rows, made from the summaries that a model keeps of its training table."""
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from netwright.core.parallel import serial_blas
 from netwright.fitting.summaries import reciprocal
 
 _N_ROUNDS = 8
-_LEAST_SHAPE, _MOST_SHAPE = 1e-3, 1e5  # Of a beta distribution: two points, and a narrow bell.
+# a + b of a beta distribution: from two spikes to a narrow bell.
+_LEAST_SHAPE, _MOST_SHAPE = 1e-3, 1e5
 
 
 def summary_rows(model: TableModel, n_rows: int) -> Doubles:
-    """Columns that are spread as in training, with their gaps, categories and correlations."""
+    """Rows with the training table's distributions, missing values and correlations."""
     encoding, profile, rng = model.graph.encoding, model.profile, np.random.default_rng(0)
     census = encoding.census
     if census is None:  # The oldest files have none, and their scaling is the best guide.
@@ -41,9 +42,10 @@ def summary_rows(model: TableModel, n_rows: int) -> Doubles:
 
 
 def _correlated(rows: Doubles, wanted: Doubles, rng: np.random.Generator) -> Doubles:
-    """Each column's values in the order of correlated normal numbers (Iman and Conover 1982).
+    """Reorder each column to match the ranks of correlated normal samples (Iman and Conover 1982).
 
-    Ties and skew weaken a correlation, so each round asks for what the last one lacked.
+    Ties and skew weaken a correlation, so each round raises the requested correlations by the
+    shortfall of the round before.
     """
     noise, asked = rng.normal(size=rows.shape), wanted
     gaps, ordered = np.isnan(rows), np.sort(rows, axis=0)

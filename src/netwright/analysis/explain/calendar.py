@@ -10,12 +10,12 @@ from netwright.core.networks.cycles import PERIODS, Cycle, CycleName
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_FIRST_WEEKDAY = _WEEKDAYS.index("Thursday")  # Of 1970.
+_FIRST_WEEKDAY = _WEEKDAYS.index("Thursday")  # 1 January 1970, which is day 0.
 _ROUNDING = 1e-6  # Days, by which a whole hour may fall short.
 
 
 def near(dates: Doubles, days: Doubles, cycles: Sequence[Cycle]) -> Doubles:
-    """Dates by rows: the nearest time that has the row's own hour and, if it counts, weekday."""
+    """For each date and row, the nearest time with the row's own hour and, if used, weekday."""
     period = max((PERIODS[name] for name, _ in cycles if name != "season"), default=1)
     return days + period * np.rint((dates.reshape(len(dates), -1) - days) / period)
 
@@ -23,9 +23,10 @@ def near(dates: Doubles, days: Doubles, cycles: Sequence[Cycle]) -> Doubles:
 def through(
     name: CycleName, days: Doubles, seen: Floats, ends: Doubles
 ) -> tuple[str, list[Any], Doubles]:
-    """A cycle's kind of curve, its points, and for each of those the rows' times.
+    """Return the kind of curve for a cycle, its points, and the rows' times at each point.
 
-    Only the hours and weekdays of `seen` are points. Months are taken between the two `ends`.
+    Only the hours and weekdays that occur in `seen` become points. Months are taken from between
+    the two `ends`.
     """
     seen = np.append(seen[~np.isnan(seen)], days) + _ROUNDING
     if name == "hour":

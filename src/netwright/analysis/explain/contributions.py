@@ -1,4 +1,4 @@
-"""Each prediction, split among the user's columns."""
+"""Shapley contributions: how much each input adds to each prediction."""
 
 import functools
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from netwright.core.results import Result, aligned, figure
 from netwright.core.text import listed, quoted
 from netwright.data.model_inputs import exposure_for, finite_inputs, read_exposure
 
-_PREDICTIONS_A_ROW = 768  # Shared among the walks, of which a narrow table so gets more.
+_PREDICTIONS_A_ROW = 768  # Split among the walks, so a narrow table gets more walks.
 _MIN_WALKS, _MAX_WALKS = 24, 96
 _MAX_EFFORT = 1000
 _MAX_STEPS, _BAR = 15, 30  # Of a waterfall.
@@ -36,7 +36,19 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Waterfall(Result):
-    """The way from the base to one row's prediction, largest step first."""
+    """The steps from the base value to one row's prediction. Print it for a text chart.
+
+    Attributes
+    ----------
+    output : str
+        The target or class probability that is explained.
+    base : float
+        The mean prediction over the background rows.
+    prediction : float
+        The prediction for this row.
+    steps : list of Step
+        Each input's name, value and contribution, with the largest contribution first.
+    """
 
     output: str
     base: float
@@ -44,14 +56,14 @@ class Waterfall(Result):
     steps: list[Step]
 
     def shown(self) -> list[Step]:
-        """The steps, with the smallest as one if there are many."""
+        """The steps to display. If there are many, the smallest are merged into one."""
         if len(self.steps) <= _MAX_STEPS:
             return self.steps
         first, rest = self.steps[: _MAX_STEPS - 1], self.steps[_MAX_STEPS - 1 :]
         return [*first, Step(f"{len(rest):,} others", "", sum(each.contribution for each in rest))]
 
     def levels(self) -> Doubles:
-        """The base, and where each shown step ends."""
+        """The base value, and then the running total after each displayed step."""
         return np.cumsum([self.base, *(step.contribution for step in self.shown())])
 
     def to_json(self) -> dict[str, Any]:
@@ -77,23 +89,53 @@ class Waterfall(Result):
 
 @dataclass(frozen=True)
 class Contributions(Result):
-    """`base + values.sum(axis=1)` is `predictions`. With one output, no array has its axis."""
+    """Each input's contribution to each prediction: `base + values.sum(axis=1) == predictions`.
 
-    inputs: list[str]  # Every column that the model was fitted on. An unused one gets 0.
-    outputs: list[str]  # The targets, or the classes' probabilities.
-    base: Any  # The mean prediction over the background. With an exposure, each row has its own.
-    is_exact: bool  # Whether every order of the inputs was counted, and not a sample of them.
-    values: Doubles = field(repr=False)  # Rows by inputs by outputs.
+    If the model has a single output, the arrays have no axis for the outputs.
+
+    Attributes
+    ----------
+    inputs : list of str
+        Every column that the model was fitted on. An unused column contributes 0.
+    outputs : list of str
+        The names of the targets, or of the class probabilities.
+    base : float or ndarray
+        The mean prediction over the background rows. With an exposure, each row has its own.
+    is_exact : bool
+        True if the Shapley values are exact, and False if they were estimated by sampling.
+    values : ndarray of shape (rows, inputs, outputs)
+        The contributions.
+    predictions : ndarray of shape (rows, outputs)
+        The predictions that they add up to.
+    model : TableModel
+        The model that is explained.
+    rows : ndarray
+        The explained rows, as the numbers that the model reads.
+    """
+
+    inputs: list[str]
+    outputs: list[str]
+    base: Any
+    is_exact: bool
+    values: Doubles = field(repr=False)
     predictions: Doubles = field(repr=False)
     model: TableModel = field(repr=False)
-    rows: Floats = field(repr=False)  # As the model reads them.
+    rows: Floats = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
         arrays = {"values": self.values.tolist(), "predictions": self.predictions.tolist()}
         return super().to_json() | arrays
 
     def waterfall(self, row: int = 0, output: Any = None) -> Waterfall:
-        """Of the row at that position. By default, for the first target or the likeliest class."""
+        """Return the contributions to one row's prediction, largest first.
+
+        Parameters
+        ----------
+        row : int
+            The row's position in X.
+        output : str, optional
+            The target or class to explain. By default, the first target or the most probable class.
+        """
         n_rows, model = len(self.values), self.model
         if not (isinstance(row, int | np.integer) and -n_rows <= row < n_rows):
             raise NetwrightError(f"`row=` must be a position from 0 to {n_rows - 1}, not {row!r}.")
@@ -117,7 +159,7 @@ class Contributions(Result):
             return
         sizes = abs(self.values).mean(axis=0).reshape(len(self.inputs), -1)
         order = np.argsort(-sizes.sum(axis=1), kind="stable")[:_MAX_SHOWN]
-        yield f"The mean size of each input's contribution, over {len(self.values):,} rows."
+        yield f"The mean absolute contribution of each input, over {len(self.values):,} rows."
         rows = [[self.inputs[at], *map(figure, sizes[at])] for at in order]
         yield from aligned([["Input", *self.outputs], *rows])
 
@@ -205,17 +247,31 @@ def contributions(
     exposure: Any = None,
     effort: float = 1,
 ) -> Contributions:
-    """Split each row's prediction among the inputs, by their Shapley values.
+    """Split each row's prediction among the inputs, using Shapley values.
 
-    The parts add up exactly, in the target's units or in probability. A row's are the same alone
-    or in any batch.
+    The contributions and the base value add up exactly to the prediction, in the target's units or
+    as a probability. A row gets the same contributions alone as in any batch.
 
     Parameters
     ----------
-    background : the rows to compare with, such as the training table or one reference row
-        By default they are made from the model's summaries of its training table.
-    exposure : as for `predict`. With it totals are split, and without it rates.
-    effort : the work, as a multiple of the usual. Four times as much halves the sampling error.
+    model : estimator or TableModel
+        A fitted model of a table.
+    X : table
+        The rows to explain.
+    background : table, optional
+        The rows to compare with, such as the training table or one reference row. By default,
+        synthetic rows are made from the model's summaries of its training table.
+    exposure : str or array-like, optional
+        As for `predict`. With an exposure, the predicted totals are explained. Without one, the
+        rates are.
+    effort : float
+        The amount of sampling, as a multiple of the default. Four times the effort halves the
+        sampling error.
+
+    Returns
+    -------
+    Contributions
+        The contributions, the base value and the predictions.
     """
     model = as_table_model(model, "contributions")
     return explained(model, explainer_for(model, background, effort), X, exposure)

@@ -1,4 +1,4 @@
-"""Which inputs can be told from the others."""
+"""Redundant inputs: which ones can be predicted from the others."""
 
 import functools
 from collections.abc import Iterator
@@ -27,13 +27,31 @@ _SOURCE = 0.1  # Of the strongest effect, for a column to be named as a source.
 
 @dataclass(frozen=True)
 class Dependence(Result):
-    """A matrix has a row for each input that is predicted, and a column for each that predicts."""
+    """How well each input can be predicted from the other inputs.
+
+    In the matrices, the row is the input that is predicted and the column is the predictor.
+
+    Attributes
+    ----------
+    inputs : list of str
+        The names of the inputs.
+    r2 : ndarray
+        Each input's R² on held-out rows. For a categorical input, it is the fraction of mistakes
+        avoided, compared with always guessing the commonest category.
+    dependent : dict
+        For each input whose R² exceeds the threshold, the inputs that it depends on, strongest
+        first.
+    effects : ndarray
+        The mean absolute derivatives, with both columns standardised.
+    slopes : ndarray
+        The mean derivatives, in the columns' own units. NaN where either column is categorical.
+    """
 
     inputs: list[str]
-    r2: Doubles  # Held out. For a category, the share of a constant's mistakes that is avoided.
-    dependent: dict[str, list[str]]  # Inputs above the threshold, and their sources by strength.
-    effects: Doubles  # Mean |derivative|, with both columns standardised.
-    slopes: Doubles  # Mean derivative, in the user's units. NaN where either is a category.
+    r2: Doubles
+    dependent: dict[str, list[str]]
+    effects: Doubles
+    slopes: Doubles
 
     def lines(self) -> Iterator[str]:
         rows = [
@@ -46,7 +64,7 @@ class Dependence(Result):
         ]
         yield from aligned([["Input", "R² from the others", "Depends on"], *rows], left=(0, 2))
         if not self.dependent:
-            yield "No input can be told from the others."
+            yield "No input can be predicted from the others."
 
 
 def dependence(
@@ -58,10 +76,28 @@ def dependence(
     rng: Seed = 0,
     n_jobs: int | None = -1,
 ) -> Dependence:
-    """Predict each input from the others, with a linear model or a small network.
+    """Find redundant inputs by predicting each input from the others.
 
-    An input whose held-out R² exceeds `threshold` is dependent, and that model's sensitivities say
-    on what. R² is NaN for an input with one value, or with too few rows to tell.
+    Each input gets a linear model or a small network, whose derivatives show which other inputs it
+    depends on. R² is NaN for an input that is constant, or that has too few rows.
+
+    Parameters
+    ----------
+    X : table
+        The inputs, in 2 to 200 columns. At most 4,000 rows are sampled.
+    threshold : float
+        An input counts as dependent if its held-out R² exceeds this.
+    categorical, ignore : sequence of str or int
+        The names or positions of columns to read as categories, or to leave out.
+    rng : int or Generator
+        The random seed.
+    n_jobs : int
+        The number of threads. -1 uses every core.
+
+    Returns
+    -------
+    Dependence
+        Each input's R², and what it depends on.
     """
     require_number("`threshold=`", threshold, 1)
     schema, values, _ = describe(X, categorical=categorical, ignore=ignore)

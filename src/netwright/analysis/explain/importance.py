@@ -15,21 +15,38 @@ from netwright.core.models.table import TableModel, TableModelLike, as_table_mod
 from netwright.data.model_inputs import finite_inputs
 from netwright.fitting.summaries import reciprocal
 
-_MAX_ROWS, _MIN_ROWS = 500, 60  # That are explained.
+_MAX_ROWS, _MIN_ROWS = 500, 60  # How many rows are explained.
 _MAX_WALKS, _MIN_WALKS = 24, 8  # A mean over rows needs fewer than one row does.
 _USUAL_WORK, _MAX_WORK = 3e10, 3e11  # Multiply-adds.
-_CELL_WORK = 100  # What it costs to set one cell for one member, in the same.
+_CELL_WORK = 100  # The cost, in multiply-adds, of setting one cell for one member.
 _MIN_BACKGROUND = 10
-_FEW_ROWS = "So few rows are compared with the model's summaries of its training table."
-_TOO_LARGE = "Contributions would take long for a model of this size, so these are mean slopes."
+_FEW_ROWS = (
+    "X has very few rows, so they are compared with the model's summaries of its training table."
+)
+_TOO_LARGE = (
+    "Contributions would be slow for a model of this size, so the inputs are ranked by their "
+    "mean slopes."
+)
 
 
 def importance(model: TableModelLike, X: Any) -> InputRanking:
-    """Rank the inputs by the mean size of their contributions, on up to 500 of these rows.
+    """Rank the inputs by their mean absolute contribution to the predictions.
 
-    An importance of 0.5 says that the input typically moves a target by half of its standard
-    deviation, or a probability by 0.5, from the mean prediction for X. The values of images and
-    signals, and the inputs of a very large model, are ranked by `sensitivity`.
+    An importance of 0.5 means that the input typically moves the prediction away from its mean over
+    X by half a standard deviation of the target, or by 0.5 in probability. The pixels of images,
+    the samples of signals and the inputs of a very large model are ranked by `sensitivity` instead.
+
+    Parameters
+    ----------
+    model : estimator or TableModel
+        A fitted model of a table.
+    X : table
+        The rows to average over. At most 500 of them are sampled.
+
+    Returns
+    -------
+    InputRanking
+        Each input's importance, and the inputs in order.
     """
     model = as_table_model(model, "importance")
     by_slopes = sensitivity(model, X)
@@ -64,7 +81,7 @@ def importance(model: TableModelLike, X: Any) -> InputRanking:
 
 
 class _WithMembers:
-    """The ensemble's predictions and then each member's, at the cost of the first alone."""
+    """Predicts with the ensemble and with each member, for the cost of the ensemble alone."""
 
     def __init__(self, model: TableModel) -> None:
         graph, self._model = model.graph, model

@@ -1,4 +1,4 @@
-"""What a model predicts as one input runs through its values."""
+"""Partial dependence: how the mean prediction changes as one input varies."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -26,17 +26,38 @@ _MAX_SHOWN_OUTPUTS = 8
 
 @dataclass(frozen=True)
 class ResponseCurve(Result):
-    """Arrays have a row for each point and a column for each output."""
+    """The partial dependence of the predictions on one input (Friedman 2001).
+
+    Each array has a row for each point and a column for each output.
+
+    Attributes
+    ----------
+    input : str
+        The input's name.
+    kind : str
+        "number", "date" or "category".
+    outputs : list of str
+        The names of the targets, or of the class probabilities.
+    points : list
+        The values that the input is set to: numbers, dates as ISO text, or categories.
+    mean : ndarray
+        The mean prediction over the rows, with this input set to each point in turn.
+    low, high : ndarray
+        The 10th and 90th percentiles of those rows' predictions.
+    spread : ndarray
+        The standard deviation of the mean among the members of the ensemble.
+    cycles : dict
+        For a date, the curves over the hour, the weekday and the season, if the model uses them.
+    """
 
     input: str
-    kind: str  # "number", "date" or "category"
+    kind: str
     outputs: list[str]
-    points: list[Any]  # Numbers, dates as ISO text, or categories.
-    mean: Doubles  # Over the rows, each with this one input replaced (Friedman 2001).
-    low: Doubles  # The tenth and the ninetieth percentile of those rows.
+    points: list[Any]
+    mean: Doubles
+    low: Doubles
     high: Doubles
-    spread: Doubles  # The standard deviation of the members' own means.
-    # For a date, the curves over those of the hour, weekday and season that the model sees.
+    spread: Doubles
     cycles: dict[str, "ResponseCurve"] = field(default_factory=dict)
 
     def lines(self) -> Iterator[str]:
@@ -61,11 +82,29 @@ def response_curves(
     n_points: int = 21,
     max_rows: int = 200,
 ) -> dict[str, ResponseCurve]:
-    """A curve for each input, or for those given by name or position.
+    """Compute a partial dependence curve for each input.
 
-    A number runs over the middle 98% of its values in X, or over its training range if X has only
-    one. The other inputs keep the values that they have in up to `max_rows` rows. Along a date,
-    each row keeps its weekday and hour, which have curves of their own in `cycles`.
+    One input is varied while the others keep the values that they have in X. A numeric input runs
+    over the middle 98% of its values in X, or over its training range if it is constant in X. As a
+    date varies, each row keeps its weekday and hour, which get curves of their own in `cycles`.
+
+    Parameters
+    ----------
+    model : estimator or TableModel
+        A fitted model of a table.
+    X : table
+        The rows to average over.
+    inputs : sequence of str or int, optional
+        The names or positions of the inputs to vary. By default, all that the model uses.
+    n_points : int
+        The most points on the curve of a number or a date.
+    max_rows : int
+        The most rows of X to sample.
+
+    Returns
+    -------
+    dict of str to ResponseCurve
+        The curves, by the name of the input.
     """
     model = as_table_model(model, "response_curves")
     require_count("`n_points=`", n_points, 2)
@@ -102,7 +141,7 @@ def _curve(
     points: list[Any],
     cells: Doubles,
 ) -> ResponseCurve:
-    """`cells` holds, for each point, what each row has in that place."""
+    """`cells[point, row]` is the value that the column at `place` is set to."""
     graph, varied = model.graph, np.tile(rows, (len(points), 1))
     varied[:, place] = cells.ravel()
     alone = [

@@ -35,11 +35,29 @@ def train_on_significant(
     groups: Any = None,
     exposure: Any = None,
 ) -> E:
-    """A new model with the same arguments, fitted on the top `share` of the rows, or of each class.
+    """Fit a new model, with the same arguments, on only the most significant rows.
 
-    The chosen rows are not typical, so a fifth of all rows is first set aside to stop, calibrate
-    and score the fit, and a small network that never saw those ranks the rest. With
-    `validation=None` nothing is set aside, and a fitted model ranks the rows itself.
+    The chosen rows are not typical of the data. So a fifth of all rows is first set aside for early
+    stopping, calibration and scoring, and a small network that never saw those rows ranks the rest.
+    With `validation=None` nothing is set aside, and a fitted model ranks the rows itself.
+
+    Parameters
+    ----------
+    model : estimator
+        The estimator whose arguments are used. It is not changed.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    by : str
+        The measure of significance, as for `significant_patterns`.
+    share : float
+        The fraction of the rows to train on. A classifier takes this fraction of each class.
+    sample_weight, groups, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     require_estimator(model, "train_on_significant")
     check_choice(by, share, classifies=is_classifier(model))

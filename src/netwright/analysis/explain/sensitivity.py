@@ -20,18 +20,46 @@ _BAR, _MAX_SHOWN = 20, 60
 
 @dataclass(frozen=True)
 class InputRanking(Result):
-    """Arrays end in an entry for each of `inputs`: every column that the model was fitted on."""
+    """The inputs in order of importance. Print it for a table.
+
+    The last axis of each array has an entry for each of `inputs`.
+
+    Attributes
+    ----------
+    measure : str
+        "contribution" or "sensitivity": what the importances are based on.
+    inputs : list of str
+        Every column that the model was fitted on.
+    kinds : list of str
+        For each input, "number", "date", "category" or "unused".
+    outputs : list of str
+        The names of the targets, or of the class probabilities.
+    importance : ndarray
+        The mean of `effects` over the outputs, with the targets standardised.
+    spread : ndarray
+        The standard deviation of the importance among the members of the ensemble.
+    ranking : list of str
+        The inputs, most important first.
+    effects : ndarray of shape (outputs, inputs)
+        The mean absolute contribution, or the mean absolute derivative times the input's standard
+        deviation.
+    slopes : ndarray of shape (outputs, inputs)
+        The mean derivative, in the data's own units. NaN for a categorical input.
+    member_importance : ndarray of shape (members, inputs)
+        The importances for each member of the ensemble.
+    notes : list of str
+        Any remarks on how the ranking was made.
+    """
 
     measure: Literal["contribution", "sensitivity"]
     inputs: list[str]
-    kinds: list[str]  # "number", "date", "category" or "unused"
-    outputs: list[str]  # The targets, or the classes whose probabilities respond.
-    importance: Doubles  # The mean of `effects` over the outputs, with targets standardised.
-    spread: Doubles  # The standard deviation of the members' own importances.
-    ranking: list[str]  # The inputs, most important first.
-    # By output: the mean |contribution|, or the mean |derivative| times the input's spread.
+    kinds: list[str]
+    outputs: list[str]
+    importance: Doubles
+    spread: Doubles
+    ranking: list[str]
     effects: Doubles
-    slopes: Doubles  # By output: the mean derivative, in the user's units. NaN for a category.
+    slopes: Doubles
     member_importance: Doubles
     notes: list[str]
 
@@ -101,11 +129,23 @@ def ranked(model: TableModel, importance: Doubles, members: Doubles) -> dict[str
 
 
 def derivatives(model: TableModelLike, X: Any) -> Doubles:
-    """Exact ∂output/∂input in the user's units, as an array of rows by outputs by inputs.
+    """Compute the exact derivative of each output with respect to each input.
 
-    A classifier's outputs are its probabilities, and a date's unit is a day. A missing number and
-    an unused column get 0. A category, which has no derivative, gets the standard deviation of the
-    first-order changes that switching to each of its values would bring.
+    The derivatives are in the data's own units, and a date's unit is one day. A classifier's
+    outputs are its probabilities. A missing number and an unused column get 0. A categorical input
+    has no derivative, so it gets the standard deviation of the first-order changes in the output
+    that switching to each of its categories would cause.
+
+    Parameters
+    ----------
+    model : estimator or TableModel
+        A fitted model of a table.
+    X : table
+        The rows at which to differentiate.
+
+    Returns
+    -------
+    ndarray of shape (rows, outputs, inputs) | ∂output/∂input.
     """
     model = as_table_model(model, "derivatives")
     if _votes(model):
@@ -116,10 +156,23 @@ def derivatives(model: TableModelLike, X: Any) -> Doubles:
 
 
 def sensitivity(model: TableModelLike, X: Any) -> InputRanking:
-    """Rank the inputs by the mean size of the outputs' derivatives on these rows.
+    """Rank the inputs by the mean absolute derivative of the outputs.
 
-    An importance of 0.5 says that moving the input by its standard deviation in training typically
-    moves a target by half of its own, or a probability by 0.5, were the slope to hold.
+    The importance of an input x for a target y is mean |∂y/∂x| · sd(x) / sd(y), with the standard
+    deviations taken from training. So 0.5 means that, if the slope held, moving the input by one
+    standard deviation would typically move the target by half of one, or a probability by 0.5.
+
+    Parameters
+    ----------
+    model : estimator or TableModel
+        A fitted model of a table.
+    X : table
+        The rows to average over.
+
+    Returns
+    -------
+    InputRanking
+        Each input's importance, and the inputs in order.
     """
     model = as_table_model(model, "sensitivity")
     slopes, effects, member_effects = _differentiate(model, X, Differentiator.averages)

@@ -28,7 +28,10 @@ _EXACT_ALLOWANCE = 4  # Times the work of sampling, which an exact answer is wor
 
 @dataclass(frozen=True)
 class Walks:
-    """Each is taken in its order and in the reverse, which is exact for pairs of columns."""
+    """Sampled orders of the columns, each with a background row to start from.
+
+    Each order is also walked in reverse, which makes interactions between two columns exact.
+    """
 
     starts: Doubles
     turns: Indices  # Walks by columns: the step at which each column changes.
@@ -38,7 +41,7 @@ class Walks:
         return type(self)(self.starts[walks], self.turns[walks], self.start_outputs[walks])
 
     def credits(self, function: Function, rows: Doubles, outputs: Doubles) -> Doubles:
-        """Rows by walks by columns by outputs."""
+        """Each column's credit, with shape (rows, walks, columns, outputs)."""
         n_walks, n_columns = self.starts.shape
         starts = np.tile(self.starts, (2, 1))
         turns = np.vstack([self.turns, n_columns - 1 - self.turns])
@@ -111,7 +114,7 @@ class Shapley:
         self._cells_a_row = n_walks * pool.cells_each
 
     def values(self, rows: Doubles, n_jobs: int | None = 1) -> Doubles:
-        """Rows by columns by outputs. With `base`, each row's add up to its outputs."""
+        """Shapley values, by row, column and output. With `base`, they add up to the outputs."""
         values = np.empty((*rows.shape, len(self.base)))
         method = self._exact if self.is_exact else self._sampled
 
@@ -155,12 +158,12 @@ def pool_size(n_walks: int) -> int:
 
 
 def _sum_in_order(terms: Doubles) -> Doubles:
-    """Over the second axis. The order of `sum` varies with the shape, and so with the batch."""
+    """Sum over axis 1 in a fixed order. NumPy's `sum` rounds differently for each batch size."""
     return terms.cumsum(axis=1)[:, -1]
 
 
 def _matching_mean(features: Doubles, count: int) -> Indices:
-    """Rows whose mean is near that of all: a sample, in which each is swapped for the best."""
+    """Choose `count` rows whose mean is near that of all rows, by greedy swaps in a sample."""
     features = features - features.mean(axis=0)
     features /= abs(features).max() or 1.0
     halves = (features**2).sum(axis=1) / 2

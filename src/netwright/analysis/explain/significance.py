@@ -22,7 +22,7 @@ from netwright.fitting.summaries import reciprocal, sample_of
 
 MEASURES = {
     "sensitivity": "the size of the outputs' gradient",
-    "hidden": "the novelty of the hidden code",
+    "hidden": "the novelty of the hidden activations",
     "boundary": "nearness to the class boundary",
 }
 _BLOCK_CELLS, _MAX_SHOWN = 2**21, 20
@@ -31,9 +31,23 @@ Measure = Callable[[Floats], Doubles]
 
 @dataclass(frozen=True)
 class Patterns(Result):
+    """The most significant rows of a table.
+
+    Attributes
+    ----------
+    by : str
+        The measure of significance.
+    rows : ndarray
+        The positions of the chosen rows in X, most significant first.
+    significance : ndarray
+        The significance of each chosen row.
+    of_every_row : ndarray
+        The significance of every row of X, in the order of X.
+    """
+
     by: str
-    rows: Indices  # Positions in X, most significant first.
-    significance: Doubles  # Of those rows.
+    rows: Indices
+    significance: Doubles
     of_every_row: Doubles = field(repr=False)
 
     def lines(self) -> Iterator[str]:
@@ -49,13 +63,26 @@ class Patterns(Result):
 def significant_patterns(
     model: TableModelLike, X: Any, *, by: str = "sensitivity", share: float = 0.3
 ) -> Patterns:
-    """The top `share` of the rows, by one of three measures. Inputs count as standardised.
+    """Find the rows that say most about a model. The inputs are measured in standard deviations.
 
     Parameters
     ----------
-    by : "sensitivity", "hidden" or "boundary"
-        The norm of ∂y/∂x; the Mahalanobis distance of the last hidden layer's activities from
-        their mean; or 1/(1 + d), where d = |p - ½|/‖∂p/∂x‖ estimates the way to the boundary.
+    model : estimator or TableModel
+        A fitted model of a table.
+    X : table
+        The rows to rank.
+    by : {"sensitivity", "hidden", "boundary"}
+        The measure of significance. "sensitivity" is the norm of ∂y/∂x. "hidden" is the Mahalanobis
+        distance of the last hidden layer's activations from their mean. "boundary" is for
+        classifiers, and is 1/(1 + d), where d = |p - ½|/‖∂p/∂x‖ estimates the distance to the class
+        boundary.
+    share : float
+        The fraction of the rows to return.
+
+    Returns
+    -------
+    Patterns
+        The positions of the chosen rows, and their significance.
     """
     model = as_table_model(model, "significant_patterns")
     check_choice(by, share, classifies=model.classifies)
@@ -70,7 +97,7 @@ def check_choice(by: str, share: float, *, classifies: bool) -> None:
     require_between("`share=`", share, 0, 1)
     if by == "boundary" and not classifies:
         raise NetwrightError(
-            "A quantity has no class boundary. Use `by=sensitivity` or `by=hidden`."
+            "A regressor has no class boundary. Use `by=sensitivity` or `by=hidden`."
         )
 
 
@@ -107,7 +134,11 @@ def _by_gradient(graph: Graph, classifies: bool, *, near_boundary: bool) -> Meas
 
 
 def _novelty(graph: Graph, values: Floats) -> tuple[Measure, int]:
-    """Of the weightiest member with a hidden layer. A linear model's code is its features."""
+    """The "hidden" measure, and the width of the arrays that it works on.
+
+    It uses the member with the largest ensemble weight among those with a hidden layer. For a
+    linear model, the encoded inputs take the place of the hidden activations.
+    """
     pairs = zip(graph.members, graph.ensemble_weights, strict=True)
     member = max(pairs, key=lambda pair: (len(pair[0].sizes) > 2, pair[1]))[0]
     *_, (depth, width, start) = (

@@ -41,7 +41,7 @@ class SurrogateFit:
 
 @dataclass(frozen=True)
 class Surrogate:
-    """Rows cut into folds once, so that findings for different columns can be compared in pairs."""
+    """Rows that are split into folds once, so that sets of columns can be compared row by row."""
 
     data: Dataset
     rows: UniqueRows
@@ -64,7 +64,7 @@ class Surrogate:
         ordered: bool | None = None,
         n_jobs: int | None = 1,
     ) -> Self:
-        """`loss` is that of the real model. Surrogates take over only a link or a quantile."""
+        """`loss` is the real model's. It is used only if it has a log link or is for a quantile."""
         if len(unique) > most_rows:
             unique = unique.only(np.sort(rng.choice(len(unique), most_rows, replace=False)))
         if not (loss.output or isinstance(loss, Quantile)):
@@ -89,7 +89,7 @@ class Surrogate:
         return specs
 
     def fit(self, columns: Sequence[int], attempt: int = 0) -> SurrogateFit:
-        """Another `attempt` starts from other weights."""
+        """Fit on these columns alone. Each `attempt` starts from different random weights."""
         unique, splits, rows = self.rows, self.splits, np.arange(len(self.rows))
         data = replace(
             self.data,

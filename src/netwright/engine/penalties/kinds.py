@@ -15,10 +15,13 @@ _MOST_COMPONENTS = 64
 
 
 class Penalty:
-    """A term μ·R beside the mean loss.
+    """The base class of the penalties. Each adds a term μ·R to the mean loss.
 
-    The weight μ is a number, several numbers to try, or "search", which tries five from a hundredth
-    of the default to a hundred times it. The network that does best on held-out rows is kept.
+    Attributes
+    ----------
+    weight : float, sequence of float or "search"
+        The strength μ. Given several numbers, a network is trained with each, and the one that does
+        best on held-out rows is kept. "search" tries 0.01, 0.1, 1, 10 and 100 times the default.
     """
 
     name: ClassVar[str]
@@ -39,15 +42,17 @@ class Penalty:
 
     @property
     def is_searched(self) -> bool:
+        """Whether several weights are compared on held-out rows."""
         return isinstance(self.weight, tuple) or self.weight == "search"
 
     @property
     def is_steered(self) -> bool:
+        """Whether fuzzy control adjusts the weight during training."""
         return self.weight == "fuzzy"
 
     @property
     def weights(self) -> tuple[float, ...]:
-        """Those to try. Fuzzy control starts from the default."""
+        """The weights to try. Fuzzy control starts from the default weight."""
         usual: Any = type(self).weight
         weight: Any = self.weight
         if isinstance(weight, str):
@@ -61,20 +66,27 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Sensitivity(Penalty):
-    """Controlled learning (after Mrázová): R = ½·mean Σᵣ sᵣ², where sᵣ is the length of ∂y/∂xᵣ.
+    """Lower or raise the outputs' sensitivity to inputs (controlled learning, after Mrázová).
 
-    Slopes are in the network's units: by default, standard deviations of the target, or log-odds,
-    for one standard deviation of the input.
+    R = ½·mean Σᵣ sᵣ², where sᵣ = ‖∂y/∂xᵣ‖ and the mean is over the rows. Slopes are in the
+    network's own units. By default those are standard deviations of the target, or log-odds, for
+    one standard deviation of the input.
 
     Parameters
     ----------
-    inputs : names or positions of the columns r. None is every numeric column.
-    weight : as for `Penalty`, or "fuzzy", which steers it until the root mean square of sᵣ is at
-        the goal. Zero only records the sensitivity.
-    direction : "down", or "up", for which R = ½·mean Σᵣ (goal - sᵣ)² and so stays bounded.
-    goal : the slope at which the penalty switches off. It is 0 going down and 1 going up.
-    simplified : take for sᵣ the length of the first layer's weights from that input. This costs
-        almost nothing, and suits categories too.
+    inputs : str, int or sequence of those, optional
+        The names or positions of the columns r. By default, every numeric column.
+    weight : float, sequence of float, "search" or "fuzzy"
+        The strength, as for `Penalty`. "fuzzy" adjusts it during training until the root mean
+        square of sᵣ is at the goal. With 0, the sensitivity is only recorded.
+    direction : {"down", "up"}
+        Whether to lower the sensitivity or to raise it. For "up", R = ½·mean Σᵣ (goal - sᵣ)², so
+        that the slopes stay bounded.
+    goal : float, optional
+        The slope at which the penalty switches off. The default is 0 for "down" and 1 for "up".
+    simplified : bool
+        If True, sᵣ is the norm of the first layer's weights from input r. This costs almost nothing
+        to compute, and also works for categorical inputs.
     """
 
     name = "sensitivity"
@@ -101,7 +113,7 @@ class Sensitivity(Penalty):
 
     @property
     def free_slopes(self) -> tuple[float, float]:
-        """The least and the greatest sᵣ that cost nothing."""
+        """The range of sᵣ in which the penalty is zero."""
         if self.is_steered:  # The weight alone holds the mean at the goal, so never switch off.
             return (0.0, 0.0) if self.direction == "down" else (4 * (self.goal or 1), float("inf"))
         return (
@@ -113,9 +125,17 @@ class Sensitivity(Penalty):
 
 @dataclass(frozen=True)
 class Curvature(Penalty):
-    """R = ½·mean Σᵣ Σₖ (∂²yₖ/∂xᵣ²)², by three-point differences (Bishop 1993).
+    """Smooth the fitted function by penalising its second derivatives (Bishop 1993).
 
-    `inputs` are as for `Sensitivity`. Each costs two more passes through the network.
+    R = ½·mean Σᵣ Σₖ (∂²yₖ/∂xᵣ²)², computed by three-point finite differences.
+
+    Parameters
+    ----------
+    inputs : str, int or sequence of those, optional
+        The names or positions of the columns r. By default, every numeric column. Each column costs
+        two more passes through the network.
+    weight : float, sequence of float or "search"
+        The strength, as for `Penalty`.
     """
 
     name = "curvature"
@@ -130,7 +150,16 @@ InputPenalty = Sensitivity | Curvature  # Those that act on chosen inputs.
 
 @dataclass(frozen=True)
 class UnitCurvature(Penalty):
-    """R = ½·mean Σ φ″(v)² over the hidden units, which keeps each where its curve is straight."""
+    """Keep each hidden unit in the nearly linear part of its activation function.
+
+    R = ½·mean Σ φ″(v)², summed over the hidden units, where φ is the activation function and v is
+    the unit's weighted input.
+
+    Parameters
+    ----------
+    weight : float, sequence of float or "search"
+        The strength, as for `Penalty`.
+    """
 
     name = "unit-curvature"
 
@@ -139,10 +168,17 @@ class UnitCurvature(Penalty):
 
 @dataclass(frozen=True)
 class SoftSharing(Penalty):
-    """R = -Σᵢ ln Σⱼ πⱼ·Normal(wᵢ; μⱼ, sⱼ²), which gathers the weights around a few values.
+    """Pull the weights towards a few shared values (soft weight sharing, Nowlan and Hinton 1992).
 
-    Nowlan and Hinton (1992). The mixture is learnt along with the weights, and no sⱼ falls below
-    0.01. Biases are exempt.
+    R = -Σᵢ ln Σⱼ πⱼ·Normal(wᵢ; μⱼ, sⱼ²). This Gaussian mixture is learnt along with the weights wᵢ,
+    and no sⱼ falls below 0.01. Biases are not penalised.
+
+    Parameters
+    ----------
+    components : int
+        The number of Gaussians in the mixture, at most 64.
+    weight : float, sequence of float or "search"
+        The strength, as for `Penalty`.
     """
 
     name = "soft-sharing"

@@ -77,6 +77,6 @@ class Mixture(TrainingLayer):
 
 
 def pooled(network: Network) -> NDArray[np.bool_]:
-    """The weights that share: those that are free, and no biases."""
+    """A mask of the weights that soft sharing applies to: all trainable ones but the biases."""
     mask = decayed_weights(network)
     return mask if network.param_index is None else mask & (network.param_index >= 0)

@@ -34,7 +34,7 @@ _SECOND_PRIOR = Limit(
 
 
 def _gauge(penalty: Penalty) -> Penalty:
-    """The term that measures what a penalty is meant to lower."""
+    """A penalty of weight 1 whose value measures the quantity that this one controls."""
     if isinstance(penalty, Sensitivity):
         return Sensitivity(penalty.inputs, 1.0)
     return replace(penalty, weight=1.0)
@@ -106,7 +106,7 @@ class PenaltySum:
         return self._sum(self.terms, parameters, rows)
 
     def held_out_value(self, parameters: Floats, rows: Indices) -> float:
-        """A weight set by hand states a wish, which the choice of the epoch must not undo."""
+        """The penalties with fixed weights. Early stopping counts them, so as not to undo them."""
         by_hand = [not (each.is_searched or each.is_steered) for each in self.penalties]
         return self._sum(self.terms._replace(table=self.terms.table[by_hand]), parameters, rows)
 
@@ -128,10 +128,10 @@ class PenaltySum:
         return [self._program_for([_gauge(penalty)]) for penalty in self.penalties]
 
     def readings(self, parameters: Floats, rows: Indices) -> list[dict[str, float]]:
-        """What each penalty is about, on a sample of the rows, by the names that history gives it.
+        """Measure what each penalty controls on a sample of rows, keyed by its name in the history.
 
-        That is the root mean square of the slope or curvature for one input or unit, or else the
-        mixture's centres.
+        That is the root mean square slope or curvature for one input or unit or, for soft sharing,
+        the mixture's centres.
         """
         rows, readings = rows[:: -(-len(rows) // _MEASURED_ROWS)], []
         for penalty, gauge in zip(self.penalties, self._gauges, strict=True):

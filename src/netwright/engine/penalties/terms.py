@@ -155,7 +155,10 @@ class TermProgram(Program):
         return target
 
     def _add_network(self, layers: list[Placed], source: int, order: int) -> list[int]:
-        """The layers, and beside each of their units that derivative, whose places it returns."""
+        """Add the layers, and an op for each activation's derivative of that order.
+
+        Return the positions of those derivatives.
+        """
         derived = []
         for at in layers:
             layer, curves = at[0], list[Any]()
