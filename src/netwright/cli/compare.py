@@ -28,14 +28,16 @@ def compare(
             "--trainer",
             "--trainers",
             metavar="NAME[:K=V,...]",
-            help="Who races, such as lm,rprop, or all. By default nine, or backprop with --vary.",
+            help="The trainers to compare, such as lm,rprop, or all. By default nine common "
+            "ones, or only backprop with --vary.",
         ),
     ] = None,
     vary: Annotated[
         list[str] | None,
         typer.Option(
             metavar="SETTING[=A,B]",
-            help="Race values of a setting, such as scaling, init, loss, order or hidden=4,8.",
+            help="Compare values of a setting, such as scaling, init, loss, order or hidden=4,8. "
+            "Without a list, its usual values are tried.",
         ),
     ] = None,
     shared: Annotated[
@@ -43,16 +45,24 @@ def compare(
         typer.Option(
             "--set",
             metavar="SETTING=X[,...]",
-            help="Give every entrant these settings, such as goal=0.001,batch_size=none.",
+            help="Settings that every entrant shares, such as goal=0.001,batch_size=none.",
         ),
     ] = None,
     test: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Score every entrant on this table's rows."),
+        typer.Option(
+            metavar="FILE", help="Score every entrant on this table instead of on held-out rows."
+        ),
     ] = None,
-    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Fits for each entrant.")] = 5,
+    seeds: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=1, help="How many times to fit each entrant, with different seeds."
+        ),
+    ] = 5,
     epochs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="One limit for all trainers.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="The maximum number of epochs, for all trainers."),
     ] = None,
     *,
     network: groups.Network,
@@ -64,7 +74,7 @@ def compare(
     as_json: options.AsJson = False,
     reading: groups.Reading,
 ) -> None:
-    """Race trainers, or values of a setting, from the same first weights."""
+    """Compare trainers, or values of a setting, from the same initial weights."""
     from netwright.cli.destinations import check_page
     from netwright.core.cluster import connected
     from netwright.trainers.names import split_list
@@ -134,7 +144,7 @@ def compare(
 
 
 def _trainers(text: str) -> list[str]:
-    """Trainers from a list in which commas also part one trainer's settings."""
+    """Split a list of trainers, in which commas also separate one trainer's settings."""
     from netwright.trainers.names import BY_NAME, split_list
 
     names: list[str] = []
@@ -225,6 +235,8 @@ def _by_epochs(entrant: dict[str, Any]) -> tuple[float, ...]:
 
 
 def _show(facts: dict[str, Any]) -> None:
+    from netwright.core.results import aligned
+
     counts_rows = facts["metric"] == "error rate"
 
     def error(value: float | None) -> str:
@@ -251,9 +263,8 @@ def _show(facts: dict[str, Any]) -> None:
                 ),
             ]
         )
-    first, *widths, _ = (max(map(len, column)) for column in zip(*table, strict=True))
-    for name, *numbers, reason in table:
-        terminal.show("  ".join([name.ljust(first), *map(str.rjust, numbers, widths), reason]))
+    for line in aligned(table, left=(0, len(table[0]) - 1)):
+        terminal.show(line)
     unit = "shares of wrong classes" if counts_rows else "RMSE over the target's standard deviation"
     terminal.show("")
     terminal.show(f"Errors are {unit}. Figures are medians over {counted(len(runs), 'seed')}.")

@@ -23,14 +23,23 @@ def scripts() -> dict[str, str]:
 
 def demo(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Leave it out for the list.")
+        str | None,
+        typer.Argument(metavar="[NAME]", help="The demo to run. Leave it out to list them all."),
     ] = None,
     source: Annotated[
-        bool, typer.Option("--source", help="Print the script, to edit and run with Python.")
+        bool,
+        typer.Option(
+            "--source", help="Print the demo's Python script, so that you can edit and run it."
+        ),
     ] = False,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="OUT.html", help="By default, NAME-demo.html."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT.html",
+            help="Where to write the page of pictures. By default, NAME-demo.html.",
+        ),
     ] = None,
     browser: Annotated[
         bool, typer.Option(" /--no-browser", show_default=False, help="Do not open the page.")

@@ -11,7 +11,8 @@ from netwright.core.errors import NetwrightError
 
 def example(
     path: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="By default, standard output.")
+        Path | None,
+        typer.Argument(metavar="FILE", help="The file to write. By default, standard output."),
     ] = None,
     problem: Annotated[
         str | None,
@@ -22,10 +23,17 @@ def example(
         ),
     ] = None,
     rows: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many rows; for most tables, 400.")
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="The number of rows. For most tables, the default is 400."
+        ),
     ] = None,
     recording: Annotated[
-        bool, typer.Option("--recording", help="A water tank's log, for identify.")
+        bool,
+        typer.Option(
+            "--recording",
+            help="Write a recording of a water tank instead, for the identify command.",
+        ),
     ] = False,
     seed: options.Seed = 0,
 ) -> None:

@@ -18,16 +18,22 @@ def scope(
     data: Annotated[
         str | None,
         typer.Argument(
-            metavar="[DATA]", help="A table. Without one, built-in problems are offered."
+            metavar="[DATA]",
+            help="The table to learn. Without one, the page offers built-in problems.",
         ),
     ] = None,
     target: Annotated[
-        list[str] | None, options.columns_option("--target", "-t", help="What to predict.")
+        list[str] | None,
+        options.columns_option("--target", "-t", help="The column or columns to predict."),
     ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="MODEL", help="Where Save writes; by default it downloads."
+            "--output",
+            "-o",
+            metavar="MODEL",
+            help="The file that the page's Save button writes. By default, the browser downloads "
+            "the model.",
         ),
     ] = None,
     problem: Annotated[
@@ -39,14 +45,24 @@ def scope(
     hidden: options.Hidden = None,
     activation: options.Activation = None,
     trainer: Annotated[
-        str | None, typer.Option(metavar="NAME[:K=V,...]", help="Such as momentum:batch_size=1.")
+        str | None,
+        typer.Option(
+            metavar="NAME[:K=V,...]",
+            help="The training algorithm and its settings, such as momentum:batch_size=1.",
+        ),
     ] = None,
     ordered: options.Ordered = None,
     seed: options.Seed = 0,
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="Of 127.0.0.1; 0 is any free one.")
+        int,
+        typer.Option(
+            metavar="N",
+            min=0,
+            max=65535,
+            help="The port to serve on, at 127.0.0.1. With 0, any free port is used.",
+        ),
     ] = 0,
-    browser: Annotated[bool, typer.Option(help="Whether to open the page.")] = True,
+    browser: Annotated[bool, typer.Option(help="Whether to open the page in a browser.")] = True,
     reading: groups.Reading,
 ) -> None:
     """Watch a network learn, and steer it, on a local page."""

@@ -14,10 +14,14 @@ from netwright.core.errors import NetwrightError
 def tour(
     data: Annotated[
         str,
-        typer.Argument(metavar="DATA", help="A table of coordinates or distances, or TSPLIB."),
+        typer.Argument(
+            metavar="DATA", help="A table of coordinates or of distances, or a TSPLIB file."
+        ),
     ],
     output: options.TableOutput = None,
-    start: Annotated[str | None, typer.Option(metavar="PLACE", help="Where to begin.")] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="PLACE", help="The place at which the tour starts.")
+    ] = None,
     is_open: Annotated[bool, typer.Option("--open", help="Do not return to the start.")] = False,
     coordinates: Annotated[
         list[str] | None, options.columns_option(help="The columns that hold coordinates.")
@@ -26,10 +30,18 @@ def tour(
         str | None, typer.Option(metavar="COL", help="The column that names the places.")
     ] = None,
     method: Annotated[
-        Literal["max-min", "acs", "ant-system"], typer.Option(help="How the ants lay pheromone.")
+        Literal["max-min", "acs", "ant-system"],
+        typer.Option(
+            help="The ant colony algorithm: MAX-MIN Ant System, Ant Colony System or the "
+            "original Ant System."
+        ),
     ] = "max-min",
     seconds: Annotated[
-        float | None, typer.Option(metavar="N", help="Search this long, not until it stalls.")
+        float | None,
+        typer.Option(
+            metavar="N",
+            help="Search for this many seconds, instead of until the tour stops improving.",
+        ),
     ] = None,
     seed: options.Seed = 0,
     figure: options.Figure = None,

@@ -17,10 +17,17 @@ _FILLER_GAIN = {"chalk": -4.0, "glass": 14.0, "carbon": 22.0, "none": 0.0}
 
 
 def example_table(n_rows: int = 400, rng: int | np.random.Generator | None = 0) -> "pl.DataFrame":
-    """Invented trials of a cured resin. The last column, `strength` in MPa, is the one to learn.
+    """Return a synthetic table of trials of a cured resin. The target is `strength`, in MPa.
 
     Strength rises with the degree of cure, falls again with overheating, and peaks at the right
-    share of hardener. Its noise has a standard deviation of 1.5. Some humidities are missing.
+    proportion of hardener. Its noise has a standard deviation of 1.5. Some humidities are missing.
+
+    Parameters
+    ----------
+    n_rows : int
+        The number of trials.
+    rng : int or Generator
+        The random seed.
     """
     import polars as pl
 
@@ -51,9 +58,10 @@ def example_table(n_rows: int = 400, rng: int | np.random.Generator | None = 0) 
 
 
 def tank_step(level: float, pump: float) -> float:
-    """A water tank's level in metres, one sample later. The pump runs from 0 to 1.
+    """Return a water tank's level one sample later, given its level and the pump's setting.
 
-    Water leaves at a rate in the square root of the level (Torricelli), and spills over at 4 m.
+    The next level is level + 0.3·pump - 0.14·√level (Torricelli's law). The level is in metres, and
+    the tank overflows at 4. The pump's setting is between 0 and 1.
     """
     return min(max(level + 0.3 * pump - 0.14 * level**0.5, 0.0), 4.0)
 
@@ -61,9 +69,21 @@ def tank_step(level: float, pump: float) -> float:
 def tank(
     n_samples: int = 600, noise: float = 0.02, rng: Seed = 0
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """(pump, level) of the tank of `tank_step`, with the pump set at random every few samples.
+    """Simulate the tank of `tank_step`, with the pump set at random every few samples.
 
-    `noise` is the standard deviation of the level's sensor.
+    Parameters
+    ----------
+    n_samples : int
+        The length of the recording.
+    noise : float
+        The standard deviation of the noise on the measured level.
+    rng : int or Generator
+        The random seed.
+
+    Returns
+    -------
+    pump, level : ndarray
+        The input and the measured output.
     """
     require_count("n_samples", n_samples)
     require_number("noise", noise, zero=True)
@@ -85,9 +105,15 @@ def _pairs(name: str, values: ArrayLike) -> Pairs:
 
 @dataclass(frozen=True)
 class TwoLinkArm:
-    """A planar arm of two links: a small problem whose exact answer is known both ways.
+    """A planar robot arm with two links, whose forward and inverse kinematics are known exactly.
 
-    The shoulder is at the origin. Angles are in radians, and the elbow's is 0 when straight.
+    The shoulder is at the origin. Angles are in radians, and the elbow's is 0 when the arm is
+    straight.
+
+    Parameters
+    ----------
+    upper, lower : float
+        The lengths of the two links.
     """
 
     upper: float = 1.0

@@ -69,10 +69,17 @@ PROBLEMS = (*_SAMPLED, *_TRUTH_TABLES)
 
 
 def problem_table(name: str, n_rows: int | None = None, rng: Seed = 0) -> pl.DataFrame:
-    """One of the course's tables, whose last column is the target.
+    """Return one of the course's tables. Its last column is the target.
 
-    "resin", "wave", "hills", "rings" and "sensors" are samples, of 400 rows by default. "xor",
-    "parity" and "encoder" list all their cases, so they take no number of rows.
+    Parameters
+    ----------
+    name : str
+        "resin", "wave", "hills", "rings" and "sensors" are random samples. "xor", "parity" and
+        "encoder" are complete truth tables.
+    n_rows : int, optional
+        The size of a random sample, 400 by default. It cannot be given for a truth table.
+    rng : int or Generator
+        The random seed.
     """
     require_choice("The problem", name, PROBLEMS)
     if name in _TRUTH_TABLES:

@@ -17,7 +17,7 @@ from netwright.data.parsing.names import check_names
 from netwright.data.parsing.sources import open_source
 
 GAP = "there is a gap in the recording. Fill it in, or split the recording in two there."
-_SPIKE = 50  # Times as far from the median as nearly all other samples.
+_SPIKE = 50  # A spike is this many times as far from the median as 98% of the samples.
 
 
 def are_several(y: Any) -> bool:
@@ -128,7 +128,7 @@ def refuse_spikes(channels: Channels, values: Doubles) -> None:
     spikes = np.argwhere(is_lone & (distances > _SPIKE * usual) & (usual > 0))
     if len(spikes):
         sample, column = spikes[0]
-        problem = f"{values[sample, column]:g} is a spike far beyond all else."
+        problem = f"{values[sample, column]:g} is a spike far from all other samples."
         way_out = "Correct it, or split the recording in two there."
         raise CellError(channels.names[column], int(sample), f"{problem} {way_out}")
 

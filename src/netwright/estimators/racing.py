@@ -1,4 +1,4 @@
-"""Races between trainers, or between values of any setting, on equal terms."""
+"""Comparing trainers, or values of any setting, on the same rows and initial weights."""
 
 import functools
 import itertools
@@ -37,14 +37,18 @@ _SHAPING_FOLDS = {
 
 @dataclass(frozen=True)
 class Lap:
-    """One fit. Errors are shares of wrong classes, or RMSE over the target's standard deviation."""
+    """The result of one fit in `compare`.
+
+    An error is the fraction of misclassified rows, or the RMSE divided by the target's standard
+    deviation.
+    """
 
     seed: int
     epochs: int  # Of all its networks together.
     seconds: float  # Spent training them.
     stop_reason: str
     held_out_error: float | None = None  # None if no rows were held out, or training diverged.
-    all_rows_error: float | None = None  # Bar any that were left out as outliers.
+    all_rows_error: float | None = None  # On all rows except the outliers.
     linear_error: float | None = None  # Of a linear model, on the same held-out rows.
     validation_method: str | None = None
     notes: tuple[str, ...] = ()  # What the fit left out, guessed or found.
@@ -194,18 +198,39 @@ def compare(
     y_test: Any = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> dict[str, list[Lap]]:
-    """Fit the model with each trainer and each varied value, once for each seed.
+    """Compare trainers or settings, by fitting the model with each of them for several seeds.
 
-    Within a seed, every entrant is scored on the same rows, and has the same first weights unless
-    what is varied changes them. If a varied argument, such as `n_members`, would change the rows
-    that a fit holds out, the race sets some aside first, and no entrant is given those.
+    An entrant is one trainer with one combination of the varied values. Within a seed, every
+    entrant is scored on the same rows, and starts from the same weights unless the varied setting
+    changes them. If a varied argument, such as `n_members`, would change which rows a fit holds
+    out, test rows are set aside first and no entrant trains on them.
 
     Parameters
     ----------
-    model : an estimator with given `hidden` widths. Its units are tanh unless it names others.
-    vary : values to try for arguments of the model, or for settings of the trainers.
-    seeds : how many, counting from 0, or which.
-    X_test, y_test : rows on which to score every entrant, in place of the held-out ones.
+    model : NetRegressor or NetClassifier
+        The estimator to fit copies of. Its `hidden` must be given or varied. The activation is tanh
+        unless it names another.
+    X, y : array-like
+        The inputs and targets, as for `fit`.
+    trainers : list of str or Trainer
+        The trainers to compare, such as `["lm", "rprop"]`.
+    vary : dict, optional
+        The values to try for arguments of the model or settings of the trainers, such as
+        `{"hidden": [4, 8]}`.
+    seeds : int or sequence of int
+        The number of seeds, counted from 0, or the seeds themselves.
+    groups : array-like, optional
+        A group label for each row, as for `fit`.
+    X_test, y_test : array-like, optional
+        Rows on which to score every entrant, instead of held-out rows.
+    on_progress : callable, optional
+        Called with the fraction of the fits that have finished.
+
+    Returns
+    -------
+    dict
+        For each entrant's name, a list with a `Lap` for each seed: its errors, epochs, time and
+        stop reason.
     """
     vary, arguments = vary or {}, model.get_params(deep=False)
     if isinstance(trainers, str | Trainer) or not len(trainers):

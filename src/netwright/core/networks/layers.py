@@ -1,4 +1,4 @@
-"""The kinds of op that a network is built from: each one's sizes and first weights."""
+"""The kinds of layer that a network is built from, with their sizes and initial weights."""
 
 import functools
 from collections.abc import Callable
@@ -98,7 +98,17 @@ class Activation(Layer):
 
 @dataclass(frozen=True)
 class CustomActivation(Layer):
-    """Your own activation: two functions that take and return a NumPy array of potentials."""
+    """An activation function of your own, to pass to an estimator as `activation`.
+
+    A model file holds no code, so a model that uses one can be pickled but not saved.
+
+    Parameters
+    ----------
+    function : callable
+        Maps a NumPy array of pre-activations to the units' outputs, element by element.
+    derivative : callable
+        Maps the same pre-activations to the derivative of `function`.
+    """
 
     function: Curve
     derivative: Curve
@@ -128,7 +138,7 @@ class Winner(Layer):
 
 @dataclass(frozen=True)
 class Softmax(Layer):
-    """y = exp(v)/Σexp(v), for networks from paper. A fitted classifier's belongs to its loss."""
+    """y = exp(v)/Σexp(v), for hand-built networks. A classifier's softmax is part of its loss."""
 
     def n_remembered(self, n_in: int) -> int:
         return n_in
@@ -239,7 +249,7 @@ class Piecewise(Layer):
 
     @functools.cached_property
     def counts(self) -> Indices:
-        """Of each input's ramps."""
+        """The number of ramps of each input."""
         return np.array([len(each) - 1 for each in self.knots])
 
     @functools.cached_property

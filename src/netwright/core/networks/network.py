@@ -47,7 +47,11 @@ def count_weights(n_inputs: int, layers: Sequence[Layer]) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Network(Weighted):
-    """A function from rows of `n_inputs` numbers to rows of outputs, in the weights' precision."""
+    """A feedforward network: a chain of layers and one flat vector of weights.
+
+    It maps rows of `n_inputs` numbers to rows of outputs, in the precision of its weights. Use
+    `from_weights` to build one from a textbook's matrices.
+    """
 
     n_inputs: int
     layers: tuple[Layer, ...]
@@ -67,6 +71,7 @@ class Network(Weighted):
     def random(
         cls, n_inputs: int, layers: Sequence[Layer], rng: "np.random.Generator | int | None" = None
     ) -> Self:
+        """Create a network with these layers and random initial weights, seeded by `rng`."""
         size = count_weights(n_inputs, layers)
         what = f"A network of {size:,} weights"
         require_memory(size * _TRAINING_BYTES_PER_WEIGHT, what, "Choose smaller hidden layers.")
@@ -82,24 +87,40 @@ class Network(Weighted):
         activations: by_hand.Unit | Sequence[by_hand.Unit] = "logistic",
         skips: Mapping[tuple[int, int], ArrayLike] | None = None,
     ) -> Self:
-        """A textbook network, y = φ(Wx + b) layer after layer, in float64.
+        """Build a network from its matrices. Each layer computes y = φ(Wx + b), in float64.
 
         Parameters
         ----------
-        weights : a matrix for each layer, with a row for each unit and a column for each input.
-        biases : a vector for each layer. A layer with None has no biases, and never learns any.
-        activations : one for all layers, or one for each. Each is a built-in name, "step", "sign",
-            a `CustomActivation`, or a function of an array, whose slope is found numerically.
-            The last layer's may be "softmax".
-        skips : links that skip layers, as {(from, to): matrix}. The inputs are layer 0, so (0, 2)
-            joins them to the layer after the first. Matrices are shaped like those of `weights`.
+        weights : sequence of array-like
+            The matrix W of each layer, with a row for each unit and a column for each input.
+        biases : sequence of array-like, optional
+            The vector b of each layer. A layer with None has no biases, and never learns any.
+        activations : activation or sequence of them
+            One φ for all layers, or one for each. Each is a built-in name, "step", "sign", a
+            `CustomActivation`, or a function of an array, which is differentiated numerically. The
+            last layer may also have "softmax".
+        skips : dict, optional
+            Skip connections, as {(from, to): matrix}. The inputs are layer 0, so (0, 2) connects
+            them to the layer after the first. The matrices are laid out like those of `weights`.
         """
         n_inputs, layers, flat, learns = by_hand.read_layers(weights, biases, activations, skips)
         param_index = None if learns.all() else np.where(learns, np.cumsum(learns) - 1, -1)
         return cls(n_inputs, layers, flat, param_index)
 
     def trace(self, x: ArrayLike, target: ArrayLike, learning_rate: float = 1.0) -> "Trace":
-        """One step of back-propagation on one row, with every number kept. Print the result."""
+        """Work through one step of back-propagation on one row, keeping every number.
+        Parameters
+        ----------
+        x, target : array-like
+            The inputs of the row, and its desired outputs.
+        learning_rate : float
+            The step size of the weight update.
+
+        Returns
+        -------
+        Trace
+            The forward pass, the backward pass and the new weights. Print it to read them.
+        """
         from netwright.core.networks.tracing import trace  # No command needs it.
 
         return trace(self, x, target, learning_rate)
