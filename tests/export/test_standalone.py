@@ -1,7 +1,6 @@
 """Table models as Python, JavaScript and MATLAB, each run for real beside the model itself."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from standalone_programs import (
@@ -47,12 +46,9 @@ def test_javascript_agrees(case, tmp_path):
 def test_matlab_agrees(case, tmp_path):
     model, X = case[0], trying_rows(case[1])
     nw.export.to_matlab(model, tmp_path, interval=interval_for(model))
-    rows = pd.DataFrame(X).copy()
-    for name in rows.select_dtypes("datetime"):
-        rows[name] = (rows[name] - pd.Timestamp(0)) / pd.Timedelta(days=1)
     script = f"""
         result = cell(1, nargout('model_predict'));
-        [result{{:}}] = model_predict({octave_cells(plain_rows(rows))});
+        [result{{:}}] = model_predict({octave_cells(plain_rows(X))});
     """
     outputs, outside, *more = in_octave(tmp_path, script)
     if model.model_.classifies:

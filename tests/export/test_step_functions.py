@@ -198,7 +198,7 @@ CODEGEN = {
     *("isinf", "max", "min", "NaN", "numel", "repmat", "reshape", "sign", "size", "sqrt", "sum"),
     *("tanh", "zeros"),
 }
-ONLY_FOR_CELLS = {"input_names", "from_cells", "number_of", "table2cell"}
+ONLY_FOR_CELLS = {"input_names", "from_cells", "number_of", "days_of", "table2cell"}
 
 
 @pytest.mark.parametrize("name", ["every layer", "images", "stores", "state-space"])
@@ -213,7 +213,9 @@ def test_matlab_code_keeps_to_what_a_simulink_block_takes(zoo, name, tmp_path):
             if function not in ONLY_FOR_CELLS:
                 called = set(re.findall(r"(\w+)\(", body)) - {"x", "inputs"}
                 assert called <= CODEGEN | ONLY_FOR_CELLS | set(bodies), function
-            if function.endswith("_of") and function != "number_of":  # So no size ever changes.
+            if (
+                function.endswith("_of") and function not in ONLY_FOR_CELLS
+            ):  # So no size ever changes.
                 assigned = re.findall(r"^(\w+) = ", body, re.M)
                 assert len(assigned) == len(set(assigned)) > 0
         assert len(bodies) == text.count("\nfunction ") + 1

@@ -20,8 +20,9 @@ from standalone_programs import (
 )
 
 import netwright as nw
+from netwright.core.networks.layers import Piecewise
 from netwright.core.networks.linear_path import LinearPath
-from netwright.core.networks.network import dense_layers
+from netwright.core.networks.network import Network, dense_layers
 
 pytestmark = pytest.mark.filterwarnings("ignore::netwright.DataWarning")
 NAMES = ["pruned", "every layer", "committee", "constant", "only categories", "votes", "costs"]
@@ -49,13 +50,24 @@ TYPED = [
 ]
 
 
+def wide_ramps(n_columns=45):
+    """A piecewise layer on so many columns that it is written in blocks."""
+    X = np.random.default_rng(0).normal(size=(60, n_columns))
+    model = nw.NetRegressor((), validation=None, random_state=0, n_jobs=1).fit(X, X[:, 0])
+    ramps = Piecewise([np.linspace(-2, 2, 3 + at % 5) for at in range(n_columns)], width=2)
+    member = Network.random(n_columns, (ramps, *dense_layers((4,), 1, "relu")), rng=0)
+    graph = replace(model.graph_, members=(member,), ensemble_weights=np.ones(1))
+    return with_graph(model, graph), X[:8]
+
+
 @pytest.fixture(scope="module")
 def models(zoo):
     """By name, each with rows to try."""
     found = {name: (zoo(name)[0], trying_rows(zoo(name)[1])) for name in NAMES}
     model, X = found["pruned"]
     path = LinearPath(np.array([1, 4]), np.array([[-0.5, -1], [1, 0.5]]), np.array([[2.0], [-1]]))
-    return found | {"linear path": (with_graph(model, replace(model.graph_, linear_path=path)), X)}
+    found["linear path"] = with_graph(model, replace(model.graph_, linear_path=path)), X
+    return found | {"wide ramps": wide_ramps()}
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +83,7 @@ def sheets(models, tmp_path_factory):
     return {name: (jobs[name][0], sheet) for name, sheet in zip(jobs, results, strict=True)}
 
 
-@pytest.mark.parametrize("name", [*NAMES, "linear path"])
+@pytest.mark.parametrize("name", [*NAMES, "linear path", "wide ramps"])
 def test_formulas_agree_with_the_model(name, models, sheets):
     (model, X), sheet = models[name], sheets[name][1]
     n_inputs, n_outputs = len(model.schema_.names), len(model.model_.output_names)

@@ -127,6 +127,8 @@ def summary(exported: ExportModel) -> list[str]:
         f"{model.estimator_name}: {exported.recipe}.",
         exported.rate_note,
     ]
+    if isinstance(model, TableModel) and (validation := model.report.validation).score is not None:
+        paragraphs.append(f"Out of sample, for {validation.describes}: {validation.headline()}.")
     if exported.sample_time is not None:
         paragraphs.append(f"The sample time is {exported.sample_time:.6g}.")
     if exported.coverage is not None:

@@ -120,6 +120,7 @@ def matlab_sources(exported: ExportModel, name: str) -> dict[str, str]:
 
     facts = facts_for(exported, _MATLAB)
     missing_literals = list(map(literal, facts["missing_words"]))
+    facts["date_places"] = [at for at, rule in enumerate(facts["rules"]) if rule["kind"] == "date"]
     facts |= {"name": name, "literal": literal, "missing_literals": missing_literals}
     parts = ("init", "step") if exported.is_dynamic else ("predict",)
     return {f"{name}_{part}.m": render(f"matlab_{part}.jinja", **facts) for part in parts}

@@ -23,6 +23,7 @@ from netwright.export.standalone.expressions import (
 )
 
 _SPARSE_BELOW = 0.3  # The share of a row's weights that are not zero.
+_BLOCK_COLUMNS = 10
 
 
 def _logistic(v: Expression) -> Expression:
@@ -143,11 +144,32 @@ class Signals:
         reads, biases = sparse.csr_array(op.weights @ self.reads), op.weights @ self.biases
         sums = signals = replace(self, reads=reads, biases=biases + op.biases)
         is_curved = (np.arange(op.n_out) >= op.n_plain) & (op.curve != "linear")
-        if len(mixed := np.flatnonzero(~is_curved & (np.diff(reads.indptr) > 1))):
-            signals = signals.with_part(mixed, sums.at(mixed).expression())
-        if len(curved := np.flatnonzero(is_curved)):
-            signals = signals.with_part(curved, _curve(op.curve, sums.at(curved).expression()))
+        is_sum = ~is_curved & (np.diff(reads.indptr) > 1)
+        for places in sums.blocks(np.flatnonzero(is_sum)):
+            signals = signals.with_part(places, sums.at(places).expression())
+        for places in sums.blocks(np.flatnonzero(is_curved)):
+            signals = signals.with_part(places, _curve(op.curve, sums.at(places).expression()))
         return signals
+
+    def blocks(self, places: Indices) -> list[Indices]:
+        """These signals, in groups to work out together.
+
+        As whole matrices, the ramps of many columns and their sums would be nearly all zeros. So
+        ramps go by a few columns at a time, and sums by the one part that each reads.
+        """
+        reads = self.reads[places].sorted_indices()
+        if not (self.dense and len(places) and np.diff(reads.indptr).all()):
+            return [places] if len(places) else []
+        firsts, lasts = reads.indices[reads.indptr[:-1]], reads.indices[reads.indptr[1:] - 1]
+        columns, ranks = np.unique(firsts, return_inverse=True)
+        if (firsts == lasts).all() and 2 * _BLOCK_COLUMNS < len(columns) < len(places) / 2:
+            groups = ranks // _BLOCK_COLUMNS
+        else:
+            ends = np.cumsum([part.width for part in self.parts])
+            groups, last_parts = np.searchsorted(ends, [firsts, lasts], side="right")
+            if (groups != last_parts).any() or (firsts == lasts).all():
+                return [places]
+        return [places[groups == group] for group in np.unique(groups)]
 
 
 def chain_outputs(chain: list[Op], features: Signals) -> Expression:

@@ -71,7 +71,8 @@ def read_row(exported: ExportModel, inputs: Expression) -> Row:
     values, present = row = without_missing_codes(exported, _without_nan(inputs))
     if not (places := [at for at, column in enumerate(columns) if column.n_codes]):
         return row
-    keys = [category_keys(columns[at]) for at in places]
+    # An old file may have had every label of a column hidden.
+    keys = [category_keys(columns[at]) or {0: _LARGEST} for at in places]
     owners = np.repeat(places, [len(each) for each in keys])
     is_key = apply(
         "equal", take(values, owners), np.array([n for own in keys for n in own.values()])

@@ -32,9 +32,10 @@ _SHRINK = (
     "-o small.nw. Or export this one to Python, MATLAB or JavaScript."
 )
 _STYLES: dict[str, dict[str, Any]] = {
-    "input": {"bold": True, "bottom": 1, "bg_color": "#DDEBF7"},
-    "ignored": {"bottom": 1, "italic": True, "font_color": "#7F7F7F"},
-    "result": {"bold": True, "bottom": 1, "bg_color": "#E2EFDA"},
+    "input": {"bold": True, "bottom": 1, "bg_color": "#DDEBF7", "align": "center"},
+    "ignored": {"bottom": 1, "italic": True, "font_color": "#7F7F7F", "align": "center"},
+    "result": {"bold": True, "bottom": 1, "bg_color": "#E2EFDA", "align": "center"},
+    "title": {"bold": True, "bottom": 1},
     "doubt": {"bg_color": "#FFEB9C"},
     "unworked": {"bg_color": "#FFC7CE"},
     "paragraph": {"text_wrap": True, "valign": "top"},
@@ -121,7 +122,8 @@ class _Writer:
 
         def add(at: int, heading: str, style: str, pattern: str, texts: Sequence[str]) -> None:
             width = min(max(_MIN_WIDTH, *map(len, [heading, pattern, *texts])), _MAX_WIDTH)
-            sheet.set_column(at, at, width + 3, self.book.add_format({"num_format": pattern}))
+            cells = self.book.add_format({"num_format": pattern, "align": "center"})
+            sheet.set_column(at, at, width + 3, cells)
             write_value(sheet, 0, at, heading, self.styles[style])
 
         for name, cell in row.typed.items():
@@ -185,7 +187,7 @@ class _Writer:
             sheet.merge_range(at, 0, at, 1, "", self.styles["paragraph"])
             write_value(sheet, at, 0, paragraph, self.styles["paragraph"])
         first = len(paragraphs) + 1
-        sheet.write_row(first, 0, ["Input", "Unit and range, or labels"], self.styles["input"])
+        sheet.write_row(first, 0, ["Input", "Unit and range, or labels"], self.styles["title"])
         for at, port in enumerate(exported.inputs, start=first + 1):
             labels = ", ".join(columns.named_labels(port.column).values())
             write_value(sheet, at, 0, port.column.name, self.styles["paragraph"])
