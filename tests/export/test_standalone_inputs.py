@@ -268,3 +268,26 @@ def test_a_model_without_intervals_is_exported_without_them_and_says_so(tmp_path
     assert note.startswith("No intervals") and not hasattr(
         python_module(tmp_path), "predict_interval"
     )
+
+
+def test_a_sensor_window_unlike_its_class_is_flagged(tmp_path):
+    rng, t = np.random.default_rng(0), np.arange(800)
+    is_running = t >= 400
+    waves = {name: np.sin(t / speed) * (0.2 + is_running) for name, speed in (("a", 3), ("b", 5))}
+    log = pd.DataFrame(waves) + rng.normal(0, 0.02, (800, 2))
+    cut = nw.data.cut_windows(log, np.where(is_running, "running", "idle"), 8, step=4)
+    model = nw.NetClassifier(**QUICK | {"hidden": (6,)}).fit(cut.X, cut.y)
+    X = cut.X.to_numpy()[::12].copy()
+    X[::2, ::4] += 0.6 * np.sign(-X[::2, ::4])  # One channel now jumps at every sample.
+    X[2, 0], X[4, 1] = np.nan, np.nan
+    truth = model.outside_range(X)
+    assert 3 < truth.sum() < len(X) and not model.graph_.encoding.outside(X, 0.2).any()
+    rows = plain_rows(X)
+    _, sheet = in_every_language(model, rows, tmp_path)
+    for flags in (
+        python_module(tmp_path).outside_range(X),
+        in_node(tmp_path, "given.map(model.outsideRange)", rows),
+        in_octave(tmp_path, f"[~, result] = model_predict({octave_cells(rows)});"),
+        [str(text).startswith("Outside") for text in sheet["check"][: len(X)]],
+    ):
+        assert list(flags) == truth.tolist()

@@ -7,7 +7,6 @@ a wider one. Equal expressions compare equal, so a printer works each out only o
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,12 +26,12 @@ class Expression:
     operands: tuple["Expression", ...] = ()
     data: NDArray[Any] = field(default_factory=lambda: np.empty(0))  # Numbers, weights or places.
     name: str = ""  # Of an argument.
+    digest: bytes = field(init=False, repr=False)
 
-    @cached_property
-    def digest(self) -> bytes:
+    def __post_init__(self) -> None:
         own = f"{self.operation} {self.width} {self.name} {self.data.shape}".encode()
         parts = own, self.data.tobytes(), *(operand.digest for operand in self.operands)
-        return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
+        object.__setattr__(self, "digest", hashlib.blake2b(b"".join(parts)).digest())
 
     def __hash__(self) -> int:
         return hash(self.digest)

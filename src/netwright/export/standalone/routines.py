@@ -11,6 +11,8 @@ from scipy import sparse
 from netwright.core.arrays import Doubles
 from netwright.core.models.intervals import Boxes
 from netwright.core.models.schema import both_precisions
+from netwright.core.models.table import TableModel
+from netwright.core.models.window_ranges import lags_for
 from netwright.engine.kernels.columns import FEATURE_LIMIT
 from netwright.export.export_model import ExportModel, IntervalBand, TableExport
 from netwright.export.standalone.columns import category_keys
@@ -30,6 +32,7 @@ from netwright.export.standalone.expressions import (
 from netwright.export.standalone.networks import Signals, chain_outputs, step_results, weighted_sums
 
 _LARGEST = sys.float_info.max
+_HUGE = 1e300  # In place of infinity, and within what a spreadsheet holds.
 _MAX_JOINED = 64  # Features. A spreadsheet needs a cell in each row for each one that is joined.
 # A value at the end of its range must stay inside when cut to 15 digits, or a date to milliseconds.
 _NUMBER_SLACK, _DATE_SLACK = 1e-14, 1e-7
@@ -133,6 +136,37 @@ def is_outside(exported: ExportModel, row: Row) -> Expression:
     return (apply("less", row.values, lows) + apply("less", highs, row.values)) * row.present
 
 
+def is_unlike_its_class(exported: ExportModel, row: Row, outputs: Expression) -> Expression | None:
+    """`WindowRanges.outside`, which only a classifier of sensor windows has."""
+    if not isinstance(exported.model, TableModel) or not (ranges := exported.model.window_ranges):
+        return None
+    n_classes, n_channels, _ = ranges.lows.shape
+    width = row.values.width
+
+    def means(x: Expression) -> Expression:
+        length = x.width // n_channels
+        return product(x, np.tile(np.eye(n_channels) / length, (length, 1)))
+
+    def changes(lag: int) -> Expression:
+        earlier = np.arange(width - lag * n_channels)
+        return apply(
+            "abs", take(row.values, earlier + lag * n_channels) - take(row.values, earlier)
+        )
+
+    steps = changes(1)
+    shocks = [largest(take(steps, range(at, steps.width, n_channels))) for at in range(n_channels)]
+    lagged = (means(changes(lag)) for lag in lags_for(width // n_channels))
+    statistics = join([means(row.values), *shocks, *lagged])
+    is_class = apply("equal", place_of_largest(outputs), np.arange(n_classes))
+    lows, highs = (
+        product(is_class, ends.swapaxes(1, 2).reshape(n_classes, -1).clip(-_HUGE, _HUGE))
+        for ends in (ranges.lows, ranges.highs)
+    )
+    is_beyond = apply("maximum", apply("less", statistics, lows), apply("less", highs, statistics))
+    channels = np.arange(statistics.width) % n_channels
+    return largest(is_beyond * take(apply("equal", means(1 - row.present), 0), channels))
+
+
 def bounds_of(
     exported: ExportModel, row: Row, outputs: Expression, *, dense: bool = False
 ) -> tuple[Expression, Expression]:
@@ -190,6 +224,8 @@ def routines_of(exported: ExportModel) -> dict[str, Routine]:
             routines["bounds"] = Routine((inputs, outputs), {"low": low, "high": high})
         if exported.classifies:
             routines["class"] = Routine((outputs,), {"place": class_of(exported, outputs)})
+        if (is_unlike := is_unlike_its_class(exported, row, outputs)) is not None:
+            routines["unlike"] = Routine((inputs, outputs), {"unlike": is_unlike})
     else:
         row, routines["step"] = _without_nan(inputs), _step(exported, inputs)
     if exported.inputs:

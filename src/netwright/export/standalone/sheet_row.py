@@ -75,18 +75,12 @@ def _readers(ports: tuple[Port, ...], typed: list[Cells]) -> Iterator[tuple[str,
             yield _read_label(typed[at], ports[at], at) if is_label else _read_date(typed[at]), 1
 
 
-def _check(read: Cells, present: Cells, outside: Cells, is_filled: Cells, is_ready: Cells) -> str:
-    """Words on the first input that is unreadable, outside the range or missing."""
-
-    def first(problem: str, value: object, cells: Cells) -> str:
-        count = f"COUNTIF({cells},{value})"
-        more = f'IF({count}>1," and "&({count}-1)&" more","")'
-        name = f"INDEX(input_names,MATCH({value},{cells},0))"
-        return f'IF({count},"{problem}: "&{name}&{more}&". ","")'
-
-    doubts = first("Outside the training range", 1, outside), first("Missing", 0, present)
-    unreadable = first("Cannot be read", _UNREADABLE, read)
-    return f'IF({is_ready},TRIM({"&".join(doubts)}),IF({is_filled},TRIM({unreadable}),""))'
+def _first_with(problem: str, value: object, cells: Cells) -> str:
+    """A sentence that names the first input whose cell holds the value, if there is one."""
+    count = f"COUNTIF({cells},{value})"
+    more = f'IF({count}>1," and "&({count}-1)&" more","")'
+    name = f"INDEX(input_names,MATCH({value},{cells},0))"
+    return f'IF({count},"{problem}: "&{name}&{more}&". ","")'
 
 
 def _result_headings(exported: TableExport, exposure: str | None) -> list[str]:
@@ -100,54 +94,89 @@ def _result_headings(exported: TableExport, exposure: str | None) -> list[str]:
     return [*rates, *(name + ending for ending in endings for name in names)]
 
 
-def sheet_row(exported: TableExport) -> SheetRow:
-    assert exported.model is not None
-    exposure, width = exported.model.exposure, len(exported.inputs)
-    names = list(dict.fromkeys([*offered_names(exported), *filter(None, [exposure])]))
-    places = {name: Cells(at) for at, name in enumerate(names)}
-    typed = [places[port.column.name] for port in exported.inputs]
-    readers = list(_readers(exported.inputs, typed))
-    if exposure:
-        readers.append((_read_exposure(places[exposure]), 1))
-    headings = _result_headings(exported, exposure)
-    # The check and an empty column come first, so that sorting leaves the working alone.
-    working = Working(len(names) + len(headings) + 2)
-    is_filled = working.add(f"COUNTBLANK({Cells(0, len(names))})<{len(names)}")
-    read = Cells(working.end, sum(n_cells for _, n_cells in readers))
-    for formula, n_cells in readers:
-        working.add(f'IF({is_filled},{formula},"")', n_cells)
+class _Reading(NamedTuple):
+    """Cells with an entry for each input, and then one for any exposure."""
+
+    read: Cells  # Numbers, or text for what is missing or unreadable.
+    values: Cells
+    present: Cells
+    is_ready: Cells  # Whether the row has something in it, and all of that can be read.
+
+
+def _add_reading(working: Working, typed: Cells, readers: list[tuple[str, int]]) -> _Reading:
+    is_filled = working.add(f"COUNTBLANK({typed})<{typed.width}")
+    read = Cells(working.end, sum(width for _, width in readers))
+    for formula, width in readers:
+        working.add(f'IF({is_filled},{formula},"")', width)
     is_ready = working.add(f"AND({is_filled},COUNTIF({read},{_UNREADABLE})=0)")
     values = working.add(f"IF({is_ready},IF(ISNUMBER({read}),{read},0),0)", read.width)
     present = working.add(f"IF({is_ready},ISNUMBER({read})*1,0)", read.width)
+    return _Reading(read, values, present, is_ready)
 
-    given, amount = (
-        routines.Row(argument("values", width), argument("present", width)),
+
+def _add_model(working: Working, exported: TableExport, reading: _Reading) -> dict[str, Cells]:
+    """The cells of all that the model gives, by name."""
+    width = len(exported.inputs)
+    values, present, exposure = (
+        argument("values", width),
+        argument("present", width),
         argument("exposure", 1),
     )
-    cells = {
-        given.values: values.at(0, width),
-        given.present: present.at(0, width),
-        amount: values.at(width),
+    row = routines.without_missing_codes(exported, routines.Row(values, present))
+    outputs = routines.outputs_of(exported, row, dense=True)
+    wanted = {
+        "outputs": outputs,
+        "present": row.present,
+        "outside": routines.is_outside(exported, row),
     }
-    row = routines.without_missing_codes(exported, given)
-    wanted = [routines.outputs_of(exported, row, dense=True)]
-    if exposure:
-        wanted.append(wanted[0] * amount)
+    if exported.rate_note:
+        wanted["totals"] = outputs = outputs * exposure
     if exported.bands:
-        wanted += routines.bounds_of(exported, row, wanted[-1], dense=True)
+        wanted["low"], wanted["high"] = routines.bounds_of(exported, row, outputs, dense=True)
     if exported.classifies:
-        wanted.append(routines.class_of(exported, wanted[0]))
-    flags = row.present, routines.is_outside(exported, row)
-    *found, is_known, outside = working.work_out([*wanted, *flags], cells, is_ready)
+        wanted["class"] = routines.class_of(exported, outputs)
+    if (is_unlike := routines.is_unlike_its_class(exported, row, outputs)) is not None:
+        wanted["unlike"] = is_unlike
+    given = {
+        values: reading.values.at(0, width),
+        present: reading.present.at(0, width),
+        exposure: reading.values.at(width),
+    }
+    found = working.work_out(list(wanted.values()), given, reading.is_ready)
+    return dict(zip(wanted, found, strict=True))
 
-    results = [str(each.at(at)) for each in found for at in range(each.width)]
-    if exported.classifies:
-        results[-1] = f"INDEX(classes,{results[-1]}+1)"
-    conditions = [is_ready] * len(results)
-    if exposure:  # Totals and their intervals need it, and rates do not.
-        conditions[found[0].width :] = [present.at(width)] * (len(results) - found[0].width)
-    formulas = list(map('IF({},{},"")'.format, conditions, results))
-    formulas.append(_check(read, is_known, outside, is_filled, is_ready))
-    return SheetRow(
-        places, list(zip([*headings, "check"], formulas, strict=True)), working, outside
-    )
+
+def _result_formulas(found: dict[str, Cells], reading: _Reading) -> Iterator[str]:
+    """In the order of the headings, and then the check."""
+    is_ready, has_exposure = reading.is_ready, reading.present.at(reading.present.width - 1)
+    for name in filter(found.__contains__, ["outputs", "totals", "low", "high"]):
+        condition = has_exposure if "totals" in found and name != "outputs" else is_ready
+        for at in range(found[name].width):
+            yield f'IF({condition},{found[name].at(at)},"")'
+    if "class" in found:
+        yield f'IF({is_ready},INDEX(classes,{found["class"]}+1),"")'
+    doubts = [
+        _first_with("Outside the training range", 1, found["outside"]),
+        _first_with("Missing", 0, found["present"]),
+    ]
+    if "unlike" in found:
+        doubts.insert(0, f'IF({found["unlike"]},"Outside the training range of its class. ","")')
+    unreadable = _first_with("Cannot be read", _UNREADABLE, reading.read)
+    yield f"TRIM(IF({is_ready},{'&'.join(doubts)},{unreadable}))"
+
+
+def sheet_row(exported: TableExport) -> SheetRow:
+    assert exported.model is not None
+    exposure = exported.model.exposure
+    names = dict.fromkeys([*offered_names(exported), *filter(None, [exposure])])
+    typed = {name: Cells(at) for at, name in enumerate(names)}
+    readers = list(_readers(exported.inputs, [typed[port.column.name] for port in exported.inputs]))
+    if exposure:
+        readers.append((_read_exposure(typed[exposure]), 1))
+    headings = [*_result_headings(exported, exposure), "check"]
+    # An empty column comes first, so that sorting and filtering leave the working alone.
+    working = Working(len(typed) + len(headings) + 1)
+    reading = _add_reading(working, Cells(0, len(typed)), readers)
+    found = _add_model(working, exported, reading)
+    results = list(zip(headings, _result_formulas(found, reading), strict=True))
+    return SheetRow(typed, results, working, found["outside"])

@@ -13,7 +13,7 @@ from netwright.core.errors import NetwrightError
 from netwright.core.models.schema import Column
 from netwright.core.models.spellings import MISSING
 from netwright.core.networks.images import ImageLayer
-from netwright.core.text import counted
+from netwright.core.text import counted, listed
 from netwright.core.workbooks import new_workbook, write_value
 from netwright.export.export_model import TableExport, TestVectors
 from netwright.export.ports import Port
@@ -23,6 +23,7 @@ from netwright.export.standalone.sheet_row import EXCEL_1970, SheetRow, sheet_ro
 
 _MAX_COLUMNS, _LAST_ROW, _MAX_PROMPT = 2**14, 2**20 - 1, 255  # Excel's.
 _MIN_WIDTH, _MAX_WIDTH, _CHECK_WIDTH = 7, 30, 60  # Of columns, in characters.
+_MAX_LISTED = 40  # Labels of one column, on the sheet about the model.
 _MAX_WEIGHTS, _MAX_ROWS, _MAX_CELLS = 2_000_000, 100_000, 20_000_000
 # By default, a full sheet takes at most so many multiplications to recalculate.
 _SHEET_COST, _MIN_ROWS, _USUAL_ROWS = 300_000_000, 20, 1000
@@ -189,7 +190,7 @@ class _Writer:
         first = len(paragraphs) + 1
         sheet.write_row(first, 0, ["Input", "Unit and range, or labels"], self.styles["title"])
         for at, port in enumerate(exported.inputs, start=first + 1):
-            labels = ", ".join(columns.named_labels(port.column).values())
+            labels = listed([*columns.named_labels(port.column).values()], _MAX_LISTED, show=str)
             write_value(sheet, at, 0, port.column.name, self.styles["paragraph"])
             write_value(sheet, at, 1, labels or columns.details(port), self.styles["paragraph"])
 
