@@ -159,7 +159,8 @@ def test_catboost_is_copied_in_silence_with_its_categories(in_fit, tmp_path, cap
     teacher = catboost.CatBoostRegressor(60, train_dir=str(tmp_path), thread_count=1, **own)
     teacher.fit(X, Y, verbose=False, **of_fit)
     piped = make_pipeline(FunctionTransformer().fit(X), "passthrough", teacher)
+    rows = X[X.columns[::-1]] if in_fit else X
     capfd.readouterr()
-    small = nw.design.shrink(teacher if in_fit else piped, X, Y, **QUICK)
+    small = nw.design.shrink(teacher if in_fit else piped, rows, Y, **QUICK)
     assert small.validation_score_ == pytest.approx(small.score(NEW_X, NEW_Y), abs=0.07)
     assert capfd.readouterr() == ("", "")

@@ -35,7 +35,6 @@ def _is_text_table(file: BinaryIO) -> bool:
     return len(lines) > 1 and not any(re.search(r"(\S+\s+){3}|[=(]", line) for line in lines[1:])
 
 
-# The comment that ends the ZIP archive. A spreadsheet drops it on saving, which protects edits.
 WORKBOOK_MARK = b"A table that netwright wrote."
 WORKBOOK = FileKind.ending_in("a table as netwright wrote it", WORKBOOK_MARK)
 TABLE = FileKind("a CSV table", _is_text_table)

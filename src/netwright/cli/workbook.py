@@ -5,18 +5,16 @@ import math
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import ZipFile
 
 import polars as pl
-import xlsxwriter
 from xlsxwriter.exceptions import FileSizeError
 
 from netwright.cli.destinations import WORKBOOK, WORKBOOK_MARK
 from netwright.core.errors import NetwrightError
 from netwright.core.files import replacing
 from netwright.core.text import quoted
+from netwright.core.workbooks import new_workbook, write_value
 from netwright.data.parsing.categories import as_labels
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1  # Excel's, less the header.
@@ -56,8 +54,6 @@ class Workbook:
             _write_sheet(content, columns)
         except FileSizeError:
             raise self._too_large("a sheet holds at most 2 GB") from None
-        with ZipFile(content, "a") as archive:
-            archive.comment = WORKBOOK_MARK
         with replacing(self._path, WORKBOOK) as file:
             file.write(content.getbuffer())
 
@@ -99,11 +95,9 @@ def _are_numbers(text: pl.Series) -> bool:
 
 
 def _write_sheet(file: io.BytesIO, columns: Sequence[pl.Series]) -> None:
-    with TemporaryDirectory() as folder:
-        options = {"constant_memory": True, "tmpdir": folder}
-        book = xlsxwriter.Workbook(file, options)
+    with new_workbook(file, WORKBOOK_MARK) as book:
         sheet = book.add_worksheet()
-        sheet.add_write_handler(str, _write_text)
+        sheet.add_write_handler(str, write_value)
         sheet.add_write_handler(float, _write_float)
         sheet.freeze_panes(1, 0)
         for at, column in enumerate(columns):
@@ -113,14 +107,6 @@ def _write_sheet(file: io.BytesIO, columns: Sequence[pl.Series]) -> None:
         sheet.write_row(0, 0, [column.name for column in columns], book.add_format({"bold": True}))
         for number, cells in enumerate(pl.DataFrame(columns).iter_rows(), start=1):
             sheet.write_row(number, 0, cells)
-        book.close()
-
-
-def _write_text(sheet: Any, row: int, column: int, text: str, style: Any = None) -> int:
-    """XlsxWriter would otherwise make formulas and links of some text."""
-    if text.startswith("<r>"):  # It would take this for its own markup, unless given in parts.
-        return sheet.write_rich_string(row, column, text[0], text[1], text[2:])
-    return sheet.write_string(row, column, text, style)
 
 
 def _write_float(sheet: Any, row: int, column: int, value: float, style: Any = None) -> int:

@@ -238,8 +238,10 @@ def shrink(
         from netwright.analysis.design.dynamic_shrinking import shrink_dynamic
         from netwright.estimators.dynamic import estimator_of
 
-        if any(each is not None for each in (sample_weight, groups, exposure)):
-            raise NetwrightError("A dynamic model takes no sample weights, groups or exposure.")
+        if any(each is not None for each in (sample_weight, groups, exposure, categorical)):
+            raise NetwrightError(
+                "A dynamic model takes no sample weights, groups, exposure or categories."
+            )
         asked: dict[str, Any] = {"max_bytes": max_bytes, "effort": effort, "progress": progress}
         asked |= {"rng": rng, "u_val": X_val, "y_val": y_val}
         return estimator_of(shrink_dynamic(as_model(model), X, y, max_weights, **asked))

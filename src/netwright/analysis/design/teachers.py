@@ -54,6 +54,8 @@ class _HasParameters(Protocol):
 
 @runtime_checkable
 class _CatBoost(_HasParameters, Protocol):
+    feature_names_: list[str] | None
+
     def get_cat_feature_indices(self) -> list[int]: ...
 
 
@@ -102,7 +104,11 @@ class ForeignPredictor:
     def of(cls, predictor: Any, X: Any, y: Any, sample_weight: Any) -> Self:
         """An unfitted scikit-learn estimator is fitted first."""
         table, names = _as_table(X), getattr(predictor, "feature_names_in_", None)
-        if names is not None and isinstance(table, narwhals.DataFrame):
+        is_frame = isinstance(table, narwhals.DataFrame)
+        if is_frame and isinstance(predictor, _CatBoost):  # It numbers the columns of a matrix.
+            own = predictor.feature_names_
+            names = own if own and set(own) <= set(table.columns) else None
+        if names is not None and is_frame:
             if lacking := [name for name in names if name not in table.columns]:
                 raise DataError(f"X lacks {listed(lacking)}, which the model was fitted on.")
             table = table.select(list(names))
