@@ -80,7 +80,7 @@ def test_a_wandering_level_is_held_while_the_weekdays_go_on():
     model = nw.NetRegressor(random_state=0, n_jobs=1).fit(
         X, weekend + level + rng.normal(0, 0.2, 420)
     )
-    assert any("last time that it saw" in note for note in model.notes_)
+    assert any("holds the trend" in note for note in model.notes_)
     later = shop("2022-05-01", 200)[0]
     errors = model.predict(later) - 3.0 * (later.day.dt.day_of_week >= 5) - level[-1]
     assert np.sqrt(np.mean(errors**2)) < 0.5

@@ -354,7 +354,7 @@ def test_a_wandering_level_is_held_where_it_was_last_seen(kind):
     model = kind(random_state=0).fit(X, y if kind is nw.NetRegressor else y > 0)
     answer = model.predict if kind is nw.NetRegressor else lambda X: model.predict_proba(X)[:, 1]
     last, later = (answer(X.assign(date=X.date.max() + pd.Timedelta(n, "D"))) for n in (0, 200))
-    assert any("last time that it saw" in note for note in model.notes_)
+    assert any("holds the trend" in note for note in model.notes_)
     assert np.mean(abs(later - last)) < 0.5 * last.std()
 
 

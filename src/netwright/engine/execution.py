@@ -93,13 +93,13 @@ class CompiledGraph:
 
     def __init__(self, graph: Graph) -> None:
         by_index = all(isinstance(member.layers[0], Embedding) for member in graph.members)
-        networks, shares = graph.terms(by_index=by_index)
+        networks, ensemble_weights = graph.terms(by_index=by_index)
         weights = np.concatenate([member.weights for member in networks])
         self._program = Program(networks[0].n_inputs, weights.dtype, backward=False)
         members = []
-        for member, share in zip(networks, shares, strict=True):
+        for member, ensemble_weight in zip(networks, ensemble_weights, strict=True):
             first_output = self._program.add_chain(member.layers)
-            members.append((len(self._program), first_output, share))
+            members.append((len(self._program), first_output, ensemble_weight))
         padded = buffer(len(weights), weights.dtype)
         padded[: len(weights)] = weights
         self._ensemble = prediction.EnsembleArrays(

@@ -1,6 +1,7 @@
-"""A second process that compiles the later kernels of a default fit, while the fit does the first.
+"""A second process that compiles the kernels that a default fit will need later.
 
-The two meet only in the cache. If this one is late or fails, the fit compiles what it lacks.
+The two processes share only the cache. If this one is late or fails, the fit compiles what it
+lacks.
 """
 
 import contextlib

@@ -1,1 +1,1 @@
-"""From a table to a model. `tables.fit_table` is the way in, and `pipeline.fit` its heart."""
+"""From a table to a model. Start at `tables.fit_table`, and then read `pipeline.fit`."""

@@ -30,51 +30,81 @@ from netwright.trainers.base import Trainer
 class NetArguments:
     """The arguments of `NetRegressor`, which `NetClassifier` has too.
 
+    By default, the automatic recipe trains several kinds of network and combines the best. Setting
+    `hidden`, `trainer`, `penalties`, `output_activation`, `scaling`, `init`, `restarts` or
+    `modular` asks for a plain multilayer perceptron instead.
+
     Parameters
     ----------
-    hidden : "auto" or widths such as (12, 8)
-        Given widths mean the plain textbook network, with one member unless `n_members` says more.
-    activation : "auto", "logistic", "tanh", "scaled-tanh", "relu", "silu", "linear",
-        "piecewise-sigmoid" or a `CustomActivation`.
-    trainer : "auto", a name such as "lm" or "adam:epochs=50", or an object from `trainers`.
+    hidden : "auto", int or sequence of int
+        The widths of the hidden layers, such as (12, 8). With given widths, one network is trained
+        unless `n_members` asks for more.
+    activation : str or CustomActivation
+        The hidden units' activation: "auto", "logistic", "tanh", "scaled-tanh", "relu", "silu",
+        "linear" or "piecewise-sigmoid".
+    trainer : str or Trainer
+        "auto", a name with any settings, such as "lm" or "adam:epochs=50", or an object from
+        `netwright.trainers`.
     n_members : "auto" or int
-        Networks in the ensemble. Each holds out its own fold.
-    validation : "auto", None or a share of the rows to hold out
-        None trains on every row for exactly the trainer's epochs, with no score and no intervals.
+        The number of networks in the ensemble. Each holds out its own fold.
+    validation : "auto", float or None
+        The fraction of the rows to hold out. None trains on every row for exactly the trainer's
+        epochs, and gives no validation score and no prediction intervals.
+    random_state : int, optional
+        The random seed. One seed gives the same model whatever `n_jobs` is.
+    n_jobs : int
+        The number of threads. -1 uses every core. Under joblib's Dask backend, the networks are
+        trained on the cluster instead.
     ordered : "auto" or bool
-        Whether the rows are a log in time order, and so must be held out in blocks.
-    loss : "auto", "squared", "huber:0.5", "poisson", "gamma", "tweedie:1.5" or "quantile:0.9"
-        "auto" tries a log link for a target that crowds against zero. Huber's threshold is in
-        standard deviations of the target. Classes take "cross-entropy" or "squared", and bounded
-        output units "cross-entropy" or "atanh" too.
-    weight_decay : λ in a penalty ½λΣw² on the mean loss. Biases are exempt.
-    penalties : objects from `penalties`, or text such as "sensitivity:inputs=age,weight=0.1"
-        They mean the plain textbook network, and each adds columns to `history_`.
-    dropout : the share of hidden units that each training step silences.
-    output_activation : "auto" (linear or softmax), "logistic", "tanh", "scaled-tanh" or
-        "piecewise-sigmoid"
-        Targets are kept inside the asymptotes: "tanh:0.2" makes them ±0.8. This and the next four
-        arguments each mean the plain textbook network.
-    scaling : "auto", "standard", "robust", "range", "centre", "none", "pca" or "whiten"
-        "pca:0.95" keeps the axes that hold that share of the variance.
-    init : "auto", "lecun", "glorot", "he", "nguyen-widrow", "uniform" or "zeros"
-        "uniform:0.5" scales the weights by that gain.
-    restarts : a number of attempts for each member, of which the best is kept
-        Or the values to try, as in {"hidden": [4, 8], "learning_rate": [0.01, 0.1], "weights": 3}.
-    modular : whether each output gets a subnet of its own, which stops by itself.
-    categorical, ignore : names or positions of columns to read as categories, or to leave out.
-    missing : "auto", "none", numbers such as [-999] that mean "missing", or those by column
-        "auto" finds codes that are repeated and lie far from a column's other values.
-    outliers : "auto" or "keep"
-        "auto" leaves out the odd row with a value that cannot be real, such as a slipped point.
-    monotone : a direction for some numeric columns, such as {"age": 1, "water": -1}
-        With 1, no prediction ever falls as that input rises. With -1, none ever rises. Of two
-        classes, that holds for the probability of the second in sorted order.
-    effort : how much work the automatic recipe spends: 0.2 for a quick look, 10 for its best.
-    callbacks : functions that are given a `Progress`. Returning True stops that network.
-    warm_start : whether `fit` goes on from the weights and encoding that it has.
-    random_state : a seed. It gives the same model whatever `n_jobs` is.
-    n_jobs : threads; -1 uses every core. Under joblib's Dask backend, the cluster trains instead.
+        Whether the rows are in time order, and so must be held out in consecutive blocks.
+    loss : str
+        For regression: "auto", "squared", "huber:0.5", "poisson", "gamma", "tweedie:1.5" or
+        "quantile:0.9". "auto" tries a log link if the target is never negative and piles up near
+        zero. Huber's threshold is in standard deviations of the target. For classification:
+        "cross-entropy" or "squared". Bounded output units also allow "cross-entropy" and "atanh".
+    weight_decay : float
+        λ in a penalty ½λΣw² that is added to the mean loss. Biases are not penalised.
+    penalties : Penalty, str or a sequence of those
+        Objects from `netwright.penalties`, or text such as "sensitivity:inputs=age,weight=0.1".
+        Each adds columns to `history_`.
+    dropout : float
+        The fraction of hidden units that is switched off in each training step.
+    output_activation : str
+        "auto" (linear or softmax), "logistic", "tanh", "scaled-tanh" or "piecewise-sigmoid". The
+        targets are scaled to lie inside the function's asymptotes. A number sets that margin:
+        "tanh:0.2" scales them to ±0.8.
+    scaling : str
+        How the inputs are scaled: "auto", "standard", "robust", "range", "centre", "none", "pca" or
+        "whiten". "pca:0.95" keeps the principal components that hold 95% of the variance.
+    init : str
+        How the weights are initialised: "auto", "lecun", "glorot", "he", "nguyen-widrow", "uniform"
+        or "zeros". A number, as in "uniform:0.5", multiplies the weights.
+    restarts : int or mapping
+        The number of times to train each member, of which the best is kept. A mapping gives a grid
+        of values to try, as in {"hidden": [4, 8], "learning_rate": [0.01, 0.1], "weights": 3},
+        where "weights" is the number of random starts for each combination.
+    modular : bool
+        Whether each output gets its own subnetwork, with its own early stopping.
+    categorical, ignore : sequence of str or int
+        The names or positions of columns to read as categories, or to leave out.
+    missing : "auto", "none", sequence of float or mapping
+        The numbers that stand for a missing value, such as [-999], or those for each column. "auto"
+        finds codes that are repeated and lie far from a column's other values.
+    outliers : {"auto", "keep"}
+        "auto" leaves out the rare row with an implausible value, such as a misplaced decimal point.
+        "keep" trains on every row.
+    monotone : mapping, optional
+        A direction for some numeric columns, such as {"age": 1, "water": -1}. With 1, the
+        prediction never falls as that input rises. With -1, it never rises. For two classes, this
+        applies to the probability of the second class in sorted order.
+    effort : float
+        How much work the automatic recipe does, as a multiple of the default: 0.2 for a quick look,
+        10 for its best result.
+    callbacks : sequence of callable
+        Functions that are called with a `Progress` during training. Returning True stops the
+        training of that network.
+    warm_start : bool
+        Whether `fit` continues from the present weights and encoding.
     """
 
     hidden: str | int | Sequence[int] = "auto"
@@ -107,17 +137,21 @@ class NetArguments:
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class ClassifierArguments(NetArguments):
-    """The arguments that `NetClassifier` has beside those of `NetArguments`.
+    """The arguments that `NetClassifier` has in addition to those of `NetArguments`.
 
     Parameters
     ----------
-    class_weight : None, "balanced" or a mapping from label to weight
-        Probabilities then describe a population in which the classes are so weighted.
-    combine : "mean" of the members' outputs, or a "vote", in which a tie goes to the first class.
-    cost_matrix : what each answer costs, with a row for each true class in sorted order
-        Or a mapping {(true, predicted): cost}, in which other mistakes cost 1. `predict` then gives
-        the class of least expected cost. Training and probabilities stay as they are, so it can
-        be set after a fit.
+    class_weight : "balanced" or mapping, optional
+        A weight for each class label. The probabilities then describe a population in which the
+        classes have those weights.
+    combine : {"mean", "vote"}
+        Whether the members' outputs are averaged, or the members vote. A tied vote goes to the
+        first class.
+    cost_matrix : array-like or mapping, optional
+        The cost of each prediction, with a row for each true class in sorted order. It can also be
+        a mapping {(true, predicted): cost}, in which any other mistake costs 1. `predict` then
+        returns the class with the lowest expected cost. Training and the probabilities are not
+        affected, so it can be set after fitting.
     """
 
     class_weight: str | Mapping[Any, float] | None = None
@@ -131,18 +165,31 @@ class ConvArguments:
 
     Parameters
     ----------
-    image_shape : (height, width) or (height, width, channels). Shaped examples give it themselves.
-    signal_shape : length or (length, channels), in place of `image_shape`.
-    network : "auto", or "lecun" for the digit network of LeCun et al. (1989).
-    maps : for each stage of convolution and pooling, its number of maps, such as (16, 32).
-    kernel_size : the side of every kernel.
-    pooling : "max" or "mean".
-    global_pooling : whether each last map is pooled whole, so that position plays no part.
-    hidden : widths of the dense layers that follow.
-    fourier : whether the network sees Fourier magnitudes, which ignore circular shifts.
-    normalise : True, or any of "centre", "rescale" and "deskew", for figures on a plain background.
-    augment : "auto", True, False, or limits such as {"shift": 1, "rotation": 10, "zoom": 0.1}
-        In pixels, degrees and shares of the size. "auto" augments images and windows of a log.
+    image_shape : tuple of int, optional
+        (height, width) or (height, width, channels). It is not needed if X already has that shape.
+    signal_shape : int or tuple of int, optional
+        The length, or (length, channels), of one-dimensional signals. It replaces `image_shape`.
+    network : {"auto", "lecun"}
+        "lecun" is the digit network of LeCun et al. (1989).
+    maps : "auto", int or sequence of int
+        The number of feature maps in each stage of convolution and pooling, such as (16, 32).
+    kernel_size : "auto" or int
+        The side length of every kernel.
+    pooling : {"auto", "max", "mean"}
+        The kind of pooling. "auto" is "max".
+    global_pooling : bool
+        Whether each of the last maps is pooled to one number, so that position has no effect.
+    hidden : "auto", int or sequence of int
+        The widths of the dense layers that follow the convolutions.
+    fourier : bool
+        Whether the network sees Fourier magnitudes, which do not change under circular shifts.
+    normalise : bool, str or sequence of str
+        For figures on a plain background: any of "centre", "rescale" and "deskew", or True for all
+        three.
+    augment : "auto", bool or mapping
+        Whether to distort the training examples at random. A mapping sets the limits, as in
+        {"shift": 1, "rotation": 10, "zoom": 0.1}, in pixels, degrees and fractions of the size.
+        "auto" augments images, and windows cut from a recording.
     """
 
     image_shape: Sequence[int] | None = None
@@ -182,7 +229,7 @@ BY_KIND: dict[str, type[TableArguments]] = {
 
 
 def arguments_of(given: TableModel | TableArguments) -> TableArguments:
-    """Those that a model holds. An estimator is its own arguments."""
+    """The arguments stored in a model. An estimator holds its own, and is returned as it is."""
     if isinstance(given, TableModel):
         return BY_KIND[given.kind](**decode_arguments(given.arguments))
     return given
@@ -257,7 +304,9 @@ def _require_consistent(settings: Settings) -> None:
         monotone.require_compatible(settings)
     trains_on = settings.trainer and settings.trainer.train_on
     if trains_on and not settings.validate:
-        raise NetwrightError("train_on follows early stopping, so it needs `validation=auto`.")
+        raise NetwrightError(
+            "train_on continues after early stopping, so it needs `validation=auto`."
+        )
     if settings.votes and (settings.n_members or 1) < 2:
         raise NetwrightError("A vote needs several networks. Set `n_members=5`, say.")
     if settings.votes and settings.modular:
@@ -265,14 +314,19 @@ def _require_consistent(settings: Settings) -> None:
     if settings.modular and len({len(each.hidden or ()) for each in settings.restarts}) > 1:
         raise NetwrightError("A modular net's restarts must all have equally many hidden layers.")
     if sum(isinstance(penalty, SoftSharing) for penalty in settings.penalties) > 1:
-        raise NetwrightError("The weights can share only one mixture. Give it more components.")
+        raise NetwrightError(
+            "The weights can share only one mixture. Use one SoftSharing penalty with more "
+            "components."
+        )
     for penalty in settings.penalties:
         if penalty.is_searched and not settings.validate:
             raise NetwrightError(
                 "A search for a penalty's weight needs held-out rows. Set `validation=auto`."
             )
         if penalty.is_steered and trains_on:
-            raise NetwrightError("A fuzzy weight never stops early, so leave train_on off.")
+            raise NetwrightError(
+                "Training with a fuzzy weight never stops early, so leave train_on off."
+            )
         chooses = isinstance(penalty, InputPenalty) and penalty.inputs is not None
         if chooses and settings.scaling and settings.scaling.rotates:
             raise NetwrightError(
@@ -282,7 +336,7 @@ def _require_consistent(settings: Settings) -> None:
 
 
 def located(settings: Settings, schema: Schema) -> Settings:
-    """The settings with directions and penalties placed on the schema's columns."""
+    """The settings, with the columns that `monotone` and penalties name turned into positions."""
     settings = replace(settings, directions=monotone.column_directions(settings, schema))
     if not settings.penalties:
         return settings

@@ -15,24 +15,24 @@ from netwright.engine.objectives.rows import EncodedData
 from netwright.fitting.splits import Fold, Splits
 from netwright.fitting.training import CandidateSpec, Member, Workers
 
-# How far above its lowest the test loss may be at the chosen epoch, if all can be explained.
+# The fraction by which the test loss at the chosen epoch may exceed its minimum, at an R² of 1.
 _SLACK = 0.3
 _UNSEEN_CLASS_COUNT = 0.01
 
 Attempts = list[Member]  # One member's restarts, or just the one.
 Checkpoint = tuple[Member, int]  # A member and an epoch.
-# Is given a member's number, and the half of its fold, if any, that must have no say.
+# Chooses a member's checkpoint, given its number and the half of its fold, if any, to ignore.
 Selector = Callable[[int, int | None], Checkpoint]
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A spec's trained networks."""
+    """The networks that were trained from one `CandidateSpec`."""
 
     spec: CandidateSpec
     members: list[Member]  # All that were trained, restarts included.
-    checkpoints: list[Checkpoint]  # For each member, the one that all test rows favour,
-    networks: list[Network]  # and the network from it.
+    checkpoints: list[Checkpoint]  # For each member, the one chosen on all test rows.
+    networks: list[Network]  # The network at each of those checkpoints.
     out_of_fold: Doubles  # Each test row's outputs, from a checkpoint that was chosen without it.
 
     def describe(self) -> str:
@@ -61,7 +61,7 @@ def cross_fit(
 def cross_tested(
     spec: CandidateSpec, members: list[Attempts], data: EncodedData, splits: Splits
 ) -> Candidate:
-    """The candidate that these members make, given one for each of the splits' member folds."""
+    """Choose the members' checkpoints, and compute their out-of-fold outputs."""
     select = _common_epoch(spec, members, data, splits) if spec.checkpoints else _own_epoch(members)
     chosen = [select(number, None) for number in range(len(members))]
     return _candidate(spec, members, chosen, _out_of_fold(select, data, splits))
@@ -167,8 +167,8 @@ def _common_epoch(
         if silent_half is not None:
             has_say[number % n_folds, silent_half] = False
         losses = sums[:, has_say].sum(axis=1)
-        # Averaging cancels much of a lone member's overfitting, unless what it fits is noise. So
-        # the more there is to explain, the further past the lone member's best epoch we go.
+        # Averaging cancels much of each member's overfitting, unless the target is mostly noise.
+        # So the higher the R², the further we go past the best epoch of a single member.
         explained = max(0.0, 1 - losses.min() / constant_loss) if constant_loss else 0.0
         slack = abs(losses.min()) * _SLACK * explained**2  # An exact fit can round below 0.
         last = np.flatnonzero(losses <= losses.min() + slack)[-1]

@@ -1,9 +1,9 @@
-"""Whether a target follows the hour, the weekday or the season of a date.
+"""Detecting daily, weekly and yearly cycles in the target, for a table with a date column.
 
-A quick network first takes out what the other inputs explain. What is left is averaged over each
-hour, day or month, and those means are regressed on a trend and the cycle's harmonics. Errors that
-wander would pass for a season, so each regression also fits how much of a mean's error the next
-one keeps (Cochrane and Orcutt 1949).
+A quick network first removes what the other inputs explain. Its residuals are averaged over bins of
+an hour, a day or half a month, and those means are regressed on a trend and the cycle's harmonics.
+Autocorrelated residuals could be mistaken for a season, so each regression also fits an AR(1)
+coefficient (Cochrane and Orcutt 1949).
 """
 
 import math
@@ -35,16 +35,16 @@ _SEARCHES: dict[CycleName, _Search] = {
     "season": _Search(bin_days=365.25 / 24, max_harmonics=5, min_periods=1.6),
 }
 _MIN_ROWS, _MAX_ROWS, _MAX_OUTPUTS = 20, 20_000, 8
-_CHANCE = 1e-3  # That a column's errors show one of the cycles, if they have none.
-_MIN_SHARE = 0.002  # Of the errors' variance. Less is not worth the features, however sure.
+_CHANCE = 1e-3  # The significance level of the test for a cycle.
+_MIN_SHARE = 0.002  # Of the residual variance. A weaker cycle is not worth its features.
 _MAX_BUNCHING = 0.95  # Dates that all fall at one point of a cycle say nothing about it.
-_CARRY_OVERS = (0.0, 0.2, 0.4, 0.6, 0.75, 0.9, 1.0)
+_AR_COEFFICIENTS = (0.0, 0.2, 0.4, 0.6, 0.75, 0.9, 1.0)
 _COST_OF_WAVE = 3  # In deviance: a little more than Akaike's 2.
 _STRETCHES, _CLEARLY_BETTER = np.geomspace(0.85, 1.18, 22), 1.5
 
 
 def find_cycles(data: Dataset, columns: list[int]) -> list[tuple[Cycle, ...]]:
-    """For each of the dataset's columns, those that it shows. Only the listed dates are tried."""
+    """The cycles of each of the dataset's columns. Only the listed date columns are tested."""
     found: list[tuple[Cycle, ...]] = [()] * len(data.n_codes)
     rows = unique_rows(data, data.training_rows())[0].rows
     if len(rows) > _MAX_ROWS:  # An even stride could fall in step with a cycle.
@@ -83,7 +83,7 @@ def _possible(days: Doubles) -> list[CycleName]:
 
 
 def _errors_without(data: Dataset, rows: Indices, columns: list[int]) -> Doubles:
-    """Of a quick fit that sees no date, standardised. A missing target has none."""
+    """The standardised residuals of a quick fit without these columns. 0 for a missing target."""
     others = replace(data.take(rows), cycles=())
     others.values[:, columns] = 0
     loss = CrossEntropy() if data.classifies else SQUARED
@@ -112,7 +112,7 @@ def _fitted(features: Doubles, targets: Doubles) -> Doubles:
 def _findings(
     days: Doubles, errors: Doubles, known: dict[CycleName, int]
 ) -> Iterator[tuple[float, CycleName, int]]:
-    """Each further cycle that is beyond chance: its share of the errors, its name and harmonics."""
+    """Yield each further significant cycle: its share of the variance, name and harmonic count."""
     is_dated = ~np.isnan(days)
     days, errors = days[is_dated], errors[is_dated]
     for name in [name for name in _possible(days) if name not in known]:
@@ -142,7 +142,7 @@ class _Means:
         """Each column's least sum of squares about a trend and the terms, and their rank."""
         terms, sums, rank = np.hstack([self._trend, terms]), [], 0
         variances = 1 / np.minimum(self._counts, np.median(self._counts))
-        for kept in _CARRY_OVERS:
+        for kept in _AR_COEFFICIENTS:
             weights = (variances[1:] + kept**2 * variances[:-1])[:, None] ** -0.5
             weights /= np.exp(np.log(weights).mean())
             left, right = (weights * (x[1:] - kept * x[:-1]) for x in (terms, self.errors))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -147,10 +147,10 @@ class UniqueRows:
 
 
 def unique_rows(data: Dataset, rows: Indices) -> tuple[UniqueRows, Indices]:
-    """Merge repeats among the listed rows, and say which unique row each of them became.
+    """Merge duplicates among the listed rows, and return which unique row each of them became.
 
-    The order of the result depends on the values alone. So a table gives the same model whether
-    it is sorted or shuffled, and whether a row is repeated or weighted.
+    The order of the result depends only on the values. So a table gives the same model whether it
+    is sorted or shuffled, and whether a row is repeated or weighted.
     """
     input_hashes, input_keys = _fingerprint(data.values, rows)
     results = data.targets if data.exposure is None else np.c_[data.targets, data.exposure]
@@ -196,17 +196,37 @@ def _joined_groups(groups: Indices, copies: Indices) -> Indices:
     links = coo_array((np.ones(len(groups)), (groups, n_nodes - 1 - copies)), (n_nodes, n_nodes))
     _, components = csgraph.connected_components(links, directed=False)
     joined = np.unique(components[groups], return_inverse=True)[1].astype(np.intp)
-    # Where most groups have rows in common, those are no copies: all start at 0, say.
+    # If most groups share rows, those rows are not copies: every group may start at 0, say.
     are_copies = 2 * (joined.max() + 1) > groups.max() and 2 * np.bincount(joined).max() <= len(
         joined
     )
     return joined if are_copies else groups
 
 
-def is_complete_design(data: Dataset, unique: UniqueRows) -> bool:
-    """Whether the rows go through the few possible inputs, as a truth table or a factorial does.
+def distinct_inputs(data: Dataset, unique: UniqueRows) -> Floats:
+    """One row of inputs for each group: without the user's groups, for each combination."""
+    return data.values[unique.rows[np.unique(unique.group_ids, return_index=True)[1]]]
 
-    Holding some inputs out would then hide from each network what the user wants learnt.
+
+class InputGrid(NamedTuple):
+    """The grid of all combinations of the values that each input takes."""
+
+    is_discrete: bool  # Whether every input is a category or has few levels.
+    is_half_full: bool  # Whether the rows cover at least half of the combinations.
+
+
+def input_grid(data: Dataset, unique: UniqueRows) -> InputGrid:
+    levels = np.array([len(np.unique(column)) for column in distinct_inputs(data, unique).T])
+    return InputGrid(
+        is_discrete=bool(((levels <= _MAX_DESIGN_LEVELS) | (data.n_codes > 0)).all()),
+        is_half_full=bool(np.log(levels).sum() <= np.log(2.001 * unique.n_groups)),
+    )
+
+
+def is_complete_design(data: Dataset, unique: UniqueRows) -> bool:
+    """Whether the rows cover most of a small grid of inputs, as a factorial design does.
+
+    Holding some combinations out would then hide from each network what the user wants it to learn.
     """
     n_cells = unique.n_groups
     is_replicated = unique.weights.sum() >= _MIN_REPLICATES * n_cells
@@ -214,11 +234,8 @@ def is_complete_design(data: Dataset, unique: UniqueRows) -> bool:
         return False
     if n_cells > max(_MAX_DESIGN_CELLS, 3 * data.n_codes.max()):
         return False
-    cells = data.values[unique.rows[np.unique(unique.group_ids, return_index=True)[1]]]
-    levels = np.array([len(np.unique(column)) for column in cells.T])
-    is_discrete = ((levels <= _MAX_DESIGN_LEVELS) | (data.n_codes > 0)).all()
-    holds_half_the_grid = np.log(levels).sum() <= np.log(2.001 * n_cells)
-    return bool(is_discrete and holds_half_the_grid)
+    grid = input_grid(data, unique)
+    return grid.is_discrete and grid.is_half_full
 
 
 def is_truth_table(data: Dataset, unique: UniqueRows) -> bool:

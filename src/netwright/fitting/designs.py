@@ -1,32 +1,37 @@
-"""Designed experiments: few settings of few levels, each run once or several times."""
+"""Designed experiments: a few settings of inputs with few levels, each run once or repeatedly."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from netwright.core.arrays import Doubles, Floats, Indices
+from netwright.core.arrays import Doubles, Indices
 from netwright.core.models.intervals import KnownSettings
 from netwright.core.networks.graph import Graph
-from netwright.fitting.dataset import Dataset, UniqueRows, is_complete_design
+from netwright.fitting.dataset import (
+    Dataset,
+    UniqueRows,
+    distinct_inputs,
+    input_grid,
+    is_complete_design,
+)
 from netwright.fitting.splits import Splits
 from netwright.fitting.summaries import reciprocal
 
-_MAX_LEVELS = 8
 _MAX_CELLS, _MAX_GRID_CELLS = 64, 500  # A design may have more if they fill half of its grid.
 _MAX_LEFT_OUT_SINGLY = 32  # Runs. More are cut into folds.
 _N_FOLDS = 8
-_MAX_EXCESS_TIES = 5  # Times as many as chance would give. More show that rows were copied.
+_MAX_EXCESS_TIES = 5  # With this many times the ties that chance gives, rows were copied.
 _MAX_RUNS = 40  # Into which one weighted row is split.
 _SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
 class DesignedExperiment:
-    """The runs of an experiment.
+    """The runs of a designed experiment.
 
-    Runs of one setting that differ in their result are replicates. A copy of a row is none: it is
-    merged with that row, so that it cannot flatter a score.
+    Runs of the same setting with different results are replicates. An exact copy of a row is not a
+    replicate: it is merged with that row, so that it cannot inflate a score.
     """
 
     data: Dataset
@@ -37,10 +42,7 @@ class DesignedExperiment:
         n_cells = unique.n_groups
         if data.groups is not None or data.n_validation or not 1 < n_cells <= _MAX_GRID_CELLS:
             return None
-        cells = _cells(data, unique)
-        levels = np.array([len(np.unique(column)) for column in cells.T])
-        fills_grid = np.log(levels).sum() <= np.log(2.001 * n_cells)
-        is_discrete = ((levels <= _MAX_LEVELS) | (data.n_codes > 0)).all()
+        is_discrete, fills_grid = input_grid(data, unique)
         if len(unique) > n_cells:
             is_replicated_grid = fills_grid and unique.weights.sum() >= 1.5 * n_cells
             is_design = is_replicated_grid or (is_discrete and n_cells <= _MAX_CELLS)
@@ -59,9 +61,9 @@ class DesignedExperiment:
         return replace(self.runs, group_ids=np.arange(len(self.runs)))
 
     def splits(self, rng: np.random.Generator) -> Splits:
-        """Each run left out in turn, as for the predicted R² (Allen 1974), or in folds.
+        """Leave-one-out folds, as for the predicted R² (Allen 1974), or k folds for many runs.
 
-        The folds part the replicates of a setting.
+        The replicates of a setting go into different folds.
         """
         runs, n_runs = self.unrelated_runs, len(self.runs)
         n_folds = n_runs if n_runs <= _MAX_LEFT_OUT_SINGLY else _N_FOLDS
@@ -73,16 +75,16 @@ class DesignedExperiment:
 
     @property
     def settings(self) -> KnownSettings:
-        columns = _cells(self.data, self.runs).T.astype(np.float64)
+        columns = distinct_inputs(self.data, self.runs).T.astype(np.float64)
         found = [np.unique(column, return_inverse=True) for column in columns]
         levels, numbers = zip(*found, strict=True)
         return KnownSettings(levels, np.transpose(numbers))
 
     def lack_of_fit(self, graph: Graph) -> list[str]:
-        """For each target the pure error, and whether the model misses the settings' means.
+        """A note for each target, with its pure error and the result of a lack-of-fit test.
 
-        The F test (Fisher 1922) counts a degree of freedom for every setting, since a network's
-        own number is unknown. So it errs towards finding no lack of fit.
+        The F test (Fisher 1922) counts one degree of freedom for every setting, since a network's
+        own number of them is unknown. That makes the test conservative.
         """
         from scipy.special import fdtrc  # Slow to import.
 
@@ -108,12 +110,8 @@ class DesignedExperiment:
         return notes
 
 
-def _cells(data: Dataset, unique: UniqueRows) -> Floats:
-    return data.values[unique.rows[np.unique(unique.group_ids, return_index=True)[1]]]
-
-
 def _runs(data: Dataset, unique: UniqueRows) -> UniqueRows:
-    """A row for each run. Replicates that agree by chance were merged, and are parted again."""
+    """A row for each run. Replicates that were merged because they agree by chance are restored."""
     weights = unique.weights
     if len(unique) == unique.n_groups or (weights % 1).any():
         return unique

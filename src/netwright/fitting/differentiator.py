@@ -34,9 +34,9 @@ class Averages(NamedTuple):
 
 
 class Differentiator:
-    """Made once for a graph, and safe on any thread.
+    """Computes a graph's derivatives. It is built once for a graph, and is thread-safe.
 
-    With `chances`, the outputs are a classifier's probabilities instead of their logarithms.
+    With `chances`, a classifier's probabilities are differentiated instead of its log-odds.
     """
 
     def __init__(self, graph: Graph, *, chances: bool = False) -> None:
@@ -106,10 +106,11 @@ class Differentiator:
         return slopes + (by_waves * changes[:, None]) @ np.eye(self._n_columns)[read]
 
     def averages(self, values: Floats, n_jobs: int | None = 1) -> Averages:
-        """A missing number counts at the value that the encoding puts in its place.
+        """The mean slopes and effects over the rows. A missing number counts at its imputed value.
 
-        The fine steps of a piecewise layer are smoothed, or their slopes would swamp all others.
-        A date's slope is that of its trend. Its effect takes in its waves, as independent inputs.
+        The small steps of a piecewise layer are smoothed, since their slopes would swamp all
+        others. A date's slope is that of its trend. Its effect also includes its periodic features,
+        which are treated as independent inputs.
         """
         n_terms, ops = len(self._networks), self._broad_program.ops()
 

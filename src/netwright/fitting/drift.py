@@ -1,8 +1,9 @@
-"""Telling a log, whose rows drift with their order, from a table that is merely sorted.
+"""Telling a time series from a table that is merely sorted.
 
-In a log, a row's neighbours give its target away, so shuffled folds would flatter any model.
-Sorting also makes neighbours alike, but leaves other marks: the sort key only moves one way, and
-every other column scatters around a trend, where a drifting one wanders off.
+The code calls a table a "log" if its rows are in time order and drift. A row's target can then be
+predicted from its neighbours, so shuffled folds would give too good a score. Sorting also makes
+neighbours alike, but leaves different signs: the sort key moves in only one direction, and the
+other columns scatter around a trend, whereas a drifting column wanders like a random walk.
 """
 
 import numpy as np
@@ -38,9 +39,9 @@ class _Series:
 
     @property
     def persists(self) -> bool:
-        """Very like its neighbour or, under noise, still fairly like each of the next ten rows.
+        """Whether the column is strongly autocorrelated at lag 1, or moderately at lags 1 to 10.
 
-        The mild clumping of a table gathered batch by batch is neither.
+        The mild clumping of a table that was gathered in batches passes neither test.
         """
         return self.varies and (
             self._change(1) < 0.25 or max(map(self._change, range(1, 11))) < 0.55
@@ -61,13 +62,13 @@ class _Series:
 
     @property
     def wanders(self) -> bool:
-        """Drifting further the longer one waits, which scatter around a sort key does not."""
+        """Whether changes grow with the lag, which is not true of scatter around a sort key."""
         lag = int(np.clip(len(self._ranks) // 50, 3, 20))
         return self._change(lag) > 1.6 * self._change(1)
 
     @property
     def walks(self) -> bool:
-        """Changing by the square root of time, which no smooth curve with scatter does."""
+        """Whether changes grow as the square root of the lag, as those of a random walk do."""
         one, two, eight = (self._change(lag) for lag in (1, 2, 8))
         return self.drifts and 1.6 < two / one < 2.4 and 4 < eight / one < 12
 
@@ -102,10 +103,11 @@ def drifts(data: Dataset, rows: Indices) -> bool:
 
 
 def errors_follow_each_other(held_out: HeldOut) -> bool:
-    """Whether shuffled folds left errors that are like those of the next row in the table.
+    """Whether the residuals from shuffled folds are autocorrelated in the table's row order.
 
-    That is a log whose drift the inputs hide, unless the rows were sorted: by the target, or along
-    a curve or a sweep, where neighbours err alike because their inputs are alike.
+    That shows a time series whose drift is not visible in the inputs. The exception is a table that
+    was sorted by the target, or along a curve or a sweep, where neighbours have similar residuals
+    because they have similar inputs.
     """
     data = held_out.data
     if held_out.blocks is not None or data.groups is not None:
@@ -146,10 +148,11 @@ def clock_column(data: Dataset, rows: Indices, *, is_log: bool) -> int | None:
 
 
 def is_spurious(predictions: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether predictions of a log, in row order, share only its slow drift.
+    """Whether the predictions of a time series, in row order, match only its slow drift.
 
-    Unrelated wandering series often trend together by chance (Granger and Newbold 1974). The errors
-    then drift too, and the ups and downs of the predictions are not those of the target.
+    Unrelated random walks often trend together by chance (spurious regression, Granger and Newbold
+    1974). The residuals then drift too, and the changes in the predictions are uncorrelated with
+    those in the target.
     """
     for guess, truth in zip(predictions.T, targets.T, strict=True):
         if not _Series(truth - guess, nominal=False).persists:

@@ -1,7 +1,7 @@
 """Finding the inputs that act linearly, so that they keep their slopes beyond the training range.
 
-Networks bend wherever no row holds them straight. So each input's slope is measured on the
-training rows, and an input whose slope is the same for all of them gets a `LinearPath`.
+Outside the data, nothing stops a network from bending. So each input's slope is measured on the
+training rows, and an input whose slope is about the same on all of them gets a `LinearPath`.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ _MAX_CORRECTION = 0.2
 
 
 def with_linear_path(graph: Graph, data: Dataset, rows: Indices, clock: int | None) -> Graph:
-    """A regression's graph with a path for its linear inputs. A clock is left as it was scored."""
+    """Add a `LinearPath` for the inputs that act linearly, except for the time column `clock`."""
     encoding, rows = graph.encoding, rows[:: len(rows) // _RESIDUAL_ROWS + 1]
     numbers = np.flatnonzero(encoding.n_codes == 0)
     values, outputs = data.values[rows], graph.outputs(data.values[rows])

@@ -1,4 +1,4 @@
-"""The part that each column of the user's table plays in a fit: an input, its groups, or none."""
+"""The role of each column of the user's table in a fit: input, group identifier or unused."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class TableInputs:
 
     @classmethod
     def like(cls, signature: TableSignature, X: Any, groups: Indices | None) -> Self:
-        """As an earlier model reads them."""
+        """Read X in the way that an earlier model does."""
         values, name = model_inputs.read_inputs(signature, X), signature.group_column
         if groups is None and name and all(c.name != name for c in signature.schema.columns):
             groups = read_groups_named(X, name)

@@ -18,9 +18,9 @@ _UNEXPLAINED = 1e-3  # Of the target's variance.
 
 
 def find(signature: TableSignature, data: Dataset) -> list[str]:
-    """A note for each input that alone all but fixes a target."""
+    """A note for each input that by itself almost determines a target."""
     columns, rows = signature.schema.columns, np.flatnonzero(data.sample_weight)
-    if len(columns) == 1 or signature.image_shape:  # One telling pixel or sample is no leak.
+    if len(columns) == 1 or signature.image_shape:  # One informative pixel is not a leak.
         return []
     rows, notes = rows[:: -(-len(rows) // _MAX_ROWS)], []
     few = rows[:: -(-len(rows) // _SCREENED_ROWS)]
@@ -38,10 +38,10 @@ def find(signature: TableSignature, data: Dataset) -> list[str]:
 
 
 def _suspects(orders: Indices, y: Doubles, is_uneven: NDArray[np.bool_]) -> Indices:
-    """The columns that are worth the full test, which would outlast a small fit.
+    """A quick screen for the columns worth the full test, which can take longer than a small fit.
 
-    Those are the uneven ones (categories, and columns with gaps), and any in whose order the target
-    changes far less than it would by chance (Chatterjee 2021).
+    It passes the "uneven" columns (categories, and those with missing values), and any column in
+    whose sorted order the target changes far less than it would by chance (Chatterjee 2021).
     """
     if len(y) < _MIN_ROWS:
         return np.empty(0, np.intp)
@@ -54,7 +54,7 @@ def _suspects(orders: Indices, y: Doubles, is_uneven: NDArray[np.bool_]) -> Indi
 
 def _gives_away(column: Column, x: NDArray[Any], y: NDArray[Any], are_classes: bool) -> bool:
     present = ~np.isnan(x)
-    # A column that is filled in for one class only tells by being empty.
+    # A column that is filled in for only one class reveals the class by being empty.
     if are_classes and len(y) >= _MIN_ROWS and _labels_fix_class(present, y):
         return True
     x, y = x[present], y[present]

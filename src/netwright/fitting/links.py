@@ -1,7 +1,7 @@
-"""Targets that have a floor at zero, such as counts and costs, and the loss that suits them.
+"""Choosing a log link for targets that are bounded below by zero, such as counts and costs.
 
-A floor shows where the values crowd against it: many are zero, or they lean away from it in a long
-tail. A quantity that is positive with room to spare shows neither, and gets no floor.
+A target has such a "floor" if many of its values are zero, or if they are close to zero and skewed
+to the right. A target that is positive but stays well away from zero has none.
 """
 
 import functools
@@ -25,7 +25,7 @@ from netwright.fitting.training import CandidateSpec, Conversion, Subtask
 Kind = Callable[[Size, Settings], CandidateSpec | None]
 
 NOTE = (
-    "The target crowds against zero, as counts and costs do, so no prediction or bound is negative."
+    "The target piles up near zero, as counts and costs do, so no prediction or bound is negative."
 )
 _MIN_ROWS = 20
 _PILOT_ROWS, _PILOT_BINS = 4000, 5
@@ -65,7 +65,7 @@ def with_chosen_loss(settings: Settings, name: str | None) -> Settings:
 def without_link(
     data: Dataset, rows: Indices, size: Size, settings: Settings, kinds: Sequence[Kind]
 ) -> list[CandidateSpec]:
-    """Rivals to the log link, for effects that add up. They are cut off at zero afterwards."""
+    """Candidates without the log link, for additive effects. Their outputs are clipped at zero."""
     plain = replace(settings, loss=SQUARED)
     linked_scales = target_scaling(data, rows, settings)[1]
     centres, scales = np.multiply(target_scaling(data, rows, plain), reciprocal(linked_scales))
@@ -112,7 +112,7 @@ def _has_floor(values: Doubles) -> bool:
 
 
 def _variance_power(data: Dataset, unique: UniqueRows) -> float:
-    """How fast the scatter about a quick fit grows with its mean: variance ∝ mean**power."""
+    """Estimate the Tweedie power p in variance ∝ mean**p, from the residuals of a quick fit."""
     rows = unique.rows[:: len(unique) // _PILOT_ROWS + 1]
     means, targets = pilot_fit(data, rows, Tweedie(1), n_steps=300)
     powers = []

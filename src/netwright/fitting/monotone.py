@@ -1,7 +1,6 @@
-"""`monotone=`: the directions that the user gave, the networks that keep them, and the proof.
+"""Monotonic constraints: reading `monotone=`, building networks that obey it, and proving that.
 
-Every finished model is checked from its weights, so no path through the program can lose a
-direction in silence.
+Every finished model is checked from its weights, so no code path can silently lose a constraint.
 """
 
 import functools
@@ -143,7 +142,7 @@ def _has_direction(member: Network, features: np.ndarray) -> bool:
 
 
 def guarantee(graph: Graph, signature: TableSignature, settings: Settings) -> str:
-    """The note that states what the graph is proven to do. One that is not is refused."""
+    """A note that states the constraints. It is an error if the weights do not prove them."""
     if not is_kept(graph, settings):
         raise cannot_keep("this way of making a model", "Use fit, prune or shrink.")
     columns = list(zip(signature.schema.columns, settings.directions, strict=True))

@@ -1,7 +1,8 @@
-"""A response surface that keeps its directions, fitted as a line and written as a ReLU network.
+"""A monotone response surface, fitted as a linear model and then written as a ReLU network.
 
-It is quadratic in the free inputs. A square or a product of a monotone input would turn round
-somewhere, so each of those has two slopes of one sign instead, below and above its centre.
+It is quadratic in the unconstrained inputs. A square or a product of a constrained input would
+change direction somewhere, so each of those inputs instead has two slopes of the same sign, one
+below its centre and one above.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Single arguments, from what users type to checked values. Every kind of estimator reads them."""
+"""Turns single arguments, as users type them, into checked values. Every estimator uses these."""
 
 import copy
 import functools
@@ -61,7 +61,7 @@ def read_loss(
     if classifies and trainer and trainer.own_loss:
         if output or not is_auto(value):
             raise NetwrightError(
-                f"Trainer {trainer.name!r} has its own units and error, so leave loss and "
+                f"Trainer {trainer.name!r} has its own output units and loss, so leave loss and "
                 'output_activation at "auto".'
             )
         return trainer.own_loss
@@ -82,7 +82,7 @@ def read_loss(
 def read_restarts(
     value: Any, hidden: tuple[int, ...] | None, trainer: Trainer | None
 ) -> tuple[Restart, ...]:
-    """Every combination of the listed values, "weights" times over. Empty for a single attempt."""
+    """Every combination of the listed values, repeated "weights" times. Empty for one attempt."""
     grid = dict(value) if isinstance(value, Mapping) else {"weights": value}
     count = grid.pop("weights", 1)
     require_count("restarts", count)

@@ -1,10 +1,10 @@
-"""Finding the odd value that cannot be real, such as a slipped decimal point.
+"""Finding outliers: isolated values that cannot be real, such as a misplaced decimal point.
 
 One rule serves inputs, targets and residuals. Take each value's distance from the median. With d₁
-the largest, d₂ the next and m the median distance, the farthest value is an outlier if
-d₁/d₂ > max(3, d₂/m). A heavy tail thus raises its own threshold, and is left alone.
+the largest, d₂ the second largest and m the median distance, the farthest value is an outlier if
+d₁/d₂ > max(3, d₂/m). So a heavy tail raises its own threshold, and is left alone.
 
-A far value is data, and stays, if other rows have it too, or if an input marks its rows out.
+An extreme value is kept if other rows have it too, or if its rows are also extreme in an input.
 """
 
 import numpy as np
@@ -18,9 +18,9 @@ from netwright.fitting.summaries import Extent, quartiles
 
 MAX_OF_CLASS = 0.2  # If more of a class lies far out, being far out may be just what marks it.
 _MIN_VALUES = 12  # Fewer say too little about a tail.
-# In this many rows a value is no slip. One slip in an input is often copied to a second visit.
+# A value in this many rows is not a typo. A typo in an input is often copied to a second row.
 MIN_TARGET_REPEATS, MIN_INPUT_REPEATS = 2, 4
-_MAX_CHANCE = 0.02  # That an input marks out the rows of far targets, if those are slips.
+_MAX_CHANCE = 0.02  # The significance level at which an input explains extreme targets.
 _MIN_RATIO = 3.0
 _LIGHT_TAIL = 6.0  # No normal sample reaches this d₂/m. Beyond it, the threshold rises faster.
 # The rows for a robust fit. Among more, a value that the tails hide does no harm.
@@ -54,7 +54,7 @@ def far_values(distances: Doubles, most: int, caution: float = 1.0) -> Indices:
 
 
 def far_inputs(distances: Doubles) -> Indices:
-    """Losing a row for its input biases nothing, so the threshold is lower than for a target."""
+    """Dropping a row for its input causes no bias, so the threshold is lower than for a target."""
     return far_values(distances, most=5, caution=0.6)
 
 
@@ -63,7 +63,7 @@ def far_targets(distances: Doubles) -> Indices:
 
 
 def outlying_inputs(data: Dataset, unique: UniqueRows) -> Indices:
-    """Places in `unique`."""
+    """The positions in `unique` of the rows with an outlier among their inputs."""
     extent = Extent.of(data.values, unique.rows)
     lower, medians, upper = quartiles(data.values, unique.rows)
     suspect = (extent.radii > upper - lower) & (data.n_codes == 0)

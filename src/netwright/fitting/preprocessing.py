@@ -70,7 +70,7 @@ class Rotation:
         return (features - self.means.astype(features.dtype)) @ self.axes.astype(features.dtype)
 
     def absorbed(self, network: Network) -> Network:
-        """The same network for unrotated features. It must begin with a dense layer."""
+        """Fold the rotation into the network's first layer, which must be dense."""
         first = network.matrices()[0]
         matrix = self.axes @ first[:-1]
         parts = (matrix, first[-1] - self.means @ matrix, network.weights[first.size :])
@@ -126,13 +126,13 @@ class Preprocessor:
         return replace(self, encoding=replace(encoding, lows=lows, highs=highs))
 
     def with_lookups(self, n_rows: int) -> Self:
-        """The same, but looking categories up if there are enough of them to cost time."""
+        """A copy that looks categories up by index, if one-hot features would be slow."""
         n_codes = len(self.encoding.frequencies)
         is_costly = n_codes >= _MIN_LOOKUP_CODES and n_rows * n_codes**2 > _MAX_ONE_HOT_WORK
         return replace(self, by_index=is_costly and not self.rotation)
 
     def open_ended(self) -> Self:
-        """The same, but ready for what has been constant so far to vary in rows still to come."""
+        """A copy with non-zero scales for constant columns, which may vary in later batches."""
         encoding = self.encoding
         gains = np.where(encoding.gains, encoding.gains, 1 / np.maximum(abs(encoding.centres), 1))
         scales = np.where(self.scales, self.scales, np.maximum(abs(self.centres), 1))

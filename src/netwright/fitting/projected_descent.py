@@ -62,7 +62,7 @@ class Landscape:
     def _moves(
         self, quantities: Doubles, slopes: Doubles, rates: Doubles, room: Doubles
     ) -> Doubles:
-        """Steps that are implicit in the constraints, and so slide along even the stiffest."""
+        """Steps that treat the constraints implicitly, so they slide along even a stiff one."""
         downhill, normals, rates = -slopes[:, 0], slopes[:, 1:], rates[:, None]
         (lows, highs), now = self.limits, quantities[:, 1:]
         sides = np.sign(self.excess(quantities))  # The limit that each constraint rests on, if any.

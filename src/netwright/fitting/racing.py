@@ -1,8 +1,9 @@
-"""Cross-validation that stops spending on candidates once they have clearly lost.
+"""Racing: cross-validation that stops training the candidates that have clearly lost.
 
-All candidates train on the first fold or two. Those test rows then vote in two separate parts, and
-a candidate is dropped only if each part alone would drop it. So no row is scored without a
-candidate that the other part would have kept for it, and weights still come from other rows.
+All candidates are trained on the first fold or two. The test rows of those folds are split into two
+parts, and a candidate is dropped only if each part alone would drop it. So no row's score depends
+on a decision that the other part would not have made, and each row's stacking weights still come
+from other rows.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from netwright.fitting.stacking import Stack
 from netwright.fitting.training import CandidateSpec, Workers
 
 _MIN_VOTERS = 100  # Unrelated test rows.
-_MIN_VOTE = 0.5  # To stay in the race: a weight of this many times the networks' mean.
+_MIN_VOTE = 0.5  # A network stays if its stacking weight is at least this fraction of the mean.
 _SPARE_CHECKPOINTS = 2  # Training goes this far past the best checkpoint so far.
 
 
@@ -30,12 +31,12 @@ def race(
     workers: Workers,
     rng: np.random.Generator,
 ) -> list[Candidate]:
-    """What `cross_fit` gives, less the losers. `loss` judges them."""
-    if not (heat := _first_folds(splits)):
+    """Like `cross_fit`, but without the candidates that lose under `loss` on the first folds."""
+    if not (first_round := _first_folds(splits)):
         return cross_fit(specs, data, splits, workers, rng)
-    part = heat.n_members / splits.n_members
-    started = cross_fit(specs, data, heat, replace(workers, progress=(0, part)), rng)
-    votes = _votes(Stack(started, data, heat, loss))
+    part = first_round.n_members / splits.n_members
+    started = cross_fit(specs, data, first_round, replace(workers, progress=(0, part)), rng)
+    votes = _votes(Stack(started, data, first_round, loss))
     kept = [
         each
         for each, vote in zip(started, votes, strict=True)
@@ -44,7 +45,7 @@ def race(
     earlier = {_shortened(each): [[member] for member in each.members] for each in kept}
     n_watched = sum(len(each.members) for each in started if not each.spec.is_baseline)
     workers = replace(workers, progress=(part, 1), first_member=n_watched)
-    later_folds = splits.member_folds[heat.n_members :]
+    later_folds = splits.member_folds[first_round.n_members :]
     return [
         cross_tested(spec, earlier[spec] + later, data, splits)
         for spec, later in train_members(list(earlier), data, later_folds, workers, rng)
@@ -52,18 +53,18 @@ def race(
 
 
 def _first_folds(splits: Splits) -> Splits | None:
-    """None if too few rows would vote, or if they are one stretch of a log and unlike the rest."""
+    """The folds of the first round. None if they have too few rows, or are blocks of time."""
     if splits.in_blocks:
         return None
     for count in range(1, min(2, len(splits.folds) // 3) + 1):
-        heat = replace(splits, folds=splits.folds[:count], n_members=count)
-        if heat.effective_size >= _MIN_VOTERS:
-            return heat
+        first_round = replace(splits, folds=splits.folds[:count], n_members=count)
+        if first_round.effective_size >= _MIN_VOTERS:
+            return first_round
     return None
 
 
 def _votes(stack: Stack) -> list[float]:
-    """Each network's stacking weight over their mean, in the vote that gives it the most."""
+    """Each candidate's stacking weight over the networks' mean, in its better part."""
     rows, parts = stack.out_of_fold, stack.splits.selection_folds
     everyone = range(len(stack.candidates))
     weights = np.array(

@@ -61,7 +61,7 @@ class HeldOut:
         return self.only(np.argsort(self.rows.rows))
 
     def with_outliers(self, rows: Indices, graph: Graph, held_out_part: float) -> Self:
-        """With rows that were left out, which count as often as the others were held out."""
+        """Add the outlier rows, weighted by the fraction of the other rows that was held out."""
         outliers = UniqueRows.unmerged(self.data, rows)
         both = self.rows.followed_by(replace(outliers, weights=outliers.weights * held_out_part))
         outputs = np.vstack([self.outputs, graph.outputs(self.data.values[rows])])
@@ -108,7 +108,7 @@ class HeldOut:
         )
 
     def _best_constants(self, targets: Doubles, loss: Loss) -> Doubles:
-        """One for each block: as on a new stretch of a log, its slow drift earns no credit."""
+        """The baseline of R². Each block of time has its own, so slow drift earns no credit."""
         blocks = np.zeros(len(targets), np.intp) if self.blocks is None else self.blocks
         constants = np.zeros_like(targets)
         for block in np.unique(blocks):
@@ -129,7 +129,7 @@ def _d2(
 
 
 def design_effect(values: Doubles, rows: UniqueRows) -> float:
-    """By how much likeness within groups raises the variance of the values' mean (Kish 1965)."""
+    """The factor by which correlation within groups raises the variance of a mean (Kish 1965)."""
     deviations = rows.weights * (values - np.average(values, weights=rows.weights))
     if rows.n_groups < 2 or not deviations.any():
         return len(rows) / rows.n_groups

@@ -13,17 +13,17 @@ from netwright.fitting.dataset import Dataset, UniqueRows, is_complete_design, i
 from netwright.fitting.drift import drifts
 from netwright.fitting.settings import Settings
 
-MIN_ROWS = 4  # Unrelated rows, to hold anything out.
-MIN_CLASS_ROWS = 5  # To hold any of a class out.
+MIN_ROWS = 4  # With fewer independent rows, none is held out.
+MIN_CLASS_ROWS = 5  # With fewer rows of a class, none of them is held out.
 NOT_HELD_OUT = -1  # In place of a fold's number.
 DRIFT_NOTE = (
-    "The rows drift with their order, as in a log, so they were held out in blocks. If their order "
-    "means nothing, say so with `ordered=False`."
+    "The rows drift with their order, as in a time series, so they were held out in blocks. If "
+    "their order means nothing, say so with `ordered=False`."
 )
 _MIN_MEMBERS, _MAX_MEMBERS = 3, 32  # Of each kind, whatever the effort.
 _LONE_FRACTION = 0.2  # Held out for a single network.
 _STRATUM = 20  # Groups with neighbouring targets, which are shuffled among themselves.
-_BLOCK_WORTH = 30  # The rows of one block of a log are worth only about this many others.
+_BLOCK_WORTH = 30  # One block of a time series counts as at most this many independent rows.
 _MAX_ROWS_FOR_STRETCHES = 5000  # Among more, one stretch of time gives a steady score.
 _MAX_TEST_ROWS = 100_000  # More would cost time and memory, and move no score's second digit.
 _MAX_TEST_CELLS, _MIN_TEST_ROWS = 2**22, 20_000  # Stacking holds ten copies of their outputs.
@@ -35,7 +35,7 @@ def no_rows() -> Indices:
 
 @dataclass(frozen=True)
 class Fold:
-    """Rows to train on and rows to test on. Any `dev` rows tune a fit, and do neither."""
+    """Rows to train on and rows to test on. Any `dev` rows are a separate validation set."""
 
     pool: Indices  # The training rows, and any `excluded` ones.
     test: Indices = field(default_factory=no_rows)
@@ -56,7 +56,7 @@ class Fold:
         return self.test[self.half == 0], self.test[self.half == 1]
 
     def among(self, rows: Indices) -> Self:
-        """The same fold, if its own numbers are places in that list."""
+        """The fold with each of its numbers replaced by the entry of `rows` at that position."""
         return type(self)(rows[self.train], rows[self.test], rows[self.dev], half=self.half)
 
 
@@ -107,7 +107,7 @@ class Splits:
 
     @property
     def selection_folds(self) -> Indices:
-        """The parts of `test_rows` that choose for each other: folds, or a lone one's halves."""
+        """Each test row's part in cross-selection: its fold, or its half of a single fold."""
         return self.fold_of if len(self.folds) > 1 else self.folds[0].half[self._order]
 
     @property
@@ -117,9 +117,9 @@ class Splits:
 
     @property
     def effective_size(self) -> float:
-        """What the test rows are worth as evidence, in unrelated rows."""
+        """The effective sample size of the test rows: how many independent rows they are worth."""
         n_rows, n_groups = len(self.test_rows), len(np.unique(self.group_ids[self.test_rows]))
-        # Rows of one group may be copies or strangers, so take the geometric mean of both counts.
+        # A group's rows may be anything from copies to independent, so take the geometric mean.
         as_strangers = min(n_rows, _BLOCK_WORTH * n_groups)
         size = max((n_groups * as_strangers) ** 0.5, min(n_rows, _BLOCK_WORTH))
         return min(size, _BLOCK_WORTH * len(self.folds)) if self.in_blocks else size
@@ -131,14 +131,22 @@ class Splitter:
 
     Parameters
     ----------
-    n_members : networks of each kind. By default the table's size decides.
-    fraction : one part of the rows to hold out for all members. By default each member holds out
-        a fold of its own, and a lone member a fifth of the rows.
-    ordered : whether the rows are a log, to be held out in blocks. By default their drift decides.
-    min_rows : with fewer unrelated rows, none is held out.
-    spares_designs : whether a complete design is left whole.
-    needs_score : whether it is an error if all rows are in one group.
-    effort : more of it gives more folds their networks.
+    n_members : int, optional
+        The number of networks of each kind. By default the table's size decides.
+    fraction : float, optional
+        A fraction of the rows to hold out for all members. By default each member holds out its own
+        fold, and a single member holds out a fifth of the rows.
+    ordered : bool, optional
+        Whether the rows are in time order, and so are held out in blocks. By default this is
+        decided by testing them for drift.
+    min_rows : int
+        With fewer independent rows than this, none is held out.
+    spares_designs : bool
+        Whether a complete design is left whole, with no rows held out.
+    needs_score : bool
+        Whether it is an error if all rows are in one group.
+    stretch : float
+        A factor on the default number of members.
     """
 
     n_members: int | None = None
@@ -147,7 +155,7 @@ class Splitter:
     min_rows: int = MIN_ROWS
     spares_designs: bool = False
     needs_score: bool = True
-    stretch: float = 1.0  # Of the number of members.
+    stretch: float = 1.0
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -279,7 +287,10 @@ def hold_out(
 
 
 def forward(data: Dataset, unique: UniqueRows, times: Floats) -> Splits | None:
-    """Stretches of time, each tested on a model of all before it. None if there are too few."""
+    """Forward-chaining folds: each period is tested after training on all earlier rows.
+
+    Return None if no period has enough rows.
+    """
     starts = [1 / 2, 2 / 3, 5 / 6] if len(unique) <= _MAX_ROWS_FOR_STRETCHES else [3 / 4]
     cuts = np.unique(np.nanquantile(times, starts, method="lower"))
     stretch_of = np.where(np.isnan(times), 0, np.searchsorted(cuts, times))
@@ -291,7 +302,7 @@ def forward(data: Dataset, unique: UniqueRows, times: Floats) -> Splits | None:
             half = (times[test] > np.median(times[test])).astype(np.intp)
             half = half if half.any() else np.arange(len(test)) % 2
             folds.append(Fold(np.flatnonzero(stretch_of < stretch), test, half=half))
-    method = f"later {data.row_noun}, each by a model of those before"
+    method = f"later {data.row_noun}, each predicted by a model trained on earlier ones"
     splits = Splits(folds, unique.group_ids, True, method, len(folds), looks_ahead=True)
     return splits if folds else None
 
@@ -318,7 +329,7 @@ def _noun(data: Dataset) -> str:
 def _group_order(
     data: Dataset, unique: UniqueRows, in_blocks: bool, rng: np.random.Generator
 ) -> Indices:
-    """The groups in the order of the table for blocks, and otherwise with like beside like."""
+    """The groups in table order for blocks, and otherwise sorted into strata of the target."""
     sizes = np.bincount(unique.group_ids)
     if in_blocks:
         return np.argsort(np.bincount(unique.group_ids, unique.rows) / sizes, kind="stable")
@@ -332,7 +343,7 @@ def _group_order(
 
 
 def _rare_class_rows(data: Dataset, unique: UniqueRows, fold_of: Indices, n_folds: int) -> Indices:
-    """Every network must see every class, so these rows train even where they are held out."""
+    """The rows of rare classes. Every network must see every class, so these always train."""
     if not data.classifies:
         return no_rows()
     labels, is_held = data.labels(unique.rows), fold_of != NOT_HELD_OUT

@@ -28,10 +28,10 @@ from netwright.fitting.summaries import sample_of
 # The precisions of priors: that the weights are equal; that a network which the user asked for
 # needs no calibration; that a mix adds up to about one; and, where it must, to exactly one.
 _EQUAL_WEIGHTS, _NO_CALIBRATION, _SUM_NEAR_ONE, _SUM_OF_ONE = 25.0, 4.0, 8.0, 1e8
-# The deviance that a richer model must gain to displace a simpler one. Networks are the best of
-# many tries, and a line is far easier to read and to trust beyond the data.
+# How much a more complex model must lower the deviance to replace a simpler one. The networks are
+# the best of many tries, and a linear model is easier to read and safer to extrapolate.
 _FORMULA_OVER_SIMPLER, _NETWORKS_OVER_CONSTANT, NETWORKS_OVER_LINE = 4.0, 6.0, 11.0
-_WORTH_A_ROW = 0.07  # Few rows prove little, so a squared error that is 7% lower will also do.
+_WORTH_A_ROW = 0.07  # With few rows, a squared error that is 7% lower is enough.
 _FORMULA_IN_DESIGN = 2.5  # Its factors were chosen because they are likely to matter.
 _MAX_TOTAL = 1.3  # Of a regression's weights: more would only magnify a faint chance pattern.
 _MIN_WEIGHT = 0.35  # Of the mean: below it, a candidate is not worth its size.
@@ -155,10 +155,10 @@ def simplest_adequate(
     mixes: bool = True,
     is_design: bool = False,
 ) -> Doubles:
-    """Weights for the simplest of a constant, a formula and networks that is not beaten.
+    """Weights for the simplest adequate model: a constant, a formula or a mix of networks.
 
-    `formulas` lists those candidates, the simplest first. Unless it `mixes`, only one candidate
-    gets any weight.
+    A formula is a linear or quadratic model, and `formulas` lists those candidates, simplest first.
+    If `mixes` is False, only one candidate gets any weight.
     """
     everyone, deviance = range(len(out_of_fold.gains)), out_of_fold.deviance
     if mixes:
@@ -219,7 +219,10 @@ class Stack:
         return OutOfFold(gains, constants, targets, sample_weight, self.loss, size)
 
     def select(self, choose: Callable[[OutOfFold], Doubles]) -> tuple[Doubles, Doubles]:
-        """The weights that all test rows choose, and each row's outputs under others' weights."""
+        """Return the weights chosen on all test rows, and cross-validated outputs.
+
+        Each row's outputs use weights that were chosen without its fold.
+        """
         rows = self.out_of_fold
         folds = self.splits.selection_folds
         return cross_select(folds, lambda among: choose(rows.only(among)), rows.outputs)
@@ -236,7 +239,7 @@ def mixture(
     loss: Loss,
     preprocessor: Preprocessor,
 ) -> Graph:
-    """The candidates' networks as one graph, in which each member predicts by itself too."""
+    """The candidates' networks as one graph, in which each member is also a whole predictor."""
     if not (total := weights.sum()):
         like, layers = candidates[0].networks[0], (Dense(len(constant)),)
         preprocessor = replace(preprocessor, rotation=None, by_index=False)

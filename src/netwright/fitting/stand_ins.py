@@ -1,4 +1,4 @@
-"""Made-up rows that teach a model what to answer for new groups and for later dates."""
+"""Synthetic training rows ("stand-ins") that teach a model about new groups and later dates."""
 
 from dataclasses import dataclass, replace
 
@@ -37,7 +37,7 @@ def answering(rows: Dataset, outputs: Doubles, weight: float) -> Dataset:
 
 
 def later_rows(graph: Graph, prepared: Prepared, clock: int) -> Dataset:
-    """Any extra rows so far, and rows of later times with the graph's answers for its last one."""
+    """Any extra rows so far, plus rows at later times whose targets have the trend held level."""
     data, unique = prepared.data, prepared.training
     times, rows = data.values[unique.rows, clock], data.take(sample(data, unique))
     first, last = np.nanmin(times), np.nanmax(times)
@@ -58,7 +58,7 @@ def _period(data: Dataset, clock: int) -> float:
 
 
 def _with_trend_stopped(graph: Graph, clock: int, last: float) -> Graph:
-    """The clock's scaled feature stays all but at its last value, while any waves go on."""
+    """The graph with its time feature held at its last value. Periodic features still vary."""
     centres, gains = graph.encoding.centres.copy(), graph.encoding.gains.copy()
     centres[clock], gains[clock] = last - (last - centres[clock]) * _SLOWER, gains[clock] / _SLOWER
     return replace(graph, encoding=replace(graph.encoding, centres=centres, gains=gains))
@@ -66,7 +66,7 @@ def _with_trend_stopped(graph: Graph, clock: int, last: float) -> Graph:
 
 @dataclass(frozen=True, kw_only=True)
 class _Stopped(Prepared):
-    """Rows of which the last few have other times in their trend than in their waves."""
+    """Prepared rows of which the last few have one time for the trend and another for cycles."""
 
     clock: int
     times: Doubles
@@ -80,9 +80,9 @@ class _Stopped(Prepared):
 
 
 def with_clock_stopped(prepared: Prepared, clock: int) -> Prepared:
-    """The same forward folds, whose test rows all show the last time of their training rows.
+    """The same forward folds, with each test row's time set to its fold's last training time.
 
-    They keep their places in any cycles.
+    The rows keep their hour, weekday and season.
     """
     data, unique, splits = prepared.data, prepared.training, prepared.splits
     assert splits

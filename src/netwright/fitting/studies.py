@@ -1,8 +1,8 @@
-"""Which future a score describes: rows of known groups or of new ones, a repeat, or a later date.
+"""Scoring a model for each kind of future row: known or new groups, repeats, and later dates.
 
-The pipeline answers one such question. Here the model that it chose is trained again on other
-folds, with nothing chosen anew, to answer the others. Where the answers differ the report has
-both, and a row that is new in that way gets the wider interval.
+The pipeline's cross-validation gives a score for one kind. For each other kind, the model that the
+pipeline chose is replayed: it is trained again on suitable folds, with nothing chosen anew. If the
+scores differ, the report has both, and rows of the harder kind get wider intervals.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,6 @@ import numpy as np
 
 from netwright.core.arrays import Indices
 from netwright.core.models.intervals import KnownRange, KnownSettings, Novelty
-from netwright.core.models.report import Validation
 from netwright.core.networks.graph import Graph
 from netwright.core.parallel import serial_blas
 from netwright.fitting import pipeline, stand_ins
@@ -31,24 +30,25 @@ from netwright.fitting.splits import DRIFT_NOTE, Splitter, forward, no_rows
 
 IDENTIFIER_USED = (
     "{} names groups of rows, and is an input. For a group that it has not seen, the model "
-    "answers as for an average one."
+    "predicts as for an average group."
 )
 IDENTIFIER_LEFT_OUT = (
-    "{} names groups of rows, so each was held out whole. It is no input (`categorical=` makes it "
-    "one)."
+    "{} names groups of rows, so each was held out whole. It is not used as an input; list it in "
+    "`categorical=` to make it one."
 )
 _COMPLETE_DESIGN = (
-    "The rows run through the few possible inputs, so the model was trained on all of them. The "
-    "score is for combinations of inputs that training never saw, and says little about the others."
+    "The rows cover the few possible combinations of inputs, so the model was trained on all of "
+    "them. The score is for combinations of inputs that training never saw, and says little "
+    "about the others."
 )
 _HELD = (
-    "For later rows the model answers as for the last time that it saw. Carrying the trend on "
-    "did no better."
+    "For later rows the model holds the trend at its last level, because continuing the trend "
+    "did not predict any better."
 )
-_MIN_RATIO = 1.2  # Of two errors, to count as different. Few rows raise it.
+_MIN_RATIO = 1.2  # Two errors count as different above this ratio, or a higher one on few rows.
 _MIN_DATED_ROWS = 30
-_MAX_REFITTED_RUNS = 400  # With more, a fold's networks miss too little to be worth a second fit.
-_MIN_REPLICATED = 1.5  # Rows for each setting, to ask about repeats of those.
+_MAX_REFITTED_RUNS = 400  # With more runs, refitting on all of them gains too little.
+_MIN_REPLICATED = 1.5  # With fewer rows for each setting, repeats are not scored separately.
 _MAX_CHEAP_SUBJECTS = 100  # More are inputs only if their errors show that they differ.
 
 
@@ -101,13 +101,14 @@ def with_other_futures(
 ) -> FitResult:
     """The result with its scores for known groups and for later rows, where those differ."""
     result = _with_known_groups(result, prepared, rng)
-    return with_later_rows(result, prepared, rng, may_hold=may_hold)
+    is_described = prepared.data.groups is not None or bool(result.report.other_validations)
+    return with_later_rows(result, prepared, rng, may_hold=may_hold, is_described=is_described)
 
 
 def _scored_then_trained_on_all(
     prepared: Prepared, recipe: Recipe, rng: np.random.Generator
 ) -> FitResult:
-    """The folds give the score and intervals. The model, which callbacks see, has every row."""
+    """Take the score and intervals from the folds, and then train the model on every row."""
     scored = fit_prepared(prepared, recipe.unwatched(), rng)
     whole = fit_prepared(replace(prepared, splits=None), recipe, rng)
     report = replace(whole.report, validation=scored.report.validation)
@@ -161,7 +162,11 @@ def with_replicates(
 def _with_known_groups(
     result: FitResult, prepared: Prepared, rng: np.random.Generator
 ) -> FitResult:
-    """Inputs that give a group away make its further rows easier. No row says if it is one."""
+    """Add a score for further rows of known groups or settings, if those are easier to predict.
+
+    The inputs can reveal a row's group. A new row does not say whether its group is a known one, so
+    it gets no separate interval.
+    """
     data, unique = prepared.data, prepared.training
     if data.groups is not None:
         new, known = f"new {data.group_noun}", f"further rows of known {data.group_noun}"
@@ -181,11 +186,18 @@ def _with_known_groups(
 
 
 def with_later_rows(
-    result: FitResult, prepared: Prepared, rng: np.random.Generator, *, may_hold: bool = False
+    result: FitResult,
+    prepared: Prepared,
+    rng: np.random.Generator,
+    *,
+    may_hold: bool = False,
+    is_described: bool = False,
 ) -> FitResult:
-    """A date, or any input that counts a log's time, must go on beyond all that was seen.
+    """Add a score and intervals for later rows, if an input is a date or counts time.
 
-    With `may_hold`, the model is taught to stop the clock at its last value, if need be.
+    With `may_hold`, the model is retrained to hold its trend level after the last training time, if
+    that predicts as well. `is_described` says that the result's own score already names the rows
+    that it is for. Otherwise they are called rows from the same period.
     """
     data, unique = prepared.data, prepared.training
     is_log = result.held_out is not None and result.held_out.blocks is not None
@@ -201,12 +213,12 @@ def with_later_rows(
     if may_hold and result.replay and _can_bend(result.graph) and errs_more(later, result):
         stopped = stand_ins.with_clock_stopped(Prepared(data, unique, splits), column)
         held = _replayed(result, stopped, "later rows", rng)
-        if not errs_more(held, later):  # A trend must earn its place, since it can run away.
+        if not errs_more(held, later):  # Continuing a trend is risky, so it must be clearly better.
             extra_rows = stand_ins.later_rows(result.graph, prepared, column)
             graph = result.replay(replace(prepared, extra_rows=extra_rows), rng).graph
             result, later = replace(result, graph=graph, report=result.report.noting(_HELD)), held
     is_worse = errs_more(later, result)
-    if result.report.validation.describes == Validation.describes:
+    if not is_described:
         result = describing(result, "rows from the same period")
     known = KnownRange(column, float(np.nanmin(times)), float(np.nanmax(times)))
     result = _with_answer(result, later, known)
@@ -214,7 +226,7 @@ def with_later_rows(
 
 
 def _can_bend(graph: Graph) -> bool:
-    """Whether it is mostly networks. A line cannot follow the past, and then stay level."""
+    """Whether networks have most of the weight. A linear model cannot rise and then stay level."""
     has_hidden_units = [not member.is_linear for member in graph.members]
     return bool(graph.ensemble_weights @ has_hidden_units > 0.5)
 
@@ -226,10 +238,11 @@ def with_subjects(
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> FitResult | None:
-    """A model that reads the groups' identifier, if that helps. `population` did without it.
+    """Fit a second model with the group identifier as an input. Return None if it does not help.
 
-    To learn what to say of a group that it never saw, it also trains on rows that have no known
-    identifier, and the population model's answers as their targets.
+    `population` is the fit without the identifier. To learn what to predict for an unseen group,
+    the second model also trains on rows that have no known identifier, and whose targets are the
+    population model's predictions.
     """
     if not (subjects.is_wanted or groups_may_differ(population, subjects)):
         return None
@@ -252,7 +265,9 @@ def with_subjects(
         if data.n_validation or population.held_out is None or known.held_out is None:
             return known
         known = describing(known, f"further rows of known {data.group_noun}")
-        known = with_later_rows(known, prepared, rng, may_hold=settings.is_automatic)
+        known = with_later_rows(
+            known, prepared, rng, may_hold=settings.is_automatic, is_described=True
+        )
         # The same errors, for a model of their spread that reads the identifier too.
         unknown = replace(population.held_out, data=replace(subjects.as_new(), groups=None))
         new = replace(population, intervals=intervals_of(unknown, settings, rng))
@@ -295,7 +310,7 @@ def describing(result: FitResult, rows: str) -> FitResult:
 
 
 def errs_more(first: FitResult, second: FitResult, min_ratio: float = _MIN_RATIO) -> bool:
-    """Whether the first's held-out errors are larger, and by more than chance."""
+    """Whether the first result's held-out errors exceed the second's by more than chance."""
     if first.held_out is None or second.held_out is None:
         return False
     n_rows = min(len(first.held_out.rows), len(second.held_out.rows))

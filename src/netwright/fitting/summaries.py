@@ -58,7 +58,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Totals:
-    """What an encoding must know of every row, and not only of a sample. Parts of it add up."""
+    """Statistics that an encoding needs from every row, not a sample. They add up over blocks."""
 
     extent: Extent
     n_rows: int

@@ -1,8 +1,8 @@
-"""A quadratic surface, fitted as a linear model of products, and then written as a network.
+"""A quadratic response surface, fitted as a linear model of products and written as a network.
 
-Two SiLU units give both a line and a parabola: silu(z) - silu(-z) = z, and silu(z) + silu(-z) is
-z²/2 while z is small. So a pair along each principal axis of the surface is all that it takes.
-Far outside the data it goes on in straight lines, where a polynomial would run away.
+A pair of SiLU units can form both a line and a parabola: silu(z) - silu(-z) = z, and silu(z) +
+silu(-z) ≈ z²/2 for small z. So one pair along each principal axis of the surface is enough. Far
+outside the data the network continues in straight lines, where a polynomial would grow much faster.
 """
 
 import numpy as np

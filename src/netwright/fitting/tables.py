@@ -1,6 +1,7 @@
-"""From the user's table to a model: the way in for estimators, commands and tools alike.
+"""From the user's table to a model: the entry point for estimators, commands and tools.
 
-`fit_table` reads the table, picks a recipe, runs `studies.fit_study`, and names what comes out.
+`fit_table` reads the table, picks a recipe, runs `studies.fit_study`, and attaches the names of the
+columns and classes to the result.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Training networks on folds: one with its checkpoints, or many on threads or a cluster."""
+"""Training networks on folds: one network with its checkpoints, or many in parallel."""
 
 import copy
 import functools
@@ -33,17 +33,18 @@ Conversion = Callable[[Network], Network]
 
 _THREAD_WORK = 2e8  # Multiply-adds below which starting threads costs more than it saves.
 _ROW_WORK = 1500  # What a row costs beside its multiply-adds, which is most in a tiny network.
-_SLICE_WORK = 5e6  # Between shorter slices, threads lose more in trading the GIL than they gain.
+_SLICE_WORK = 5e6  # With shorter slices, threads lose more to the GIL than they gain.
 _EPOCHS_IN_SLICE = 20  # About, for a run that tests on its held-out rows without a pause.
 _PROBE_ROWS = 256  # Enough to tell whether training ended far worse than it began.
 
 
 @dataclass(frozen=True, eq=False)
 class CandidateSpec:
-    """One way to make a network: its first weights, its trainer and its loss.
+    """One way to make a network: its initial weights, its trainer and its loss.
 
-    With `checkpoints`, its members keep their weights at those epochs, and one epoch is later
-    chosen for all of them, which is steadier on small folds. Without, each stops early by itself.
+    With `checkpoints`, every member saves its weights at those epochs, and one epoch is later
+    chosen for all members, which is more stable on small folds. Without them, each member uses
+    early stopping by itself.
     """
 
     start: Start
@@ -54,11 +55,11 @@ class CandidateSpec:
     checkpoints: tuple[int, ...] = ()
     penalties: tuple[Penalty, ...] = ()  # On the network's inputs.
     label: str = ""  # What it is or, for a restart, what sets it apart.
-    is_baseline: bool = False  # Callbacks hear nothing of it.
-    # A formula is preferred until networks clearly beat it.
+    is_baseline: bool = False  # The linear baseline, which is not reported to callbacks.
+    # A linear or quadratic model (a "formula") is preferred unless networks clearly beat it.
     formula: Literal["", "linear", "quadratic"] = ""
     optional: bool = False  # Whether to go on if it diverges.
-    max_rows: int | None = None  # More would teach it nothing.
+    max_rows: int | None = None  # It trains on a sample of at most this many rows.
     # If there are any, each member is the best of these.
     restarts: tuple["CandidateSpec", ...] = ()
     # The rows to train on, if the data at hand is only a sample of them.
@@ -84,7 +85,7 @@ class CandidateSpec:
 
 @dataclass
 class Member:
-    """One network's training."""
+    """The record of one network's training."""
 
     spec: CandidateSpec
     start: Network
@@ -255,7 +256,7 @@ Job = tuple[CandidateSpec, Fold]
 
 @dataclass(frozen=True)
 class Workers:
-    """Where networks are trained, and who hears of their progress."""
+    """Trains networks on threads or a cluster, and reports their progress to the callbacks."""
 
     n_jobs: int | None = 1
     callbacks: Sequence[Callback] = ()

@@ -1,8 +1,8 @@
-"""Updating a model with more rows, and an honest score for the result.
+"""Updating a model with more rows, and scoring the result honestly.
 
 The rows that an update holds out may have trained the model before, and a model keeps no rows by
-which to know them. So their score is set beside one that cannot have that fault, and the worse
-stands, with its intervals.
+which to recognise them. So their score is compared with one that cannot have that bias, and the
+worse of the two is reported, with its intervals.
 """
 
 from dataclasses import replace
@@ -28,10 +28,13 @@ _OUTGROWN = (
     "The update has far more rows than the first fit had, so its networks were chosen and trained "
     "afresh. The columns are read as before."
 )
-_CHANCE = 1.0  # Standard errors by which unseen rows may be predicted better than was promised.
+_CHANCE = 1.0  # Standard errors by which new rows may beat the model's own validation error.
 _ROWS = "rows like those of the update"
 _BY_FRESH_FIT = "{}, by networks trained afresh, since the rows may have trained this model before"
-_BY_EARLIER = "{}, before the update, whose rows seem to have trained this model already"
+_SCORED_EARLIER = (
+    "The update's rows seem to have trained this model already, so the score and the intervals "
+    "are those from before the update."
+)
 
 
 def update(earlier: TableModel, task: TableTask, rng: np.random.Generator) -> FitResult:
@@ -47,7 +50,7 @@ def update(earlier: TableModel, task: TableTask, rng: np.random.Generator) -> Fi
 
 
 def _is_outgrown(earlier: TableModel, task: TableTask) -> bool:
-    """Whether the default recipe would do so much better afresh that its score would flatter."""
+    """Whether the update has so many rows that a fresh fit would clearly beat a warm start."""
     data, graph, settings = task.data, earlier.graph, task.settings
     is_designed = earlier.report.size_history or any(
         member.param_index is not None for member in graph.members
@@ -64,7 +67,7 @@ def _is_outgrown(earlier: TableModel, task: TableTask) -> bool:
 def _scored(
     result: FitResult, earlier: TableModel, data: Dataset, fresh: Recipe, rng: np.random.Generator
 ) -> FitResult:
-    """`result`, with the score that can be trusted. `fresh` would fit its rows from nothing."""
+    """Give `result` a score that can be trusted. `fresh` is a recipe for a fit from scratch."""
     if data.n_validation or result.held_out is None:
         return result
     if not _can_be_split(data):
@@ -75,11 +78,10 @@ def _scored(
     promised = _promised_errors(earlier)
     if promised is not None and share_of_first(data, earlier.graph) < LARGE_SHARE:
         if _seem_seen(earlier, held_out, promised) and _is_lower(_errors(held_out), promised):
-            method = before.method.removesuffix(_BY_EARLIER.format(""))
-            validation = replace(before, method=_BY_EARLIER.format(method))
             others = earlier.report.other_validations
-            result = result.reporting(validation=validation, other_validations=others)
-            result = replace(result, intervals=earlier.intervals)
+            result = result.reporting(validation=before, other_validations=others)
+            report = result.report.noting(_SCORED_EARLIER)
+            result = replace(result, report=report, intervals=earlier.intervals)
         return _with_novelties(result, kept)
 
     rival = studies.fit_study(data, fresh.unwatched(), rng)
@@ -120,7 +122,7 @@ def _errors(held_out: HeldOut) -> Doubles:
 
 
 def _promised_errors(model: TableModel) -> Doubles | None:
-    """The same, as the model's own fit found them for the easiest kind of new row."""
+    """What `_errors` should be on the easiest kind of new row, by the model's own validation."""
     promises = []
     for each in (model.report.validation, *model.report.other_validations):
         if each.rmse:
@@ -131,7 +133,7 @@ def _promised_errors(model: TableModel) -> Doubles | None:
 
 
 def _is_lower(errors: Doubles, others: Doubles) -> bool:
-    """Over all targets, each by its share of the two."""
+    """Whether the errors are lower on average over the targets, by their relative differences."""
     return bool(np.sum((errors - others) * reciprocal(abs(errors) + abs(others))) < 0)
 
 

@@ -15,7 +15,7 @@ from netwright.engine.kernels.descent import STRETCH, Update
 from netwright.engine.kernels.machine import buffer
 from netwright.engine.objectives.blocks import BlockObjective
 from netwright.engine.objectives.protocol import (
-    MOST_STREAMED_BATCH,
+    MAX_STREAMED_BATCH,
     ONE_BATCH,
     Capability,
     Layered,
@@ -110,8 +110,8 @@ class MiniBatchTrainer(Trainer, SamplingOptions):
             yield Need(Capability.LAYERS, self.name, "flat_spot")
         if not self.has_constant_rate:
             yield Need(Capability.KNOWN_LENGTH, self.name, "a rate that changes")
-        if self.batch_size is None or self.batch_size > MOST_STREAMED_BATCH:
-            setting = f"a batch_size above {MOST_STREAMED_BATCH:,}"
+        if self.batch_size is None or self.batch_size > MAX_STREAMED_BATCH:
+            setting = f"a batch_size above {MAX_STREAMED_BATCH:,}"
             yield Need(Capability.LARGE_BATCHES, self.name, setting)
 
     def rule_settings(self, top_rate: float) -> list[float]:

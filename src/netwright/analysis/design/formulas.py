@@ -16,7 +16,7 @@ from netwright.data.parsing import names
 Dual = tuple[Any, Any]  # A column of values, and their derivatives as points by inputs.
 Formula = Callable[[Callable[[int], Dual]], Dual]  # It is given each name's dual, by position.
 
-_LONGEST = 20_000
+_MAX_LENGTH = 20_000
 _RULES: dict[type, Callable[[Any, Any, Any, Any], Dual]] = {
     ast.Add: lambda a, da, b, db: (a + b, da + db),
     ast.Sub: lambda a, da, b, db: (a - b, da - db),
@@ -78,7 +78,7 @@ class FormulaParser:
         return at
 
     def _parse(self, text: Any) -> ast.expr:
-        if not isinstance(text, str) or len(text) > _LONGEST:
+        if not isinstance(text, str) or len(text) > _MAX_LENGTH:
             raise NetwrightError(f"Expected a column's name or a formula, not {text!r:.80}.")
         code = self._pattern.sub(lambda found: f" _{self._position(found[1] or found[2])} ", text)
         code = re.sub(r"(?<![<>=!])=(?!=)", "==", code.replace("^", "**"))

@@ -21,7 +21,7 @@ from netwright.data.limits import MAX_CLASSES
 from netwright.data.model_inputs import read_labels
 from netwright.engine.objectives.losses import Loss, Quantile
 
-_WIDEST = 1e70  # The spread of squared errors takes fourth powers.
+_MAX_MAGNITUDE = 1e70  # The spread of squared errors takes fourth powers.
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Scoring:
             "positive": self.positive is not None,
         }
         if misplaced := [name for name, given in is_given.items() if given]:
-            raise NetwrightError(f"`{misplaced[0]}=` is for classes, and this target is a quantity.")
+            raise NetwrightError(
+                f"`{misplaced[0]}=` is for classes, and this target is a quantity."
+            )
         return RegressionRules(names, loss if isinstance(loss, Quantile) else None)
 
 
@@ -56,7 +58,7 @@ def read_quantities(y: Any, name: str = "y", *, gaps: bool = False) -> tuple[lis
     is_sound = np.isfinite(values) | (gaps & np.isnan(values))
     if values.ndim not in (1, 2) or not values.size or not is_sound.all() or np.isnan(values).all():
         raise DataError(f"{name} must hold a finite number for each row. Remove rows without one.")
-    if 0 < (largest := np.nanmax(abs(values))) < 1 / _WIDEST or largest > _WIDEST:
+    if 0 < (largest := np.nanmax(abs(values))) < 1 / _MAX_MAGNITUDE or largest > _MAX_MAGNITUDE:
         raise DataError(f"{name} reaches {largest:.0e}, too extreme to score. Change its unit.")
     values = values.reshape(len(values), -1)
     return list(labelled.target_names(y, values.shape[1])), values

@@ -11,7 +11,7 @@ from netwright.fitting.summaries import reciprocal
 
 _N_ROUNDS = 8
 # a + b of a beta distribution: from two spikes to a narrow bell.
-_LEAST_SHAPE, _MOST_SHAPE = 1e-3, 1e5
+_MIN_SHAPE, _MAX_SHAPE = 1e-3, 1e5
 
 
 def summary_rows(model: TableModel, n_rows: int) -> Doubles:
@@ -72,9 +72,9 @@ def _numbers(low: float, high: float, mean: float, deviation: float, count: int)
         return np.full(count, mean)
     width = high - low
     middle, spread = (mean - low) / width, deviation / width
-    shape = np.clip(middle * (1 - middle) / spread**2 - 1, _LEAST_SHAPE, _MOST_SHAPE)
+    shape = np.clip(middle * (1 - middle) / spread**2 - 1, _MIN_SHAPE, _MAX_SHAPE)
     shares = np.linspace(0, 1, count + 1)
-    if shape == _LEAST_SHAPE:  # Only the two ends occur.
+    if shape == _MIN_SHAPE:  # Only the two ends occur.
         below = (shares - (1 - middle)).clip(min=0)
     else:
         a, b = shape * middle, shape * (1 - middle)

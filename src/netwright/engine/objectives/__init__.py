@@ -1,1 +1,1 @@
-"""Functions of the weights for trainers to lower."""
+"""Objectives: the functions of the weights that trainers minimise."""

@@ -1,4 +1,4 @@
-"""How wrong one row's outputs are."""
+"""Loss functions: the error of one row's outputs."""
 
 import math
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Loss:
 
     @property
     def output(self) -> Activation | None:
-        """Positive units that every network ends in, if there is a link: its inverse."""
+        """The inverse link function, which every network ends in. None if there is no link."""
         return None
 
     @property
@@ -69,11 +69,11 @@ class Loss:
         return n_outputs / 2
 
     def check_targets(self, targets: Doubles) -> None:
-        """Refuse quantities that the loss cannot be taken of."""
+        """Raise an error for targets on which the loss is not defined."""
 
     @property
     def steadying_power(self) -> float:
-        """The power of the targets whose scatter depends least on their size."""
+        """The power of the targets that best stabilises their variance."""
         return 1.0
 
     def best_constants(self, targets: Doubles, weights: Doubles) -> Doubles:
@@ -339,10 +339,10 @@ class AtanhError(_Bounded):
 
 @dataclass(frozen=True)
 class OnePerClass(Loss):
-    """An output for each class, whose target is `high` for that class and `low` for the others.
+    """One output for each class, with a target of `high` for that class and `low` for the others.
 
-    The output units serve training only. The network ends in their potentials, which rank the
-    classes alike.
+    The output activation is used only in training. The finished network ends before it, which ranks
+    the classes in the same order.
     """
 
     measure: Loss = SQUARED

@@ -11,7 +11,7 @@ from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import NetwrightError
 from netwright.core.networks.layers import Layer
 
-MOST_STREAMED_BATCH = 2**14
+MAX_STREAMED_BATCH = 2**14
 
 
 class Capability(Flag):
@@ -27,7 +27,7 @@ class Capability(Flag):
     NUMERIC_TARGETS = auto()  # Targets to which noise can be added.
     ROW_ACCESS = auto()  # Single rows can be ranked, skipped or given noise.
     GIVEN_ORDER = auto()  # The rows or segments have an order that can be kept.
-    LARGE_BATCHES = auto()  # Of more than MOST_STREAMED_BATCH rows.
+    LARGE_BATCHES = auto()  # Of more than MAX_STREAMED_BATCH rows.
     HELD_OUT_ROWS = auto()  # There may be some, to join in after early stopping.
     KNOWN_LENGTH = auto()  # All rows are there from the start, and so is the number of steps.
     WHOLE_RUN = auto()  # One call holds all epochs, so that a rule can span them.
@@ -42,9 +42,10 @@ class Need(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """Capabilities that are lacking for one reason, and the refusal, which names the fix.
+    """Capabilities that an objective lacks for one reason, and an error message that names the fix.
 
-    The message may hold {trainer}, {advice}, and {what} for the setting or else the trainer.
+    The message may contain {trainer}, {advice}, and {what}, which is the setting at fault or else
+    the trainer.
     """
 
     lacks: Capability
@@ -66,7 +67,7 @@ class Offer:
         return not any(capability & limit.lacks for limit in self.limits)
 
     def check(self, needs: Iterable[Need]) -> None:
-        """Refuse a need that is not met. Earlier limits speak first."""
+        """Raise an error for a need that is not met. The limits are checked in order."""
         needs = list(needs)
         for limit in self.limits:
             for need in needs:

@@ -109,7 +109,7 @@ class Regulariser(Protocol):
 
 
 class RowObjective:
-    """E = mean(share·loss) + ½·weight_decay·Σw², biases excepted, in the table's precision.
+    """E = mean(sample_weight·loss) + ½·weight_decay·Σw², without biases, in the table's precision.
 
     A regulariser adds its terms to that. The objective owns working memory, so it serves one
     thread at a time.
@@ -265,7 +265,7 @@ class RowObjective:
         return self._sweep(parameters, rows, self._flat_table)
 
     def held_out_loss(self, parameters: Floats, rows: Indices) -> float:
-        """What early stopping goes by."""
+        """The loss that early stopping monitors."""
         loss = self.mean_loss(parameters, rows)
         if self.regulariser:
             loss += self.regulariser.held_out_value(parameters, rows)

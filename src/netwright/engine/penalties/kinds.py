@@ -11,7 +11,7 @@ from netwright.core.options import require_choice, require_count, require_flag, 
 Weight = float | str | Sequence[float]
 Inputs = str | int | Sequence[str | int] | None
 _SEARCHED = (0.01, 0.1, 1.0, 10.0, 100.0)  # Multiples of the default weight.
-_MOST_COMPONENTS = 64
+_MAX_COMPONENTS = 64
 
 
 class Penalty:
@@ -189,7 +189,7 @@ class SoftSharing(Penalty):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_count("components", self.components)
-        require_number("components", self.components, _MOST_COMPONENTS + 1)
+        require_number("components", self.components, _MAX_COMPONENTS + 1)
 
 
 BY_NAME: dict[str, Any] = {

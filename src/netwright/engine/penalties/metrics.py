@@ -16,7 +16,7 @@ from netwright.engine.kernels import penalties
 from netwright.engine.kernels.penalties import CURVATURE_STEP, Term, TermKernel
 from netwright.engine.penalties.mixture import Mixture
 
-_RESIDUALS_PER_WEIGHT, _LEAST_RESIDUALS, _BLOCK = 8, 1024, 512
+_RESIDUALS_PER_WEIGHT, _MIN_RESIDUALS, _BLOCK = 8, 1024, 512
 _SLOPE_STEP = 1e-6
 
 
@@ -41,7 +41,7 @@ def metric(
     by_unit = kind is penalties.bends
     width = max(sum(network.sizes[1:-1]), 1) if by_unit else network.n_outputs
     n_pairs = len(inputs) * max(len(chosen), 1)  # Of a row and an input.
-    count = min(n_pairs, max(_RESIDUALS_PER_WEIGHT * size, _LEAST_RESIDUALS) // min(width, 4))
+    count = min(n_pairs, max(_RESIDUALS_PER_WEIGHT * size, _MIN_RESIDUALS) // min(width, 4))
     sample = np.random.default_rng(0).choice(n_pairs, count, replace=False)
     for pairs in np.array_split(sample, -(-count * width // _BLOCK)):
         features, rows = np.divmod(pairs, len(inputs))

@@ -36,7 +36,8 @@ def findings(
     if np.abs(matrices[0][:n]).max() < 1e-3:
         yield (
             "deaf",
-            f"The weights from the attempt are all but zero, so it can teach nothing. {_REMEDY}",
+            "The weights from the attempt are nearly zero, so the expert can teach nothing. "
+            f"{_REMEDY}",
         )
     features = expert.graph.encoding.encode(values, np.arange(len(values)), np.float64)
     own, whole = (
@@ -44,7 +45,10 @@ def findings(
         np.abs(features @ matrices[0]).mean(),
     )
     if own <= 0.05 * whole:
-        yield "drowned", f"The attempt makes up under 5% of the first layer's potentials. {_REMEDY}"
+        yield (
+            "drowned",
+            f"The attempt makes up under 5% of the first layer's weighted inputs. {_REMEDY}",
+        )
     if np.mean(np.concatenate(matrices, axis=None) < -5) > 0.25:
         yield (
             "saturated",
@@ -63,15 +67,16 @@ def findings(
     if (fraction := np.mean(steepness[totals >= np.median(totals)] < 0.05)) > 0.25:
         yield (
             "flat",
-            f"For {fraction:.0%} of the worse attempts it shows no way to improve. {_REMEDY}",
+            f"For {fraction:.0%} of the worse attempts, the predicted error has no slope to "
+            f"follow. {_REMEDY}",
         )
     error, variance = np.mean((expert.errors(values) - errors) ** 2), errors.var(axis=0).mean()
     if error > max(2 * training_error, 0.01 * variance):  # A finer miss than that does no harm.
         yield (
             "over-trained",
             (
-                "Its squared error on these records is over twice that on its own. Record more, or "
-                "set `weight_decay=1e-4` or a smaller `hidden=`."
+                "Its squared error on these records is over twice that on its training records. "
+                "Record more attempts, or set `weight_decay=1e-4` or a smaller `hidden=`."
             ),
         )
     if error > 0.8 * variance:

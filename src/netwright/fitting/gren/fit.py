@@ -190,5 +190,8 @@ def _student_notes(model: GRENModel, answers: Doubles) -> tuple[str, ...]:
     expected = model.expert.errors(answers).sum(axis=1).mean()
     notes = [f"The expert expects a mean error of {expected:.3g}."]
     if count := int(model.expert.is_unfamiliar(answers).sum()):
-        notes.append(f"Unlike the expert's records: {counted(count, 'row')} of {len(answers):,}.")
+        notes.append(
+            f"Unlike the expert's records, and so less reliable: {counted(count, 'row')} of "
+            f"{len(answers):,}."
+        )
     return (*notes, *(f"The expert is {name}. {text}" for name, text in model.diagnosis.items()))

@@ -88,7 +88,8 @@ def fit_expert(
     unique = unique_rows(data, data.training_rows())[0]
     if unique.n_groups < _MIN_RECORDS:
         raise DataError(
-            f"An expert needs at least {_MIN_RECORDS} different records, and likes thousands."
+            f"An expert needs at least {_MIN_RECORDS} different records, and works best with "
+            "thousands."
         )
     splits = hold_out(data, unique, _HELD_OUT, rng, in_blocks=False)
     (fold,), rows, n_errors = splits.folds, unique.rows, data.targets.shape[1]
@@ -143,9 +144,11 @@ def fit_expert(
 def _fit_guard(
     like: Network, encoded: EncodedData, fold: Fold, n_attempted: int, rng: np.random.Generator
 ) -> Network | None:
-    """The log-odds that an attempt is a random one and not a record, less what records reach.
+    """Train a network that detects attempts unlike the recorded ones.
 
-    None if the records' attempts cover their whole box, whatever the inputs.
+    Its output is the log-odds that an attempt is random rather than recorded, shifted so that
+    nearly all records are below zero. Return None if the recorded attempts fill their whole range
+    for all inputs.
     """
     parts = [rng.permutation(part)[:_SAMPLE] for part in (fold.train, np.concatenate(fold.halves))]
     real = encoded.inputs[np.concatenate(parts)]

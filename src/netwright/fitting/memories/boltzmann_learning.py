@@ -1,4 +1,4 @@
-"""How a Boltzmann machine learns: from its clamped phase, less its free one."""
+"""Boltzmann learning: each weight follows its correlation when clamped, minus that when free."""
 
 import functools
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ _MAX_WEIGHT = 1e6
 
 
 def schedule(temperatures: Any, sweeps: int) -> Doubles:
-    """The temperature of each sweep: falling by a constant factor, then resting for as long."""
+    """The temperature of each sweep. It falls geometrically for half the sweeps, and then stays."""
     require_count("sweeps", sweeps)
     ends = as_floats("temperatures", temperatures)
     if ends.shape != (2,) or not 0 < ends[1] <= ends[0] < np.inf:
@@ -191,10 +191,10 @@ class _Learner:
 def learn(
     patterns: Flags, settings: LearningSettings, rng: np.random.Generator
 ) -> tuple[Machine, list[float]]:
-    """The machine, and how far its phases differed in each epoch.
+    """Train a machine. Return it, and the size of the gap between its two phases in each epoch.
 
-    Hidden units can settle on a code that confuses patterns. That shows early, so where the
-    likelihood is known, several starts race and only the best goes on.
+    Hidden units can settle on a code that confuses patterns. That shows early in training, so if
+    the likelihood can be computed exactly, several starts are tried and only the best continues.
     """
     races = patterns.shape[1] < len(settings.mask) <= QUICKLY_LISTED
     learners = [_Learner(patterns, settings, rng) for _ in range(_STARTS if races else 1)]

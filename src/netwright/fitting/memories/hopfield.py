@@ -43,8 +43,8 @@ class Recall(NamedTuple):
     patterns: NDArray[np.intp]
     energies: Doubles
     sweeps: Indices  # That changed something.
-    settled: NDArray[np.bool_]  # Whether it ended at a fixed point,
-    cycles: NDArray[np.bool_]  # or swinging between two states. If neither, the sweeps ran out.
+    settled: NDArray[np.bool_]  # Whether it ended at a fixed point.
+    cycles: NDArray[np.bool_]  # Whether it ended in a 2-cycle. If neither, the sweeps ran out.
 
 
 def fit_hopfield(arguments: HopfieldArguments, X: Any) -> HopfieldModel:
@@ -73,7 +73,7 @@ def _fault(model: HopfieldModel, rule: str, signs: Signs) -> str | None:
     remedy += ' or `rule="projection"`.' if rule == "hebb" else "."
     if model.load > (capacity := _CAPACITIES[rule]):
         return (
-            f"The load is {model.load:.3g} patterns a unit, past the capacity of {capacity}, "
+            f"The load is {model.load:.3g} patterns per unit, past the capacity of {capacity}, "
             f"so recall is unreliable. {remedy}"
         )
     # Near capacity a few units of any pattern are unstable, and recall is still good.

@@ -26,7 +26,8 @@ from netwright.fitting.stacking import (
 from netwright.fitting.summaries import reciprocal
 from netwright.fitting.training import CandidateSpec
 
-_RIVALS = candidates.linear, candidates.quadratic, kinds.smooth, kinds.bayesian  # To a log link.
+# Also tried without a log link.
+_RIVALS = candidates.linear, candidates.quadratic, kinds.smooth, kinds.bayesian
 _NETWORKS_PER_FOLD = 2
 _MAX_CALIBRATION_ROWS, _SAMPLE_ROWS = 200_000, 5000
 
@@ -105,10 +106,10 @@ class Automatic(Recipe):
     def _right_on_average(
         self, graph: Graph, prepared: Prepared, out_of_fold: Doubles | None
     ) -> Graph:
-        """With the mean of the targets, or with each class as often as it occurs.
+        """Correct the graph's bias, to match the mean target or the frequency of each class.
 
-        Training damps the rare large errors of a heavy tail, and so aims a little low. Smoothed
-        labels and a fitted temperature favour the rare class.
+        Training damps the rare large errors of a heavy tail, so predictions come out a little low.
+        Label smoothing and a fitted temperature both favour the rare class.
         """
         data, loss = prepared.data, self.settings.loss
         if not (loss.aims_at_mean or data.classifies):
@@ -119,8 +120,8 @@ class Automatic(Recipe):
         outputs = graph.outputs(data.values[rows], self.settings.n_jobs)
         if data.classifies:
             shifts = [_to_base_rate(data, training, outputs)]
-            # Networks know some of their own rare rows by heart, and so expect fewer among new
-            # ones. Halfway between the two corrections is nearly right for both.
+            # Networks memorise some rare training rows, and so predict too few among new rows.
+            # The mean of the two corrections is nearly right for both.
             if out_of_fold is not None and prepared.splits and not prepared.splits.in_blocks:
                 held_out = prepared.held_out(graph, out_of_fold)
                 shifts.append(_to_base_rate(data, held_out.rows, held_out.outputs))
@@ -183,9 +184,9 @@ def _to_base_rate(data: Dataset, rows: UniqueRows, outputs: Doubles) -> Doubles:
 
 
 def _thinned(trained: Sequence[Candidate], weights: Doubles, stretch: float) -> list[Candidate]:
-    """The candidates with large networks in proportion to their weights, two for each fold in all.
+    """Keep about two large networks for each fold, shared among the kinds by their weights.
 
-    More copies of a kind add size, and next to no accuracy. The kinds take the folds in turn.
+    More copies of a kind add size and almost no accuracy. The kinds take the folds in turn.
     """
     is_large = [x.spec.trainer.uses_batches for x in trained]
     per_weight = _NETWORKS_PER_FOLD * max(stretch, 1) / max(weights @ is_large, 1e-9)

@@ -1,4 +1,4 @@
-"""The automatic recipe's choice among its trained candidates: a constant, a formula or a mix."""
+"""The automatic recipe's choice of model: a constant, a linear or quadratic formula, or a mix."""
 
 import functools
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ from netwright.fitting.stacking import (
 _NOTHING_LEARNT = "Nothing was learnt: no model clearly beat a constant on held-out rows."
 _FORMULA = "{} did as well as any network on held-out rows, so it is the model."
 _BY_LOSS = (
-    "A linear model scores a little higher, but this one has clearly the lower loss, and was "
-    "chosen for that."
+    "A linear model scores a little higher, but this model was chosen because its held-out loss "
+    "is clearly lower."
 )
 _MIN_LINKED = 0.02  # The weight of a network with the link, which keeps a mean above zero.
 
@@ -84,7 +84,7 @@ class Chooser:
         return Choice(weights, outputs, self._line, self._linear, (_NOTHING_LEARNT,))
 
     def _of_formula(self, formula: int, weights: Doubles) -> Choice:
-        """Its score is that of the formula alone, and not of what other folds chose."""
+        """Choose this formula, and score it alone, whatever some folds would have chosen."""
         candidate = self.stack.candidates[formula]
         if self.prepared.is_design and not self.prepared.data.classifies:
             # So few runs cannot tell how much to stretch it.
@@ -128,13 +128,13 @@ class Chooser:
         return own.score(self.stack.loss) < line.score(self.stack.loss)
 
     def _reaches_zero(self, at: int) -> bool:
-        """Whether a candidate without the link gives a count a mean of 0, and so rules it out."""
+        """Whether a candidate without the link predicts 0, where the deviance is unbounded."""
         candidate, loss = self.stack.candidates[at], self.stack.loss
         is_floored = candidate.networks[0].layers[-1] == FLOOR
         return is_floored and not loss.is_quadratic and not candidate.out_of_fold.all()
 
     def _is_coincidence(self) -> bool:
-        """Whether the rows are a log, and all that any candidate has learnt is a chance trend."""
+        """Whether the rows are a time series, and every candidate learnt a spurious trend."""
         stack = self.stack
         if self.prepared.data.classifies or not stack.splits.in_blocks:
             return False

@@ -1,7 +1,7 @@
-"""The kinds of network that the automatic recipe tries. Each suits other tables than the rest.
+"""The kinds of network that the automatic recipe tries. Each suits a different sort of table.
 
-A kind gives None for a table that it does not suit, by size alone or by the shape of its inputs.
-No kind looks at the targets.
+A kind returns None for a table that it does not suit, judging by the table's size and inputs. No
+kind looks at the targets.
 """
 
 import functools
@@ -44,8 +44,8 @@ class Deep:
     """Three hidden layers, trained by Shampoo. Widths and epochs grow with rows and effort."""
 
     activation: Activation = _SILU
-    detail: float = 0.0  # Ramps for each number, over the root of the number of rows.
-    n_functions: int = 1  # Piecewise-linear ones, for each number.
+    detail: float = 0.0  # Each numeric input gets detail·√rows linear segments ("ramps").
+    n_functions: int = 1  # Piecewise-linear functions of each numeric input.
     waves: int = 0
     rate: float = 0.05
     decay: float = 0.1
@@ -117,7 +117,7 @@ class Deep:
         waves = (Periodic(size.n_numbers, self.waves),) if self.waves and knots else ()
         layers = (*lookup, *front, Slope(), *waves, *body)
         network = _as_ranks(Network.random(size.n_features, layers, rng))
-        # All but the inputs and their ranks start faint, so that a smooth fit comes first.
+        # Only the inputs and their ranks start with large weights, so a smooth fit comes first.
         first, *inner, _ = network.matrices()
         gains, n_numbers = np.ones(len(first) - 1), size.n_numbers
         if knots:
@@ -133,7 +133,7 @@ class Deep:
 
 @dataclass(frozen=True, kw_only=True)
 class Bayesian:
-    """A network so small that the evidence can set a prior for each of its inputs."""
+    """A network small enough for automatic relevance determination: a prior for each input."""
 
     activation: Activation = _SILU
     max_weights: int = 150  # Of its two hidden layers. With 0 it has none.

@@ -128,9 +128,9 @@ def _with_restarts(
 def trained_on(
     candidate: Candidate, data: EncodedData, n_jobs: int | None, rng: np.random.Generator
 ) -> Candidate:
-    """The candidate after its members have gone on with all rows, if their trainer asks for that.
+    """Continue training the candidate's members on all rows, if their trainer has `train_on`.
 
-    Its out-of-fold outputs stay those from before, since no row is unseen afterwards.
+    The out-of-fold outputs stay as they were, since no row is unseen afterwards.
     """
     if not candidate.spec.trainer.train_on:
         return candidate
@@ -142,7 +142,7 @@ def trained_on(
 
 
 def _continuation(member: Member, epoch: int) -> CandidateSpec:
-    """From that epoch's weights down to that epoch's loss, in at most as many epochs again."""
+    """Train from that epoch's weights down to its loss, for at most as many epochs again."""
     trainer = member.spec.trainer
     goal = max(member.losses[epoch - 1] if epoch else 0, trainer.goal or 0)
     further = replace(trainer, epochs=epoch, goal=goal, after=None)

@@ -1,4 +1,4 @@
-"""Training a fitted graph further: all the way again, or for one epoch on a stream of batches."""
+"""Training a fitted graph further: a whole warm-started fit, or one epoch of `partial_fit`."""
 
 import functools
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ from netwright.trainers.loop import ProgressMonitor, ProgressReporter, run_train
 from netwright.trainers.minibatch import MiniBatchTrainer, resumed
 from netwright.trainers.minibatch_runs import RuleMemory
 
-GENTLER = 3  # By this the usual learning rate is divided, to keep what a network knows.
+GENTLER = 3  # The usual learning rate is divided by this, so that a network forgets less.
 _MAX_FOLDED_ROWS, _N_FOLDS = 2000, 5
 _HELD_OUT = 0.1  # Of more rows than that.
 _BAYESIAN_EPOCHS = 15  # From near a minimum, enough to settle the priors again.
@@ -54,9 +54,9 @@ _FIRST_FIT_ONLY = (
 
 @dataclass(frozen=True)
 class WarmStart(Recipe):
-    """Goes on from each member's weights. The encoding stays, so that they keep their sense.
+    """Continues from each member's weights. The encoding is kept, so the weights stay valid.
 
-    Its score may flatter, and `updates.update` checks it.
+    Its score may be too good, so `updates.update` checks it.
     """
 
     has_baseline = False
@@ -138,7 +138,7 @@ def _successor(graph: Graph, networks: Sequence[Network], preprocessor: Preproce
 
 
 def share_of_first(update: Dataset, graph: Graph) -> float:
-    """The update's rows, over those of the first fit. Without a census, they count as equal."""
+    """The update's row count divided by the first fit's, or 1 if the model does not record that."""
     census = graph.encoding.census
     return 1.0 if census is None else float(len(update.training_rows()) / census[2:, 0].sum())
 
@@ -160,12 +160,12 @@ def _gentle_trainer(member: Network, size: Size, settings: Settings) -> Trainer:
 
 
 def is_floored(network: Network) -> bool:
-    """Whether it was fitted by squares and cut off at zero, where a deviance has no bound."""
+    """Whether it was fitted by squared error and clipped at zero, where a deviance is unbounded."""
     return network.layers[-1] == FLOOR
 
 
 def without_base_rate(graph: Graph, settings: Settings) -> Graph:
-    """The same classifier with its shift of the log-odds in the biases, which training can mend."""
+    """The same classifier, with its base-rate shift moved into the biases, where it can train."""
     if not (settings.loss.classifies and graph.centres.any()):
         return graph
     shift = graph.centres / (graph.scales * graph.ensemble_weights.sum())

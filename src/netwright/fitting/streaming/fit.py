@@ -194,10 +194,13 @@ class StoredTable:
                 result = self._with_outliers(result, result.held_out, settings.usual_loss)
             if self.group_noun:
                 result = studies.describing(result, f"new {self.group_noun}")
-            if self.roles.holdout.by == "order":  # Which is forwards in time already.
+            if self.roles.holdout.by == "order":  # The score is for later rows already.
                 return result
             on_sample = Prepared(data.take(sample.rows), sample, None)
-            return studies.with_later_rows(replace(result, replay=in_memory.replay), on_sample, rng)
+            result = replace(result, replay=in_memory.replay)
+            return studies.with_later_rows(
+                result, on_sample, rng, is_described=bool(self.group_noun)
+            )
 
     def _with_outliers(self, result: FitResult, held_out: HeldOut, loss: Loss) -> FitResult:
         both = held_out.data.followed_by(self.outliers)

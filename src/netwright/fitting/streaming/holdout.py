@@ -147,7 +147,7 @@ def _first_of_both(first: list[Block], second: list[Block]) -> list[Block]:
 def _sparing_real(
     bound: OutlierBound, far: Block, sample: Block, n_codes: Indices
 ) -> OutlierBound | None:
-    """The bound without the values that repeat, or None if all that it excludes are real."""
+    """The bound with exceptions for values that seem real, or None if all beyond it seem real."""
     both = Block.concatenate([far, sample.take(~bound.is_exceeded(sample))])
     data = Dataset(both.values, n_codes, both.targets, both.weights)
     unique = unique_rows(data, data.training_rows())[0]  # A copy of a row is no repeat.

@@ -32,8 +32,9 @@ from netwright.fitting.streaming.survey import survey
 
 _SMALL_ROWS, _SMALL_CELLS = 100_000, 2**22
 _STAYED_HERE = (
-    "Mini-batch steps follow one another, so they were taken on this machine and not on the "
-    "cluster. A full-batch trainer, such as `trainer=lm` or `trainer=lbfgs`, shares out its sums."
+    "Mini-batch steps must run one after another, so they ran on this machine and not on the "
+    "cluster. A full-batch trainer, such as `trainer=lm` or `trainer=lbfgs`, spreads its work "
+    "over the cluster."
 )
 
 
@@ -119,7 +120,7 @@ class StreamedTable:
         )
 
     def if_small(self, arguments: NetArguments) -> tuple[pl.DataFrame, Any, dict[str, Any]] | None:
-        """X, y and the other arguments of a fit in memory, if a sample would be the whole table."""
+        """X, y and the other arguments for a fit in memory, or None if the table is too large."""
         if not read_settings(arguments).is_automatic:  # Then the user has said how to train.
             return None
         columns, classifies = self.frames.empty.columns, isinstance(arguments, ClassifierArguments)
@@ -190,7 +191,7 @@ def _fit(
     *,
     full_batch: bool,
 ) -> TableModel:
-    """Fit without any identifier, and then with it. The second is kept if it is the better."""
+    """Fit without any group identifier and then with it. Keep the second fit if it is better."""
     schema, grouped = reader.schema, reader
     if identifier:
         others = tuple(column for column in schema.columns if column.name != identifier)

@@ -24,7 +24,7 @@ _MIDDLE_ROWS = 10_000
 
 
 def in_even_sample(positions: Indices, fraction: float) -> np.ndarray:
-    """Which rows are in an even sample of that fraction. No period in the table can fool it."""
+    """A mask for an evenly spread sample of that fraction, which no period in the rows can bias."""
     return positions * _GOLDEN_RATIO % 1 < fraction
 
 
@@ -35,7 +35,7 @@ class FirstPass:
     samples: list[Block]
     middle_rows: list[Block]  # Neighbouring rows, to show a slow drift.
     extremes: list[Doubles]  # Each block's lowest and highest inputs and targets, as two rows.
-    lowest_hashes: Doubles  # Without repeats. How densely they lie tells how many there are.
+    lowest_hashes: Doubles  # Distinct. Their density estimates the number of distinct hashes.
     class_counts: Indices
     class_totals: Doubles  # Of the weights.
     n_rows: int

@@ -40,9 +40,10 @@ class Store(ABC):
 
 
 class ScratchStore(Store):
-    """Nameless files, which the system removes however the process ends.
+    """Keeps the numbers in unnamed temporary files, which the system removes when the process ends.
 
-    Parquet gives rows only in long runs, so a sorted table could not be shuffled straight from it.
+    Parquet can only be read efficiently in long runs of rows, so a sorted table could not be
+    shuffled straight from it.
     """
 
     def __init__(
@@ -146,7 +147,7 @@ def _rebalanced(parts: list[Any], client: Any) -> list[Any]:
 
 
 class ClusterStore(Store):
-    """Results of tasks, which the scheduler has made again from the source if a worker dies."""
+    """Keeps the numbers as task results, which the scheduler recomputes if a worker dies."""
 
     def __init__(self, frames: Frames, reader: BlockReader, client: Any) -> None:
         parts = frames.submit(functools.partial(_read_part, reader), reader.columns, client)

@@ -76,7 +76,7 @@ def find_group_column(frames: Frames, inputs: Sequence[str], client: Any) -> Gro
 
 @dataclass(frozen=True)
 class StandIns:
-    """Makes some rows those of a new group, with the answers of a model without the identifier."""
+    """Relabels some rows as a new group, with targets from the model that has no identifier."""
 
     population: Graph
     column: int
