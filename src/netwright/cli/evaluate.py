@@ -24,41 +24,82 @@ Scheme = Literal["k-fold", "rotating", "leave-one-out", "leave-some-out", "time"
 def evaluate(
     files: Annotated[
         list[str],
-        typer.Argument(metavar="[MODEL] DATA", help="A saved model and a table, or a table alone."),
+        typer.Argument(
+            metavar="[MODEL] DATA",
+            help="A saved model and a table to score it on, or only a table, to cross-validate a "
+            "new model.",
+        ),
     ],
     target: Annotated[
-        list[str] | None, options.columns_option("--target", "-t", help="With no MODEL.")
+        list[str] | None,
+        options.columns_option(
+            "--target",
+            "-t",
+            help="The column or columns to predict. This is needed if no MODEL is given.",
+        ),
     ] = None,
-    cv: Annotated[Scheme | None, typer.Option(help="How to cut the folds.")] = None,
+    cv: Annotated[
+        Scheme | None,
+        typer.Option(
+            help="The cross-validation scheme. rotating validates each fit on the fold before "
+            "its test fold, and time trains only on earlier rows."
+        ),
+    ] = None,
     folds: Annotated[
-        int | None, typer.Option(metavar="N", help="How many folds; usually 10, or 5 by time.")
+        int | None,
+        typer.Option(
+            metavar="N", help="The number of folds. By default 10, or 5 when splitting by time."
+        ),
     ] = None,
     leave_out: Annotated[
-        int | None, typer.Option(metavar="N", help="Rows, or groups, in each fold.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="The number of rows, or of groups, in each test fold of leave-some-out.",
+        ),
     ] = None,
     time: Annotated[
-        str | None, typer.Option(metavar="COL", help="Train only on what came earlier by this.")
+        str | None,
+        typer.Option(
+            metavar="COL",
+            help="The time column. Each fold then trains only on rows earlier than its test rows.",
+        ),
     ] = None,
     curve: Annotated[bool, typer.Option("--curve", help="Add a learning curve.")] = False,
     rivals: Annotated[
-        bool, typer.Option("--rivals", help="Try simpler models, to prove overfitting.")
+        bool,
+        typer.Option(
+            "--rivals",
+            help="Also cross-validate simpler models. If one does better, the model overfits.",
+        ),
     ] = False,
-    train: Annotated[
-        str | None, typer.Option(metavar="FILE", help="MODEL's training table, to compare with.")
-    ] = None,
+    train: options.TrainingTable = None,
     cost_matrix: options.CostMatrix = None,
     least_cost: Annotated[
-        bool, typer.Option("--least-cost", help="Decide by --cost-matrix, as well as score by it.")
+        bool,
+        typer.Option(
+            "--least-cost",
+            help="Predict the class with the lowest expected cost. Otherwise --cost-matrix only "
+            "affects the score.",
+        ),
     ] = False,
     positive: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="The class of precision and recall.")
+        str | None,
+        typer.Option(metavar="LABEL", help="The positive class, for precision and recall."),
     ] = None,
     beta: Annotated[
-        float, typer.Option(metavar="X", help="How much recall counts in the F-measure.")
+        float,
+        typer.Option(
+            metavar="X",
+            help="The β of the F-measure. A value above 1 gives recall more weight than precision.",
+        ),
     ] = 1.0,
     thresholds: Annotated[
         Path | None,
-        typer.Option(metavar="OUT", help="Write the ROC and precision-recall curves."),
+        typer.Option(
+            metavar="OUT",
+            help="Write the points of the ROC and precision-recall curves to this table.",
+        ),
     ] = None,
     *,
     columns: groups.Columns,
@@ -72,9 +113,10 @@ def evaluate(
     as_json: options.AsJson = False,
     reading: groups.Reading,
 ) -> None:
-    """Score a saved model on new rows, or cross-validate a recipe.
+    """Score a saved model on new rows, or cross-validate a model's settings.
 
-    With MODEL and an option of the folds or of the recipe, its arguments are the recipe.
+    If MODEL is given with a cross-validation or training option, new models with MODEL's settings
+    are cross-validated on DATA.
     """
     from netwright.cli import saved
     from netwright.core.cluster import connected
@@ -97,9 +139,9 @@ def evaluate(
     is_cut = any(value is not None for value in cutting.values())
     by_folds = len(files) == 1 or is_cut or bool(group or curve or rivals or recipe)
     if scheduler is not None and not by_folds:
-        raise NetwrightError("--scheduler is for folds: a saved model's own score trains nothing")
+        raise NetwrightError("--scheduler is for cross-validation, not for scoring a saved model")
     if by_folds and train is not None:
-        raise NetwrightError("--train goes with a saved model's own score, and not with folds")
+        raise NetwrightError("--train is for scoring a saved model, not for cross-validation")
 
     if len(files) == 2 and exposure is not None:
         raise NetwrightError("a model keeps its columns: leave out --exposure")
@@ -210,7 +252,7 @@ def _new_recipe(
 ) -> tuple["TableEstimator", "TrainingData"]:
     from netwright.data.parsing import names
 
-    # A time that is no input still has to be read, so the model is the one to leave it out.
+    # An ignored time column must still be read, so the model ignores it instead of the reader.
     ignored = names.typed(columns.ignore)
     place = None if time is None else names.find(time, ignored)
     if place is not None:

@@ -20,11 +20,14 @@ def report(
     data: options.Data,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="OUT.html", help="By default, MODEL-report.html."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT.html",
+            help="Where to write the report. By default, MODEL-report.html.",
+        ),
     ] = None,
-    train: Annotated[
-        str | None, typer.Option(metavar="FILE", help="MODEL's training table, to compare with.")
-    ] = None,
+    train: options.TrainingTable = None,
     what_if: options.WhatIf = True,
     warmup: options.Warmup = None,
     time: options.Time = "auto",
@@ -82,7 +85,7 @@ def report(
 def write(
     model: "TableModel | DynamicModel", X: Any, y: Any, table: "Table", output: Path, **known: Any
 ) -> None:
-    # The folders are left out, since the page is for other eyes.
+    # Only the file's name is shown, since the page will be sent to others.
     known |= {"source": Path(table.source).name, "notes": table.notes}
     known |= {"row_numbers": table.rows.to_numpy(), "reword": terminal.with_flags}
     with terminal.compile_notice(), table.located():
