@@ -5,7 +5,7 @@ No function here changes the model that it is given.
 
 from typing import TYPE_CHECKING
 
-from netwright.analysis import lazy_names
+from netwright.core import lazy_names
 
 if TYPE_CHECKING:
     from netwright.analysis.design.advice import (
@@ -62,6 +62,7 @@ __all__ = [
 
 __getattr__, __dir__ = lazy_names(
     __name__,
+    "netwright.analysis.design",
     {
         "advice": [
             "Capacity",

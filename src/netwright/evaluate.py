@@ -9,7 +9,7 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from netwright.analysis import lazy_names
+from netwright.core import lazy_names
 from netwright.core.models.table import TableModel
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ __all__ = [
 
 __getattr__, __dir__ = lazy_names(
     __name__,
+    "netwright.analysis.evaluate",
     {
         "scoring": ["class_scores", "regression_scores"],
         "learning_curves": ["LearningCurve", "learning_curve"],

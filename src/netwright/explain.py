@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from netwright.analysis import lazy_names
+from netwright.core import lazy_names
 
 if TYPE_CHECKING:
     from netwright.analysis.explain.contributions import Contributions, Waterfall, contributions
@@ -32,6 +32,7 @@ __all__ = [
 
 __getattr__, __dir__ = lazy_names(
     __name__,
+    "netwright.analysis.explain",
     {
         "contributions": ["Contributions", "Waterfall", "contributions"],
         "importance": ["importance"],

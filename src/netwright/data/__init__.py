@@ -1,7 +1,8 @@
-"""Reading tables, deciding what their columns mean, and choosing which rows to have."""
+"""Reading tables and recordings, example datasets, and tools for choosing rows."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from netwright.core import lazy_names
 
 if TYPE_CHECKING:
     from netwright.data.condensing import condense
@@ -34,24 +35,18 @@ __all__ = [
 ]
 
 # Polars is slow to import, and fitting an array does not need it.
-_HOMES = {
-    "FileOptions": "files.options",
-    "TwoLinkArm": "examples",
-    "cut_windows": "windows",
-    "condense": "condensing",
-    "example_table": "examples",
-    "problem_table": "problems",
-    "read_recording": "files.recordings",
-    "read_recording_for": "files.recordings",
-    "read_training_data": "files.training",
-    "sample_workspace": "sampling",
-    "tank": "examples",
-    "tank_step": "examples",
-    "windows_around": "windows",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'files.reading')}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    "netwright.data",
+    {
+        "condensing": ["condense"],
+        "examples": ["TwoLinkArm", "example_table", "tank", "tank_step"],
+        "files.options": ["FileOptions"],
+        "files.reading": ["load_table", "read_table", "stream_table"],
+        "files.recordings": ["read_recording", "read_recording_for"],
+        "files.training": ["read_training_data"],
+        "problems": ["problem_table"],
+        "sampling": ["sample_workspace"],
+        "windows": ["cut_windows", "windows_around"],
+    },
+)

@@ -46,7 +46,7 @@ class Signals:
         return is_flat.mean(axis=1) >= _NEARLY_ALL
 
     def dead(self) -> NDArray[np.bool_]:
-        """Units that give all rows the same output, or that nothing listens to."""
+        """Units whose output is the same for all rows, or is not used by the next layer."""
         is_still = np.ptp(self.values, axis=1) <= 1e-4 * self.reach
         # A dynamic model's linear units also feed shortcuts, which `onward` leaves out.
         onward = None if self.kind == "linear" else self.onward

@@ -1,4 +1,4 @@
-"""A figure as a drawing and its numbers, so that a live page or a film can change the numbers."""
+"""Charts, which keep their data apart from their drawing so that the data can be swapped."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ _CONTROLS = Markup(
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """A figure that shows itself in a notebook, saves itself as a page, and fits in any other."""
+    """A figure that can be displayed in a notebook, saved as HTML, or placed on a `Page`."""
 
     title: str
     draw: Callable[..., Plot] = field(repr=False)  # Takes the sources, then the labels.
@@ -39,7 +39,7 @@ class Chart:
         return self.draw(sources, *self.labels)
 
     def save(self, path: FilePath) -> None:
-        """Write one HTML file, which needs no network."""
+        """Save the chart as one HTML file, which works offline."""
         page.save(path, self.title, self)
 
     def __html__(self) -> Markup:
@@ -80,10 +80,21 @@ def film(
     start: int = 0,
     seconds: float = 8,
 ) -> Markup:
-    """Figures side by side, with one Play button and one slider, which begins at `start`.
+    """Animate sequences of charts side by side, with one Play button and one slider.
 
-    Each reel has a chart for each step, and those differ in their data alone. A mark that never
-    moves is stored once if every chart is given the same object. `counts` numbers uneven steps.
+    Parameters
+    ----------
+    *reels : sequence of Chart
+        Each reel has one chart for each step, and its charts may differ only in their data. A mark
+        that never moves is stored once if every chart is given the same object.
+    step : str
+        What the slider calls a step, such as "Epoch".
+    counts : iterable of int, optional
+        The number to show for each step. By default 0, 1, 2 and so on.
+    start : int
+        The position of the step that is shown first.
+    seconds : float
+        How long the whole animation takes.
     """
     if len({len(reel) for reel in reels}) != 1 or not 0 <= start < len(reels[0]):
         raise NetwrightError("A film needs reels of one length, and a start within them.")

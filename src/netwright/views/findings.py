@@ -40,7 +40,11 @@ _MEASURES = {
 
 
 def importance(ranking: InputRanking, model: TableModelLike | None = None) -> Chart:
-    """The strongest inputs as bars. Given a convolutional `model`, a map of its examples."""
+    """Plot the most important inputs of a ranking as bars.
+
+    If `model` is given and is convolutional, the importances are drawn as a map in the shape of its
+    examples instead.
+    """
     fitted = None if model is None else as_table_model(model, "importance")
     if fitted and fitted.image_shape:
         return _importance_map(ranking, fitted.schema, fitted.image_shape)
@@ -60,7 +64,7 @@ def importance(ranking: InputRanking, model: TableModelLike | None = None) -> Ch
 
 
 def waterfall(found: "Waterfall") -> Chart:
-    """One row's way from the base to its prediction."""
+    """Plot how each input's contribution leads from the base value to one row's prediction."""
     steps, levels = found.shown(), found.levels()
     names = [f"{step.input} = {step.value}" if step.value else step.input for step in steps]
     places, rises = np.arange(len(steps)), np.diff(levels) >= 0
@@ -111,7 +115,12 @@ def _importance_map(ranking: InputRanking, schema: Schema, shape: Shape) -> Char
 
 
 def response(curve: ResponseCurve, output: int | None = None, **options: Any) -> Chart:
-    """One output, with the band that holds 80% of the rows; or by default every class."""
+    """Plot how the prediction changes with one input.
+
+    `output` is the index of the target or class to draw, with a band that covers 80% of the rows.
+    By default it is the last of one or two outputs. Of more outputs, those that change the most
+    are drawn together, without bands. `options` are passed to `plot`.
+    """
     if output is None and len(curve.outputs) <= 2:
         output = len(curve.outputs) - 1
     movers = np.argsort(-np.ptp(curve.mean, axis=0), kind="stable")[: len(theme.SERIES)]
@@ -147,7 +156,7 @@ def response(curve: ResponseCurve, output: int | None = None, **options: Any) ->
 
 
 def responses(curves: Sequence[ResponseCurve], output: int | None = None) -> list[Chart]:
-    """Several inputs' curves on one scale, so that their slopes can be compared."""
+    """Plot several response curves on one scale, so that their slopes can be compared."""
     curves = [each for curve in curves for each in (curve, *curve.cycles.values())]
     at = slice(None) if output is None else output
     if output is None and curves and len(curves[0].outputs) <= 2:
@@ -196,7 +205,7 @@ def _with_outputs(curve: ResponseCurve, names: list[str]) -> ResponseCurve:
 
 
 def race(results: Mapping[str, Sequence["Lap"]], label: str = "Error") -> list[Chart]:
-    """The errors and the times of `compare`'s entrants, with the best at the top."""
+    """Plot the errors and times in the result of `compare`, with the best entrant at the top."""
     laps = [lap for each in results.values() for lap in each]
     is_held_out = any(lap.held_out_error is not None for lap in laps)
     measure = "held_out_error" if is_held_out else "all_rows_error"
@@ -224,7 +233,7 @@ def race(results: Mapping[str, Sequence["Lap"]], label: str = "Error") -> list[C
 
 
 def sizes(model: TableModelLike) -> Chart:
-    """The held-out score of each size that a `design` function tried."""
+    """Plot the held-out score of each size that a `design` function tried for this model."""
     model = as_table_model(model, "sizes")
     history = model.report.size_history
     if not history:
@@ -259,7 +268,22 @@ def route(
     title: str = "Route",
     **options: Any,
 ) -> Chart:
-    """A map of the places, joined in the order of `stops`. A closed tour ends on its first stop."""
+    """Draw a map of places, joined in the order of `stops`.
+
+    Parameters
+    ----------
+    coordinates : array-like
+        The two coordinates of each place.
+    stops : array-like of int
+        The indices of the places in the order visited. A closed tour repeats its first stop at the
+        end.
+    labels : sequence of str, optional
+        The names of the places.
+    axes : (str, str)
+        The labels of the two axes.
+    title, **options
+        As for `plot`.
+    """
     (x, y), stops = np.transpose(coordinates)[:2], np.asarray(stops)
     parts = [
         marks.line(x[stops], y[stops], line_width=1.7),
@@ -273,7 +297,7 @@ def route(
 
 
 def legs(costs: Sequence[float], labels: Sequence[str]) -> Chart:
-    """The cost of each step of a tour. `labels` names its stops, so it has one more entry."""
+    """Plot the cost of each leg of a tour. `labels` names the stops, so it has one more entry."""
     if len(costs) > _MAX_NAMED_PLACES:
         stops = np.arange(len(costs)) + 1
         return marks.plot("Legs", "Leg", "Cost", marks.boxes(stops - 0.5, stops + 0.5, 0, costs))

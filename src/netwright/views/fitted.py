@@ -82,9 +82,20 @@ def network(
     member: int | None = None,
     exposure: Any = None,
 ) -> Chart:
-    """The weights of one member, by default the largest, and its units' activities on X.
+    """Draw one network of a model: its weights, and its units' activities on the rows of X.
 
-    With `row`, a position in X, it shows that row's signal passing through.
+    Parameters
+    ----------
+    model : fitted estimator
+        A regressor or a classifier.
+    X, y : array-like
+        The rows on which to run the network, and optionally their targets.
+    row : int, optional
+        The position in X of one row, whose signal is then shown passing through the network.
+    member : int, optional
+        Which member of the ensemble to draw. By default, the largest.
+    exposure : array-like or str, optional
+        For a model of rates, as for `fit`.
     """
     model = as_table_model(model, "network")
     scene = scene_of("network", model, X, y, exposure=exposure)
@@ -99,7 +110,11 @@ def network(
 
 
 def kernels(model: TableModelLike) -> Chart:
-    """The first convolution's kernels. An image's channels are averaged; a signal's are lines."""
+    """Draw the kernels of a model's first convolution.
+
+    The channels of an image's kernel are averaged. Those of a signal's kernel are drawn as separate
+    rows.
+    """
     member = as_table_model(model, "kernels").graph.members[0]
     for layer, _, place in member.placed():
         if isinstance(layer, Convolution):
@@ -116,7 +131,10 @@ def kernels(model: TableModelLike) -> Chart:
 
 
 def errors(model: Model | HasModel[Model], *, log_epochs: bool = False) -> Chart:
-    """The training and validation loss of each network that the fit trained."""
+    """Plot the training and validation loss of each of a model's networks against the epoch.
+
+    `log_epochs` makes the epoch axis logarithmic.
+    """
     history = _history(model)
     if not len(history.get("epoch", ())):
         raise NetwrightError("errors needs a fitted model whose networks trained for an epoch.")
@@ -152,7 +170,19 @@ def history_chart(history: History, *, log_epochs: bool = False) -> Chart:
 def predictions(
     model: TableModelLike, X: Any, y: Any, *, target: str | None = None, exposure: Any = None
 ) -> Chart:
-    """Predicted against measured values of one target, or a classifier's confusion matrix."""
+    """Plot predicted against measured values or, for a classifier, the confusion matrix.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A regressor or a classifier.
+    X, y : array-like
+        The inputs and the measured targets.
+    target : str, optional
+        Which of several targets to plot. By default, the first.
+    exposure : array-like or str, optional
+        For a model of rates, as for `fit`. The plot then shows rates.
+    """
     model = as_table_model(model, "predictions")
     output = _output(model, target)
     scene = scene_of("predictions", model, X, y, output=output, exposure=exposure)
@@ -162,7 +192,10 @@ def predictions(
 def surface(
     model: TableModelLike, X: Any, y: Any, *, target: str | None = None, exposure: Any = None
 ) -> Chart:
-    """The fitted surface or the decision boundary of a model with two inputs, under the rows."""
+    """Plot the fitted surface or decision boundary of a model with two inputs, with the rows.
+
+    The parameters are as for `predictions`.
+    """
     model = as_table_model(model, "surface")
     output = _output(model, target)
     scene = scene_of("surface", model, X, y, output=output, exposure=exposure)

@@ -1,4 +1,4 @@
-"""The trade-off between aims that `suggest` finds."""
+"""Charts of the Pareto front that `suggest` finds."""
 
 import itertools
 from collections.abc import Sequence
@@ -18,7 +18,15 @@ _MAX_PAIRS, _MAX_NUMBERED = 10, 30
 
 
 def front(suggestions: Any, maximize: Aims = None, minimize: Aims = None) -> list[Chart]:
-    """A chart for each pair of aims, from `suggest`'s table and the aims that it was given."""
+    """Plot a Pareto front, with one chart for each pair of objectives.
+
+    Parameters
+    ----------
+    suggestions : DataFrame
+        The table that `design.suggest` returned.
+    maximize, minimize : str or list of str
+        The objectives, as they were given to `suggest`.
+    """
     table = narwhals.from_native(suggestions, eager_only=True)
     aims = [
         (_column_of(aim, table.columns), better)

@@ -40,9 +40,18 @@ def pictures(
     signed: bool = False,
     caption: str = "",
 ) -> Chart:
-    """A named row for each stack of images, with any `notes` under the last.
+    """Draw rows of small images. Each row has its own scale, on which high values are dark.
 
-    Each row is scaled by itself, with high values dark, and NaN is tinted. `signed` centres on 0.
+    Parameters
+    ----------
+    title, caption : str
+        The texts above the figure.
+    rows : dict
+        A stack of images for each row, by the row's name. NaN pixels are tinted.
+    notes : collection, optional
+        A text to write under each image of the last row.
+    signed : bool
+        Whether to use a diverging colour scale that is centred on 0.
     """
     stacks = [np.asarray(given, float) for given in rows.values()]
     n_across = max(10, *map(len, stacks))

@@ -97,19 +97,23 @@ def _tips(texts: Sequence[Any]) -> Columns:
 
 
 def line(x: ArrayLike, y: ArrayLike, name: str = "", **style: Any) -> Mark:
-    """NaN leaves a gap. Here and below, `style` holds options of the Bokeh glyph."""
+    """A line through the points (x, y), for `plot`. NaN leaves a gap.
+
+    `name` is its entry in the legend, and `style` holds options of the Bokeh glyph. The other marks
+    take the same two.
+    """
     return Mark("line", _columns(x=x, y=y), name, {"line_width": 2, "line_join": "round"} | style)
 
 
 def points(
     x: ArrayLike, y: ArrayLike, name: str = "", tips: Sequence[Any] = (), **style: Any
 ) -> Mark:
-    """`tips` has a text for each point, which shows under the pointer."""
+    """A scatter of the points (x, y), for `plot`. `tips` has a tooltip for each point."""
     return Mark("scatter", _columns(x=x, y=y) | _tips(tips), name, {"size": 6} | style)
 
 
 def labels(x: ArrayLike, y: ArrayLike, texts: Sequence[Any], **style: Any) -> Mark:
-    """Words beside points."""
+    """A text beside each of the points (x, y), for `plot`."""
     usual = theme.lettering("", 11, theme.INK) | {"text_font": {"value": theme.FONT}}
     usual |= {"x_offset": 5, "y_offset": -4, "text_baseline": "bottom", "level": "overlay"}
     columns = _columns(x=x, y=y) | {"text": theme.distinct(texts, 24)}
@@ -117,13 +121,14 @@ def labels(x: ArrayLike, y: ArrayLike, texts: Sequence[Any], **style: Any) -> Ma
 
 
 def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, name: str = "", **style: Any) -> Mark:
+    """A shaded band between `low` and `high` at each x, for `plot`."""
     return Mark("varea", _columns(x=x, y1=low, y2=high), name, {"alpha": 0.18} | style)
 
 
 def segments(
     x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, name: str = "", **style: Any
 ) -> Mark:
-    """Separate strokes, such as error bars. `alpha` may have a value for each."""
+    """Separate lines from (x0, y0) to (x1, y1), such as error bars. `alpha` may be an array."""
     varying = {"line_alpha": style.pop("alpha")} if np.ndim(style.get("alpha", 1)) else {}
     columns = _columns(x0=x0, y0=y0, x1=x1, y1=y1, **varying)
     return Mark("segment", columns, name, {"line_width": 1.5} | style)
@@ -164,7 +169,11 @@ class _Rule(Mark):
 def relief(
     x: ArrayLike, y: ArrayLike, z: ArrayLike, label: str = "", levels: ArrayLike | None = None
 ) -> Mark:
-    """Filled contours of z[row of y, column of x]. With no `label`, a pale ground, darker below."""
+    """Filled contours of z, which has a row for each y and a column for each x.
+
+    `label` names the colour scale, and `levels` are the contours' heights. Without a label, the
+    contours are a pale background that is darker where z is lower.
+    """
     x, y, z = (np.asarray(each, float) for each in (x, y, z))
     steps = np.linspace(z.min(), z.max(), 15) if levels is None else np.asarray(levels)
     style = {"x": x, "y": y, "z": z.clip(steps[0], steps[-1]), "levels": steps, "label": label}
@@ -241,10 +250,22 @@ def plot(
     grid: bool = True,
     **options: Any,
 ) -> Chart:
-    """The marks, each over those before it.
+    """Make a chart from marks, such as those that `line` and `points` return.
 
-    `log` is "x", "y" or "xy". `names` label y = 0, 1, ... from the top. Other options are those of
-    `bokeh.plotting.figure`.
+    Parameters
+    ----------
+    title, x_label, y_label, caption : str
+        The texts of the chart.
+    *marks : Mark
+        What to draw. Each mark is drawn on top of those before it.
+    log : {"", "x", "y", "xy"}
+        Which axes are logarithmic.
+    names : sequence of str, optional
+        Tick labels for y = 0, 1, 2 and so on, from the top down.
+    grid : bool
+        Whether to draw grid lines.
+    **options
+        Options of `bokeh.plotting.figure`.
     """
     usual: dict[str, Any] = {"x_label": x_label, "y_label": y_label, "height": 290}
     usual |= {f"{axis}_axis_type": "log" for axis in log}
@@ -271,7 +292,19 @@ def bars(
     *more: Mark,
     **options: Any,
 ) -> Chart:
-    """A bar for each name, or one for each of several named series. Options are those of `plot`."""
+    """Make a horizontal bar chart.
+
+    Parameters
+    ----------
+    title, label : str
+        The chart's title, and the label of the value axis.
+    names : sequence of str
+        The name of each bar.
+    values : array-like or dict
+        A value for each name, or several such series by their names.
+    *more, **options
+        Further marks and options, as for `plot`.
+    """
     series = values if isinstance(values, Mapping) else {"": values}
     thickness, marks = 0.72 / len(series), []
     for at, (name, lengths) in enumerate(series.items()):

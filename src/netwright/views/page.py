@@ -1,4 +1,4 @@
-"""Pages that hold all they need. Text is escaped unless it is `Markup`."""
+"""Self-contained HTML pages. Text is escaped unless it is `Markup`."""
 
 import functools
 import itertools
@@ -85,7 +85,10 @@ def _column_kind(cells: Sequence[str]) -> str:
 def table(
     title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]], caption: str = ""
 ) -> Markup:
-    """A table of texts, whose first column names the rows. Numbers are set flush right."""
+    """Make a table for a `Page`, from a `header` and `rows` of cells.
+
+    The first column names the rows. Columns of numbers are right-aligned.
+    """
     texts = [[theme.shortened(cell) for cell in cells] for cells in (header, *rows)]
     kinds = [*map(_column_kind, itertools.zip_longest(*texts[1:], fillvalue=""))]
 
@@ -117,7 +120,20 @@ def save(path: FilePath, title: str, *parts: Any) -> None:
 
 
 class Page:
-    """A heading over charts, tables, films and paragraphs. A list of parts is set side by side."""
+    """A self-contained HTML page, which can be saved or displayed in a notebook.
+
+    Parameters
+    ----------
+    title : str
+        The heading.
+    *parts
+        Charts, tables, films and paragraphs of text, from top to bottom. The parts in a list are
+        placed side by side.
+    lead : str
+        Introductory text under the heading. A blank line starts a new paragraph.
+    kind : str
+        A short label above the heading.
+    """
 
     def __init__(self, title: str, *parts: Any, lead: str = "", kind: str = "netwright") -> None:
         self.title = title
@@ -127,7 +143,7 @@ class Page:
 
     @classmethod
     def about(cls, docstring: str | None, *parts: Any) -> Self:
-        """With a script's docstring as its heading and lead."""
+        """Make a page whose heading and introduction come from a script's docstring."""
         title, _, lead = (docstring or "").partition("\n\n")
         return cls(title.rstrip(". \n"), *parts, lead=lead, kind="netwright demo")
 
@@ -139,7 +155,7 @@ class Page:
                 yield element("p", part) if type(part) is str else part
 
     def save(self, path: FilePath) -> None:
-        """Write one HTML file, which needs no network."""
+        """Save the page as one HTML file, which works offline."""
         save(path, self.title, *self._blocks())
 
     def show(self, path: FilePath) -> None:

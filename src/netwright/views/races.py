@@ -73,8 +73,9 @@ def _chart(results: Mapping[str, Sequence["Lap"]], column: str) -> Chart | None:
 
 
 def race_curves(results: Mapping[str, Sequence["Lap"]]) -> list[Chart]:
-    """The losses of `compare`'s entrants by epoch, on the training and any validation rows.
+    """Plot the learning curves in the result of `compare`, on training and validation rows.
 
-    Each entrant has the loss that it was trained on, so different losses differ in height.
+    Each entrant is shown with the loss that it was trained on, so the heights of curves with
+    different loss functions cannot be compared.
     """
     return [chart for column in _TITLES if (chart := _chart(results, column))]

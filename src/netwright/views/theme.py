@@ -140,7 +140,7 @@ def axis_label(name: str) -> str:
 
 
 def amount(value: float | None) -> str:
-    """Four digits that count, with no exponent unless the number is extreme."""
+    """Format a number with four significant digits, and with no exponent unless it is extreme."""
     if value and 1e-9 < abs(value) < 1e-3:
         return np.format_float_positional(value, 4, fractional=False, trim="-")
     return results.figure(value)

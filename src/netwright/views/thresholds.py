@@ -16,7 +16,10 @@ _MARKED = (0.1, 0.5, 0.9)  # Thresholds.
 
 
 def class_curves(curves: Mapping[Any, ClassCurve] | Iterable[ClassCurve]) -> list[Chart]:
-    """Both charts, from an evaluation's `curves`. Of many classes, the hardest are drawn."""
+    """Plot the ROC and precision-recall curves in an evaluation's `curves`.
+
+    If there are many classes, only those with the lowest average precision are drawn.
+    """
     every = list(curves.values() if isinstance(curves, Mapping) else curves)
     hardest = np.argsort([curve.average_precision for curve in every])[: len(theme.SERIES)]
     shown = [every[at] for at in sorted(hardest)]  # A class then keeps its colour in other charts.

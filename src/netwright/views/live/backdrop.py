@@ -45,7 +45,7 @@ class Picture(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
-    """It only refers to a fit's arrays. What takes time is left until a page asks for it."""
+    """The rows behind a live figure. It refers to a fit's arrays, and computes on demand."""
 
     signature: TableSignature
     preprocessor: Preprocessor
@@ -158,7 +158,7 @@ def _own_signature(objective: RowObjective) -> TableSignature:
 
 
 def _identity(objective: RowObjective) -> Preprocessor:
-    """One that leaves the encoded rows as they are."""
+    """An encoding that leaves the encoded rows as they are."""
     inputs, n_outputs = objective.table.inputs, objective.network.n_outputs
     some, n_inputs = inputs[:: len(inputs) // 1000 + 1], objective.network.n_inputs
     encoding = Encoding(
@@ -183,7 +183,7 @@ def _score(scene: Scene, outputs: Doubles, kind: str) -> dict[str, str]:
 
 
 class Playback:
-    """It works on copies, since even an evaluation may move a running objective's states."""
+    """The recordings behind a live figure. It uses copies, as evaluating may change states."""
 
     def __init__(self, objective: SequenceObjective, measurements: Measurements) -> None:
         cell, data = objective.cell, objective.data

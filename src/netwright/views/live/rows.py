@@ -28,9 +28,10 @@ _MIN_ROWS = 20
 
 
 class LiveRows:
-    """Whoever watches the validation rows is choosing by them, so they cannot give the score.
+    """The rows of a live session. A user who watches validation rows biases their score.
 
-    `trained` and `watched` are positions among the unique rows.
+    A third part is therefore kept unseen for scoring. `trained` and `watched` are positions among
+    the unique rows.
     """
 
     def __init__(self, task: Task, arguments: NetArguments, seed: int) -> None:

@@ -44,15 +44,24 @@ class _ThreadState(threading.local):
 
 
 class Scope(Instrument, Watcher):
-    """A callback that shows a fit live on a local page. It changes no result.
+    """A callback that shows a fit live on a local web page, without changing its result.
 
-    Give it as `callbacks=[scope]`. Later fits go on the same page, beside the earlier curves.
+    Pass it to an estimator as `callbacks=[scope]`. Later fits appear on the same page, next to the
+    curves of earlier ones.
 
     Parameters
     ----------
-    port : of 127.0.0.1; 0 is any that is free.
-    browser : whether to open the page at once. Its address is `url`.
-    paused : whether the fit waits until Run or Step is pressed.
+    port : int
+        The port to serve on, at 127.0.0.1. With 0, any free port is used.
+    browser : bool
+        Whether to open the page in a browser at once.
+    paused : bool
+        Whether the fit waits until Run or Step is pressed.
+
+    Attributes
+    ----------
+    url : str
+        The address of the page.
     """
 
     grace = 30.0  # A fit that has run on cannot be called back, so even a slow reload is awaited.
@@ -74,13 +83,13 @@ class Scope(Instrument, Watcher):
             self._server.open_page(lambda: warnings.warn(advice, stacklevel=1))
 
     def wait(self) -> None:
-        """Keep a script's page alive until it is closed, or until Ctrl-C."""
+        """Block until the page is closed or Ctrl-C is pressed, so that a script does not exit."""
         with suppress(KeyboardInterrupt):
             while not self._server.deserted.wait(0.2):  # Windows hears Ctrl-C between waits.
                 pass
 
     def close(self) -> None:
-        """Stop the server. A fit that is paused goes on."""
+        """Stop the server. A paused fit resumes."""
         self._server.close()
         self.left_alone()
 

@@ -40,23 +40,42 @@ def report(
     row_numbers: ArrayLike | None = None,
     **origin: Any,
 ) -> Page:
-    """One page on a fitted model and this data. It is saved at `path`, if that is given.
-
-    For a dynamic model, X and y are the inputs and outputs of a recording, or lists of several.
+    """Build a one-page HTML report on how a fitted model does on some data.
 
     Parameters
     ----------
-    what_if : whether a model of a table gets the panel in which the reader sets its inputs. The
-        page then holds the whole model.
-    exposure : for a model of rates, as for `fit`. By default, its column of X.
-    X_train, y_train : the training table, for an overfitting verdict and a closer comparison.
-    warmup : the measured samples that start a dynamic model's free run. As for `free_run`.
-    times : a number or a date for each sample of a recording. By default, those of its index or
-        its column of dates.
-    row_numbers : by which the reader knows the rows. By default they count from 0.
-    source : a name for the data, such as its file's.
-    trained_on : True if the model was fitted on this data. Otherwise its summaries decide.
-    notes : more lines for the page's notes.
+    model : fitted estimator
+        A regressor, a classifier or a dynamic model.
+    X, y : array-like
+        The inputs and targets to report on. For a dynamic model, the inputs and outputs of a
+        recording, or lists with those of several.
+    path : str or path, optional
+        Where to save the page.
+    what_if : bool
+        For a model of a table: whether to add a panel in which the reader can try out inputs. The
+        page then contains the whole model.
+    exposure : array-like or str, optional
+        For a model of rates, as for `fit`. By default, the model's exposure column in X.
+    X_train, y_train : array-like, optional
+        The training data. With it, the report checks for overfitting, and compares X with the
+        training rows in more detail.
+    warmup : int, optional
+        For a dynamic model: the number of measured samples that set the initial state, as for
+        `free_run`.
+    times : array-like, optional
+        For a dynamic model: a number or a date for each sample. By default, they come from the
+        recording's index or its column of dates.
+    row_numbers : array-like, optional
+        The numbers by which the report refers to the rows. By default they count from 0.
+    **origin
+        What else is known of the data. `source` is a name for it, such as its file's. `trained_on`
+        is True if the model was fitted on it; by default, this is inferred from the model's
+        summaries. `notes` are extra lines for the page's notes.
+
+    Returns
+    -------
+    Page
+        The report, which a notebook displays.
     """
     known = Origin(row_numbers=None if row_numbers is None else np.asarray(row_numbers), **origin)
     if path is not None:
