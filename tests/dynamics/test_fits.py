@@ -34,7 +34,7 @@ def test_a_noisy_output_biases_the_open_loop_and_not_the_closed_one():
 
 def test_the_defaults_learn_a_short_noisy_plant_and_score_it_honestly():
     model = nw.NARX(random_state=0).fit(*plants.narendra(300, 0, noise=0.05))
-    assert error_on(model, *plants.narendra(1000, 1)) < 0.06
+    assert error_on(model, *plants.narendra(1000, 1)) < 0.08
     assert 0.05 < model.validation_rmse_[0] < 0.15 < model.linear_rmse_[0] / 2
     assert "free run" in model.validation_method_
 

@@ -37,6 +37,14 @@ def fitted(kind):
     u, y = plant()
     if kind == "narx":
         return nw.NARX((4,), 2, 2, 0, increments=False, n_members=2, **QUICK).fit(u, y), u, y
+    if kind == "saturating":
+        y = y.assign(h=y.h.clip(2.5, 3.5))
+        model = nw.NARX((3,), 2, 2, 0, increments=False, n_members=2, **QUICK).fit(u, y)
+        assert (model.model_.system.warps[1].floor, model.model_.system.warps[1].ceiling) == (
+            2.5,
+            3.5,
+        )
+        return model, u, y
     if kind == "increments":
         return nw.NARX((3,), 2, 2, 0, increments=True, n_members=1, **QUICK).fit(u, y), u, y
     if kind == "series":
@@ -51,7 +59,7 @@ def fitted(kind):
     )
 
 
-KINDS = ["narx", "increments", "series", "state-space"]
+KINDS = ["narx", "increments", "series", "state-space", "saturating"]
 KINDS += ["elman", "jordan", "rmlp", "full", "continuous"]
 
 

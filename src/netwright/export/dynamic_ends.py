@@ -38,16 +38,10 @@ class _Hinges(NamedTuple):
     bias: float
 
 
-def _hinges(knots: Doubles, heights: Doubles, floor: float | None) -> _Hinges:
+def _hinges(knots: Doubles, heights: Doubles) -> _Hinges:
     """They open outwards from the knot nearest zero, so that no large terms have to cancel."""
     slopes = np.diff(heights) / np.diff(knots)
     slopes = np.r_[slopes[0], slopes, slopes[-1]]  # Before each knot, and after the last.
-    if floor is not None:
-        kept = heights > floor
-        first = int(kept.argmax())
-        start = knots[first] - (heights[first] - floor) / slopes[first]
-        knots, heights = np.append(start, knots[kept]), np.append(floor, heights[kept])
-        slopes = np.append(0.0, slopes[first:])
     middle = int(np.abs(knots).argmin())
     upward = np.diff(slopes[middle + 1 :], prepend=0)
     downward = -np.diff(slopes[middle::-1], prepend=0)
@@ -82,7 +76,7 @@ def with_measurements(
     steps = [Step(Encode(len(schedule.encoding.centres) - n_out, n_out), None, 0)]
     measured = 0
     if warps:
-        lines = [_hinges(each.knots, each.heights, floor=None) for each in warps]
+        lines = [_hinges(each.knots, each.heights) for each in warps]
         ends = [warp.back(np.array([-most, most])) for warp, most in zip(warps, reach, strict=True)]
         first = n_out + lanes - 1
         units, sums = _through(lines, reading(range(n_out), n_out), np.abs(ends).max(axis=1), first)
@@ -104,7 +98,7 @@ def with_outputs(
     mean = sparse.csr_array((list(shares.values()), places), shape=(n_out, size))
     if not warps:
         return replace(schedule, steps=[*schedule.steps, trimmed(affine(mean), None)])
-    lines = [_hinges(each.heights, each.knots, each.floor) for each in warps]
+    lines = [_hinges(*each.back_as_line()) for each in warps]
     first = size + n_out + lanes - 1
     units, sums = _through(lines, reading(size + np.arange(n_out), first), reach, first)
     steps = [trimmed(replace(affine(mean), peaks=reach), size), units, trimmed(sums, None)]

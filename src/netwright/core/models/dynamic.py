@@ -232,8 +232,12 @@ class DynamicModel(Model):
         outputs = self.simulate(u, y_init, state=state, sample_time=sample_time)
         n_given = len(self.read_measured(y_init, gaps=True))
         widths = self.error_growth.half_widths(len(outputs) - n_given, coverage)
-        widths = np.pad(widths, ((n_given, 0), (0, 0))).reshape(outputs.shape)
-        return outputs - widths, outputs + widths
+        rows = outputs.reshape(len(outputs), widths.shape[1])
+        low, high = (
+            self._shaped(np.vstack([rows[:n_given], self.system.clipped(rows[n_given:] + reach)]))
+            for reach in (-widths, widths)
+        )
+        return low, high
 
     def _usual_warm_up(self, measured: Doubles) -> int:
         """It ends on a measurement, and is longer if dropouts leave the model too few."""

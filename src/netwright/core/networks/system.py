@@ -134,6 +134,12 @@ class System:
             return warped
         return np.stack([w.back(warped[..., at]) for at, w in enumerate(self.warps)], axis=-1)
 
+    def clipped(self, outputs: Doubles) -> Doubles:
+        """Outputs within their limits."""
+        if not self.warps:
+            return outputs
+        return np.stack([w.clipped(outputs[..., at]) for at, w in enumerate(self.warps)], axis=-1)
+
     def scaled_inputs(self, inputs: Doubles) -> Doubles:
         return np.ascontiguousarray((inputs - self.input_centres) / self.input_scales)
 

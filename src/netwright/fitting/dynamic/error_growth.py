@@ -33,7 +33,7 @@ def _runs(
     runs = [
         each.cell.loop.play(inputs, segments, states_at(each, held, firsts)) for each in members
     ]
-    return ahead + 1, np.mean(runs, axis=0) - held.outputs[samples]
+    return ahead + 1, held.clipped(np.mean(runs, axis=0)) - held.recorded[samples]
 
 
 def _all_runs(held_out: HeldOutRuns, longest: int) -> Iterator[tuple[Indices, Doubles]]:

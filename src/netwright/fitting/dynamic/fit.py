@@ -27,6 +27,7 @@ from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.feedback import Feedback, find_feedback
 from netwright.fitting.dynamic.free_runs import fit_with_validation, fit_without_validation
 from netwright.fitting.dynamic.kalman import fit_filter, with_peaks
+from netwright.fitting.dynamic.limits import limiting_warps, with_limits
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.outcome import Outcome
 from netwright.fitting.dynamic.recordings import Recordings
@@ -92,6 +93,8 @@ def _fit(
     if sample_time is not None:
         require_number("sample_time", sample_time)
     _require_enough(data, settings)
+    if not settings.spaces[0].design.is_classical:
+        data = with_limits(data)
     with events.watched(settings.callbacks, data), serial_blas():
         outcome = _outcome(data, settings)
         models = [_finished(each, data.scaled, settings.options) for each in outcome.models]
@@ -100,7 +103,7 @@ def _fit(
     model = DynamicModel(
         estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
         arguments=stored_arguments(arguments),
-        system=System(tuple(each.member for each in models), *data.scaling),
+        system=System(tuple(each.member for each in models), *data.scaling, limiting_warps(data)),
         inputs=data.inputs,
         outputs=data.outputs,
         report=report,
@@ -117,7 +120,7 @@ def _fit(
 def _feedback(data: Measurements, settings: IdentificationSettings) -> Feedback:
     if settings.feedback is False or settings.options.labels or settings.options.settles:
         return Feedback()
-    found = find_feedback(data.scaled)
+    found = find_feedback(replace(data, limits=None).scaled)
     if settings.feedback:
         controlled = found.controlled or tuple(range(data.u.shape[1]))
         return found._replace(controlled=controlled, may_be_open=False)

@@ -23,7 +23,7 @@ from netwright.data.parsing.missing import (
 )
 from netwright.data.parsing.missing import notes as code_notes
 from netwright.data.signals import channels_of, labels_in, paired, refuse_constants, refuse_spikes
-from netwright.fitting.dynamic.recordings import Recordings, Span
+from netwright.fitting.dynamic.recordings import Recordings, Saturation, Span
 
 _MOST_CLASSES = 100
 
@@ -102,6 +102,7 @@ class Measurements:
     classes: NDArray[Any] | None = None
     bounds: tuple[float, float] | None = None  # To scale the outputs into, for bounded units.
     notes: tuple[str, ...] = ()
+    limits: Doubles | None = None  # A row of floors and one of ceilings, if an output saturates.
 
     @property
     def output_names(self) -> list[str]:
@@ -154,4 +155,9 @@ class Measurements:
         spans = tuple(
             Span(end - n, end - n, end) for n, end in zip(self.lengths, ends, strict=True)
         )
-        return Recordings((self.u - u_centres) / u_scales, (self.y - y_centres) / y_scales, spans)
+        inputs, outputs = (self.u - u_centres) / u_scales, (self.y - y_centres) / y_scales
+        if self.limits is None:
+            return Recordings(inputs, outputs, spans)
+        saturation = Saturation((self.limits - y_centres) / y_scales, outputs)
+        is_inside = (self.limits[0] < self.y) & (self.y < self.limits[1])
+        return Recordings(inputs, np.where(is_inside, outputs, np.nan), spans, saturation)

@@ -29,13 +29,35 @@ class Span(NamedTuple):
         return [Span(self.origin, *pair) for pair in itertools.pairwise(edges)]
 
 
+class Saturation(NamedTuple):
+    limits: Doubles  # A row of floors and a row of ceilings, infinite where there is none.
+    outputs: Doubles  # As recorded, with the values at those limits.
+
+
 @dataclass(frozen=True, eq=False)
 class Recordings:
     """All samples, one recording after another, and the spans of them that are in use."""
 
     inputs: Doubles
-    outputs: Doubles  # NaN where nothing was measured.
+    outputs: Doubles  # NaN where nothing was measured, or where an output was at a limit.
     spans: tuple[Span, ...]
+    saturation: Saturation | None = None
+
+    @property
+    def recorded(self) -> Doubles:
+        """The outputs that a run is scored against."""
+        return self.saturation.outputs if self.saturation else self.outputs
+
+    def clipped(self, run: Doubles) -> Doubles:
+        return run.clip(*self.saturation.limits) if self.saturation else run
+
+    def with_limits_missed_by(self, run: Doubles) -> Self:
+        """The outputs with their values at a limit, where this run falls short of it.
+
+        Such a value says only that the output was at least that far out.
+        """
+        is_beyond = np.isnan(self.outputs) & (self.clipped(run) == self.recorded)
+        return replace(self, outputs=np.where(is_beyond, np.nan, self.recorded))
 
     @functools.cached_property
     def n_measured(self) -> Indices:
@@ -136,4 +158,4 @@ class Recordings:
         changes[[span.origin for span in self.spans]] = np.nan
         later = self.after(1)
         scales = np.sqrt(np.mean(changes[later.samples] ** 2, axis=0)) + 1e-12
-        return replace(later, outputs=changes / scales), scales
+        return replace(later, outputs=changes / scales, saturation=None), scales

@@ -189,7 +189,7 @@ def report_on(
         expected, scales = expected_error(outcome, data.scaled), data.scaling.output_scales
         growth, factors = expected.growth, expected.factors
         # The error to beat is the whole record's variance: held-out spans may be quiet ones.
-        variances = np.nanvar(data.scaled.outputs, axis=0)
+        variances = np.nanvar(data.scaled.recorded, axis=0)
 
         def scored(predictions: Doubles | None) -> tuple[float, float | None, Doubles | None]:
             """The held-out share of the variance that is missed, and a whole run's R² and RMSE."""

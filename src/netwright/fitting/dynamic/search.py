@@ -201,7 +201,10 @@ def cautious(selection: DesignSelection, space: SearchSpace, linear: Design) -> 
     design = replace(design, increments=linear.increments)
     best = selection.evaluate(space.varied(design, reads=["state"]), attempts=2)
     if selection.cost(best) < _WITHIN_CHANCE * selection.least_cost:
-        selection.evaluate(space.varied(best.design, hidden=[(8,)]), attempts=2)
+        wide = replace(best.design, hidden=(8,))
+        # A held path keeps a state-space model in bounds under a lighter penalty too.
+        lighter = [wide.strength / 6] if wide.kind == "state-space" else []
+        selection.evaluate(space.varied(wide, strength=lighter), attempts=2)
 
 
 def friction_forms(space: SearchSpace, design: Design, data: Recordings) -> list[Design]:

@@ -31,6 +31,7 @@ _ROUNDING = 1e-12  # Of a squared error.
 _NEAR_WITH_PLENTY = 1.12  # Held-out errors are then sure, and a worse design only dilutes.
 _KEPT = 0.6  # Of an error in the state, at the end of a span.
 _SCARCE, _PLENTY = 100, 4000  # Independent samples.
+_TRAINING_SHARE = 1 / 3  # As in the .632 bootstrap.
 _SCATTER = 0.7  # Of the logarithms of the parts' squared errors.
 _NEAR = 2.0  # A design within this factor of the best may join it in an ensemble.
 _SURE = 400  # Independent samples, from which one fold tells much.
@@ -59,6 +60,7 @@ class StageResult(NamedTuple):
     is_bounded: bool
     predictions: Doubles  # For the held-out samples. A run that is not bounded guesses the mean.
     errors: Doubles
+    training_error: float | None = None  # Squared, in free run. Only scarce samples call for it.
 
     @property
     def is_wild(self) -> bool:
@@ -93,6 +95,20 @@ class ScoredDesign:
     @functools.cached_property
     def error(self) -> float:
         return float(np.exp(self.errors.mean()))
+
+    @functools.cached_property
+    def _training_error(self) -> float | None:
+        known = [each.training_error for each in self.by_fold if each.training_error]
+        return float(np.exp(np.log(known).mean())) if known else None
+
+    def steadied(self, error: float) -> float:
+        """A held-out error, moved towards the training error.
+
+        With few swings in the record, a design that cannot even fit them is often lucky.
+        """
+        if self._training_error is None or error == np.inf:
+            return error
+        return float(error * (self._training_error / error) ** _TRAINING_SHARE)
 
     @property
     def design(self) -> Design:
@@ -138,17 +154,15 @@ class DesignSelection:
         no_starts = {fold: LinearStarts() for fold in self._samples}
         return vars(self) | {"_results": {}, "_fits": {}, "_linear_starts": no_starts}
 
-    def _complexity_penalty(self, candidate: ScoredDesign) -> float:
-        """A factor for size, like Akaike's, so that chance does not lead to large designs."""
-        size = len(candidate.models[0].strengths)
-        penalty = size**0.1 * (1 + size / self.n_independent)
+    def _penalty(self, candidate: ScoredDesign) -> float:
+        """A factor for size, and for what held-out errors cannot show."""
+        penalty = len(candidate.models[0].strengths) ** 0.1
         if sum(each.has_silent_units for each in candidate.models) * 2 > len(candidate.models):
             penalty *= 4  # The linear models compete in their own right.
         if self.splits.period and candidate.design.hidden and candidate.design.reads == "all":
             penalty *= 4  # Inputs that come again cannot show whether they were learnt by heart.
-        # Units that level off extrapolate worse. That decides ties, and where errors tell little.
-        if not candidate.is_linear and candidate.design.unit == TANH:
-            penalty *= 1.15 if self.is_plentiful else 2.0 if self._scatters(candidate) else 1.0
+        if self.is_plentiful and not candidate.is_linear and candidate.design.unit == TANH:
+            penalty *= 1.15  # Units that level off extrapolate worse, which decides ties.
         if not candidate.is_linear and self.all_but_integrates(candidate):
             penalty *= 4  # It has learnt the levels that it saw, and another run goes to others.
         return penalty
@@ -162,16 +176,27 @@ class DesignSelection:
         return candidate.models[0].slowest_pole > _KEPT ** (1 / length)
 
     def cost(self, candidate: ScoredDesign) -> float:
-        return candidate.error * self._complexity_penalty(candidate)
+        """What the search goes by. A factor like Akaike's keeps chance from leading it far.
+
+        The final choice does without that, since an average of large designs errs less.
+        """
+        caution = 1 + len(candidate.models[0].strengths) / self.n_independent
+        if not candidate.is_linear and candidate.design.unit == TANH and self._scatters(candidate):
+            caution *= 2
+        return candidate.steadied(candidate.error) * self._penalty(candidate) * caution
 
     def _scatters(self, candidate: ScoredDesign) -> bool:
-        is_scarce = self.n_independent < _SCARCE and candidate.error < np.inf
-        return is_scarce and bool(candidate.errors.std() > _SCATTER)
+        is_telling = self.is_scarce and candidate.error < np.inf
+        return is_telling and bool(candidate.errors.std() > _SCATTER)
+
+    @property
+    def is_scarce(self) -> bool:
+        return self.n_independent < _SCARCE
 
     @property
     def is_erratic(self) -> bool:
         """Whether the record has so few swings that even the best design's errors scatter."""
-        return self.n_independent < _SCARCE and any(map(self._scatters, self.ranking()[:1]))
+        return self.is_scarce and any(map(self._scatters, self.ranking()[:1]))
 
     @property
     def is_plentiful(self) -> bool:
@@ -193,7 +218,13 @@ class DesignSelection:
         held = splits.folds[number].held_out
         run = splits.predict(trained.member, held) if is_stable else None
         predictions = np.zeros_like(splits.measured[place]) if run is None else run
-        return StageResult(trained, run is not None, predictions, splits.errors(predictions, place))
+        result = StageResult(
+            trained, run is not None, predictions, splits.errors(predictions, place)
+        )
+        if run is None or not self.is_scarce:
+            return result
+        own = splits.own_squares([trained.member], self._samples[splits.folds[number]])
+        return result._replace(training_error=float(own.mean()) + _ROUNDING)
 
     def _fit_fold(self, design: Design, attempt: int, number: int) -> list[StageResult]:
         fold = self.splits.folds[number]
@@ -304,7 +335,7 @@ class DesignSelection:
 
         @functools.cache
         def cost(each: ScoredDesign) -> float:
-            return error(each) * self._complexity_penalty(each)
+            return each.steadied(error(each)) * self._penalty(each)
 
         linear = (each for entry in self._results.values() for each in entry if each.is_linear)
         bar = min(map(error, linear), default=np.inf) / LINEAR_MARGIN

@@ -36,7 +36,8 @@ _DEAR_MATRIX = 10**8  # Products, beside which a few more runs cost little.
 _MAX_MENDINGS, _FIRMER = 3, 10.0
 _ROUGHLY = 10  # Times the tolerance, for a stage that only leads up to the next.
 _MAX_LOG_GROWTH = 4.0  # Over a whole recording.
-_MAX_TUNED_HORIZON = 128  # On a short recording, later stages keep the filter that they have.
+# Stages up to these horizons only lead up to the next, on a short recording and on a long one.
+_FIRST_HORIZON, _EARLY_HORIZON = 16, 128
 _ASKED, _NOT_FINITE = _STOPS = "a callback asked", "the loss is not finite"
 
 
@@ -44,23 +45,25 @@ class SearchProgress:
     """Numbers each stage of each network as it starts, and reports on one at a time."""
 
     def __init__(self, callbacks: Sequence[Callback], n_expected: int) -> None:
-        self._callbacks, self._n_expected = callbacks, n_expected
+        self._watchers, self._others = events.parted(callbacks)
+        self._n_expected = n_expected
         self._lock, self._count = threading.Lock(), 0
         self.wants_each_epoch = not all(isinstance(each, Meter) for each in callbacks)
 
     def announce(self, inside: events.Inside) -> int:
         """Show watchers a run that is about to start, and give it its number."""
         with self._lock:
-            self._count += 1
-            events.show_inside(self._callbacks, inside)
-            return self._count - 1
+            number, self._count = self._count, self._count + 1
+        events.show_inside(self._watchers, inside)  # They may wait, so not under the lock.
+        return number
 
     def report(self, number: int, run: Run) -> bool:
         """Whether a callback asks this run to stop."""
         with self._lock:
             # A search does not know its own length, so the fraction only approaches one.
             fraction = float(np.tanh((self._count - 1) / self._n_expected))
-            return tell_callbacks(self._callbacks, number, run, fraction)
+            stop = tell_callbacks(self._others, number, run, fraction)
+        return tell_callbacks(self._watchers, number, run, fraction) or stop
 
 
 class _StageMonitor(Monitor):
@@ -326,19 +329,16 @@ class HorizonCurriculum:
             objective = self._open_loop(replace(trained, strengths=strengths), trainer)
         else:
             objective = self._free_run(replace(trained, strengths=strengths), horizon, trainer)
-        leads_up = horizon <= _MAX_TUNED_HORIZON and horizon < self.horizons(trained)[-1]
-        run = lowered(
-            objective,
-            n_steps,
-            self._rng,
-            self._progress,
-            trainer,
-            roughly=leads_up and not self._is_short,
-        )
+        early = _FIRST_HORIZON if self._is_short else _EARLY_HORIZON
+        leads_up = horizon <= early and horizon < self.horizons(trained)[-1]
+        run = lowered(objective, n_steps, self._rng, self._progress, trainer, roughly=leads_up)
         if not run:
             return replace(trained, stopped=True)
         cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
-        is_early = trained.horizon < horizon <= _MAX_TUNED_HORIZON or not trained.losses
+        # On a short recording, the filter is fitted after the first stage and one more.
+        is_due = not trained.losses or (
+            trained.horizon < horizon <= _EARLY_HORIZON and not leads_up
+        )
         trained = replace(
             trained,
             member=replace(trained.member, cell=cell),
@@ -347,7 +347,7 @@ class HorizonCurriculum:
             has_converged=bool(run.stop_reason),
             stopped=run.stop_reason in _STOPS,
         )
-        return self._with_filter(trained) if is_early or not self._is_short else trained
+        return self._with_filter(trained) if is_due or not self._is_short else trained
 
     def _open_loop(self, trained: TrainedCell, trainer: Trainer | None) -> SequenceObjective:
         """One step ahead from measured outputs, which makes the samples rows of a table."""
@@ -389,5 +389,7 @@ class HorizonCurriculum:
             )
             segments = data.segments(horizon, lead=lead, margin=margin)
         starts = states_at(member, data, segments["first"], unfiltered=design.is_classical)
+        if data.saturation:
+            data = data.with_limits_missed_by(member.cell.loop.play(data.inputs, segments, starts))
         parts = (member.cell, data, segments, starts, trained.strengths)
         return SequenceObjective(*parts, free_starts=is_free)

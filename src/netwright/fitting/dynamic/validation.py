@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -69,14 +69,14 @@ class ValidationSplits:
     def of(cls, data: Recordings, options: TrainingOptions, warm_up: int) -> Self:
         pieces, folds = _pieces(data), []
         for number in range(N_FOLDS) if data.n_samples <= FEW_SAMPLES else [1]:
-            held = Recordings(data.inputs, data.outputs, tuple(pieces[number::N_FOLDS]))
+            held = replace(data, spans=tuple(pieces[number::N_FOLDS]))
             others = [piece for at, piece in enumerate(pieces) if at % N_FOLDS != number]
             if (held := held.after(warm_up)).n_samples >= 2:
                 folds.append(SpanFold(data.only(others), held))
         horizon = LONGEST_HORIZON
         if not data.inputs.shape[1]:  # With nothing to drive it, any forecast fades.
             horizon = options.horizon or _FORECAST
-        measured = np.concatenate([data.outputs[fold.held_out.samples] for fold in folds])
+        measured = np.concatenate([data.recorded[fold.held_out.samples] for fold in folds])
         period = period_of(data.inputs[: 2**18]) if data.inputs.size else 0
         return cls(tuple(folds), horizon, measured, warm_up, period)
 
@@ -108,7 +108,7 @@ class ValidationSplits:
         else:
             segments = spans.segments(self.horizon)
         outputs = free_run(member, spans, segments)[spans.samples]
-        return outputs if np.abs(outputs).max() < _RUNAWAY else None
+        return spans.clipped(outputs) if np.abs(outputs).max() < _RUNAWAY else None
 
     def own_squares(self, members: Sequence[FilteredCell], data: Recordings) -> Doubles:
         """Each output's mean squared error when the members' mean runs on the recordings.
@@ -117,7 +117,7 @@ class ValidationSplits:
         """
         spans = data.after(self.warm_up).thinned(4 * LONGEST_HORIZON)
         runs = [run for each in members if (run := self.predict(each, spans)) is not None]
-        errors = sum(runs) / len(members) - spans.outputs[spans.samples]
+        errors = sum(runs) / len(members) - spans.recorded[spans.samples]
         return np.nansum(errors**2, axis=0) / np.maximum(np.isfinite(errors).sum(axis=0), 1)
 
     @functools.cached_property
