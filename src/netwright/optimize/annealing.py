@@ -25,7 +25,7 @@ _TRAIL_LENGTH = 20
 
 @dataclass(kw_only=True)
 class SimulatedAnnealingMethod(AnnealingSettings):
-    """A random walk that climbs less and less readily (Kirkpatrick, Gelatt and Vecchi 1983).
+    """Simulated annealing: a random walk that cools down (Kirkpatrick, Gelatt and Vecchi 1983).
 
     A Gaussian move that changes the value by ΔE is accepted with probability
 

@@ -61,7 +61,7 @@ def minimize(
         the search by returning True or raising StopIteration.
     **options
         The fields of the method's class and of `Stop`. With no limit given, the search makes up to
-        20,000 evaluations and 1,000 more a variable, and ends after 10,000 idle ones.
+        20,000 evaluations plus 1,000 for each variable, and ends after 10,000 without progress.
 
     Returns
     -------

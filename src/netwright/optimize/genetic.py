@@ -19,7 +19,7 @@ _FULL_SCALE_SHARE = 0.2
 
 @dataclass(kw_only=True)
 class GeneticAlgorithmMethod(GeneticSettings):
-    """Selection, crossover and mutation (Holland 1975).
+    """A genetic algorithm: selection, crossover and mutation (Holland 1975).
 
     Each parent is the best of a random tournament. A child takes each gene from either parent
     (uniform crossover), and some of its genes then get Gaussian noise.

@@ -14,7 +14,7 @@ _FAINTEST_TRAIL = 1e-25
 
 @dataclass(frozen=True, kw_only=True)
 class AntSystem(TourMethod):
-    """Every ant lays pheromone (Dorigo, Maniezzo and Colorni 1996).
+    """Ant System, in which every ant lays pheromone (Dorigo, Maniezzo and Colorni 1996).
 
         τ ← (1 − ρ)·τ + Σ 1/L over the tours that use the edge
 
@@ -41,7 +41,9 @@ class _AllLay(Colony):
 
 @dataclass(frozen=True, kw_only=True)
 class AntColonySystem(TourMethod):
-    """Greedy ants wear trails down, and the best tour renews its own (Dorigo and Gambardella 1997).
+    """Ant Colony System (Dorigo and Gambardella 1997).
+
+    Ants remove pheromone from the edges that they use, and only the best tour adds any:
 
         τ ← (1 − ξ)·τ + ξ·τ₀ on the edges that an ant walks
         τ ← (1 − ρ)·τ + ρ/L on the edges of the best tour so far
@@ -91,7 +93,9 @@ class _WearAndRenew(Colony):
 
 @dataclass(frozen=True, kw_only=True)
 class MaxMinAntSystem(TourMethod):
-    """Only the best ant lays pheromone, which stays within limits (Stützle and Hoos 2000).
+    """MAX-MIN Ant System (Stützle and Hoos 2000).
+
+    Only the best ant lays pheromone, which is kept within limits:
 
         τ ← (1 − ρ)·τ + 1/L, clipped to [τmax / 2n, τmax], with τmax = 1 / (ρ·L_best)
 

@@ -81,10 +81,31 @@ def hopfield_dynamics(
     activation: Callable[[Doubles], Doubles] = np.tanh,
     method: str = "rk4",
 ) -> Doubles:
-    """Integrate τ·du/dt = -u + W·activation(u) + I (Hopfield 1984) by "rk4" or "euler".
+    """Simulate a continuous Hopfield network: τ·du/dt = -u + W·activation(u) + I (Hopfield 1984).
 
-    Returns the potentials at the times 0, dt, ..., steps·dt, a row for each. `dt` is τ/100 unless
-    given. With symmetric weights and a rising activation, they come to rest.
+    With symmetric weights and an increasing activation, the potentials u come to rest.
+
+    Parameters
+    ----------
+    weights
+        The square matrix W, dense or sparse.
+    currents, u0
+        The input currents I and the initial potentials: one number, or one for each unit.
+    steps
+        The number of time steps.
+    tau
+        The time constant τ.
+    dt
+        The length of a step. The default is τ/100.
+    activation
+        The units' activation function.
+    method
+        The integrator: "rk4" or "euler".
+
+    Returns
+    -------
+    ndarray
+        The potentials at the times 0, dt, ..., steps·dt, with a row for each time.
     """
     weights = _square("weights", weights)
     size = weights.shape[0]
@@ -110,20 +131,26 @@ def _downhill(
 def hopfield_minimize(
     quadratic: Any, linear: Any = 0.0, *, runs: int = 20, steps: int = _STEPS, rng: Seed = None
 ) -> OptimizeResult:
-    """Look for the x of zeros and ones with the least energy ½xᵀQx + cᵀx.
+    """Search for the vector x of zeros and ones with the lowest energy ½xᵀQx + cᵀx.
 
-    A continuous network starts near the middle of the cube and runs downhill into a corner. Like
-    any local search, it may miss the best one.
+    A continuous Hopfield network starts near the middle of the unit cube and descends into a
+    corner. Like any local search, it may miss the best one.
 
     Parameters
     ----------
-    quadratic, linear : Q, dense or sparse, and c. Constraints go in as squared penalties.
-    runs, steps : how many networks start at random, and their steps of time.
+    quadratic, linear
+        The matrix Q, dense or sparse, and the vector c. Add any constraints as squared penalties.
+    runs
+        The number of random starts.
+    steps
+        The number of time steps in each run.
+    rng
+        A seed or a NumPy Generator.
 
     Returns
     -------
     OptimizeResult
-        The best `x` and its energy `fun`; `states` and `energies` hold those of every run.
+        The best `x` and its energy `fun`. `states` and `energies` hold those of every run.
     """
     quadratic = _square("quadratic", quadratic)
     size, diagonal = quadratic.shape[0], quadratic.diagonal()
@@ -176,20 +203,31 @@ def hopfield_tour(
     steps: int = _STEPS,
     rng: Seed = None,
 ) -> OptimizeResult:
-    """A short closed tour, by the network of Hopfield and Tank (1985). `ant_tour` does far better.
+    """Find a short closed tour with the network of Hopfield and Tank (1985).
+
+    It is here for teaching. `ant_tour` finds much shorter tours.
 
     Parameters
     ----------
-    distances : a square matrix of finite costs. The diagonal is not read.
-    penalty : on a city or a position that is not used just once, as a multiple of the longest leg.
-    push : how hard units are driven to 0 or 1.
-    runs, steps : how many networks start at random, and their steps of time. If none ends in a
-        tour, as many start again with a harder push, up to ten times.
+    distances
+        A square matrix of finite costs between 4 to 30 cities. The diagonal is not read.
+    penalty
+        The penalty for a city or a position that is not used exactly once, as a multiple of the
+        longest distance.
+    push
+        How strongly the units are driven to 0 or 1.
+    runs
+        The number of random starts. If none ends in a valid tour, as many start again with a
+        stronger push, in up to ten attempts.
+    steps
+        The number of time steps in each run.
+    rng
+        A seed or a NumPy Generator.
 
     Returns
     -------
     OptimizeResult
-        The order of the cities `x` and its length `fun`; `lengths` has those of all valid runs.
+        The order of the cities `x` and its length `fun`. `lengths` holds those of all valid runs.
     """
     distances = as_floats("distances", distances)
     if distances.ndim == 2:

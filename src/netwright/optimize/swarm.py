@@ -16,7 +16,9 @@ from netwright.optimize.search import BoxSearch, Evaluate
 
 @dataclass(kw_only=True)
 class ParticleSwarmMethod(SwarmSettings):
-    """Particles drawn to their own best point and their neighbours' (Kennedy and Eberhart 1995).
+    """Particle swarm optimisation (Kennedy and Eberhart 1995).
+
+    Each particle is drawn towards its own best point and that of its neighbours:
 
         v ← ω·v + c₁·r₁·(own best − x) + c₂·r₂·(neighbourhood best − x),   x ← x + v
 

@@ -1,4 +1,4 @@
-"""Training methods. Give an estimator one of these objects, or its name for the defaults."""
+"""Training algorithms. Pass one as an estimator's `trainer`, or just its name for the defaults."""
 
 from netwright.trainers.adam import Adam
 from netwright.trainers.backprop import Backprop, ChenMars, Momentum

@@ -9,17 +9,21 @@ from netwright.trainers.minibatch import MiniBatchTrainer
 
 @dataclass(kw_only=True, repr=False)
 class Adam(MiniBatchTrainer):
-    """Δw = -η·(m̂/(√v̂ + ε) + decay·w), with m and v running means of g and g².
+    """Adam (Kingma and Ba 2015): the usual choice for large tables and wide networks.
 
-    Kingma and Ba (2015), with the decoupled decay of Loshchilov and Hutter (2019), which leaves
-    biases alone. The choice for large tables and wide networks.
+    Δw = -η·(m̂/(√v̂ + ε) + decay·w), where m̂ and v̂ are bias-corrected running means of the
+    gradient g and of g². `MiniBatchTrainer` has the other settings.
 
     Parameters
     ----------
-    learning_rate : "auto" is 0.2 over the widest fan-in, within 0.001 to 0.01.
-    beta1, beta2 : how much of m and v each step keeps.
-    epsilon : ε above.
-    decay : the decoupled decay above.
+    learning_rate
+        η. "auto" is 0.2 divided by the largest fan-in, kept between 0.001 and 0.01.
+    beta1, beta2
+        The fractions of the running means m and v that each step keeps.
+    epsilon
+        ε, which keeps the denominator above zero.
+    decay
+        Decoupled weight decay (Loshchilov and Hutter 2019). It does not apply to biases.
     """
 
     name = "adam"
@@ -38,7 +42,7 @@ class Adam(MiniBatchTrainer):
         require_number("decay", self.decay, zero=True)
 
     def safe_rate(self, fan_in: int) -> float:
-        # Every weight moves by about the rate, so a potential moves by fan-in times as much.
+        # Every weight moves by about the rate, so a unit's input moves fan-in times as far.
         return min(max(0.2 / fan_in, 1e-3), 1e-2)
 
     def rule_settings(self, top_rate: float) -> list[float]:

@@ -15,10 +15,10 @@ from netwright.trainers.minibatch import MiniBatchTrainer
 
 @dataclass(kw_only=True, repr=False)
 class Backprop(MiniBatchTrainer):
-    """Δw = -η·g, with g the mean gradient of a batch (Rumelhart, Hinton and Williams 1986).
+    """Back-propagation with plain gradient descent (Rumelhart, Hinton and Williams 1986).
 
-    `batch_size=1` is sequential mode, and `batch_size=None` batch mode. See `MiniBatchTrainer` for
-    the other settings.
+    Δw = -η·g, where g is the mean gradient of a batch. `batch_size=1` is sequential (online) mode,
+    and `batch_size=None` is batch mode. `MiniBatchTrainer` has the other settings.
     """
 
     name = "backprop"
@@ -31,13 +31,20 @@ class Backprop(MiniBatchTrainer):
 
 @dataclass(kw_only=True, repr=False)
 class Momentum(Backprop):
-    """Δw = -η·g + α·Δw′, so that steps grow to η/(1 - α) along a steady slope (Polyak 1964).
+    """Gradient descent with momentum (Polyak 1964).
+
+    Δw = -η·g + α·Δw′, where Δw′ is the previous step. On a steady slope, the effective rate grows
+    to η/(1 - α).
 
     Parameters
     ----------
-    momentum : α.
-    anneal_momentum : let α fall in step with the rate.
-    nesterov : take the gradient where the momentum is about to lead (Sutskever et al. 2013).
+    momentum
+        α.
+    anneal_momentum
+        Whether α falls in proportion to the learning rate.
+    nesterov
+        Whether to take the gradient at the point that the momentum is about to reach (Sutskever et
+        al. 2013).
     """
 
     name = "momentum"
@@ -68,15 +75,19 @@ class Momentum(Backprop):
 
 @dataclass(kw_only=True, repr=False)
 class ChenMars(Backprop):
-    """Differential step size: Δw = η·e·x at the outputs, and a tenth of the usual step further in.
+    """Back-propagation with a differential step size (Chen and Mars 1990).
 
-    Chen and Mars (1990). Leaving φ′ out of the output delta keeps saturated outputs learning, and
-    makes the gradient inexact. Linear and softmax outputs have no φ′ to leave out.
+    The output weights change by Δw = η·e·x, where e is the error, and the hidden layers take a
+    tenth of the usual step. Leaving the activation's slope φ′ out of the output delta keeps
+    saturated outputs learning, but makes the gradient inexact. Linear and softmax outputs have no
+    φ′ to leave out.
 
     Parameters
     ----------
-    hidden_pace : the hidden layers' share of the rate.
-    hidden_signal : what the hidden layers are sent: "delta", e·φ′, or the bare "error".
+    hidden_pace
+        The hidden layers' learning rate, as a fraction of η.
+    hidden_signal
+        What is propagated back to the hidden layers: "delta" for e·φ′, or "error" for e alone.
     """
 
     name = "chen-mars"

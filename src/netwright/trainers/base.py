@@ -42,20 +42,28 @@ class Training(NamedTuple):
 
 @dataclass(kw_only=True, repr=False)
 class Trainer(StopRules, ABC):
-    """A way to lower an objective. Its settings can be searched as `trainer__name`.
+    """The base class of the training algorithms.
 
-    Every trainer also takes the settings of `StopRules`.
+    Every trainer also takes the settings of `StopRules`. In a scikit-learn search, a setting is
+    named `trainer__name`.
 
     Parameters
     ----------
-    epochs : the most passes over the rows, or steps of a full-batch method.
-    patience : with held-out rows, stop after this many epochs without a new best; None never does.
-    validate_every : the epochs from one test on the held-out rows to the next. Only tested epochs
-        can be the best, or end the run. The last epoch is always tested.
-    train_on : after early stopping, go on with the held-out rows too, until the loss on all rows
-        is down to what it was on the others, but for at most as many epochs again.
-    after : another trainer, such as a global search, that runs first and supplies the start.
-    precision : "float32" or "float64".
+    epochs
+        The most passes over the rows, or the most steps of a full-batch method.
+    patience
+        If rows are held out, stop after this many epochs without a new lowest held-out loss. None
+        never stops early.
+    validate_every
+        The number of epochs between tests on the held-out rows. Only a tested epoch can be the best
+        or end the run. The last epoch is always tested.
+    train_on
+        After early stopping, continue on all rows, including the held-out ones. This goes on until
+        their loss is down to the earlier training loss, for at most as many epochs again.
+    after
+        Another trainer, such as a global search, that runs first and supplies the initial weights.
+    precision
+        "float32" or "float64".
     """
 
     name: ClassVar[str]
@@ -207,7 +215,24 @@ class Trainer(StopRules, ABC):
         loss: Loss = SQUARED,
         rng: Seed = None,
     ) -> Training:
-        """Train a bare network on the numbers as they are: no scaling, and no rows held out."""
+        """Train a bare network on the numbers as they are, with no scaling and no held-out rows.
+
+        Parameters
+        ----------
+        network
+            The network to start from. It is not changed.
+        inputs, targets
+            Finite numbers, with a row for each example.
+        loss
+            The loss to minimise. The default is the squared error.
+        rng
+            A seed or a NumPy Generator.
+
+        Returns
+        -------
+        Training
+            The trained `network`, the `losses` of its epochs, and the `stop_reason`.
+        """
         self.check()
         self.require(_BARE_NETWORK)
         inputs, targets = as_floats("inputs", inputs), as_floats("targets", targets)
@@ -242,7 +267,11 @@ class DivergenceCheck(Monitor):
 
 @dataclass(kw_only=True, repr=False)
 class FullBatchTrainer(Trainer):
-    """A method written as a generator of (parameters, loss), which returns why it ended."""
+    """A trainer that takes each step from all rows.
+
+    `iterates` is a generator that yields (parameters, loss) for each epoch, and returns the reason
+    for stopping.
+    """
 
     method_needs = FULL_BATCH | Capability.EXACT_GRADIENT
 

@@ -1,4 +1,4 @@
-"""A linear model that lets its inputs in one by one, for tables with too many to weigh all."""
+"""The lasso path: a sparse linear model for tables with very many inputs."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from netwright.trainers.runs import Iterates
 from netwright.trainers.signs import cut_off, signs_of
 
 _LAST_STRENGTH = 0.02  # As a share of the one that keeps every input out.
-_MOST_STEPS, _TOLERANCE = 30, 1e-3
+_MAX_STEPS, _TOLERANCE = 30, 1e-3
 
 
 def _lengths(parameters: Doubles, n_outputs: int) -> Doubles:
@@ -35,7 +35,7 @@ def lasso(
     Gives the parameters, their E, and the rate that backtracking came down to.
     """
     ahead, signs = parameters, signs_of(objective)
-    for step in range(_MOST_STEPS):
+    for step in range(_MAX_STEPS):
         value, gradient = objective.value_and_gradient(ahead)
         while True:
             trial = shrunk(cut_off(signs, ahead - rate * gradient), rate * strengths)
@@ -51,10 +51,10 @@ def lasso(
 
 @dataclass(kw_only=True, repr=False)
 class LassoPath(FullBatchTrainer):
-    """Each epoch solves a lasso with a weaker penalty, so that choosing an epoch chooses that.
+    """Each epoch solves a lasso with a weaker penalty, so choosing an epoch chooses the penalty.
 
-    An input that is already in pays less (Zou and Li 2008). Its weight is then not held back, and
-    chance look-alikes are not let in to make up for it.
+    An input that is already in the model is penalised less (Zou and Li 2008). Its weight is then
+    not shrunk, and inputs that are correlated with it by chance are not added to make up for that.
     """
 
     name = "lasso"
@@ -65,7 +65,7 @@ class LassoPath(FullBatchTrainer):
     precision: str = "float32"
 
     def work(self, n_weights: int, n_rows: int, n_outputs: int) -> float:
-        return _MOST_STEPS * super().work(n_weights, n_rows, n_outputs)
+        return _MAX_STEPS * super().work(n_weights, n_rows, n_outputs)
 
     def iterates(self, objective: Objective, parameters: Doubles) -> Iterates:
         n_outputs, rate = as_rows(objective).network.n_outputs, 1.0

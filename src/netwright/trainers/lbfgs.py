@@ -12,7 +12,7 @@ from netwright.trainers.base import FullBatchTrainer
 from netwright.trainers.runs import Iterates
 
 Point = tuple[Doubles, float, Doubles]  # Parameters, value, gradient.
-_MOST_TRIALS = 25
+_MAX_TRIALS = 25
 
 
 def wolfe_search(objective: Objective, start: Point, direction: Doubles) -> Point | None:
@@ -23,7 +23,7 @@ def wolfe_search(objective: Objective, start: Point, direction: Doubles) -> Poin
     parameters, value, gradient = start
     slope, best = gradient @ direction, None
     short, step, long = 0.0, 1.0, np.inf
-    for _ in range(_MOST_TRIALS):
+    for _ in range(_MAX_TRIALS):
         trial = parameters + step * direction
         new_value, new_gradient = objective.value_and_gradient(trial)
         if not new_value < value + 1e-4 * step * slope:  # Also true of NaN.
@@ -38,14 +38,18 @@ def wolfe_search(objective: Objective, start: Point, direction: Doubles) -> Poin
 
 @dataclass(kw_only=True, repr=False)
 class LBFGS(FullBatchTrainer):
-    """Δw = -t·Hg, with H the inverse curvature implied by the last few steps (Nocedal 1980).
+    """Limited-memory BFGS (Nocedal 1980).
 
-    Needs no rate. Suits smooth networks that are too large for Levenberg-Marquardt.
+    Δw = -t·Hg, where H estimates the inverse Hessian from the last few steps, and t comes from a
+    line search. It needs no learning rate, and suits smooth networks that are too large for
+    Levenberg-Marquardt.
 
     Parameters
     ----------
-    memory : how many steps make up H.
-    tolerance : stop once no part of the gradient is larger.
+    memory
+        The number of past steps from which H is estimated.
+    tolerance
+        Training stops once no component of the gradient is larger than this.
     """
 
     name = "lbfgs"

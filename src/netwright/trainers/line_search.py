@@ -12,7 +12,7 @@ from netwright.engine.objectives.protocol import Objective
 from netwright.trainers.base import FullBatchTrainer
 from netwright.trainers.runs import Iterates
 
-_MOST_DOUBLINGS = 60
+_MAX_DOUBLINGS = 60
 _WORST = 1e30  # Stands in for an overflow, which Brent's parabolas could not handle.
 
 
@@ -35,13 +35,13 @@ def line_minimum(
         found = objective.value(parameters + length * direction) if length else value
         return found if found < _WORST else _WORST
 
-    for _ in range(_MOST_DOUBLINGS):
+    for _ in range(_MAX_DOUBLINGS):
         if along(guess) < value:
             break
         guess /= 2
     else:
         return 0.0
-    for _ in range(_MOST_DOUBLINGS):
+    for _ in range(_MAX_DOUBLINGS):
         if along(2 * guess) > along(guess):
             bracket = (0.0, guess, 2 * guess)
             return float(minimize_scalar(along, bracket, tol=tolerance).x)
@@ -53,13 +53,15 @@ def line_minimum(
 
 @dataclass(kw_only=True, repr=False)
 class SteepestDescent(FullBatchTrainer):
-    """Δw = -t·g, with the t that gives the lowest loss (Cauchy 1847).
+    """Steepest descent with a line search (Cauchy 1847).
 
-    Each step is at right angles to the last, so it zigzags down a narrow valley.
+    Δw = -t·g, with the step length t that gives the lowest loss. Each step is at right angles to
+    the one before, so the path zigzags down a narrow valley.
 
     Parameters
     ----------
-    line_tolerance : how closely t is found, as a share of itself.
+    line_tolerance
+        The relative precision to which t is found.
     """
 
     name = "steepest"
@@ -100,14 +102,16 @@ class SteepestDescent(FullBatchTrainer):
 
 @dataclass(kw_only=True, repr=False)
 class FletcherReeves(SteepestDescent):
-    """Conjugate gradients: search along s = -g + β·s′, with β = g·g/g′·g′.
+    """Conjugate gradients by the formula of Fletcher and Reeves (1964).
 
-    Fletcher and Reeves (1964). On a quadratic of n weights it ends in n steps.
+    It searches along s = -g + β·s′, with β = g·g/g′·g′, where a prime marks the previous step. On a
+    quadratic loss with n weights, it reaches the minimum in n steps.
 
     Parameters
     ----------
-    restart : go back to -g after this many steps, by default the number of weights. It also does
-        whenever s fails to lead downhill.
+    restart
+        The number of steps after which the direction is reset to -g. By default, the number of
+        weights. It is also reset whenever s does not lead downhill.
     """
 
     name = "fletcher-reeves"
@@ -130,9 +134,10 @@ class FletcherReeves(SteepestDescent):
 
 @dataclass(kw_only=True, repr=False)
 class PolakRibiere(FletcherReeves):
-    """Conjugate gradients with β = max(0, g·(g - g′)/g′·g′) (Polak and Ribière 1969).
+    """Conjugate gradients by the formula of Polak and Ribière (1969).
 
-    After a step that achieved little, β is near zero, so it restarts by itself.
+    As `FletcherReeves`, but with β = max(0, g·(g - g′)/g′·g′). After a step that achieved little, β
+    is near zero, so the method restarts by itself.
     """
 
     name = "polak-ribiere"
@@ -143,15 +148,18 @@ class PolakRibiere(FletcherReeves):
 
 @dataclass(kw_only=True, repr=False)
 class ScaledConjugateGradient(FullBatchTrainer):
-    """Conjugate gradients with no line search: Δw = -s·(s·g)/(s·Hs + λ·s·s) (Møller 1993).
+    """Scaled conjugate gradients, which need no line search (Møller 1993).
 
-    Hs comes from a second gradient a little way along s, and λ grows when the loss falls by less
-    than that parabola promised.
+    Δw = -s·(s·g)/(s·Hs + λ·s·s), where s is the search direction. The product Hs is estimated from
+    a second gradient, taken a short way along s. The damping λ grows when the loss falls by less
+    than this quadratic model predicted.
 
     Parameters
     ----------
-    damping : the first λ.
-    probe : how far away the second gradient is taken.
+    damping
+        The initial λ.
+    probe
+        The distance at which the second gradient is taken.
     """
 
     name = "scg"
@@ -179,7 +187,7 @@ class ScaledConjugateGradient(FullBatchTrainer):
             curvature = float(unit @ (nearby - gradient)) / self.probe
             if curvature + damping <= 0:
                 damping = -2 * curvature
-            for _ in range(_MOST_DOUBLINGS):
+            for _ in range(_MAX_DOUBLINGS):
                 length = slope / (curvature + damping)
                 trial = parameters + length * unit
                 trial_value, trial_gradient = objective.value_and_gradient(trial)

@@ -41,20 +41,33 @@ SCHEDULES: dict[str, Callable[[Doubles], Doubles]] = {
 
 @dataclass(kw_only=True, repr=False)
 class MiniBatchTrainer(Trainer, SamplingOptions):
-    """A compiled update rule, applied after each batch. `SamplingOptions` has more settings.
+    """The base class of the rules that update the weights after each mini-batch.
+
+    `Trainer` and `SamplingOptions` have more settings.
 
     Parameters
     ----------
-    learning_rate : the rate at the top of the schedule. "auto" keeps each layer's below 1/fan-in,
-        which is stable while the signals are of about unit size.
-    batch_size : rows in a step; 1 is sequential mode, and None takes all. An epoch's last batch
-        may be smaller.
-    schedule : "constant", "linear" or "cosine" down to zero, or "exponential" down to 1%.
-    anneal : τ in a further factor 1/(1 + t/τ), after t whole epochs (Darken and Moody 1991).
-    warmup : the share of training over which the rate first rises from zero.
-    layer_rates : a factor on the rate for each dense layer, or "fan-in" for 1/√fan-in.
-    feature_pace : how many times faster slopes and periodic features learn than dense layers.
-    flat_spot : added to every unit's slope (Fahlman 1988), which makes the gradient inexact.
+    learning_rate
+        The learning rate at the peak of the schedule. "auto" keeps each layer's rate below
+        1/fan-in, which is stable while the activations are of about unit size.
+    batch_size
+        The number of rows in each step. 1 is sequential mode, and None uses all rows. An epoch's
+        last batch may be smaller.
+    schedule
+        "constant"; "linear" or "cosine", which fall to zero; or "exponential", which falls to 1%.
+    anneal
+        τ in a further factor of 1/(1 + t/τ) on the rate, after t whole epochs (Darken and Moody
+        1991).
+    warmup
+        The fraction of training over which the rate first rises from zero.
+    layer_rates
+        A factor on the rate for each dense layer, or "fan-in" for 1/√fan-in.
+    feature_pace
+        A factor on the rate for the layers that are not dense, such as slopes and periodic
+        features.
+    flat_spot
+        A constant that is added to the derivative of every activation (Fahlman 1988). It makes the
+        gradient inexact.
     """
 
     rule: ClassVar[Callable[..., None]]

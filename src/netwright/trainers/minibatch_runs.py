@@ -24,7 +24,7 @@ from netwright.trainers.signs import signs_of
 if TYPE_CHECKING:
     from netwright.trainers.minibatch import MiniBatchTrainer
 
-_LEAST_STEP_WORK = 2**14  # A step has a fixed cost, however small the network and the batch.
+_MIN_STEP_WORK = 2**14  # A step has a fixed cost, however small the network and the batch.
 _MAX_RECORDED = 2**20  # Parameters that a slice keeps, over all the epochs that it tests.
 _SEGMENT_STEPS = 64  # In one slice of training on recordings.
 _LONGEST_GRADIENT = 5.0
@@ -131,7 +131,7 @@ class MiniBatchRun(_RuleRun):
     def _descend(self, until_epoch: int) -> list[float]:
         """Run one slice, and return the mean loss of each epoch that it finishes."""
         trainer, objective = self._trainer, self._objective
-        step_work = max(objective.row_work * (self._batch + 8), _LEAST_STEP_WORK)
+        step_work = max(objective.row_work * (self._batch + 8), _MIN_STEP_WORK)
         is_tested = any(map(len, self._halves))
         if is_tested:
             until_epoch = min(until_epoch, self.epoch + 1 + _MAX_RECORDED // objective.size)

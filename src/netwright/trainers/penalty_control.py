@@ -19,8 +19,8 @@ Record = dict[str, list[float]]  # A number for each epoch, by the name of a col
 _N_REVISIONS = 40  # Of a steered weight, over a whole run.
 _WEIGHTS = (1e-6, 1e3)
 _CLOSE, _FAR = 0.02, 0.6  # In ln(sensitivity/goal).
-# The change in ln μ if the penalty has done too much, enough or too little (rows), and what it
-# leaves undone is falling, steady or rising (columns).
+# The change in ln μ. Rows: the sensitivity is past its goal, at it, or short of it. Columns: the
+# shortfall is falling, steady or rising.
 _RULES = np.array([[-0.9, -0.6, -0.3], [-0.1, 0.0, 0.1], [0.3, 0.6, 0.9]])
 
 

@@ -26,19 +26,22 @@ class Reached(NamedTuple):
 
 
 RuleSteps = Generator[Doubles, Reached, None]
-LEAST_RATE, MOST_RATE = 1e-6, 10.0
-_LEAST_STEP, _MOST_HALVINGS = 1e-8, 30
+MIN_RATE, MAX_RATE = 1e-6, 10.0
+_MIN_STEP, _MAX_HALVINGS = 1e-8, 30
 
 
 @dataclass(kw_only=True, repr=False)
 class BatchRule(FullBatchTrainer):
-    """One step an epoch, worked out from the gradient over all rows.
+    """The base class of the rules that take one step an epoch, from the gradient over all rows.
 
     Parameters
     ----------
-    max_rise : a step that raises the loss by more than this share is halved until it does not, and
-        the rule's rates with it. None takes every step, as the textbook rule does.
-    flat_spot : added to every unit's slope (Fahlman 1988), which makes the gradient inexact.
+    max_rise
+        A step that raises the loss by more than this fraction is halved until it does not, and the
+        rule's rates are halved with it. None accepts every step, as the textbook rule does.
+    flat_spot
+        A constant that is added to the derivative of every activation (Fahlman 1988). It makes the
+        gradient inexact.
     """
 
     method_needs = FULL_BATCH
@@ -72,7 +75,7 @@ class BatchRule(FullBatchTrainer):
         steps = self.steps(objective, at)
         step = next(steps)
         while at.value != 0:
-            for halvings in range(_MOST_HALVINGS):
+            for halvings in range(_MAX_HALVINGS):
                 trial = at.parameters + step
                 value, gradient = objective.value_and_gradient(trial)
                 if self.max_rise is None or value <= at.value * (1 + self.max_rise):
@@ -88,12 +91,16 @@ class BatchRule(FullBatchTrainer):
 
 @dataclass(kw_only=True, repr=False)
 class DeltaDelta(BatchRule):
-    """Δw = -η·g, where each weight's η grows by γ·g·g′ (Jacobs 1988).
+    """The delta-delta rule, with a learning rate for each weight (Jacobs 1988).
+
+    Δw = -η·g, and each weight's η grows by γ·g·g′, where g′ is the previous epoch's gradient.
 
     Parameters
     ----------
-    learning_rate : every weight's first η.
-    gain : γ.
+    learning_rate
+        The initial η of every weight.
+    gain
+        γ.
     """
 
     name = "delta-delta"
@@ -114,19 +121,22 @@ class DeltaDelta(BatchRule):
         while True:
             earlier = gradient
             *_, gradient, taken = yield -rates * gradient
-            rates = (taken * rates + self.gain * gradient * earlier).clip(LEAST_RATE, MOST_RATE)
+            rates = (taken * rates + self.gain * gradient * earlier).clip(MIN_RATE, MAX_RATE)
 
 
 @dataclass(kw_only=True, repr=False)
 class DeltaBarDelta(BatchRule):
-    """Δw = -η·g. Each η grows by κ while g has the sign of its mean ḡ, or loses a share β.
+    """The delta-bar-delta rule, with a learning rate for each weight (Jacobs 1988).
 
-    Jacobs (1988), with ḡ = (1 - θ)·g + θ·ḡ′.
+    Δw = -η·g. Each η grows by κ if g has the same sign as its running mean ḡ, and shrinks by a
+    fraction β if it has the other sign. The mean is ḡ = (1 - θ)·g + θ·ḡ′.
 
     Parameters
     ----------
-    learning_rate : every weight's first η.
-    increase, decrease, smoothing : κ, β and θ.
+    learning_rate
+        The initial η of every weight.
+    increase, decrease, smoothing
+        κ, β and θ.
     """
 
     name = "delta-bar-delta"
@@ -155,14 +165,15 @@ class DeltaBarDelta(BatchRule):
 
 @dataclass(kw_only=True, repr=False)
 class Quickprop(BatchRule):
-    """Δw = Δw′·g/(g′ - g): a jump to the bottom of a parabola fitted along each weight.
+    """Quickprop, which jumps to the minimum of a parabola fitted along each weight (Fahlman 1988).
 
-    Fahlman (1988). The factor on Δw′ is at most μ in size, and is μ if the slope has not eased.
-    Unless the last step overshot, -η·g is added.
+    Δw = Δw′·g/(g′ - g), where a prime marks the previous epoch. The factor on Δw′ is at most μ in
+    size, and is μ if the gradient has not shrunk. Unless the last step overshot, -η·g is added.
 
     Parameters
     ----------
-    learning_rate, max_growth : η and μ.
+    learning_rate, max_growth
+        η and μ.
     """
 
     name = "quickprop"
@@ -190,15 +201,18 @@ class Quickprop(BatchRule):
 
 @dataclass(kw_only=True, repr=False)
 class Rprop(BatchRule):
-    """Δw = -Δ·sign g. Each Δ grows by η⁺ while g keeps its sign, and shrinks by η⁻ when it turns.
+    """Resilient propagation, which uses only the gradient's sign (Riedmiller and Braun 1993).
 
-    Riedmiller and Braun (1993), in the form iRprop⁻ (Igel and Hüsken 2000): a weight whose
-    gradient has turned rests for an epoch. The size of the gradient plays no part.
+    Δw = -Δ·sign(g). Each weight's step size Δ is multiplied by η⁺ while g keeps its sign, and by η⁻
+    when the sign changes. This is the variant iRprop⁻ (Igel and Hüsken 2000), in which a weight
+    rests for one epoch after a change of sign.
 
     Parameters
     ----------
-    first_step, max_step : the first Δ, and the largest.
-    increase, decrease : η⁺ and η⁻.
+    first_step, max_step
+        The initial Δ, and the largest allowed.
+    increase, decrease
+        η⁺ and η⁻.
     """
 
     name = "rprop"
@@ -227,5 +241,5 @@ class Rprop(BatchRule):
             earlier, signs = signs, np.sign(gradient)
             agreement = (earlier * signs).astype(np.int8)
             sizes *= np.array([taken, taken * self.increase, taken * self.decrease])[agreement]
-            sizes = np.minimum(np.maximum(sizes, _LEAST_STEP), self.max_step)
+            sizes = np.minimum(np.maximum(sizes, _MIN_STEP), self.max_step)
             signs *= agreement >= 0

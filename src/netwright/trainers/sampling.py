@@ -16,23 +16,29 @@ from netwright.trainers.stopping import StopRules
 
 ORDERS = ("shuffled", "given", "interleaved", "most-different", "emphasised", "worst-first")
 _ORDERS_OF_EACH_EPOCH = ("interleaved", "emphasised", "worst-first")
-_MOST_COMPARED_ROWS = 50_000  # Finding the most different takes time in the square of the rows.
+_MAX_COMPARED_ROWS = 50_000  # Finding the most different takes time in the square of the rows.
 
 
 @dataclass(kw_only=True, repr=False)
 class SamplingOptions(StopRules):
-    """How rows are presented (LeCun 1993; Haykin 1999).
+    """How the rows are presented to a mini-batch trainer (LeCun 1993; Haykin 1999).
 
     Parameters
     ----------
-    order : "shuffled" anew in each epoch; "given"; "interleaved", with the classes in turn;
-        "most-different", each row the farthest from all before it; "worst-first"; or "emphasised",
-        drawn with chance ½/N + ½·loss/Σloss, which skews the data and amplifies outliers.
-    skip_below, skip_correct : leave out of an epoch the rows that, at its start, have a smaller
-        loss than this, or get their class.
-    input_noise, target_noise, weight_noise : Gaussian noise, fresh in each epoch, as a share of
-        the standard deviation of each column or of the weights (Sietsma and Dow 1991).
-    noise_decay : the share of the noise that each epoch keeps.
+    order
+        "shuffled" shuffles the rows in each epoch, and "given" keeps their order. "interleaved"
+        takes the classes in turn. "most-different" takes next the row that is farthest from all
+        earlier ones. "worst-first" sorts by falling loss. "emphasised" draws each of the N rows
+        with probability ½/N + ½·loss/Σloss, which biases the data and amplifies outliers.
+    skip_below
+        Leave out of each epoch the rows whose loss, at its start, is below this.
+    skip_correct
+        Leave out of each epoch the rows that, at its start, are classified correctly.
+    input_noise, target_noise, weight_noise
+        The standard deviation of Gaussian noise that is drawn anew in each epoch, as a fraction of
+        that of each column, or of the weights (Sietsma and Dow 1991).
+    noise_decay
+        The factor by which the noise is multiplied after each epoch.
     """
 
     order: str = "shuffled"
@@ -124,10 +130,10 @@ class RowSampler:
         self._reorders = options.order in _ORDERS_OF_EACH_EPOCH
         self._places = np.arange(len(objective.rows))
         if options.order == "most-different":
-            if len(objective.rows) > _MOST_COMPARED_ROWS:
+            if len(objective.rows) > _MAX_COMPARED_ROWS:
                 raise NetwrightError(
                     f'order="most-different" compares every pair of rows, so it takes at most '
-                    f'{_MOST_COMPARED_ROWS:,}. Use order="shuffled".'
+                    f'{_MAX_COMPARED_ROWS:,}. Use order="shuffled".'
                 )
             self._places = most_different(objective.table.inputs[objective.rows])
         self._rows = objective.rows[self._places]
@@ -172,7 +178,6 @@ class RowSampler:
         return noisy
 
     def _noise(self, like: Floats, level: float, epoch: int) -> Floats:
-        size = (
-            level * self._options.noise_decay**epoch * np.nanstd(like, axis=0)
-        )  # A target may have gaps.
+        deviations = np.nanstd(like, axis=0)  # A target may have missing values.
+        size = level * self._options.noise_decay**epoch * deviations
         return size * self._rng.standard_normal(like.shape, like.dtype)

@@ -27,14 +27,16 @@ _BYTES_PER_WEIGHT = 4000  # Several arrays, each with a number for every point o
 
 @dataclass(kw_only=True, repr=False)
 class SearchTrainer(Trainer):
-    """An epoch is one iteration of the search, and the weights are the best point so far.
+    """The base class of the trainers that use a global search and no gradient.
 
-    They suit networks of up to about a hundred weights, units that have no slope, and finding a
-    start for another trainer, as in "pso+lm".
+    An epoch is one iteration of the search, and the weights are the best point so far. These
+    trainers suit networks of up to about a hundred weights, activations that have no derivative,
+    and finding initial weights for another trainer, as in "pso+lm".
 
     Parameters
     ----------
-    radius : how far each weight may go from its first value.
+    radius
+        How far each weight may move from its initial value.
     """
 
     method: ClassVar[str]  # The class in `netwright.optimize`, whose settings a subclass shares.
@@ -80,14 +82,14 @@ class SearchTrainer(Trainer):
 
 @dataclass(kw_only=True, repr=False)
 class ParticleSwarm(SwarmSettings, SearchTrainer):
-    """A swarm of weight vectors. `optimize.ParticleSwarm` has the equation and the settings."""
+    """Particle swarm optimisation. See `optimize.ParticleSwarm` for the method and settings."""
 
     name, method = "pso", "ParticleSwarm"
 
 
 @dataclass(kw_only=True, repr=False)
 class AntColony(ColonySettings, SearchTrainer):
-    """An archive of weight vectors. `optimize.AntColony` has the equation and the settings."""
+    """Ant colony optimisation. See `optimize.AntColony` for the method and settings."""
 
     name, method = "aco", "AntColony"
 
@@ -97,7 +99,7 @@ class AntColony(ColonySettings, SearchTrainer):
 
 @dataclass(kw_only=True, repr=False)
 class SimulatedAnnealing(AnnealingSettings, SearchTrainer):
-    """A cooling random walk. `optimize.SimulatedAnnealing` has the equation and the settings."""
+    """Simulated annealing. See `optimize.SimulatedAnnealing` for the method and settings."""
 
     name, method = "annealing", "SimulatedAnnealing"
 
@@ -107,6 +109,6 @@ class SimulatedAnnealing(AnnealingSettings, SearchTrainer):
 
 @dataclass(kw_only=True, repr=False)
 class GeneticAlgorithm(GeneticSettings, SearchTrainer):
-    """Weight vectors that breed. `optimize.GeneticAlgorithm` has the method and the settings."""
+    """A genetic algorithm. See `optimize.GeneticAlgorithm` for the method and settings."""
 
     name, method = "genetic", "GeneticAlgorithm"

@@ -21,16 +21,20 @@ _UNWHITENED_PACE = 0.2
 
 @dataclass(kw_only=True, repr=False)
 class Shampoo(Adam):
-    """ΔW ∝ -(ΣGGᵀ)^-½·M for each hidden layer, with G its gradient and M the running mean of that.
+    """Shampoo (Gupta, Koren and Singer 2018), preconditioned on the side of the inputs only.
 
-    Gupta, Koren and Singer (2018), on the side of the inputs only. Correlated inputs and units then
-    slow nothing down, and a network needs about half of Adam's epochs. All other weights follow
-    Adam. Every weight must be a free parameter.
+    For each hidden layer ΔW ∝ -(ΣGGᵀ)^-½·M, where G is the layer's gradient and M is its running
+    mean. Correlated inputs and units then do not slow training, and a network needs about half of
+    Adam's epochs. All other weights follow Adam. No weight may be masked, frozen or shared.
 
     Parameters
     ----------
-    whitening : Newton-Schulz steps. Each lets the weakest directions gain another factor of 2.3.
-    whitens_inputs : False leaves the first layer to Adam, which heeds the inputs' weak axes less.
+    whitening
+        The number of Newton-Schulz steps. Each boosts the weakest directions by a further factor of
+        2.3.
+    whitens_inputs
+        If False, Adam trains the first layer, which gives less weight to the directions in which
+        the inputs vary little.
     """
 
     name = "shampoo"

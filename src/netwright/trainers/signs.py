@@ -1,7 +1,7 @@
 """How full-batch trainers keep the signs of a monotone network's weights.
 
-Levenberg-Marquardt and the lasso cut their steps off at zero, as the mini-batch loop does. Others
-get parameters that may take any value, and whose sizes are the weights.
+Levenberg-Marquardt and the lasso clip their steps at zero, as the mini-batch loop does. The other
+trainers work on unconstrained parameters, whose absolute values are the sizes of the weights.
 """
 
 from dataclasses import dataclass

@@ -20,14 +20,16 @@ from netwright.trainers.runs import Iterates
 
 @dataclass(kw_only=True, repr=False)
 class Hebb(FullBatchTrainer):
-    """Δw = c·Σ x·d: a weight grows when its input and its target are active together (Hebb 1949).
+    """Hebb's rule: a weight grows when its input and its target are active together (Hebb 1949).
 
-    It never looks at the error, so one epoch from zero is all that it has to teach. That gives
-    least squares only if the inputs are white.
+    Δw = c·Σ x·d, where x is the input and d the target. The rule never looks at the error, so one
+    epoch from zero weights is all that it needs. It gives the least-squares solution only if the
+    inputs are uncorrelated and have equal variances.
 
     Parameters
     ----------
-    learning_rate : c. "auto" takes the one that leaves the lowest loss.
+    learning_rate
+        c. "auto" chooses the value that gives the lowest loss.
     """
 
     name = "hebb"
@@ -61,9 +63,10 @@ class Hebb(FullBatchTrainer):
 
 @dataclass(kw_only=True, repr=False)
 class Delta(Backprop):
-    """Δw = η·e·φ′·x, the least-mean-squares rule (Widrow and Hoff 1960).
+    """The delta rule, or least-mean-squares rule (Widrow and Hoff 1960).
 
-    With a linear unit it closes in on the least-squares solution as the rate falls.
+    Δw = η·e·φ′·x, where e is the error, φ′ the activation's derivative and x the input. With a
+    linear unit, it converges to the least-squares solution as the learning rate falls.
     """
 
     name = "delta"
@@ -80,10 +83,12 @@ class Delta(Backprop):
 
 @dataclass(kw_only=True, repr=False)
 class Perceptron(Backprop):
-    """Δw = η·(d - y)·x, with y from a threshold unit (Rosenblatt 1958).
+    """The perceptron rule (Rosenblatt 1958).
 
-    It stops after an epoch without a mistake, which comes if and only if planes can separate the
-    classes. A classifier has a unit for each class, and the largest fires (Kesler's construction).
+    Δw = η·(d - y)·x, where d is the target and y the output of a threshold unit. Training stops
+    after an epoch without a mistake, which happens if and only if the classes are linearly
+    separable. A classifier has a unit for each class, and the one with the largest input fires
+    (Kesler's construction).
     """
 
     name = "perceptron"

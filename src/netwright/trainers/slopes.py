@@ -15,7 +15,7 @@ from netwright.core.options import require_flag, require_number
 from netwright.engine.objectives.protocol import Capability, Objective
 from netwright.engine.objectives.rows import RowObjective, as_rows
 from netwright.trainers.base import FULL_BATCH
-from netwright.trainers.per_weight import LEAST_RATE, MOST_RATE, BatchRule, Reached, RuleSteps
+from netwright.trainers.per_weight import MAX_RATE, MIN_RATE, BatchRule, Reached, RuleSteps
 
 _SLIGHT_CHANGE = 0.01  # In the loss: anything larger counts fully as a fall or a rise.
 # The loss fell, stayed or rose (rows), and that trend itself fell, stayed or rose (columns).
@@ -49,13 +49,15 @@ class _SlopeTrainer(BatchRule):
 
 @dataclass(kw_only=True, repr=False)
 class AdaptiveSlope(_SlopeTrainer):
-    """Δw = -η·∂E/∂w and Δλ = -ρ·∂E/∂λ, with a slope λ for each unit, kept within 0.1 to 10.
+    """Back-propagation that also learns each unit's slope λ in y = φ(λv).
 
-    After Kruschke and Movellan (1991).
+    Δw = -η·∂E/∂w and Δλ = -ρ·∂E/∂λ, with each λ kept between 0.1 and 10 (after Kruschke and
+    Movellan 1991).
 
     Parameters
     ----------
-    learning_rate, slope_rate : η and ρ.
+    learning_rate, slope_rate
+        η and ρ.
     """
 
     name = "adaptive-slope"
@@ -95,16 +97,19 @@ def fuzzy_factors(change: float, trend: float) -> tuple[float, float]:
 
 @dataclass(kw_only=True, repr=False)
 class Fuzzy(_SlopeTrainer):
-    """Δw = -η·g, with η and one slope λ for all units steered by fuzzy rules on the loss.
+    """Back-propagation under fuzzy control (after Arabshahi et al. 1992).
 
-    After Arabshahi et al. (1992). The rate grows while the loss falls or stalls, and is cut when
-    it rises. Units steepen while it falls and flatten when it stalls, within 0.5 to 2. A change of
-    slope that would raise the loss is left out: near a minimum it would undo the fit.
+    Δw = -η·g. Fuzzy rules on the loss adjust η, and one slope λ that all units share. The rate
+    grows while the loss falls or stalls, and is cut when it rises. The slope grows while the loss
+    falls and shrinks when it stalls, staying between 0.5 and 2. A change of slope that would raise
+    the loss is skipped, since near a minimum it would undo the fit.
 
     Parameters
     ----------
-    learning_rate : the first η.
-    adapt_slope : False steers the rate alone.
+    learning_rate
+        The initial η.
+    adapt_slope
+        If False, only the learning rate is adjusted.
     """
 
     name = "fuzzy"
@@ -128,5 +133,5 @@ class Fuzzy(_SlopeTrainer):
             slope += at.taken * (next_slope - slope)
             change = at.value / earlier_value - 1
             rate_factor, slope_factor = fuzzy_factors(change, change - earlier_change)
-            rate = min(max(at.taken * rate * rate_factor, LEAST_RATE), MOST_RATE)
+            rate = min(max(at.taken * rate * rate_factor, MIN_RATE), MAX_RATE)
             next_slope = min(max(slope * slope_factor, 0.5), 2.0)

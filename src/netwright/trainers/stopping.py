@@ -16,15 +16,20 @@ GOAL_REACHED, ALL_CORRECT = "the loss reached the goal", "every row gets its cla
 
 @dataclass(kw_only=True, repr=False)
 class StopRules:
-    """The first rule that holds at the end of an epoch stops training (Haykin 1999).
+    """Rules that end training early. The first that holds after an epoch stops it (Haykin 1999).
 
     Parameters
     ----------
-    goal : a training loss that is low enough.
-    min_change : the least share by which the loss must change from one epoch to the next.
-    min_gradient : the least length of the gradient over all rows.
-    until_correct : stop once every training row gets its class.
-    max_seconds : a time limit for each network. With it, a seed no longer fixes the model.
+    goal
+        Stop once the training loss is at most this.
+    min_change
+        Stop once the loss changes by no more than this fraction from one epoch to the next.
+    min_gradient
+        Stop once the norm of the gradient over all rows is below this.
+    until_correct
+        Stop once every training row is classified correctly.
+    max_seconds
+        A time limit for each network. With it, the same seed may give different models.
     """
 
     goal: float | None = None

@@ -1,4 +1,4 @@
-"""Whether a model learnt anything, and whether it learnt too much."""
+"""Whether a model learnt anything, and whether it overfits."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from netwright.core.results import Result, aligned, figure
 from netwright.fitting.summaries import sample_of
 
 NOTHING_LEARNT = "Nothing was learnt"
-# Standard errors. Folds train on each other's rows, which makes chance agreement likelier.
+# Significance thresholds, in standard errors. Folds share training rows, so they need a higher one.
 _PROOF, _PROOF_BY_FOLDS = 3.0, 3.5
 _MIN_GAP = 0.05  # Of a constant's error. A smaller gap or loss to a rival is of no consequence.
 
@@ -29,7 +29,7 @@ def _column_ranks(matrix: Doubles) -> Doubles:
 
 
 def _agreement(answers: Predictions, group_ids: Indices) -> float:
-    """By how many standard errors the answers rank the rows as the truth does, beyond chance."""
+    """The z-score of the rank correlation between answers and truth, under permutation."""
     truth, guesses = answers.truth, answers.predictions
     width = truth.shape[1] if truth.ndim > 1 else max(truth.max(), guesses.max()) + 1
     rows = sample_of(np.arange(len(truth)), 8 * width)
@@ -75,9 +75,9 @@ def compared_with_constant(
 def judge_learning(
     answers: Predictions, error: float, comparison: str, group_ids: Indices, *, by_folds: bool
 ) -> tuple[bool, str]:
-    """Whether anything was learnt, and that in words.
+    """Return whether the model learnt anything, and the verdict in words.
 
-    `error` is the loss as a share of a constant's, and `comparison` words a gain for the reader.
+    `error` is its loss divided by a constant's. `comparison` describes any gain for the reader.
     """
     proof, n_rows = _PROOF_BY_FOLDS if by_folds else _PROOF, len(answers.truth)
     agrees = _agreement(answers, group_ids) > proof
@@ -105,28 +105,57 @@ def judge_learning(
 
 
 def overfits(errors: tuple[float, float], rival: tuple[float, float]) -> bool:
-    """Whether a rival has a higher training error and a lower true one (Mitchell 1997).
+    """Test whether a model overfits, by Mitchell's (1997) definition.
 
-    Each argument is a pair of the training error and the error on unseen rows.
+    It does if a rival model has a higher error on the training rows and a lower one on unseen rows.
+
+    Parameters
+    ----------
+    errors : tuple of float
+        The model's error on the training rows, and on unseen rows.
+    rival : tuple of float
+        The same two errors for the rival.
+
+    Returns
+    -------
+    bool
+        True if the rival shows that the model overfits.
     """
     return bool(rival[0] > errors[0] and rival[1] < errors[1])
 
 
 @dataclass(frozen=True)
 class RelativeErrors:
-    """Shares of the best constant's error on the held-out rows. For quantities, that is 1 - R²."""
+    """Errors divided by the best constant's held-out error. For regression, that is 1 - R²."""
 
     training: float
     held_out: float
 
     def as_shown(self, metric: str) -> tuple[float, float]:
-        """Both as shares of the error that tables show, which for R² is the root of a square."""
+        """Both ratios as tables show them: for R², as ratios of RMSEs and not of squared errors."""
         power = 0.5 if metric == "r2" else 1
         return self.training**power, self.held_out**power
 
 
 @dataclass(frozen=True)
 class Overfitting(Result):
+    """Whether a model overfits, and the evidence. Print it for a table.
+
+    Attributes
+    ----------
+    overfits : bool
+        True if a rival does worse on the training rows and clearly better on unseen ones, or if the
+        model's held-out error is far above its training error.
+    verdict : str
+        The finding, in words.
+    errors : RelativeErrors
+        The model's `training` and `held_out` errors, divided by a constant's held-out error.
+    rivals : dict of str to RelativeErrors
+        The same for each rival, by name.
+    metric : str
+        "r2", "d2" or "accuracy".
+    """
+
     overfits: bool
     verdict: str
     errors: RelativeErrors

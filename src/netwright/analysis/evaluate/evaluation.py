@@ -1,4 +1,4 @@
-"""What an evaluation finds, by either method."""
+"""The result of an evaluation, by cross-validation or on new rows."""
 
 import functools
 from collections.abc import Iterator
@@ -31,33 +31,76 @@ from netwright.fitting.outliers import far_values
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Result):
-    """Scores with the way they were obtained, beside those of the best constant."""
+    """A model's scores, with how they were obtained and a baseline. Print it for a summary.
 
-    task: str  # "regression" or "classification"
-    metric: str  # The headline: "r2", "d2" for a quantile, or "accuracy".
+    Attributes
+    ----------
+    task : str
+        "regression" or "classification".
+    metric : str
+        The main score: "r2", "d2" for a quantile, or "accuracy".
+    method : str
+        How the rows were scored, in words.
+    n_rows : int
+        The number of rows that were scored.
+    scores : RegressionScores or ClassScores
+        The scores of all those rows together.
+    baseline : RegressionScores or ClassScores
+        The scores of the best constant prediction for those rows.
+    learnt : bool or None
+        Whether the model does significantly better than chance. None if the rows trained the model,
+        and so cannot show that.
+    verdict : str
+        The same finding, in words.
+    wild_rows : list of int
+        The positions of any rows whose errors are far larger than all others.
+    overfitting : Overfitting or None
+        The verdict on overfitting, if the training error is known.
+    notes : list of str
+        Any remarks on the data or the folds.
+    folds : dict
+        From cross-validation: each fold's value of each score, by the score's name.
+    mean, spread : dict
+        From cross-validation: the mean and the standard deviation of each score over the folds.
+    validation_score : float or None
+        For a fitted model: the validation score from its own fit.
+    coverage : float or None
+        For a fitted model: the fraction of the targets inside its 90% prediction intervals.
+    resemblance : Resemblance or None
+        For a fitted model: whether the rows resemble its training data.
+    rows : ndarray
+        The position in X of each scored row, in rising order.
+    truth, predictions : ndarray
+        Those rows' true and predicted values: labels, or a column for each target. A value that was
+        not measured is NaN.
+    probabilities : ndarray or None
+        A classifier's probabilities for those rows.
+    weights : ndarray or None
+        Those rows' sample weights.
+    """
+
+    task: str
+    metric: str
     method: str
     n_rows: int
-    scores: Scores  # Of all scored rows together.
-    baseline: Scores  # Of the best constant for those rows.
-    learnt: bool | None  # None if the rows trained the model, and so cannot say.
+    scores: Scores
+    baseline: Scores
+    learnt: bool | None
     verdict: str
-    wild_rows: list[int]  # Rows that were missed by far more than any other.
+    wild_rows: list[int]
     overfitting: Overfitting | None = None
     notes: list[str] = field(default_factory=list)
 
-    # Of a cross-validation, by the name of a score.
     folds: dict[str, Doubles] = field(default_factory=dict)
     mean: dict[str, float] = field(default_factory=dict)
-    spread: dict[str, float] = field(default_factory=dict)  # The standard deviation over folds.
+    spread: dict[str, float] = field(default_factory=dict)
 
-    # Of a fitted model.
-    validation_score: float | None = None  # What its own fit expected.
-    coverage: float | None = None  # The share of targets inside its 90% intervals.
+    validation_score: float | None = None
+    coverage: float | None = None
     resemblance: Resemblance | None = None
 
-    # For each scored row, in the order of X.
-    rows: Indices = field(repr=False)  # Its position in X.
-    truth: Any = field(repr=False)  # Labels, or a column for each target, NaN in any gaps.
+    rows: Indices = field(repr=False)
+    truth: Any = field(repr=False)
     predictions: Any = field(repr=False)
     probabilities: Doubles | None = field(repr=False)
     weights: Doubles | None = field(repr=False)
@@ -110,7 +153,7 @@ def assess(
     method: str,
     by_folds: bool,
 ) -> Evaluation:
-    """The scores and the verdict of answers for the listed rows. A group's rows are related."""
+    """Score the answers for the listed rows, and judge them. Related rows share a group."""
     errors = rules.errors(answers, constant)
     error = float(np.average(errors, weights=answers.weights))
     truth, predictions, outliers = answers.truth, answers.predictions, rows[:0]

@@ -133,7 +133,7 @@ class Experiment:
         )
 
     def _check_folds(self) -> list[str]:
-        """Refuse a fold that cannot be trained for. Note classes that one never gets to see."""
+        """Refuse a fold that cannot be trained, and note any classes that a fold never sees."""
         unseen: set[int] = set()
         for number, fold in enumerate(self.splits.folds, 1):
             truth = self.truth[fold.train]
@@ -209,7 +209,7 @@ class Experiment:
         return model.fit(take_rows(self.X, train), take_rows(self.y, train), **extras)
 
     def _exposure_of(self, rows: Indices) -> dict[str, Any]:
-        """As an argument, which a model that needs none would refuse."""
+        """The `exposure` argument for these rows. It is left out if there is none."""
         if self.exposure is None:
             return {}
         return {

@@ -1,4 +1,4 @@
-"""Judging a fitted model on new rows."""
+"""Scoring a fitted model on new rows."""
 
 from dataclasses import replace
 from typing import Any
@@ -23,7 +23,7 @@ from netwright.fitting.dataset import Dataset, unique_rows
 from netwright.fitting.drift import drifts
 from netwright.fitting.options import read_loss
 
-_STRETCHES = 10  # Of a log, each of which counts as one piece of evidence.
+_STRETCHES = 10  # A time series is cut into this many blocks, each counted as independent.
 
 
 def score(
@@ -43,12 +43,31 @@ def score(
 
     Parameters
     ----------
-    exposure : for a model of rates, whose totals are scored. By default, its column of X.
-    cost_matrix : as for `NetClassifier`; by default, the model's. It only scores: to change the
-        decisions, give it to the model.
-    beta : how many times more recall counts than precision, in the F-measure.
-    positive : the class whose false alarms and misses are the headline. Of two, the second.
-    X_train, y_train : the training data, for an overfitting verdict and a closer comparison.
+    model : estimator or TableModel
+        A fitted model of a table.
+    X, y : table and array-like
+        The new rows, and their true targets.
+    sample_weight : array-like, optional
+        A weight for each row.
+    exposure : str or array-like, optional
+        For a model of rates, whose predicted totals are scored. By default, the model's exposure
+        column in X.
+    cost_matrix : array-like or mapping, optional
+        As for `NetClassifier`, and by default the model's own. It affects only the scores. To
+        change the decisions, set it on the model.
+    beta : float
+        How many times as much recall counts as precision in the F-measure.
+    positive : optional
+        The class whose precision and recall are the main ones. Of two classes, the default is the
+        second in sorted order.
+    X_train, y_train : optional
+        The training data. `X_train` allows a closer comparison of the rows, and `y_train` adds a
+        verdict on overfitting.
+
+    Returns
+    -------
+    Evaluation
+        The scores, with a verdict.
     """
     model = as_table_model(model, "Scoring")
     if X_train is None and y_train is not None:

@@ -72,16 +72,50 @@ class Scores(Result):
 
 @dataclass(frozen=True)
 class TargetScores:
+    """The scores of one numeric target.
+
+    Attributes
+    ----------
+    name : str
+        The target's name.
+    r2 : float or None
+        R². None if the target never varies, or if a quantile is predicted.
+    rmse, mae : float
+        The root mean squared error and the mean absolute error.
+    bias : float
+        The mean of the prediction minus the true value.
+    """
+
     name: str
-    r2: float | None  # None if the truth never varies, or a quantile is predicted.
+    r2: float | None
     rmse: float
     mae: float
-    bias: float  # The mean of prediction less truth.
+    bias: float
 
 
 @dataclass(frozen=True)
 class RegressionScores(Scores):
-    """Over several targets, `sse` is a sum, `rmse` the root of `mse`, and the rest are means."""
+    """The scores of numeric predictions. Print it for a table.
+
+    With several targets, `sse` is their sum, `rmse` is the root of `mse`, and the other scores are
+    their means.
+
+    Attributes
+    ----------
+    r2 : float or None
+        R². None if no target varies, or if a quantile is predicted.
+    rmse, mae, mse, sse : float
+        The root mean squared error, mean absolute error, mean squared error and sum of squared
+        errors.
+    by_target : list of TargetScores
+        The scores of each target.
+    d2 : float or None
+        For a quantile, 1 - pinball loss / the best constant's pinball loss. It replaces R².
+    pinball : float or None
+        For a quantile, the mean pinball loss.
+    below : float or None
+        For a quantile, the fraction of the true values that are at or below their predictions.
+    """
 
     r2: float | None
     rmse: float
@@ -89,10 +123,9 @@ class RegressionScores(Scores):
     mse: float
     sse: float
     by_target: list[TargetScores]
-    # For predictions of a quantile, in place of R².
-    d2: float | None = None  # The part of the best constant's pinball loss that is removed.
+    d2: float | None = None
     pinball: float | None = None
-    below: float | None = None  # The part of the targets that is at or below its prediction.
+    below: float | None = None
 
     def details(self) -> Iterator[str]:
         if len(self.by_target) > 1:
@@ -105,28 +138,77 @@ class RegressionScores(Scores):
 
 @dataclass(frozen=True)
 class OneClassScores:
-    """One class against all others. With sample weights, counts are sums of weights."""
+    """The scores of one class against all others. With sample weights, counts are sums of weights.
+
+    Attributes
+    ----------
+    label : object
+        The class.
+    n_rows : float
+        The number of rows that truly have this class.
+    false_alarms : float
+        False positives (type I errors): rows of other classes that were given this one.
+    misses : float
+        False negatives (type II errors): rows of this class that were given another.
+    precision, recall, f_measure : float
+        The precision, the recall, and their weighted harmonic mean.
+    roc_auc, average_precision : float or None
+        The areas under the ROC and precision-recall curves. They need probabilities, and rows both
+        in and outside the class.
+    """
 
     label: Any
     n_rows: float
-    false_alarms: float  # Type I errors: rows of other classes that were given this one.
-    misses: float  # Type II errors.
+    false_alarms: float
+    misses: float
     precision: float
     recall: float
     f_measure: float
-    roc_auc: float | None = None  # These need probabilities, and rows in and out of the class.
+    roc_auc: float | None = None
     average_precision: float | None = None
 
 
 @dataclass(frozen=True)
 class ClassScores(Scores):
-    """Precision, recall, F and the areas are the `positive` class's, or else means over classes."""
+    """The scores of predicted classes. Print it for tables.
+
+    Precision, recall, the F-measure and the areas are those of the `positive` class if there is
+    one, and otherwise are means over the classes.
+
+    Attributes
+    ----------
+    accuracy : float
+        The fraction of rows that were given their true class.
+    precision, recall, f_measure : float
+        The precision, the recall, and their weighted harmonic mean.
+    false_alarms, misses : float or None
+        The false positives and false negatives of the positive class.
+    log_loss : float or None
+        The mean of -ln(probability of the true class). None without probabilities.
+    cost, mean_cost : float or None
+        The total cost and the cost per row. None without a cost matrix.
+    beta : float
+        How many times as much recall counts as precision in the F-measure.
+    positive : object
+        The positive class, or None.
+    classes : list
+        The labels, in sorted order.
+    confusion : ndarray
+        The confusion matrix, with a row for each true class and a column for each predicted one. It
+        holds counts, or sums of sample weights.
+    by_class : list of OneClassScores
+        The scores of each class.
+    roc_auc, average_precision : float or None
+        The areas under the ROC and precision-recall curves. None without probabilities.
+    thresholds : ThresholdTable or None
+        The errors for the positive class at several decision thresholds.
+    """
 
     accuracy: float
     precision: float
     recall: float
     f_measure: float
-    false_alarms: float | None  # Of the positive class.
+    false_alarms: float | None
     misses: float | None
     log_loss: float | None
     cost: float | None
@@ -134,11 +216,11 @@ class ClassScores(Scores):
     beta: float
     positive: Any
     classes: list[Any]
-    confusion: np.ndarray  # True class by predicted class: counts, or sums of weights.
+    confusion: np.ndarray
     by_class: list[OneClassScores]
     roc_auc: float | None = None
     average_precision: float | None = None
-    thresholds: "ThresholdTable | None" = None  # Of the positive class.
+    thresholds: "ThresholdTable | None" = None
 
     def details(self) -> Iterator[str]:
         whose = "means over the classes" if self.positive is None else f"of {quoted(self.positive)}"
@@ -202,9 +284,8 @@ class RegressionRules:
             best = self.quantile.best_constants(truth, counts)
         else:
             least = np.fmin.reduce(truth)
-            best = np.nan_to_num(
-                least + mean_of_measured(truth - least, weights)
-            )  # Exact if all agree.
+            # Subtracting the least value makes the mean exact if all values agree.
+            best = np.nan_to_num(least + mean_of_measured(truth - least, weights))
         return Predictions(truth, np.broadcast_to(best, truth.shape), weights)
 
     def _losses(self, answers: Predictions) -> Doubles:
@@ -221,7 +302,10 @@ class RegressionRules:
         return (losses / usual[usual > 0]).sum(axis=1) / max(losses.shape[1], 1)
 
     def score(self, answers: Predictions, constant: Predictions) -> RegressionScores:
-        """R² is against the constant's error, so a fold of one row has one too."""
+        """Score the answers. R² is 1 - their mean squared error / that of `constant`.
+
+        `constant` may cover more rows than `answers`, so that even a fold of one row has an R².
+        """
         errors, weights = answers.predictions - answers.truth, answers.weights
         squares, sizes, biases, losses = (
             mean_of_measured(each, weights)
