@@ -1,36 +1,59 @@
-"""The Python examples of the manual run as they are written."""
+"""The manual's Python and shell examples run as they are written, and its tables are true."""
 
+import contextlib
 import re
-from pathlib import Path
+import shutil
 
 import pytest
+from manual import DOCS, ROOT, blocks_in, run_examples
 
 from netwright.trainers import BY_NAME
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("**/*.md"))]
+SELF_CONTAINED = [ROOT / "README.md", *sorted(DOCS.glob("tutorials/*.md"))]
+# The index makes the files that the guides start with, and tests/course runs the course.
+GUIDES = [page for page in sorted(DOCS.glob("*.md")) if page.stem not in ("index", "course")]
 
 
-def examples_in(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
-@pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def example_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example_files")
+    with contextlib.chdir(folder):
+        run_examples(DOCS / "index.md")
+    return folder
+
+
+@pytest.mark.parametrize("page", SELF_CONTAINED, ids=name_of)
+def test_tutorials_run_in_an_empty_folder(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in examples_in(page):
-        exec(example, names)
+    run_examples(page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks_in, GUIDES)), ids=name_of)
+def test_guides_run_on_the_example_files(page, example_files, tmp_path, monkeypatch):
+    shutil.copytree(example_files, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_no_example_escapes_by_its_label(page):
+    shown_only = {"text", "c", "js", "matlab", "powershell"}
+    assert {block.language for block in blocks_in(page)} <= {"python", "sh", *shown_only}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
 def test_the_table_of_trainers_is_true():
-    text = (ROOT / "docs/trainers.md").read_text("utf-8")
+    text = (DOCS / "trainers.md").read_text("utf-8")
     rows = re.findall(r"^\| `([\w-]+)` \| `(\w+)` \|[^|]+\| (\d+) \|(.*)\|$", text, re.MULTILINE)
     assert sorted(name for name, *_ in rows) == sorted(BY_NAME)
     for name, kind, epochs, settings in rows:
