@@ -10,9 +10,13 @@ from manual import DOCS, ROOT, blocks_in, run_examples
 from netwright.trainers import BY_NAME
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("**/*.md"))]
-SELF_CONTAINED = [ROOT / "README.md", *sorted(DOCS.glob("tutorials/*.md"))]
+TUTORIALS = sorted(DOCS.glob("tutorials/*.md"))
 # The index makes the files that the guides start with, and tests/course runs the course.
-GUIDES = [page for page in sorted(DOCS.glob("*.md")) if page.stem not in ("index", "course")]
+GUIDES = [
+    page
+    for page in PAGES
+    if page.parent in (ROOT, DOCS) and page.stem not in ("index", "course") and blocks_in(page)
+]
 
 
 def name_of(page):
@@ -27,13 +31,13 @@ def example_files(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", SELF_CONTAINED, ids=name_of)
+@pytest.mark.parametrize("page", TUTORIALS, ids=name_of)
 def test_tutorials_run_in_an_empty_folder(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples(page)
 
 
-@pytest.mark.parametrize("page", list(filter(blocks_in, GUIDES)), ids=name_of)
+@pytest.mark.parametrize("page", GUIDES, ids=name_of)
 def test_guides_run_on_the_example_files(page, example_files, tmp_path, monkeypatch):
     shutil.copytree(example_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
@@ -42,7 +46,7 @@ def test_guides_run_on_the_example_files(page, example_files, tmp_path, monkeypa
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_no_example_escapes_by_its_label(page):
-    shown_only = {"text", "c", "js", "matlab", "powershell"}
+    shown_only = {"text", "c", "js", "matlab", "bat"}
     assert {block.language for block in blocks_in(page)} <= {"python", "sh", *shown_only}
 
 
