@@ -47,9 +47,10 @@ def _show_memory(model: "MemoryModel", *, as_json: bool) -> None:
     if isinstance(model, HopfieldModel):
         facts |= {"rule": model.rule, "load": model.load}
         title = f"a Hopfield memory of {units}, by the {model.rule} rule"
-        patterns += f", {model.load:.3g} a unit"
+        patterns += f", {model.load:.3g} per unit"
     else:
-        title = f"a Boltzmann machine of {units} and {model.n_hidden:,} hidden"
+        hidden = counted(model.n_hidden, "hidden unit")
+        title = f"a Boltzmann machine of {model.n_visible:,} visible and {hidden}"
     if as_json:
         terminal.show_json(facts)
         return

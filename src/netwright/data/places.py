@@ -60,10 +60,24 @@ def read_places(
     label: str | None = None,
     options: FileOptions | None = None,
 ) -> Places:
-    """Read the places of a tour. TSPLIB files are known by .tsp or .atsp in their names.
+    """Read the places of a tour, and the distances between them.
 
-    A table holds distances if it has a column for each row, and otherwise coordinates.
-    `coordinates` and `label` name the columns of the second kind.
+    Parameters
+    ----------
+    path : str or path
+        A TSPLIB file, whose name ends in .tsp or .atsp, or a table. A table is read as a distance
+        matrix if it has a column for each row, and otherwise as coordinates.
+    coordinates : sequence of str, optional
+        The columns that hold the coordinates.
+    label : str, optional
+        The column that names the places, in a table of coordinates.
+    options : FileOptions, optional
+        How to read the table.
+
+    Returns
+    -------
+    Places
+        The `labels`, the matrix of `distances`, and any `coordinates`.
     """
     if str(path).lower().removesuffix(".gz").endswith((".tsp", ".atsp")):
         if coordinates or label or options not in (None, FileOptions()):

@@ -23,7 +23,7 @@ _NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
-class Signals:
+class LayerActivity:
     """The units of one layer."""
 
     kind: str  # The name of their activation, as `kind_of` gives it.
@@ -66,7 +66,7 @@ def kind_of(layers: Sequence[Layer]) -> str:
     return "linear"
 
 
-def signals(network: Network, inputs: Floats) -> Iterator[Signals]:
+def signals(network: Network, inputs: Floats) -> Iterator[LayerActivity]:
     """The inputs, any features made of them, the hidden layers, and the outputs."""
     placed = list(network.placed())
     cuts = [at for at, (layer, *_) in enumerate(placed) if isinstance(layer, Dense)]
@@ -78,4 +78,6 @@ def signals(network: Network, inputs: Floats) -> Iterator[Signals]:
         if layers := network.layers[start:end]:
             (_, n_in, first), (*_, last) = placed[start], placed[end - 1]
             inputs = Network(n_in, layers, network.weights[first.start : last.stop]).outputs(inputs)
-        yield Signals(kind_of(layers), np.nan_to_num(inputs.T.copy()).clip(-1e15, 1e15), onward)
+        yield LayerActivity(
+            kind_of(layers), np.nan_to_num(inputs.T.copy()).clip(-1e15, 1e15), onward
+        )

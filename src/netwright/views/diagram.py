@@ -12,7 +12,7 @@ from bokeh.transform import linear_cmap
 from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.networks.network import Network
 from netwright.views import theme
-from netwright.views.activities import Signals, signals
+from netwright.views.activities import LayerActivity, signals
 from netwright.views.chart import Chart, Columns, Sources
 
 TILE_SIDE = 12  # Cells along each side of a unit's map.
@@ -167,7 +167,7 @@ class _Sketch:
             width=0.5 + strengths * min(3, 24 / weights.size**0.5),
         )
 
-    def add_units(self, layer: Signals, shown: Floats, x: float) -> None:
+    def add_units(self, layer: LayerActivity, shown: Floats, x: float) -> None:
         """`shown` has an image for each unit."""
         count, shown = len(shown), shown / layer.reach
         if count > _MAX_TILES:
@@ -197,7 +197,7 @@ class _Sketch:
             activity=[texts[at] for at in units] if texts else ranges,
         )
 
-    def flag_units(self, layer: Signals, x: float) -> str:
+    def flag_units(self, layer: LayerActivity, x: float) -> str:
         """Mark the stuck units, and count them in words."""
         count, words = len(layer.values), []
         height = _tile_height(count)
@@ -249,7 +249,7 @@ def network_diagram(
 
 
 def layer_diagram(
-    layers: Sequence[Signals],
+    layers: Sequence[LayerActivity],
     n_rows: int,
     inputs: Sequence[str],
     outputs: Sequence[str],

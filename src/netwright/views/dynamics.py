@@ -10,7 +10,7 @@ from netwright.core.arrays import Doubles
 from netwright.core.networks.cell import Cell, Link, Stage
 from netwright.core.networks.layers import Dense
 from netwright.views import marks, theme
-from netwright.views.activities import Signals, kind_of
+from netwright.views.activities import LayerActivity, kind_of
 from netwright.views.chart import Chart
 from netwright.views.diagram import layer_diagram
 
@@ -110,14 +110,14 @@ def cell_diagram(
         own = names.get(link.signal, f"unit {link.signal + 1 - cell.n_inputs}")
         return f"{own}(t−{link.delay})" if link.delay else f"{own}(t)"
 
-    def layers() -> Iterator[Signals]:
+    def layers() -> Iterator[LayerActivity]:
         below, values, kind = links, signals[-len(links) :], "linear"
         for stage, own, matrix in path:
             feeds = np.array([[link == each for link in stage.links] for each in below])
-            yield Signals(kind, values, np.vstack([feeds @ matrix[:-1], matrix[-1]]))
+            yield LayerActivity(kind, values, np.vstack([feeds @ matrix[:-1], matrix[-1]]))
             below, kind = tuple(Link(signal, 0) for signal in own), kind_of(stage.layers)
             values = signals[np.subtract(own, cell.n_inputs)]
-        yield Signals(kind, values, None)
+        yield LayerActivity(kind, values, None)
 
     caption = "The main path of one step. Shortcuts and feedback are not drawn"
     read = [*map(name, links)]

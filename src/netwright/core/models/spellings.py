@@ -1,4 +1,4 @@
-"""The forms in which two spellings of a name or a label are the same."""
+"""The normalised forms under which two spellings of a name or a label count as the same."""
 
 import hashlib
 import math
@@ -47,6 +47,6 @@ FORMS: dict[str, Form] = {"exact": str, "tidied": tidied, "caseless": _caseless,
 
 
 def digest(column: str, form: str, value: str | float) -> str:
-    """A fingerprint by which a label is recognised, and from which it cannot be read."""
+    """A hash by which a label can be recognised without being stored."""
     text = f"{column}\0{form}\0{value}"
     return hashlib.blake2s(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
