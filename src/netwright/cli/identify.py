@@ -22,61 +22,100 @@ Kind = Literal["auto", "narx", "state-space", "elman", "jordan", "rmlp", "full",
 def identify(
     data: Annotated[
         list[str],
-        typer.Argument(metavar="DATA...", help="Recordings of one plant, a row for each sample."),
+        typer.Argument(
+            metavar="DATA...",
+            help="One or more recordings of the same system, with a row for each sample.",
+        ),
     ],
     outputs: Annotated[
-        list[str], options.columns_option("--output", "--target", "-t", help="What to predict.")
+        list[str],
+        options.columns_option(
+            "--output", "--target", "-t", help="The output columns, which the model predicts."
+        ),
     ],
     model: Annotated[Path, typer.Option("-o", metavar="MODEL", help="Where to save the model.")],
     inputs: Annotated[
         list[str] | None,
-        options.columns_option("--input", "-i", help="What drives it; none for a plain series."),
+        options.columns_option(
+            "--input",
+            "-i",
+            help="The input columns, which drive the system. Leave this out to forecast a plain "
+            "time series.",
+        ),
     ] = None,
     time: options.Time = "auto",
     kind: Annotated[
-        Kind, typer.Option(metavar="NAME", help=f"One of {', '.join(get_args(Kind))}.")
+        Kind, typer.Option(metavar="NAME", help=f"The kind of model: {', '.join(get_args(Kind))}.")
     ] = "auto",
     task: Annotated[
         Literal["regression", "classification"] | None,
-        typer.Option(help="Needed if the output is labels that are written as numbers."),
+        typer.Option(
+            help="Whether the output is a quantity or a class. This is needed if class labels "
+            "are written as numbers."
+        ),
     ] = None,
     hidden: options.Hidden = None,
     activation: options.Activation = None,
     trainer: options.Trainer = None,
     members: options.Members = None,
     output_lags: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Past outputs that a NARX reads.")
+        int | None,
+        typer.Option(metavar="N", min=0, help="How many past outputs a NARX model reads."),
     ] = None,
     input_lags: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Past inputs that a NARX reads.")
+        int | None,
+        typer.Option(metavar="N", min=0, help="How many past inputs a NARX model reads."),
     ] = None,
     loop: Annotated[
         Literal["closed", "open"] | None,
-        typer.Option(help="Train a NARX on its own outputs, or on the measured ones."),
+        typer.Option(
+            help="Whether a NARX model is trained on its own past outputs (closed) or on the "
+            "measured ones (open)."
+        ),
     ] = None,
     states: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Of a state-space net.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="The number of states of a state-space model."),
     ] = None,
     dead_time: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Samples before an input has any effect.")
+        int | None,
+        typer.Option(
+            metavar="N", min=0, help="The delay, in samples, before an input has any effect."
+        ),
     ] = None,
     increments: Annotated[
         Literal["auto", "yes", "no"] | None,
-        typer.Option(help="Model each output's change, as suits a plant that integrates."),
+        typer.Option(
+            help="Whether to model each output's change from one sample to the next, which suits "
+            "a system that integrates."
+        ),
     ] = None,
     seasons: Annotated[
         str | None,
-        typer.Option(metavar="N[,N]|auto|none", help="Lengths of the seasons, in samples."),
+        typer.Option(
+            metavar="N[,N]|auto|none", help="The seasonal periods, in samples, such as 24,168."
+        ),
     ] = None,
     feedback: Annotated[
         Literal["auto", "yes", "no"] | None,
-        typer.Option(help="Whether a controller set the inputs from the outputs."),
+        typer.Option(
+            help="Whether the data was recorded in closed loop, with a controller setting the "
+            "inputs from the outputs."
+        ),
     ] = None,
     horizon: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Samples in a training run.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="The length, in samples, of the simulations that training uses.",
+        ),
     ] = None,
     validation: Annotated[
-        Literal["auto", "none"] | None, typer.Option(help="none skips the search and the score.")
+        Literal["auto", "none"] | None,
+        typer.Option(
+            help="none trains on every sample, with no search for the best structure and no score."
+        ),
     ] = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,

@@ -17,13 +17,20 @@ _DIGITS = 9  # Enough for the warm-up to show the measurements as they were writ
 
 
 def simulate(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that identify wrote.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A dynamic model, as identify saves it.")
+    ],
     data: options.Data,
     output: options.TableOutput = None,
     warmup: options.Warmup = None,
     steps: Annotated[
         int | None,
-        typer.Option(metavar="K", min=1, help="Predict K samples ahead, in place of a free run."),
+        typer.Option(
+            metavar="K",
+            min=1,
+            help="Predict K samples ahead of the measurements, instead of simulating freely from "
+            "the inputs.",
+        ),
     ] = None,
     forecast: Annotated[
         int | None,
@@ -31,13 +38,11 @@ def simulate(
             metavar="N",
             min=1,
             max=_MAX_FORECAST,
-            help="Write the next N samples of a plain series, with their times.",
+            help="Forecast the next N samples of a plain time series, and write them with their "
+            "times.",
         ),
     ] = None,
-    interval: Annotated[
-        float | None,
-        typer.Option(metavar="COVERAGE", help="Add low and high bounds, such as 0.9 for 90%."),
-    ] = None,
+    interval: options.Interval = None,
     time: options.Time = "auto",
     keep: options.Keep = None,
     *,
@@ -56,7 +61,7 @@ def simulate(
     fitted = read_model(model)
     if not isinstance(fitted, DynamicModel):
         raise NetwrightError(
-            f"{model} is a {fitted.estimator_name}, and no dynamic model. For a table, use predict."
+            f"{model} is a {fitted.estimator_name}, not a dynamic model. For a table, use predict."
         )
     if sum(option is not None for option in (warmup, steps, forecast)) > 1:
         raise NetwrightError("give only one of --warmup, --steps and --forecast")

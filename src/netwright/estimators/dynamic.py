@@ -26,22 +26,36 @@ if TYPE_CHECKING:
 class DynamicEstimator(Estimator[DynamicModel]):
     """The methods and attributes of `NARX` and `RecurrentNet`.
 
-    `u` and `y` have a row for each sample, evenly spaced in time. They are arrays, series or
-    frames, whose columns are matched by name.
+    The inputs `u` and the outputs `y` have a row for each sample, evenly spaced in time. They are
+    arrays, series or data frames, and named columns are matched by name. A *free run* is a
+    simulation from the inputs alone, with no correction from measured outputs.
 
     Attributes
     ----------
-    recipe_ : what the model is, in words.
-    validation_rmse_, linear_rmse_ : each output's free-run error on held-out stretches, in its
-        units, and the best linear model's.
-    validation_score_, linear_score_ : the same as R², or the accuracy of labels.
-    validation_method_ : how those were obtained.
-    warmup_ : the fewest measured samples that `simulate` needs. More give a better state.
-    seasons_ : the periods that a forecaster follows, in samples.
-    sample_time_, input_names_, target_names_, classes_ : as `fit` was given them.
-    input_range_ : each input's least and largest value in training, as two rows.
-    notes_, history_ : what was found, and the losses.
-    model_, system_ : the whole model as plain data, and its networks.
+    recipe_ : str
+        A description of the fitted model.
+    validation_rmse_, linear_rmse_ : ndarray or None
+        Each output's free-run RMSE on held-out segments, in its own units, and that of the best
+        linear model.
+    validation_score_, linear_score_ : float or None
+        The same results as R², or as accuracy if the output holds labels.
+    validation_method_ : str
+        How the scores were obtained.
+    warmup_ : int
+        The minimum number of measured samples that `simulate` needs to estimate the initial state.
+        More samples give a better estimate.
+    seasons_ : tuple of float
+        The seasonal periods of a forecaster, in samples.
+    sample_time_, input_names_, target_names_, classes_
+        The sample time, column names and class labels of the training data.
+    input_range_ : ndarray or None
+        Two rows, with the minimum and the maximum of each input in training.
+    notes_ : list of str
+        What the fit left out, guessed or found.
+    history_ : dict of ndarray
+        The losses during training.
+    model_ : DynamicModel
+        The whole fitted model, as plain data. `system_` is the part that holds its networks.
     """
 
     model_class = DynamicModel
@@ -123,7 +137,10 @@ class DynamicEstimator(Estimator[DynamicModel]):
         return self._fitted.report.linear_rmse
 
     def initial_state(self, u: Any = None, y: Any = None) -> State:
-        """The state after these samples, by an extended Kalman filter. Without any, at rest."""
+        """Estimate the state after the samples `u` and `y`, with an extended Kalman filter.
+
+        Without any samples, this is the state at rest.
+        """
         return self._fitted.initial_state(u, y)
 
     def simulate(
@@ -134,9 +151,23 @@ class DynamicEstimator(Estimator[DynamicModel]):
         state: State | None = None,
         sample_time: float | None = None,
     ) -> Any:
-        """The free run: outputs as long as `u`, which start with the measured `y_init`.
+        """Simulate the outputs from the inputs (a free run).
 
-        With no input, `u` is the number of samples. `state` goes on from `initial_state` or `step`.
+        Parameters
+        ----------
+        u : array-like or int
+            The inputs. For a model without inputs, the number of samples to simulate.
+        y_init : array-like, optional
+            The measured outputs of the first samples, which set the initial state.
+        state : State, optional
+            A state from `initial_state` or `step` to continue from.
+        sample_time : float, optional
+            The sample time of `u`, which is checked against the model's.
+
+        Returns
+        -------
+        ndarray
+            The outputs, with as many samples as `u`. They begin with `y_init`.
         """
         return self._fitted.simulate(u, y_init, state=state, sample_time=sample_time)
 
@@ -149,143 +180,256 @@ class DynamicEstimator(Estimator[DynamicModel]):
         state: State | None = None,
         sample_time: float | None = None,
     ) -> tuple[Any, Any]:
-        """(low, high), each shaped like `simulate`'s result, around this share of measurements."""
+        """Return a prediction interval around each sample of a simulation.
+
+        `coverage` is the fraction of measurements that should fall inside. The other parameters are
+        as for `simulate`.
+
+        Returns
+        -------
+        low, high : ndarray
+            The lower and upper bounds, each shaped like the result of `simulate`.
+        """
         model = self._fitted
         return model.simulate_interval(u, y_init, coverage, state=state, sample_time=sample_time)
 
     def forecast(self, y: Any, steps: int, *, u: Any = None, coverage: float | None = 0.9) -> Any:
-        """A table of the `steps` samples after `y`: each output, and its _low and _high bounds.
+        """Forecast the samples that follow a series.
 
-        It is a pandas frame whose index goes on from that of a pandas `y`, and else a Polars frame.
-        A column of dates in `y` goes on too. Any inputs `u` cover `y` and then the steps.
+        Parameters
+        ----------
+        y : array-like
+            The series so far.
+        steps : int
+            The number of samples to forecast.
+        u : array-like, optional
+            For a model with inputs: their values during `y`, followed by those for the forecast.
+        coverage : float or None
+            The coverage of the prediction intervals, or None for no intervals.
+
+        Returns
+        -------
+        DataFrame
+            A column for each output, and its bounds in columns that end in `_low` and `_high`. For
+            a pandas `y` it is a pandas frame that continues the index, and otherwise a Polars
+            frame. A column of dates in `y` is continued too.
         """
         return forecasts.forecast(self._fitted, y, steps, u, coverage)
 
     def starting_at(self, state: State) -> Self:
-        """A copy that starts at this state when nothing is known, as its exported C then does."""
+        """Return a copy whose default initial state is `state`. Its exported code starts there."""
         return self._around(self._fitted.starting_at(state))
 
     def _around(self, model: DynamicModel) -> Self:
         return type(self).from_model(model).set_params(**self.get_params(deep=False))
 
     def free_run(self, u: Any, y: Any = None, warmup: int | None = None) -> FreeRun:
-        """`simulate` on a recording, of whose `y` it sees only the first `warmup` samples.
+        """Simulate a recording from its first samples, and compare with the measured outputs.
+        Parameters
+        ----------
+        u, y : array-like
+            The inputs and the measured outputs. NaN in `y` marks a missing measurement.
+        warmup : int, optional
+            How many samples of `y` the model sees. The later ones only give the error. The default
+            is 50, or a fifth of a short recording, or as many as were measured. A forecaster sees
+            all but its last horizon, or all of `y` if that ends in NaN.
 
-        By default those are 50, a fifth of a short recording, or as many as were measured.
-        A forecaster sees all but its last horizon, or all if `y` ends in NaN.
-        Later samples of `y` give the error. NaN is no measurement.
+        Returns
+        -------
+        FreeRun
+            The simulated `outputs`, the `warmup` that was used, and each output's `rmse` after it.
         """
         return self._fitted.free_run(u, y, warmup)
 
     def score(self, u: Any, y: Any, warmup: int | None = None) -> float:
-        """The R² of `free_run`, averaged over the outputs, or the accuracy of its labels."""
+        """Return the R² of `free_run`, averaged over the outputs, or its accuracy for labels."""
         return self._fitted.score(u, y, warmup)
 
     def predict(
         self, u: Any, y: Any = None, steps: int = 1, *, sample_time: float | None = None
     ) -> Any:
-        """Each output from the inputs so far, and from `y` up to `steps` samples before it.
+        """Predict each sample `steps` ahead: y(t) from u up to t, and y up to t - steps.
 
-        NaN in `y` is no measurement. The first `warmup_` samples are the measured ones.
+        NaN in `y` marks a missing measurement. The first `warmup_` samples of the result are the
+        measured ones. `sample_time` is as for `simulate`.
         """
         return self._fitted.predict(u, y, steps, sample_time=sample_time)
 
     def step(self, state: State, u: Any = None, y_measured: Any = None) -> tuple[Any, State]:
-        """(output, next state) for one sample. It changes neither the model nor `state`.
+        """Advance by one sample, as in a control loop. Neither the model nor `state` changes.
 
-        The output is what the model expects. `y_measured`, for the same sample, corrects the state.
+        Parameters
+        ----------
+        state : State
+            The state from `initial_state`, or from the previous step.
+        u : array-like, optional
+            The inputs at this sample.
+        y_measured : array-like, optional
+            The measured outputs at this sample. They correct the next state, but not the output
+            that is returned.
+
+        Returns
+        -------
+        output, state
+            The predicted output, and the next state.
         """
         return self._fitted.step(state, u, y_measured)
 
     def settle(self, u: Any) -> Any:
-        """The steady state: for each row of `u`, the outputs once it has been held long enough."""
+        """Return the steady-state outputs that each row of `u` gives when it is held constant."""
         return self._fitted.settle(u)
 
     def linearize(
         self, state: State | None, u: Any = None, *, minimal: bool = False, tolerance: float = 0.01
     ) -> Linearisation:
-        """(A, B, C, D) about this state and input, with u and y in the user's units.
+        """Linearise the model about an operating point, with u and y in the data's own units.
 
-        With no state, it is the one at which `u` brings the model to rest. `minimal` gives the
-        fewest balanced states that keep the frequency response within `tolerance`, as a share.
+        Parameters
+        ----------
+        state : State or None
+            The state at the operating point. None means the steady state under `u`.
+        u : array-like, optional
+            The inputs at the operating point.
+        minimal : bool
+            Whether to reduce the result to the fewest balanced states that keep the frequency
+            response within `tolerance`.
+        tolerance : float
+            The error allowed in that reduction, as a fraction.
+
+        Returns
+        -------
+        Linearisation
+            The state-space matrices (A, B, C, D).
         """
         return self._fitted.linearize(state, u, minimal=minimal, tolerance=tolerance)
 
     def offset_free(self, time_constant: int = 20, disturbance: "Disturbance" = "auto") -> Self:
-        """A copy with a constant disturbance in its state, which measurements reveal.
+        """Return a copy that also estimates a constant disturbance from the measurements.
 
-        A controller that plans with it leaves no steady offset. The disturbance is found to 63%
-        within `time_constant` samples. It acts on the "output", or on the "input" of a plant that
-        integrates or is unstable.
+        A controller that plans with this copy leaves no steady-state offset.
+
+        Parameters
+        ----------
+        time_constant : int
+            The number of samples in which the estimate covers 63% of a step in the disturbance.
+        disturbance : {"auto", "output", "input"}
+            Where the disturbance acts. "auto" is the output, or the input if the plant integrates
+            or is unstable.
         """
         return self._around(self._fitted.offset_free(time_constant, disturbance))
 
     def outside_range(self, u: Any) -> NDArray[np.bool_]:
-        """Whether each sample has an input well beyond those of the training record."""
+        """Flag the samples of `u` that have an input well outside the training range."""
         return self._fitted.outside_range(u)
 
     def check_sample_time(self, sample_time: float | None) -> None:
-        """Refuse a recording at another rate than the model's, if both are known."""
+        """Raise an error if this sample time differs from the model's, and both are known."""
         self._fitted.check_sample_time(sample_time)
 
 
 class NARX(DynamicEstimator, NARXArguments):
-    """y(t) = linear path + network of past outputs and inputs (Narendra and Parthasarathy 1990).
+    """A nonlinear autoregressive model with exogenous inputs (Narendra and Parthasarathy 1990).
 
-    Whatever is "auto" is chosen by free-run error on held-out stretches. See `DynamicEstimator`
-    for the methods and attributes.
+    The output y(t) is a linear function of past outputs and inputs, plus a network of them. Each
+    "auto" is chosen by the free-run error on held-out segments. See `DynamicEstimator` for the
+    methods and attributes.
 
     Parameters
     ----------
-    hidden : "auto" or widths such as (8,). () is a linear model. Given widths mean one network.
-    output_lags, input_lags : "auto", a number n for the last n samples, or a list of delays
-        Or one of those for each column, in a list of lists or by name. An input's delay may be 0.
-    dead_time : "auto", or samples added to the delays of every input, or of each.
-    increments : "auto", or whether to model each output's change, as suits a plant that integrates.
-    loop : "closed" trains on the model's own outputs, and "open" on the measured ones.
-    horizon : "auto" or the samples in a training run. A series is judged that far ahead.
-    activation, trainer : as for `NetRegressor`. The automatic trainer is Levenberg-Marquardt.
-    regularization : "auto" or c in a loss of error·exp(c·Σw²/samples). The linear path is exempt.
-    n_members : "auto" or the most models to average.
-    validation : "auto", or None to train on every sample with no search and no score.
-    random_state, n_jobs, callbacks : as for `NetRegressor`.
-    missing : as for `NetRegressor`. A code in an output is a missing measurement, as NaN is. One
-        in an input stops the fit.
-    seasons : "auto", None, or the lengths of the seasons in samples, such as 12 or (24, 168).
-    feedback : "auto", or whether the inputs were set by a controller that read the outputs.
+    hidden : "auto" or sequence of int
+        The number of units in each hidden layer, such as (8,). () gives a linear model. If it is
+        given, one network is trained instead of an ensemble.
+    output_lags, input_lags : "auto", int or list
+        The past samples that the model reads: a number n for the last n, or a list of delays. To
+        set them for each column, give a list of lists or a mapping by name. An input's delay may be
+        0.
+    dead_time : "auto", int or one for each input
+        The number of samples to add to the inputs' delays.
+    increments : "auto" or bool
+        Whether to model each output's change from one sample to the next, which suits a plant that
+        integrates.
+    loop : {"closed", "open"}
+        Whether training feeds back the model's own outputs ("closed") or the measured ones
+        ("open").
+    horizon : "auto" or int
+        The length, in samples, of the simulations that training uses. A plain series is scored this
+        far ahead.
+    activation, trainer
+        As for `NetRegressor`. The automatic trainer is Levenberg-Marquardt.
+    regularization : "auto" or float
+        The c in the loss, error·exp(c·Σw²/samples). The linear weights are not penalised.
+    n_members : "auto" or int
+        The maximum number of models to average.
+    validation : "auto" or None
+        None trains on every sample, with no search and no score.
+    random_state, n_jobs, callbacks
+        As for `NetRegressor`.
+    missing
+        Missing-value codes, as for `NetRegressor`. In an output, a code is a missing measurement,
+        like NaN. In an input, it is an error.
+    seasons : "auto", None, float or sequence of float
+        The seasonal periods in samples, such as 12 or (24, 168).
+    feedback : "auto" or bool
+        Whether the data was recorded in closed loop, with a controller setting the inputs from the
+        outputs.
     """
 
     def fit(self, u: Any, y: Any, sample_time: float | None = None) -> Self:
-        """Learn from one recording, or from a list of each. For a plain series, `u` is None."""
+        """Fit the model to one recording, or to several.
+
+        Parameters
+        ----------
+        u : array-like, list of them, or None
+            The inputs, or a list with those of each recording. None for a plain time series.
+        y : array-like or list of them
+            The measured outputs, in the same form.
+        sample_time : float, optional
+            The time between samples. The model stores it, to check later recordings.
+        """
         self._model = identify_as(self, u, y, sample_time)
         return self
 
 
 class RecurrentNet(DynamicEstimator, RecurrentArguments):
-    """A network with a hidden state. See `DynamicEstimator` for the methods and attributes.
+    """A recurrent network. See `DynamicEstimator` for the methods and attributes.
 
     Parameters
     ----------
-    kind : "state-space", "elman", "jordan", "rmlp", "full" or "continuous"
-        The first has a linear path, and is the one for measured plants. The others start each
-        recording from zero, as in the textbooks, and can label sequences.
-    hidden : "auto" or widths such as (8,).
-    n_states, dead_time, increments : for "state-space"; the last two are as for `NARX`.
-    delays : for "full": each link's delay, as one number or a matrix of from-units by to-units.
-        A list gives every pair of units a link at each of its delays.
-    mask : for "full": a matrix of from-units by to-units, true where there is a link.
-    output_units : for "full": the units that are the outputs, in place of a linear layer.
-    time_constant, solver : for "continuous": the middle τ, in samples, and "euler" or "rk4".
-    classify : whether y holds labels. "auto" is true of text and flags. None or NaN is no label.
-    horizon : "auto" or the samples in a training run. With a mini-batch trainer, it is where
-        back-propagation through time is truncated, while the state is carried on.
-    activation, trainer, regularization, n_members, validation, random_state, n_jobs, callbacks,
-    missing, seasons, feedback :
-        as for `NARX`.
+    kind : {"state-space", "elman", "jordan", "rmlp", "full", "continuous"}
+        The architecture. "state-space" includes a linear model, and is the one to use for measured
+        plants. The others are the textbook networks. They start each recording from a zero state,
+        and can label sequences.
+    hidden : "auto" or sequence of int
+        The number of units in each hidden layer, such as (8,).
+    n_states : "auto" or int
+        For "state-space": the number of states.
+    dead_time, increments
+        For "state-space": as for `NARX`.
+    delays : int, matrix or list
+        For "full": the delay of every link, or a matrix of them (from-units by to-units). A list
+        gives every pair of units one link for each of its delays.
+    mask : matrix of bool
+        For "full": which links exist (from-units by to-units).
+    output_units : sequence of int
+        For "full": the units that serve as the outputs, instead of a linear output layer.
+    time_constant : float
+        For "continuous": the middle of the units' time constants τ, in samples.
+    solver : {"euler", "rk4"}
+        For "continuous": the integration method.
+    classify : "auto" or bool
+        Whether `y` holds class labels. With "auto", text and booleans are labels. None or NaN marks
+        a sample without one.
+    horizon : "auto" or int
+        The length, in samples, of the simulations that training uses. With a mini-batch trainer,
+        back-propagation through time is truncated at this length, and the state is carried over.
+    activation, trainer, regularization, n_members, validation
+        As for `NARX`.
+    random_state, n_jobs, callbacks, missing, seasons, feedback
+        As for `NARX`.
     """
 
     def fit(self, u: Any, y: Any, sample_time: float | None = None) -> Self:
-        """Learn from one recording, or from a list of each. For a plain series, `u` is None."""
+        """Fit the model to one recording, or to several. The parameters are as for `NARX.fit`."""
         self._model = identify_as(self, u, y, sample_time)
         return self
 
@@ -297,32 +441,34 @@ class RecurrentNet(DynamicEstimator, RecurrentArguments):
         biases: Sequence[ArrayLike | None] | None = None,
         activations: Any = "tanh",
     ) -> Self:
-        """Layers s = φ(Wx + R·s′ + b) that start from zero, with no scaling, ready to run.
+        """Build a network from its matrices, with no scaling and a zero initial state.
 
-        `feedback` has each layer's R, or None. The rest is as for `Network.from_weights`.
+        Each layer computes s(t) = φ(W·x(t) + R·s(t - 1) + b). `feedback` holds each layer's R, or
+        None for a layer without one. The other parameters are as for `Network.from_weights`.
         """
         model = cls(kind="rmlp")
         model._model = by_hand.model_of(by_hand.cell_from(weights, feedback, biases, activations))
         return model
 
     def fit_settled(self, X: Any, y: Any) -> Self:
-        """Recurrent back-propagation: learn each row's y as the fixed point under its held X.
+        """Train by recurrent back-propagation, so that each row of X has its y as a fixed point.
 
-        The rows are patterns, in any order, and `settle` predicts them. `horizon` is the most steps
-        that relaxing may take. All rows train, so there is no score.
+        The rows are independent patterns in any order, and `settle` predicts them. `horizon` is the
+        maximum number of relaxation steps. All rows are used for training, so there is no score.
         """
         self._model = fit_settled(self, X, y)
         return self
 
     def trace(self, u: ArrayLike, y: ArrayLike, learning_rate: float = 1.0) -> by_hand.Unfolded:
-        """One step of back-propagation through time, unfolded, with every number. Print it.
+        """Work through one step of back-propagation through time, keeping every number.
 
-        It starts at rest, in the scaled units of the first member. NaN in `y` is no target.
+        Print the result to read it. The network starts at rest, and the values are in the scaled
+        units of the first member. NaN in `y` marks a sample without a target.
         """
         return by_hand.trace(self._fitted, u, y, learning_rate)
 
     def predict_proba(self, u: Any, *, state: State | None = None) -> Doubles:
-        """Each class's chance at each sample, from outputs that were fitted by least squares."""
+        """Return each class's probability at each sample, from outputs fitted by least squares."""
         return self._fitted.probabilities(u, state=state)
 
 
@@ -340,12 +486,27 @@ def identify(
     callbacks: Sequence[Callback] = (),
     **settings: Any,
 ) -> NARX | RecurrentNet:
-    """A fitted `NARX` or state-space `RecurrentNet`, whichever has the best design.
+    """Identify a dynamic system: fit NARX and state-space models, and return the best.
 
-    For a plain series, `u` is None, and the model is a forecaster that finds its seasons.
-    Both are judged on the same held-out stretches, and the score allows for this choice too.
-    `settings` are arguments that the two share, such as `dead_time` or `n_members`. The seed is
-    `rng` or, as for those estimators, `random_state`.
+    All candidates are compared on the same held-out segments, and the score accounts for this
+    choice too.
+
+    Parameters
+    ----------
+    u, y, sample_time
+        As for `NARX.fit`. For a plain time series `u` is None, and the result is a forecaster that
+        finds the seasonal periods itself.
+    rng : int or Generator, optional
+        The random seed. It may be given as `random_state` instead.
+    n_jobs, callbacks
+        As for `NetRegressor`.
+    **settings
+        Any arguments that `NARX` and `RecurrentNet` share, such as `dead_time` or `n_members`.
+
+    Returns
+    -------
+    NARX or RecurrentNet
+        The fitted model.
     """
     if rng is not None and settings.get("random_state") is not None:
         raise NetwrightError("rng and random_state are both the seed. Give one of them.")

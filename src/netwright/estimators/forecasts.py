@@ -8,6 +8,7 @@ from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
 from netwright.core.models.dynamic import DynamicModel
 from netwright.core.options import require_count
+from netwright.core.text import unused_name
 from netwright.data import dated
 
 
@@ -19,9 +20,7 @@ def named_columns(
     columns: dict[str, Any] = {}
     for ending, part in parts.items():
         for name, column in zip(model.target_names, part.reshape(len(part), -1).T, strict=True):
-            while name in columns:
-                name += ending
-            columns[name] = column
+            columns[unused_name(name, columns, ending or "_")] = column
     return columns
 
 
