@@ -65,6 +65,7 @@ nav:
   - Ship a model:
       - Designing small networks: design.md
       - Export: export.md
+      - Excel workbooks: excel.md
       - C and ONNX: firmware.md
   - Learn and teach:
       - A course:
