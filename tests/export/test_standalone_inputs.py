@@ -112,9 +112,10 @@ def test_codes_numeric_labels_and_rare_labels_are_read_as_the_model_reads_them(s
     truth = model.predict(pd.DataFrame(texts, columns=X.columns))
     for language, outputs in in_every_language(model, rows, tmp_path)[0].items():
         assert_allclose(outputs[:, 0], truth, atol=1e-5, err_msg=language)
-    # In a matrix, as Simulink gives it, labels that are not all numbers go by their codes.
+    # In a matrix, as Simulink gives it, a label goes by the number that the file lists.
+    assert "'1' = 1, '2' = 2, '3+' = -101" in (tmp_path / "model_predict.m").read_text("utf-8")
     script = (
-        "result = [model_predict([-999 -1 2 0; 22 NaN NaN NaN]); model_predict([21; 2; 0; 1])];"
+        "result = [model_predict([-999 -1 -101 0; 22 NaN NaN NaN]); model_predict([21; 2; 1; 1])];"
     )
     assert_allclose(in_octave(tmp_path, script), truth[[0, 4, 3]], atol=1e-5)
 

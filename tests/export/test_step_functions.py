@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from standalone_programs import in_node, in_octave, plain_rows, python_module
 
 import netwright as nw
+from netwright.cli.main import main
 from netwright.data.model_inputs import read_inputs
 
 QUICK = {"trainer": "lm:epochs=15", "validation": None, "random_state": 0, "n_jobs": 1}
@@ -108,6 +109,28 @@ def test_a_correction_is_the_steady_gain_times_the_error(tmp_path):
     outputs, free = model.step(start, u[50])
     pull = system.members[0].gain @ ((y[50] - outputs) / system.output_scales)
     assert_allclose(step(start.values, u[50], y[50])[1], free.values + pull, atol=1e-8)
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_model_with_no_memory_has_an_empty_state(run, tmp_path):
+    _, u, y = fitted("narx")
+    model = nw.NARX((2,), 0, 1, 0, increments=False, n_members=1, **QUICK).fit(u, y)
+    assert not len(model.initial_state().values)
+    assert_allclose(run(model, u[:5], y[:5], tmp_path), free_run(model, u[:5]), rtol=1e-12)
+
+
+def test_the_command_starts_a_model_after_a_recording(tmp_path, capsys, monkeypatch):
+    model, u, y = fitted("narx")
+    monkeypatch.chdir(tmp_path)
+    model.save("m.nw")
+    names = [*model.model_.inputs.names, *model.model_.output_names]
+    recording = pd.DataFrame(np.hstack([u, y]), columns=names)
+    line = ["export", "m.nw", "--to", "python", "-o", ".", "--start-after", "past.csv"]
+    recording[names[:2]].to_csv("past.csv", index=False)
+    assert main(line) and repr(names[2]) in capsys.readouterr().err
+    recording.to_csv("past.csv", index=False)
+    assert main(line) == 0
+    assert_allclose(python_module(tmp_path).initial_state(), model.initial_state(u, y).values)
 
 
 def test_a_workbook_refuses_a_dynamic_model(tmp_path):

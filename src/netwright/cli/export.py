@@ -9,6 +9,7 @@ import typer
 import netwright as nw
 from netwright.cli import groups, options, terminal
 from netwright.core.errors import NetwrightError
+from netwright.core.text import listed
 
 if TYPE_CHECKING:
     from netwright.core.models.dynamic import DynamicModel
@@ -124,6 +125,8 @@ def _started(
     table, u, y = _recording(model, path, file_options, time)
     for note in table.notes:
         terminal.note(note)
+    if y is None and model.warmup and not model.classifies:
+        raise NetwrightError(f"{path} needs the measured outputs too: {listed(model.output_names)}")
     with table.located():
         return model.starting_at(model.initial_state(u, None if model.classifies else y))
 

@@ -1,7 +1,9 @@
 """What a standalone export says of its model and its columns, and how it knows their labels."""
 
 import datetime
+import math
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,9 +33,19 @@ def numeric_labels(column: Column) -> dict[int, float]:
 
 
 def category_keys(column: Column) -> dict[int, float]:
-    """By code, the number that stands for each label: itself if all are numbers, or its code."""
-    labels, numbers = named_labels(column), numeric_labels(column)
-    return numbers if len(numbers) == len(labels) else {code: float(code) for code in labels}
+    """By code, the number that stands for each label where only numbers can go.
+
+    A label that is a number stands for itself. Any other has its code, unless that could be taken
+    for a label, as among 1, 2 and 3+.
+    """
+    numbers = numeric_labels(column)
+    first = _far_below(numbers.values()) - column.n_codes if numbers else 0.0
+    return {code: numbers.get(code, first + code) for code in named_labels(column)}
+
+
+def _far_below(numbers: Iterable[float]) -> float:
+    """A round negative number that no one would give as a label beside these."""
+    return -(10.0 ** math.ceil(math.log10(max(100, *(-2 * each for each in numbers)))))
 
 
 def loose_labels(column: Column) -> dict[int, str]:
@@ -74,7 +86,7 @@ def reading_rules(exported: ExportModel) -> list[dict[str, Any]]:
                 "labels": {label: keys[code] for code, label in named_labels(column).items()},
                 "loose": {form: keys[code] for code, form in loose_labels(column).items()},
                 "numbers": {number: keys[code] for code, number in numbers.items()},
-                "other": min([0.0, *keys.values()]) - 1,
+                "other": _far_below([0, *keys.values()]),
             }
         rules.append(rule)
     return rules

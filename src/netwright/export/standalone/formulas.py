@@ -30,6 +30,7 @@ _OPERATIONS = {
     "power": "({0}^{1})",
     "minimum": "IF({0}<{1},{0},{1})",
     "maximum": "IF({0}>{1},{0},{1})",
+    "silu": "({0}*(TANH({0}/2)+1)/2)",  # EXP could overflow.
     # LibreOffice is slow at IF on wide arrays.
     "relu": "(({0}+ABS({0}))/2)",
     "ramp": "((ABS({0}+1)-ABS({0}-1))/2)",

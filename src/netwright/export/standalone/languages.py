@@ -9,11 +9,15 @@ from netwright.export.standalone.expressions import Expression
 from netwright.export.standalone.printing import Language, facts_for, render
 
 _PLAIN = ("sign", "sqrt", "exp", "tanh", "cos", "floor")  # Named alike in all three.
+_BLOCK_CELLS = 2**15  # Of the widest matrix that exported Python makes.
 
 # `m` is NumPy or CasADi, with a few functions added.
 _PYTHON = Language(
     {
-        **{name: f"m.{name}({{0}})" for name in (*_PLAIN, "relu", "ramp", "largest", "total")},
+        **{
+            name: f"m.{name}({{0}})"
+            for name in (*_PLAIN, "silu", "relu", "ramp", "largest", "total")
+        },
         "add": "{0} + {1}",
         "subtract": "{0} - {1}",
         "multiply": "{0} * {1}",
@@ -34,13 +38,26 @@ _PYTHON = Language(
     table="t[{}]",
 )
 
+# Each becomes a function with a loop of its own, since a loop that takes a callback is far slower.
+_JAVASCRIPT_LOOPS = {
+    **{name: f"Math.{name}(x)" for name in (*_PLAIN, "abs")},
+    "silu": "x / (1 + Math.exp(-x))",
+    "relu": "(x + Math.abs(x)) / 2",
+    "ramp": "x > 1 ? 1 : x < -1 ? -1 : x",
+    "add": "x + y",
+    "subtract": "x - y",
+    "multiply": "x * y",
+    "divide": "x / y",
+    "power": "x ** y",
+    "minimum": "x < y ? x : y",
+    "maximum": "x > y ? x : y",
+    "less": "x < y ? 1 : 0",
+    "less_equal": "x <= y ? 1 : 0",
+    "equal": "x === y ? 1 : 0",
+}
 _JAVASCRIPT = Language(
     {
-        **{name: f"{{0}}.map(Math.{name})" for name in (*_PLAIN, "abs")},
-        **{name: f"{name}({{all}})" for name in ("add", "subtract", "multiply", "divide", "power")},
-        **{name: f"{name}({{all}})" for name in ("minimum", "maximum", "less", "equal", "ramp")},
-        **{name: f"{name}({{all}})" for name in ("relu", "largest", "total", "join")},
-        "less_equal": "lessEqual({0}, {1})",
+        **{name: f"{name}({{all}})" for name in (*_JAVASCRIPT_LOOPS, "largest", "total", "join")},
         "product": "product({0}, {table})",
         "products": "product({0}, {table})",
         "take": "take({0}, {table})",
@@ -68,6 +85,7 @@ _MATLAB = Language(
         "power": "{0} .^ {1}",
         "minimum": "min({0}, {1})",
         "maximum": "max({0}, {1})",
+        "silu": "silu({0})",
         "relu": "max({0}, 0)",
         "ramp": "min(max({0}, -1), 1)",
         "less": "double({0} < {1})",
@@ -92,7 +110,13 @@ def python_source(exported: ExportModel) -> str:
         return line.replace("\\", "\\\\").replace('"', '\\"')
 
     facts = facts_for(exported, _PYTHON)
-    return render("python.jinja", **facts, literal=repr, in_docstring=in_docstring)
+    widest = max(function.widest for function in facts["functions"].values())
+    facts |= {
+        "block_rows": max(_BLOCK_CELLS // widest, 1),
+        "literal": repr,
+        "in_docstring": in_docstring,
+    }
+    return render("python.jinja", **facts)
 
 
 def javascript_source(exported: ExportModel) -> str:
@@ -107,7 +131,8 @@ def javascript_source(exported: ExportModel) -> str:
     facts = facts_for(exported, _JAVASCRIPT)
     for rule in facts["rules"]:  # An object could not hold every label, such as __proto__.
         rule |= {key: list(part.items()) for key, part in rule.items() if isinstance(part, dict)}
-    return render("javascript.jinja", **facts, literal=literal, in_comment=in_comment)
+    facts |= {"loops": _JAVASCRIPT_LOOPS, "literal": literal, "in_comment": in_comment}
+    return render("javascript.jinja", **facts)
 
 
 def matlab_sources(exported: ExportModel, name: str) -> dict[str, str]:

@@ -45,16 +45,15 @@ _OPERATORS: dict[str, Callable[..., Expression]] = {
     "Cos": functools.partial(apply, "cos"),
     "Min": lambda *each: functools.reduce(functools.partial(apply, "minimum"), each),
     "Max": lambda *each: functools.reduce(functools.partial(apply, "maximum"), each),
-    "Relu": functools.partial(apply, "relu"),
     "Sigmoid": _logistic,
 }
+# Most of a model's time goes to these curves, so each language has its own best form of them.
+_OWN_OPERATIONS = {"silu": "silu", "clip": "ramp", "relu": "relu"}
 
 
 def _curve(name: str, v: Expression) -> Expression:
-    if name == "silu":
-        return v * _logistic(v)
-    if name == "clip":
-        return apply("ramp", v)
+    if name in _OWN_OPERATIONS:
+        return apply(_OWN_OPERATIONS[name], v)
 
     def node(operator: str, *operands: Any) -> Expression:
         return _OPERATORS[operator](*operands)

@@ -42,6 +42,7 @@ class Function(NamedTuple):
     tables: dict[str, NDArray[Any]]  # Those that it reads, by name.
     statements: list[tuple[str, str]]  # A variable and its value. The last are the results.
     results: list[str]
+    widest: int  # Of its expressions.
 
 
 class _Printer:
@@ -81,9 +82,8 @@ class _Printer:
                 bare.add(x)
             texts[x] = text
         statements += [(name, texts[result]) for name, result in routine.results.items()]
-        return Function(
-            [each.name for each in routine.arguments], tables, statements, [*routine.results]
-        )
+        arguments, widest = [each.name for each in routine.arguments], max(x.width for x in order)
+        return Function(arguments, tables, statements, list(routine.results), widest)
 
     def _text(
         self, x: Expression, table: str, texts: dict[Expression, str], bare: set[Expression]

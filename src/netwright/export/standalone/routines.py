@@ -157,7 +157,7 @@ def is_unlike_its_class(exported: ExportModel, row: Row, outputs: Expression) ->
     shocks = [largest(take(steps, range(at, steps.width, n_channels))) for at in range(n_channels)]
     lagged = (means(changes(lag)) for lag in lags_for(width // n_channels))
     statistics = join([means(row.values), *shocks, *lagged])
-    is_class = apply("equal", place_of_largest(outputs), np.arange(n_classes))
+    is_class = apply("equal", place_of_largest(outputs), np.arange(float(n_classes)))
     lows, highs = (
         product(is_class, ends.swapaxes(1, 2).reshape(n_classes, -1).clip(-_HUGE, _HUGE))
         for ends in (ranges.lows, ranges.highs)
