@@ -114,7 +114,7 @@ def test_a_correction_is_the_steady_gain_times_the_error(tmp_path):
 @pytest.mark.parametrize("run", RUNS)
 def test_a_model_with_no_memory_has_an_empty_state(run, tmp_path):
     _, u, y = fitted("narx")
-    model = nw.NARX((2,), 0, 1, 0, increments=False, n_members=1, **QUICK).fit(u, y)
+    model = nw.NARX((2,), 0, [0], 0, increments=False, n_members=1, **QUICK).fit(u, y)
     assert not len(model.initial_state().values)
     assert_allclose(run(model, u[:5], y[:5], tmp_path), free_run(model, u[:5]), rtol=1e-12)
 
