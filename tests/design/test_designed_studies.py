@@ -177,3 +177,15 @@ def test_further_training_loses_nothing_and_claims_no_more(go_on, study, sizes, 
     if study is studies.stores:
         unknown = studies.stores(2000, 1, 500, n_stores=300)
         assert new.score(*unknown) > model.score(*unknown) - 0.05
+
+
+def test_each_score_keeps_its_own_label_with_both_groups_and_dates():
+    X, y = studies.dated(500)
+    X["store_id"] = 100 + np.arange(len(X)) % 12
+    y = y + np.sin(7.0 * X.store_id.to_numpy())
+    model = nw.NetRegressor((12,), "tanh", "lm:epochs=40", random_state=0).fit(X, y)
+    known, new = "further rows of known 'store_id' groups", "new 'store_id' groups"
+    for found in answers(model), answers(design.smallest(model, X, y, hidden=[12])):
+        assert found.keys() == {known, new, "later rows"}
+        assert found[known] > 0.95 > found["later rows"]
+        assert found[known] > found[new] > found["later rows"]  # The date's level wanders most.

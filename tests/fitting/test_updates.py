@@ -99,3 +99,11 @@ def test_a_linear_path_goes_on_from_the_wider_range(first):
     far = model.predict(np.outer([1.9, 2, 12, 22], np.eye(6)[3]))
     assert far[1] == pytest.approx(2, abs=0.5)
     assert far[3] - far[2] == pytest.approx(10, rel=1e-3)
+
+
+def test_an_update_with_old_rows_keeps_the_earlier_score_and_says_so():
+    model = nw.NetRegressor((24,), "tanh", "lm:epochs=40", random_state=0, warm_start=True)
+    before = model.fit(X[:300], Y[:300]).model_.report.validation
+    for _ in range(2):  # Nothing piles up from one update to the next.
+        assert model.fit(X[:100], Y[:100]).model_.report.validation == before
+        assert sum("from before the update" in note for note in model.notes_) == 1

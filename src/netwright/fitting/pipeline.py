@@ -102,6 +102,7 @@ class FitResult:
     novelties: tuple[Novelty, ...] = ()
     loss: Loss | None = None  # The one that it was trained on, if the recipe may have chosen it.
     held_out: HeldOut | None = None
+    held_out_place: int = 0  # The position of `held_out`'s score among those of the report.
     # Makes the same kind of model from other rows, unwatched.
     replay: "Callable[[Prepared, np.random.Generator], FitResult] | None" = None
 

@@ -5,16 +5,18 @@ pipeline chose is replayed: it is trained again on suitable folds, with nothing 
 scores differ, the report has both, and rows of the harder kind get wider intervals.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from netwright.core.arrays import Indices
 from netwright.core.models.intervals import KnownRange, KnownSettings, Novelty
+from netwright.core.models.report import Validation
 from netwright.core.networks.graph import Graph
 from netwright.core.parallel import serial_blas
 from netwright.fitting import pipeline, stand_ins
-from netwright.fitting.dataset import Dataset, UniqueRows, is_complete_design, unique_rows
+from netwright.fitting.dataset import Dataset, is_complete_design
 from netwright.fitting.designs import DesignedExperiment
 from netwright.fitting.drift import clock_column, errors_follow_each_other
 from netwright.fitting.pipeline import (
@@ -22,20 +24,10 @@ from netwright.fitting.pipeline import (
     Prepared,
     Recipe,
     fit_prepared,
-    intervals_of,
     prepare,
 )
-from netwright.fitting.scoring import design_effect
 from netwright.fitting.splits import DRIFT_NOTE, Splitter, forward, no_rows
 
-IDENTIFIER_USED = (
-    "{} names groups of rows, and is an input. For a group that it has not seen, the model "
-    "predicts as for an average group."
-)
-IDENTIFIER_LEFT_OUT = (
-    "{} names groups of rows, so each was held out whole. It is not used as an input; list it in "
-    "`categorical=` to make it one."
-)
 _COMPLETE_DESIGN = (
     "The rows cover the few possible combinations of inputs, so the model was trained on all of "
     "them. The score is for combinations of inputs that training never saw, and says little "
@@ -48,27 +40,7 @@ _HELD = (
 _MIN_RATIO = 1.2  # Two errors count as different above this ratio, or a higher one on few rows.
 _MIN_DATED_ROWS = 30
 _MAX_REFITTED_RUNS = 400  # With more runs, refitting on all of them gains too little.
-_MIN_REPLICATED = 1.5  # With fewer rows for each setting, repeats are not scored separately.
-_MAX_CHEAP_SUBJECTS = 100  # More are inputs only if their errors show that they differ.
-
-
-@dataclass(frozen=True)
-class Subjects:
-    """A dataset that has, as one more category, the identifier of its groups."""
-
-    data: Dataset
-    column: int  # Its last code is for a group that training never saw.
-    is_wanted: bool  # Whether the user asked for it as an input.
-
-    @property
-    def new_code(self) -> int:
-        return int(self.data.n_codes[self.column]) - 1
-
-    def as_new(self) -> Dataset:
-        """The same rows, as if no group were known."""
-        values = self.data.values.copy()
-        values[:, self.column] = self.new_code
-        return replace(self.data, values=values)
+_MIN_REPLICATED = 1.5
 
 
 def fit_study(data: Dataset, recipe: Recipe, rng: np.random.Generator) -> FitResult:
@@ -156,7 +128,7 @@ def with_replicates(
     by_cell = replace(data, groups=cells, group_noun="settings")
     by_setting = prepare(by_cell, design.runs, no_rows(), splitter, rng)
     new = _replayed(result, by_setting, "a new setting", rng)
-    return _with_answer(result, new, design.settings) if errs_more(new, result) else result
+    return with_answer(result, new, design.settings) if errs_more(new, result) else result
 
 
 def _with_known_groups(
@@ -182,7 +154,7 @@ def _with_known_groups(
     ungrouped = replace(data, groups=None)
     splitter = Splitter(n_members=1, ordered=False)
     within = _replayed(result, prepare(ungrouped, rows, no_rows(), splitter, rng), known, rng)
-    return _with_answer(describing(result, new), within) if errs_more(result, within) else result
+    return with_answer(describing(result, new), within) if errs_more(result, within) else result
 
 
 def with_later_rows(
@@ -221,81 +193,14 @@ def with_later_rows(
     if not is_described:
         result = describing(result, "rows from the same period")
     known = KnownRange(column, float(np.nanmin(times)), float(np.nanmax(times)))
-    result = _with_answer(result, later, known)
-    return _cautious_first(result) if is_worse else result
+    result = with_answer(result, later, known)
+    return cautious_first(result) if is_worse else result
 
 
 def _can_bend(graph: Graph) -> bool:
     """Whether networks have most of the weight. A linear model cannot rise and then stay level."""
     has_hidden_units = [not member.is_linear for member in graph.members]
     return bool(graph.ensemble_weights @ has_hidden_units > 0.5)
-
-
-def with_subjects(
-    population: FitResult,
-    data: Dataset,
-    subjects: Subjects,
-    recipe: Recipe,
-    rng: np.random.Generator,
-) -> FitResult | None:
-    """Fit a second model with the group identifier as an input. Return None if it does not help.
-
-    `population` is the fit without the identifier. To learn what to predict for an unseen group,
-    the second model also trains on rows that have no known identifier, and whose targets are the
-    population model's predictions.
-    """
-    if not (subjects.is_wanted or groups_may_differ(population, subjects)):
-        return None
-    known_data = replace(subjects.data, groups=None)
-    kept = np.setdiff1d(known_data.training_rows(), population.report.outlier_rows)
-    unique = unique_rows(known_data, kept)[0]
-    settings = replace(recipe.settings, loss=population.loss or recipe.settings.loss, callbacks=())
-    recipe = replace(recipe, settings=settings)
-    with serial_blas():
-        splitter = replace(recipe.splitter(known_data, unique), ordered=bool(settings.ordered))
-        if design := DesignedExperiment.find(known_data, unique):
-            unique = design.unrelated_runs
-        prepared = prepare(known_data, unique, population.report.outlier_rows, splitter, rng)
-        extra_rows = stand_in_rows(population.graph, data, subjects, unique)
-        prepared = replace(prepared, extra_rows=extra_rows)
-        known = fit_prepared(prepared, recipe, rng)
-        is_better = errs_more(population, known, min_ratio=1)
-        if not (is_better or subjects.is_wanted):
-            return None
-        if data.n_validation or population.held_out is None or known.held_out is None:
-            return known
-        known = describing(known, f"further rows of known {data.group_noun}")
-        known = with_later_rows(
-            known, prepared, rng, may_hold=settings.is_automatic, is_described=True
-        )
-        # The same errors, for a model of their spread that reads the identifier too.
-        unknown = replace(population.held_out, data=replace(subjects.as_new(), groups=None))
-        new = replace(population, intervals=intervals_of(unknown, settings, rng))
-    return with_new_groups(known, new, subjects)
-
-
-def with_new_groups(known: FitResult, new: FitResult, subjects: Subjects) -> FitResult:
-    """`known`, with the score and the intervals of `new` for groups that it never saw."""
-    new = describing(new, f"new {subjects.data.group_noun}")
-    codes = KnownRange(subjects.column, 0, subjects.new_code - 1)
-    return _cautious_first(_with_answer(known, new, codes))
-
-
-def groups_may_differ(population: FitResult, subjects: Subjects) -> bool:
-    held_out = population.held_out
-    if held_out is None or subjects.new_code <= _MAX_CHEAP_SUBJECTS:
-        return held_out is not None
-    rows = held_out.rows
-    excess = max(design_effect(column, rows) for column in held_out.residuals.T) - 1
-    return excess > 0.05 * (len(rows) / rows.n_groups - 1)  # An intraclass correlation.
-
-
-def stand_in_rows(graph: Graph, data: Dataset, subjects: Subjects, unique: UniqueRows) -> Dataset:
-    """Rows of no known group, with the answers of a model that reads no identifier."""
-    rows = stand_ins.sample(data, unique)
-    as_new = subjects.data.take(rows)
-    as_new.values[:, subjects.column] = subjects.new_code
-    return stand_ins.answering(as_new, graph.outputs(data.values[rows]), unique.weights.mean())
 
 
 def _replayed(
@@ -305,8 +210,19 @@ def _replayed(
     return describing(result.replay(prepared, rng), describes)
 
 
+def _scores(result: FitResult) -> list[Validation]:
+    return [result.report.validation, *result.report.other_validations]
+
+
+def _with_scores(result: FitResult, scores: Sequence[Validation]) -> FitResult:
+    return result.reporting(validation=scores[0], other_validations=tuple(scores[1:]))
+
+
 def describing(result: FitResult, rows: str) -> FitResult:
-    return result.reporting(validation=replace(result.report.validation, describes=rows))
+    """The result with these words for the future rows that its held-out rows stand for."""
+    scores, at = _scores(result), result.held_out_place
+    scores[at] = replace(scores[at], describes=rows)
+    return _with_scores(result, scores)
 
 
 def errs_more(first: FitResult, second: FitResult, min_ratio: float = _MIN_RATIO) -> bool:
@@ -318,21 +234,20 @@ def errs_more(first: FitResult, second: FitResult, min_ratio: float = _MIN_RATIO
     return bool((first.held_out.typical_errors > ratio * second.held_out.typical_errors).any())
 
 
-def _with_answer(
+def with_answer(
     result: FitResult, other: FitResult, known: KnownRange | KnownSettings | None = None
 ) -> FitResult:
     """The result with the other's score too, and its intervals for rows that are not `known`."""
-    others = (*result.report.other_validations, other.report.validation)
-    result = result.reporting(other_validations=others)
+    result = _with_scores(result, [*_scores(result), _scores(other)[other.held_out_place]])
     if known is None or other.intervals is None or result.intervals is None:
         return result
     return replace(result, novelties=(*result.novelties, Novelty(known, other.intervals)))
 
 
-def _cautious_first(result: FitResult) -> FitResult:
-    report = result.report
-    first, *others = sorted(
-        (report.validation, *report.other_validations),
-        key=lambda each: -each.cost if each.cost else each.score or 0,
-    )
-    return result.reporting(validation=first, other_validations=tuple(others))
+def cautious_first(result: FitResult) -> FitResult:
+    """The result with its worst score first, which is the one that `validation_score_` gives."""
+    scores = _scores(result)
+    merits = [-each.cost if each.cost else each.score or 0 for each in scores]
+    order = np.argsort(merits, kind="stable").tolist()
+    result = replace(result, held_out_place=order.index(result.held_out_place))
+    return _with_scores(result, [scores[at] for at in order])

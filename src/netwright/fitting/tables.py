@@ -72,6 +72,8 @@ def fit_table(
     if not (identifier := task.identifier):
         return population.model(result)
 
+    from netwright.fitting import identifier_fit  # Few fits need it.
+
     name = quoted(identifier.name)
     if identifier.column:
         known, column = task.reading_identifier()
@@ -79,10 +81,12 @@ def fit_table(
         is_wanted = identifier.position in categorical_positions(
             arguments, task.signature.schema.names
         )
-        subjects = studies.Subjects(known.data, column, is_wanted)
-        if both := studies.with_subjects(result, population.data, subjects, known.recipe(), rng):
-            return known.noting(studies.IDENTIFIER_USED.format(name)).model(both)
-    return population.noting(studies.IDENTIFIER_LEFT_OUT.format(name)).model(result)
+        subjects = identifier_fit.Subjects(known.data, column, is_wanted)
+        if both := identifier_fit.with_subjects(
+            result, population.data, subjects, known.recipe(), rng
+        ):
+            return known.noting(identifier_fit.IDENTIFIER_USED.format(name)).model(both)
+    return population.noting(identifier_fit.IDENTIFIER_LEFT_OUT.format(name)).model(result)
 
 
 def fit_table_batch(

@@ -32,13 +32,14 @@ from netwright.fitting import candidates, monotone, pipeline
 from netwright.fitting.arguments import ConvArguments
 from netwright.fitting.dataset import Dataset, UniqueRows, unique_rows
 from netwright.fitting.designs import DesignedExperiment
+from netwright.fitting.identifier_fit import Subjects, stand_in_rows
 from netwright.fitting.options import new_rng
 from netwright.fitting.pipeline import Prepared, prepare
 from netwright.fitting.preprocessing import Preprocessor
 from netwright.fitting.recipes.warm_start import is_floored, without_base_rate
 from netwright.fitting.settings import Settings
 from netwright.fitting.splits import DRIFT_NOTE, Fold, Splits, Splitter, no_rows
-from netwright.fitting.studies import Subjects, fit_study, stand_in_rows
+from netwright.fitting.studies import fit_study
 from netwright.fitting.summaries import Extent, moments, reciprocal
 from netwright.fitting.task import TableTask
 from netwright.fitting.training import CandidateSpec, Member, Workers

@@ -6,9 +6,9 @@ import numpy as np
 
 from netwright.core.networks.graph import Graph
 from netwright.core.text import quoted
-from netwright.fitting import pipeline, studies
+from netwright.fitting import identifier_fit, pipeline, studies
+from netwright.fitting.identifier_fit import Subjects
 from netwright.fitting.pipeline import FitResult
-from netwright.fitting.studies import Subjects
 from netwright.fitting.task import TableTask
 
 
@@ -35,7 +35,7 @@ def with_new_groups(
     estimated as the held-out error of a model without the identifier, plus its own difference from
     the given model.
     """
-    known = studies.describing(known, f"further rows of known {subjects.data.group_noun}")
+    known = studies.describing(known, subjects.further_rows)
     data, settings = subjects.as_new(), task.settings
     if data.groups is None or not np.ptp(data.groups[data.training_rows()]):
         return known
@@ -49,4 +49,4 @@ def with_new_groups(
     held_out = min(faithful, departing, key=lambda each: each.score(loss))
     validation = held_out.validation(population.report.validation.method, loss)
     new = replace(population, intervals=pipeline.intervals_of(held_out, settings, rng))
-    return studies.with_new_groups(known, new.reporting(validation=validation), subjects)
+    return identifier_fit.with_new_groups(known, new.reporting(validation=validation), subjects)

@@ -36,7 +36,7 @@ from netwright.core.parallel import serial_blas
 from netwright.core.text import quoted
 from netwright.engine.objectives.losses import Loss
 from netwright.estimators.tables import NetClassifier, NetRegressor, TableEstimator
-from netwright.fitting import studies
+from netwright.fitting import identifier_fit
 from netwright.fitting.preprocessing import Preprocessor, Size, learn_encoding
 from netwright.fitting.task import TableTask
 
@@ -96,7 +96,7 @@ def _reading_notes(reader: TableEstimator, rows: FitData) -> tuple[str, ...]:
     if not task.identifier:
         return task.notes
     is_read = task.identifier.name in [column.name for column in reader.model_.schema.columns]
-    note = studies.IDENTIFIER_USED if is_read else studies.IDENTIFIER_LEFT_OUT
+    note = identifier_fit.IDENTIFIER_USED if is_read else identifier_fit.IDENTIFIER_LEFT_OUT
     return *task.notes, note.format(quoted(task.identifier.name))
 
 

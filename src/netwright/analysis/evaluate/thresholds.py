@@ -19,7 +19,7 @@ _TAIL = np.array([0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05])
 
 
 @dataclass(frozen=True)
-class Threshold:
+class ThresholdRow:
     """The result of predicting a class for every row whose probability is at least `threshold`.
 
     Counts are sums of sample weights.
@@ -39,7 +39,7 @@ class Threshold:
 @dataclass(frozen=True)
 class ThresholdTable(Result):
     label: Any
-    rows: list[Threshold]
+    rows: list[ThresholdRow]
 
     def cells(self) -> list[list[str]]:
         """A header and the rows, as text."""
@@ -158,7 +158,7 @@ class ClassCurve(Result):
         for threshold, at in zip(wanted.tolist(), places, strict=True):
             hits, alarms = float(self.hits[at]), float(self.false_alarms[at])
             confusion = np.array([[n_others - alarms, alarms], [n_own - hits, hits]])
-            row = Threshold(
+            row = ThresholdRow(
                 threshold=threshold,
                 flagged=(hits + alarms) / n_rows,
                 false_alarms=alarms,

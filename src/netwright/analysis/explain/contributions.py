@@ -28,7 +28,7 @@ _MAX_STEPS, _BAR = 15, 30  # Of a waterfall.
 _MAX_SHOWN = 60
 
 
-class Step(NamedTuple):
+class WaterfallStep(NamedTuple):
     input: str
     value: str  # The row's own, as text.
     contribution: float
@@ -46,21 +46,24 @@ class Waterfall(Result):
         The mean prediction over the background rows.
     prediction : float
         The prediction for this row.
-    steps : list of Step
+    steps : list of WaterfallStep
         Each input's name, value and contribution, with the largest contribution first.
     """
 
     output: str
     base: float
     prediction: float
-    steps: list[Step]
+    steps: list[WaterfallStep]
 
-    def shown(self) -> list[Step]:
+    def shown(self) -> list[WaterfallStep]:
         """The steps to display. If there are many, the smallest are merged into one."""
         if len(self.steps) <= _MAX_STEPS:
             return self.steps
         first, rest = self.steps[: _MAX_STEPS - 1], self.steps[_MAX_STEPS - 1 :]
-        return [*first, Step(f"{len(rest):,} others", "", sum(each.contribution for each in rest))]
+        return [
+            *first,
+            WaterfallStep(f"{len(rest):,} others", "", sum(each.contribution for each in rest)),
+        ]
 
     def levels(self) -> Doubles:
         """The base value, and then the running total after each displayed step."""
@@ -146,7 +149,7 @@ class Contributions(Result):
         values = self.values[row].reshape(len(self.inputs), -1)[:, at]
         by_name = dict(zip(self.inputs, values.tolist(), strict=True))
         steps = [
-            Step(column.name, _as_text(column, float(cell)), by_name[column.name])
+            WaterfallStep(column.name, _as_text(column, float(cell)), by_name[column.name])
             for column, cell in zip(model.schema.columns, self.rows[row], strict=True)
         ]
         steps.sort(key=lambda step: -abs(step.contribution))

@@ -14,7 +14,7 @@ from netwright.core.networks.layers import UNITS, Dense
 from netwright.core.networks.network import Network
 from netwright.engine.kernels import penalties
 from netwright.engine.kernels.penalties import CURVATURE_STEP, Term, TermKernel
-from netwright.engine.penalties.mixture import Mixture
+from netwright.engine.penalties.mixture import MixtureLayer
 
 _RESIDUALS_PER_WEIGHT, _MIN_RESIDUALS, _BLOCK = 8, 1024, 512
 _SLOPE_STEP = 1e-6
@@ -30,7 +30,7 @@ def metric(
 ) -> Doubles:
     """For a network in float64, and its rows with their weights."""
     first, size = network.layers[0], len(network.weights)
-    if isinstance(first, Mixture) and kind is penalties.mixture:
+    if isinstance(first, MixtureLayer) and kind is penalties.mixture:
         return first.metric(network)
     matrix = np.zeros((size, size))
     if kind is penalties.first_weights:

@@ -15,7 +15,7 @@ from netwright.engine.program import TrainingLayer
 
 
 @dataclass(frozen=True)
-class Mixture(TrainingLayer):
+class MixtureLayer(TrainingLayer):
     """A first layer that changes nothing, and whose weights are centres, log-widths and logits.
 
     Every trainer then learns them as it does any other weight.

@@ -17,7 +17,7 @@ from netwright.engine.objectives.protocol import Capability, Limit
 from netwright.engine.objectives.rows import EncodedData, RowObjective, row_blocks, set_weights
 from netwright.engine.penalties.kinds import Penalty, Sensitivity, SoftSharing
 from netwright.engine.penalties.metrics import metric
-from netwright.engine.penalties.mixture import Mixture
+from netwright.engine.penalties.mixture import MixtureLayer
 from netwright.engine.penalties.terms import TermProgram
 
 _MEASURED_ROWS = 512
@@ -55,7 +55,7 @@ def penalised(
     """
     for penalty in penalties:
         if isinstance(penalty, SoftSharing):
-            network = Mixture.ahead_of(network, penalty.components)
+            network = MixtureLayer.ahead_of(network, penalty.components)
     table = table.astype(table.inputs.dtype)
     regulariser = PenaltySum(network, table, loss, penalties) if penalties else None
     return RowObjective(network, table, loss, rows, weight_decay, regulariser=regulariser)
@@ -135,7 +135,7 @@ class PenaltySum:
         """
         rows, readings = rows[:: -(-len(rows) // _MEASURED_ROWS)], []
         for penalty, gauge in zip(self.penalties, self._gauges, strict=True):
-            if isinstance(first := self.network.layers[0], Mixture) and isinstance(
+            if isinstance(first := self.network.layers[0], MixtureLayer) and isinstance(
                 penalty, SoftSharing
             ):
                 centres = first.components(parameters)[0]

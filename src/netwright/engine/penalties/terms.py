@@ -27,7 +27,7 @@ from netwright.engine.kernels.frames import CHUNK, Kernels
 from netwright.engine.kernels.machine import buffer
 from netwright.engine.kernels.penalties import TERM, TermKernel, Terms
 from netwright.engine.penalties.kinds import Curvature, Penalty, Sensitivity, SoftSharing
-from netwright.engine.penalties.mixture import Mixture, pooled
+from netwright.engine.penalties.mixture import MixtureLayer, pooled
 from netwright.engine.program import Program, kernels_of
 
 Placed = tuple[Layer, int, slice]
@@ -62,7 +62,7 @@ def _differentiated(curve: Curve) -> Curve:
 
 
 def _plain_layers(network: Network, kind: TermKernel) -> list[Placed]:
-    layers = [each for each in network.placed() if not isinstance(each[0], Dropout | Mixture)]
+    layers = [each for each in network.placed() if not isinstance(each[0], Dropout | MixtureLayer)]
     is_plain = all(isinstance(layer, Dense | Slope | UNITS) for layer, *_ in layers)
     if not is_plain or (kind is penalties.first_weights and not isinstance(layers[0][0], Dense)):
         raise NetwrightError(
@@ -108,7 +108,7 @@ class TermProgram(Program):
             features += chosen
         self.n_weights = len(network.weights)
         first = network.layers[0]
-        mixture = first if isinstance(first, Mixture) else Mixture(0, 0.0)
+        mixture = first if isinstance(first, MixtureLayer) else MixtureLayer(0, 0.0)
         size = max(self.n_units * CHUNK, 2 * self.n_weights)  # A mixture has room for each weight.
         frame = self.frame()._replace(values=buffer(size, dtype), deltas=buffer(size, dtype))
         mask = buffer(self.n_weights, dtype)

@@ -14,11 +14,11 @@ from netwright.core import cluster
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.events import watched
 from netwright.core.models.table import TableModel, TableSignature
-from netwright.core.text import CellError, quoted
+from netwright.core.text import CellError, quoted, unused_name
 from netwright.data.model_inputs import learn_classes
 from netwright.data.parsing import names
 from netwright.data.parsing.categories import as_labels
-from netwright.fitting import leakage, links, studies
+from netwright.fitting import identifier_fit, leakage, links, studies
 from netwright.fitting.arguments import ClassifierArguments, NetArguments, read_settings
 from netwright.fitting.inputs import categorical_positions
 from netwright.fitting.settings import Settings
@@ -46,8 +46,8 @@ def _with_columns(X: Any, given: Any, role: str) -> tuple[Any, Any]:
     for column in [given[name] for name in given.columns] if given.ndim == 2 else [given]:
         name = column.name if isinstance(column.name, str) and column.name else role
         # An input with the target's name would give it away, so the target takes its place.
-        while name in X.columns and not (role == "y" and name == column.name):
-            name += "_"
+        if not (role == "y" and name == column.name):
+            name = unused_name(name, X.columns)
         X, added = X.assign(**{name: column}), [*added, name]
     return X, added if given.ndim == 2 else added[0]
 
@@ -208,14 +208,16 @@ def _fit(
             task.arguments, schema.names
         )
         with stored(reader, replace(settings, ordered=False, callbacks=())) as table:
-            subjects = studies.Subjects(table.task.data, at, is_wanted)
-            if is_wanted or studies.groups_may_differ(population, subjects):
+            subjects = identifier_fit.Subjects(table.task.data, at, is_wanted)
+            if is_wanted or identifier_fit.groups_may_differ(population, subjects):
                 relabel = StandIns(population.graph, at, subjects.new_code, task.data.class_weights)
                 known = table.fit(rng, full_batch=full_batch, loss=population.loss, relabel=relabel)
                 if is_wanted or studies.errs_more(population, known, min_ratio=1):
                     both = with_new_groups(known, population, subjects, settings, rng)
-                    return table.task.noting(studies.IDENTIFIER_USED.format(name)).model(both)
-    return task.noting(studies.IDENTIFIER_LEFT_OUT.format(name)).model(population)
+                    return table.task.noting(identifier_fit.IDENTIFIER_USED.format(name)).model(
+                        both
+                    )
+    return task.noting(identifier_fit.IDENTIFIER_LEFT_OUT.format(name)).model(population)
 
 
 def _survey(

@@ -15,12 +15,12 @@ from netwright.core.parallel import stop_if_cancelled
 from netwright.data.identifiers import may_name_groups, repeats_enough
 from netwright.data.limits import MAX_CATEGORIES
 from netwright.data.parsing import categories
-from netwright.fitting import studies
+from netwright.fitting import identifier_fit, studies
+from netwright.fitting.identifier_fit import Subjects
 from netwright.fitting.pipeline import FitResult, intervals_of
 from netwright.fitting.settings import Settings
 from netwright.fitting.streaming.blocks import N_EXTRAS, Block
 from netwright.fitting.streaming.frames import Frames, Part
-from netwright.fitting.studies import Subjects
 from netwright.fitting.summaries import reciprocal
 
 _STAND_IN_FRACTION = 0.1
@@ -111,7 +111,5 @@ def with_new_groups(
     data = replace(held_out.data, values=values, n_codes=subjects.data.n_codes)
     settings = replace(settings, loss=population.loss or settings.loss)
     new = replace(population, intervals=intervals_of(replace(held_out, data=data), settings, rng))
-    rows = f"further rows of known {subjects.data.group_noun}"
-    if not known.report.other_validations:
-        known = studies.describing(known, rows)
-    return studies.with_new_groups(known, new, subjects)
+    known = studies.describing(known, subjects.further_rows)
+    return identifier_fit.with_new_groups(known, new, subjects)
