@@ -189,7 +189,7 @@ def _thinned(trained: Sequence[Candidate], weights: Doubles, stretch: float) -> 
     More copies of a kind add size and almost no accuracy. The kinds take the folds in turn.
     """
     is_large = [x.spec.trainer.uses_batches for x in trained]
-    per_weight = _NETWORKS_PER_FOLD * max(stretch, 1) / max(weights @ is_large, 1e-9)
+    per_weight = _NETWORKS_PER_FOLD * max(stretch, 1) / max(float(weights @ is_large), 1e-9)
     kept, turn = list(trained), 0
     for at in np.flatnonzero(weights * is_large).tolist():
         networks = trained[at].networks
