@@ -264,3 +264,15 @@ def test_bad_input_is_named(given, message):
     X, y = runs()
     with pytest.raises((NetwrightError, DataError), match=message):
         plan(**{"X": X, "y": y, "maximize": "yield"} | given)
+
+
+def test_one_failed_run_does_not_spoil_the_plan():
+    X, y = runs(20)
+    y[y.idxmin()] = -1e6
+    table = plan(X, y, maximize="yield")
+    assert hill(table).max() > 70 and table["yield_predicted"].between(0, 300).all()
+
+
+def test_a_setting_that_divides_by_zero_is_not_chosen():
+    X, y = runs()
+    assert plan(X, y, maximize="yield / a", bounds=BOX)["a"].min() > 0

@@ -17,6 +17,7 @@ _ON_TARGET = (
 _FRONT_MARGIN = 0.2  # Beyond the worst of each aim on the front, as a share of the front's extent.
 _BLOCK = 1024  # Settings.
 _MAX_RIVALS = 200
+_WORST = 1e6  # In standard deviations. A formula that divides by zero counts as so bad.
 _TIE_BREAK = 1e-5  # Where no draw gains anything, the best expected value goes first.
 
 
@@ -58,13 +59,13 @@ class Acquisition:
         rivals = allowed if len(allowed) else typical
         blocks = np.array_split(rivals, len(rivals) // _BLOCK + 1)
         costs = np.hstack([np.median(self.outcomes(block).costs, axis=2) for block in blocks]).T
-        front = costs[unbeaten(np.nan_to_num(costs, nan=np.inf))]
+        front = costs[unbeaten(costs)]
         self._extents = np.ptp(front, axis=0).clip(min=1)
         self._reference = front.max(axis=0) + _FRONT_MARGIN * self._extents
         shares = abs(rng.standard_normal((costs.shape[1], 1, N_DRAWS))).clip(min=0.05)
         self._directions = shares / np.linalg.norm(shares, axis=0)
         merits = [self._merits(self.outcomes(block).costs) for block in blocks]
-        self._floor = min(np.nanmin(np.nanmedian(each, axis=1)) for each in merits) - 1
+        self._floor = min(np.median(each, axis=1).min() for each in merits) - 1
         utilities = np.vstack([self._utilities(self.outcomes(block)) for block in blocks])
         self._best = utilities.max(axis=0) if len(allowed) else np.median(utilities, axis=0)
         order = np.argsort(-(utilities == utilities.max(axis=0)).sum(axis=1), kind="stable")
@@ -94,12 +95,16 @@ class Acquisition:
             if at in self._domain.conditions:
                 continue
             value = values[len(goals.aims) + at]
-            excess = abs(value - value.clip(low, high))
+            with np.errstate(invalid="ignore"):
+                excess = abs(value - value.clip(low, high))
             if goals.is_firm[at]:
                 breaches += (excess - _ON_TARGET * (low == high)).clip(min=0)
             else:
                 misses = np.hypot(misses, excess)
-        return Outcomes(np.array(costs or [misses]), breaches)
+        by_aim = np.array(costs or [misses])
+        is_undefined = ~(np.isfinite(by_aim).all(axis=0) & np.isfinite(breaches))
+        by_aim[:, is_undefined] = breaches[is_undefined] = _WORST
+        return Outcomes(by_aim, breaches)
 
     def gains(self, points: Doubles) -> tuple[Floats, Doubles]:
         """Each setting's improvement in each draw; and its mean utility, to break ties."""
@@ -126,7 +131,7 @@ class Acquisition:
         reasons = []
         for chance, doubt in zip(chances, doubts, strict=True):
             kind = "Close to what has worked"
-            if chance >= 0.5:
+            if chance > 0.5:
                 kind = "Predicted to do well"
             elif chance < 0.01:
                 kind = "The best that is left"
@@ -172,22 +177,20 @@ class Acquisition:
 
     def _utilities(self, outcomes: Outcomes) -> Doubles:
         """Whatever meets the conditions beats whatever does not. Of those, the closest is best."""
-        merits = np.fmax(self._merits(outcomes.costs), self._floor).clip(max=1e6)
+        merits = self._merits(outcomes.costs).clip(self._floor, _WORST)
         if not outcomes.breaches.any():
             return merits
-        return np.where(
-            outcomes.breaches == 0, merits, self._floor - np.fmin(outcomes.breaches, 1e6)
-        )
+        return np.where(outcomes.breaches == 0, merits, self._floor - outcomes.breaches)
 
 
 def _spread(values: Doubles) -> float:
     """That of a quantity among the runs."""
+    values = values[np.isfinite(values).all(axis=1)]
+    if not len(values):
+        return 1.0
     middles = np.median(values, axis=1)
-    finite = np.isfinite(middles)
-    return (
-        float(finite.any() and max(middles[finite].std(), np.nanmedian(values[finite].std(axis=1))))
-        or 1.0
-    )
+    usual = np.quantile(abs(middles - np.median(middles)), 0.7)  # A far run must not set it.
+    return float(max(usual, np.median(values.std(axis=1)))) or 1.0
 
 
 def choose_batch(

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from netwright.analysis.design.region import filled
-from netwright.core.arrays import Doubles, Indices
+from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.models.schema import Column, Schema
 from netwright.core.models.table import TableSignature
@@ -60,16 +60,23 @@ class Campaign:
         others = open_source(candidates) if has_runs and candidates is not None else None
         tallies = dict(_tallies(source, others, limits, forced))
         unused, notes = _not_settings(source, y, tallies, [*forced, *_named(source, limits)])
-        schema, values, remarks = describe(
-            X if has_runs else candidates,
-            categorical=forced,
-            ignore=[*names.select(ignore, source.names), *unused],
-            missing=codes,
-            targets=() if y is None else labelled.as_numbers(y, classes=False),
-            tallies=tallies,
-        )
-        notes += [note for note in remarks if "dates or times" not in note]
-        schema, values = _without_dates(schema, model_inputs.require_finite(schema, values), notes)
+
+        def read(left_out: Sequence[int]) -> tuple[Schema, Floats, list[str]]:
+            return describe(
+                X if has_runs else candidates,
+                categorical=forced,
+                ignore=[*names.select(ignore, source.names), *left_out],
+                missing=codes,
+                targets=() if y is None else labelled.as_numbers(y, classes=False),
+                tallies=tallies,
+            )
+
+        schema, values, remarks = read(unused)
+        if dates := [column.name for column in schema.columns if column.kind == "date"]:
+            notes.append(f"Left out {listed(dates)}: a date is no setting.")
+            schema, values, remarks = read([*unused, *names.select(dates, source.names)])
+        notes += remarks
+        model_inputs.require_finite(schema, values)
         values = values.astype(np.float64)[: len(values) * has_runs]
         signature, responses = _responses(schema, y, len(values))
         is_run = ~np.isnan(values).all(axis=1)
@@ -161,7 +168,7 @@ def _tallies(
         if at in named:
             parts.append(np.array(_items(named[at]), object))
         tally = categories.tally(pl.concat([cells.as_text(name, part) for part in parts]))
-        if at in named or at in forced or (tally["count"] > 1).any():
+        if at in (*named, *forced) or own.sort == "category" or (tally["count"] > 1).any():
             yield name, tally.with_columns(pl.col("count") * _COMMON)
 
 
@@ -185,15 +192,6 @@ def _not_settings(
         if reason or name in silent:
             unused.append(at)
     return unused, notes
-
-
-def _without_dates(schema: Schema, values: Doubles, notes: list[str]) -> tuple[Schema, Doubles]:
-    kept = [at for at, column in enumerate(schema.columns) if column.kind != "date"]
-    if not kept:
-        raise DataError("The runs have dates, and no setting that could be chosen.")
-    if dates := [column.name for column in schema.columns if column.kind == "date"]:
-        notes.append(f"Left out {listed(dates)}: a date is no setting.")
-    return replace(schema, columns=tuple(schema.columns[at] for at in kept)), values[:, kept]
 
 
 def _unit(name: str, column: Any) -> str:

@@ -23,6 +23,7 @@ _SMOOTHNESS = 5  # Degrees of freedom of the hidden weights, as in the Matérn 5
 _HARMONICS = np.arange(3, 8)
 _MIN_NOISE = 1e-4  # A variance, of the standardised response.
 _NOISE_PRIOR_RUNS = 4
+_FAR = 1.5
 
 # Each hyperparameter is exp(centre + spread·z), where z is standard normal under the prior.
 _RELEVANCE_SPREAD = 0.55
@@ -144,7 +145,9 @@ class Posterior:
         self, places: Doubles, n_codes: Indices, responses: Doubles, rng: np.random.Generator
     ) -> None:
         self._centre = np.median(responses)
-        self._scale = responses.std() or abs(self._centre) or 1.0
+        # The transform can tame a far value only if that value does not set the scale.
+        usual = _FAR * np.quantile(abs(responses - self._centre), 0.8, method="lower")
+        self._scale = min(responses.std(), usual or np.inf) or abs(self._centre) or 1.0
         values, features = (responses - self._centre) / self._scale, Features.of(places, n_codes)
         n_units = int(np.clip(2 * len(values), _MIN_UNITS, _MAX_UNITS))
         self._networks = _Networks(features.inputs.shape[1], n_units, rng)
