@@ -23,7 +23,7 @@ from netwright.export.standalone.expressions import (
 )
 
 _SPARSE_BELOW = 0.3  # The share of a row's weights that are not zero.
-_BLOCK_COLUMNS = 10
+_BLOCK_COLUMNS = 10  # Whose ramps a spreadsheet works out together.
 
 
 def _logistic(v: Expression) -> Expression:
@@ -75,17 +75,18 @@ def weighted_sums(x: Expression, weights: sparse.csr_array, *, dense: bool) -> E
 
     `dense` is for a language that is quick only at whole matrices.
     """
-    weights = sparse.csr_array(
-        (_shortened(weights.data), weights.indices, weights.indptr), weights.shape
-    )
+    weights = weights.copy()
+    weights.data = _shortened(weights.data)
     counts = np.diff(weights.indptr)
     n_out, most = len(counts), int(counts.max())
     rows = np.repeat(np.arange(n_out), counts)
     first, last = int(weights.indices.min()), int(weights.indices.max())
     shift = int(weights.indices[0] - rows[0])
-    if (weights.indices - rows == shift).all() and 0 <= shift <= x.width - n_out:
+    is_diagonal = (weights.indices - rows == shift).all() and 0 <= shift <= x.width - n_out
+    if is_diagonal:
         return take(x, np.arange(n_out) + shift) * weights.diagonal(shift)
     if not dense and (most == 1 or most < _SPARSE_BELOW * (last + 1 - first)):
+        # Each row takes its own few inputs, padded to the same number.
         places, factors = np.zeros((n_out, most), np.intp), np.zeros((n_out, most))
         cells = rows, np.arange(weights.nnz) - weights.indptr[rows]
         places[cells], factors[cells] = weights.indices, weights.data

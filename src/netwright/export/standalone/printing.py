@@ -33,7 +33,7 @@ class Language:
     table: str  # The format of a table's name, given its number.
     scalar: str = "{}"
     first_place: int = 0
-    # The format, given its text, its expression and the width wanted, of an operand on each place.
+    # How an operand is written beside another, given its text and the width of their result.
     broadcast: Callable[[str, Expression, int], str] = lambda text, operand, width: text
 
 

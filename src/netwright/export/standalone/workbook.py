@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from netwright.export.standalone.sheet_row import EXCEL_1970, SheetRow, sheet_ro
 
 _MAX_COLUMNS, _LAST_ROW, _MAX_PROMPT = 2**14, 2**20 - 1, 255  # Excel's.
 _MIN_WIDTH, _MAX_WIDTH, _CHECK_WIDTH = 7, 30, 60  # Of columns, in characters.
+_PARAGRAPH_WIDTH, _LINE_POINTS = 115, 15
 _MAX_LISTED = 40  # Labels of one column, on the sheet about the model.
 _MAX_WEIGHTS, _MAX_ROWS, _MAX_CELLS = 2_000_000, 100_000, 20_000_000
 # By default, a full sheet takes at most so many multiplications to recalculate.
@@ -97,11 +99,8 @@ class _Writer:
         self.example, self.example_results = _example(exported)
 
     def predictions(self) -> None:
-        sheet, row, first_result = (
-            self.book.add_worksheet("Predictions"),
-            self.row,
-            len(self.row.typed),
-        )
+        sheet, row = self.book.add_worksheet("Predictions"), self.row
+        first_result = len(row.typed)
         self._headings(sheet)
         self._guide_typing(sheet)
         for name, value in self.example.items():
@@ -175,16 +174,17 @@ class _Writer:
             "sheet Predictions, over the example in row 2. The results appear under the green "
             "ones, which you must not paste over. Leave a cell empty if its value is missing. "
             "Columns with grey headings are not used.",
-            "The column check names inputs that are missing or lie outside the training range, "
-            "where the model is less to be trusted. Hidden columns to its right hold the working. "
-            "For more rows, select a whole row by its number and fill it down.",
+            "The column headed check names inputs that are missing or lie outside the training "
+            "range, where the model is less to be trusted. Hidden columns to its right hold the "
+            "working. For more rows, select a whole row by its number and fill it down.",
             *columns.summary(exported),
         ]
         sheet.set_column(0, 0, 32)
         sheet.set_column(1, 1, 90)
         sheet.fit_to_pages(1, 0)
         for at, paragraph in enumerate(paragraphs):
-            sheet.set_row(at, 15 * math.ceil(len(paragraph) / 115) + 6)
+            n_lines = len(textwrap.wrap(paragraph, _PARAGRAPH_WIDTH))
+            sheet.set_row(at, _LINE_POINTS * (n_lines + 0.5))  # Merged cells do not grow to fit.
             sheet.merge_range(at, 0, at, 1, "", self.styles["paragraph"])
             write_value(sheet, at, 0, paragraph, self.styles["paragraph"])
         first = len(paragraphs) + 1
@@ -195,6 +195,7 @@ class _Writer:
             write_value(sheet, at, 1, labels or columns.details(port), self.styles["paragraph"])
 
     def lists(self) -> None:
+        """Those that `SheetRow` names. A label's place in each of its lists is its code."""
         exported = self.exported
         lists: dict[str, Sequence[Any]] = {
             "input_names": list(self.example),
@@ -203,15 +204,11 @@ class _Writer:
         if exported.classifies:
             lists["classes"] = columns.class_labels(exported)
         for at, column in enumerate(port.column for port in exported.inputs):
-            for name, by_code in (
-                ("labels", columns.named_labels(column)),
-                ("loose_labels", columns.loose_labels(column)),
-                ("numeric_labels", columns.numeric_labels(column)),
-            ):
-                if column.n_codes:
-                    lists[f"{name}_{at}"] = [
-                        by_code.get(code) for code in range(len(column.categories))
-                    ]
+            if not (codes := range(len(column.categories))):
+                continue
+            lists[f"labels_{at}"] = list(map(columns.named_labels(column).get, codes))
+            lists[f"loose_labels_{at}"] = list(map(columns.loose_labels(column).get, codes))
+            lists[f"numeric_labels_{at}"] = list(map(columns.numeric_labels(column).get, codes))
         self._named_tables("Lists", {name: [values] for name, values in lists.items()})
 
     def weights(self) -> None:
