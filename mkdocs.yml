@@ -28,8 +28,10 @@ plugins:
         python:
           paths: [src]
           options:
-            extensions: [docs/tools/docstrings.py]
-            docstring_style: null
+            docstring_style: numpy
+            docstring_section_style: list
+            # Docstrings describe inherited and forwarded arguments, which no signature names.
+            docstring_options: {warnings: false}
             filters: ["!^_"]
             merge_init_into_class: true
             separate_signature: true

@@ -5,8 +5,10 @@ import re
 import shutil
 
 import pytest
+import typer
 from manual import DOCS, ROOT, blocks_in, run_examples
 
+from netwright.cli.main import application
 from netwright.trainers import BY_NAME
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("**/*.md"))]
@@ -56,6 +58,14 @@ def test_no_example_escapes_by_its_label(page):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_options_that_the_guides_name_exist():
+    commands = typer.main.get_command(application()).commands.values()
+    options = [option for command in commands for option in command.params]
+    known = {name for option in options for name in (*option.opts, *option.secondary_opts)}
+    text = " ".join(page.read_text("utf-8") for page in GUIDES)
+    assert set(re.findall(r"`(--[a-z-]+)", text)) - known == {"--help"}
 
 
 def test_the_table_of_trainers_is_true():

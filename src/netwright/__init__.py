@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from netwright.estimators.memories import Boltzmann, Hopfield
     from netwright.estimators.racing import compare
     from netwright.estimators.tables import ConvClassifier, NetClassifier, NetRegressor
+    from netwright.views.reports.report import report
 
 __version__ = "0.1.0"
 
