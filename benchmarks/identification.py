@@ -40,14 +40,13 @@ def measured(folder: Path, name: str, seeds: int) -> Iterator[list[str]]:
         start = time.perf_counter()
         models.append(nw.identify(u, y, rng=seed, n_jobs=2))
         seconds.append(time.perf_counter() - start)
-    held_out = np.median([[m.validation_rmse_[0], m.linear_rmse_[0]] for m in models], 0) / size
+    claims = [model.validation_rmse_[0] / size for model in models]
     for path in sorted(folder.glob(f"{name}_test*")):
         errors = [model.free_run(*columns(path), warm_up).rmse[0] / size for model in models]
         yield [
             f"{path.name.partition('.')[0].replace('_test', '')}, {unit}",
-            f"{np.median(errors):.3g}",
-            f"{min(errors):.3g} to {max(errors):.3g}",
-            *(f"{each:.3g}" for each in held_out),
+            *(f"{each:.3g}" for each in (errors[0], np.median(errors), max(errors))),
+            f"{min(claims):.3g} to {max(claims):.3g}",
             f"{np.median(seconds):.0f}",
         ]
 
@@ -91,14 +90,7 @@ def main() -> None:
     print_machine()
     nw.identify(*nw.data.tank(200))  # Compiles.
     if given.folder:
-        header = [
-            "Record",
-            "Test RMSE",
-            "Over the seeds",
-            "Held out",
-            "Linear, held out",
-            "Seconds",
-        ]
+        header = ["Record", "Test RMSE, seed 0", "Median", "Worst seed", "Own estimate", "Seconds"]
         names = given.only.split(",")
         print_table(
             header, (row for name in names for row in measured(given.folder, name, given.seeds))

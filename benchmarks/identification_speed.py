@@ -1,10 +1,15 @@
 """Seconds that `identify` takes with its defaults: python benchmarks/identification_speed.py
 
-To compare two versions, run it with each on PYTHONPATH. `--threads 1` leaves out the second column.
+`--other FOLDER` adds a column for another version, whose package `netwright` lies in that folder.
+Each fit runs in a process of its own, after a small one that may compile.
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from made_up_plants import duffing, heat_exchanger, two_tanks
@@ -14,23 +19,41 @@ import netwright as nw
 CASES = (100, duffing), (400, duffing), (400, two_tanks), (1000, heat_exchanger), (3000, duffing)
 
 
-def seconds(u: np.ndarray, y: np.ndarray, n_jobs: int) -> float:
+def seconds(case: int, n_jobs: int) -> float:
+    nw.identify(*nw.data.tank(200), n_jobs=1)
+    (n_samples, plant), rng = CASES[case], np.random.default_rng(0)
+    u, y = plant(n_samples, rng)
+    y += rng.normal(0, 0.1 * y.std(), n_samples)
     start = time.perf_counter()
     nw.identify(u, y, rng=0, n_jobs=n_jobs)
     return time.perf_counter() - start
 
 
+def seconds_alone(case: int, n_jobs: int, folder: Path) -> float:
+    command = [sys.executable, __file__, "--one", str(case), str(n_jobs)]
+    return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(folder)}))
+
+
+def row(case: int, other: Path | None) -> list[str]:
+    (n_samples, plant), ours = CASES[case], Path(nw.__file__).parents[1]
+    one, two = (seconds_alone(case, n_jobs, ours) for n_jobs in (1, 2))
+    cells = [f"{plant.__name__}, {n_samples:,}", f"{one:.2f}", f"{two:.2f} ({one / two:.1f}x)"]
+    if other:
+        theirs = seconds_alone(case, 1, other)
+        cells.append(f"{theirs:.2f} ({theirs / one:.1f}x)")
+    return cells
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    threads = parser.parse_args().threads
-    seconds(*nw.data.tank(200), n_jobs=1)  # Compiles.
-    print("| Plant, samples |", *(f"{n} thread(s) |" for n in threads))
-    print("|---|" + "--:|" * len(threads))
-    for n_samples, plant in CASES:
-        rng = np.random.default_rng(0)
-        u, y = plant(n_samples, rng)
-        y += rng.normal(0, 0.1 * y.std(), n_samples)
-        print(
-            f"| {plant.__name__}, {n_samples:,} |", *(f"{seconds(u, y, n):.2f} |" for n in threads)
-        )
+    parser.add_argument("--other", type=Path)
+    parser.add_argument("--one", type=int, nargs=2, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.one:
+        print(seconds(*given.one))
+    else:
+        from common import print_table  # It imports parts that another version may lack.
+
+        header = ["Plant, samples", "One thread, s", "Two threads"]
+        header += ["The other version, one thread"] if given.other else []
+        print_table(header, (row(case, given.other) for case in range(len(CASES))))

@@ -53,7 +53,7 @@ BUDGETS = {
     "simulate tank.nw tank.csv": (RUNNING, 130),
     "export table.nw --to c -o c": ({"jinja2", "llvmlite", "numpy.random", "scipy"}, 118),
     "fit table.csv -t strength -o default.nw": (FITTING, 214),
-    f"identify tank.csv -i pump -t level -o new.nw --kind narx {SMALL}": (FITTING | {"scipy"}, 192),
+    f"identify tank.csv -i pump -t level -o new.nw --kind narx {SMALL}": (FITTING | {"scipy"}, 196),
     "evaluate table.nw table.csv": (RUNNING | {"numpy.random"}, 184),
     "explain table.nw table.csv": (RUNNING | {"numpy.random", "threadpoolctl"}, 142),
     "suggest table.nw table.csv --maximize strength -n 1": (

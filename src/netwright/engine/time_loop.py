@@ -23,7 +23,7 @@ from netwright.engine.program import Program
 
 SETTLING_TOLERANCE = 1e-10
 SETTLING_STEPS = 251  # A prime, so that a short cycle does not look like a fixed point.
-_MOST_ROUNDS, _ROWS_AT_A_TIME = 400, 256  # Of settling.
+_MAX_ROUNDS, _ROWS_AT_A_TIME = 400, 256  # Of settling.
 _BLOCK = 2048  # Steps on the tape at a time.
 _LEADS = (512, 2048)  # Steps within which a model may forget where it started.
 _CHUNK = 256  # Steps that pieces take at a time, so that their tape stays in the cache.
@@ -210,7 +210,7 @@ class TimeLoop:
                 held_segments(len(rows), SETTLING_STEPS),
             )
             states = np.tile(state, (len(rows), 1))
-            for _ in range(_MOST_ROUNDS):
+            for _ in range(_MAX_ROUNDS):
                 before = states.copy()
                 played = self.play(held, segments, states)
                 outputs[first : first + len(rows)] = played[segments["scored"]]
@@ -221,7 +221,7 @@ class TimeLoop:
             else:
                 raise DivergenceError(
                     f"The model does not settle on row {first + is_still.argmin()} within "
-                    f"{_MOST_ROUNDS * SETTLING_STEPS:,} steps: it oscillates or integrates there."
+                    f"{_MAX_ROUNDS * SETTLING_STEPS:,} steps: it oscillates or integrates there."
                 )
         return outputs
 

@@ -23,7 +23,7 @@ from netwright.fitting.dynamic.fit import fit_dynamic, fit_either, stored_argume
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.options import is_auto
 
-_MAX_SEASONS, _LONGEST_SEASON = 4, 20_000
+_MAX_SEASONS, _MAX_SEASON_LENGTH = 4, 20_000
 _CLEARLY_BETTER = 0.9  # The share of the other's error that the less usual model must stay under.
 _UNEXPLAINED = 0.95  # An R² under which a plant's residuals are searched for seasons.
 _LINKED_HORIZON = 4
@@ -68,7 +68,7 @@ def read_seasons(given: Any) -> tuple[float, ...] | None:
         return None
     seasons = [] if given is None else [given] if isinstance(given, Real | str) else list(given)
     for season in seasons:
-        require_between('Each of seasons, unless "auto" or None,', season, 2, _LONGEST_SEASON)
+        require_between('Each of seasons, unless "auto" or None,', season, 2, _MAX_SEASON_LENGTH)
     if len(seasons) > _MAX_SEASONS:
         raise NetwrightError(f"seasons can name {_MAX_SEASONS} lengths, not {len(seasons)}.")
     return tuple(sorted(set(map(float, seasons))))

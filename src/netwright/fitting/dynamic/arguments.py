@@ -27,7 +27,7 @@ from netwright.fitting.dynamic.design import Design, Lags
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.objective import RECORDINGS
 from netwright.fitting.dynamic.search import SearchSpace
-from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainingOptions
+from netwright.fitting.dynamic.training import MAX_HORIZON, TrainingOptions
 from netwright.fitting.options import (
     is_auto,
     new_rng,
@@ -212,7 +212,7 @@ def _settings(
     trainer = None if is_auto(arguments.trainer) else read_trainer(arguments.trainer)
     if trainer:
         trainer.require(RECORDINGS)
-    horizon = None if is_auto(arguments.horizon) else min(int(arguments.horizon), LONGEST_HORIZON)
+    horizon = None if is_auto(arguments.horizon) else min(int(arguments.horizon), MAX_HORIZON)
     if not is_auto(arguments.feedback):
         require_flag('feedback, unless "auto",', arguments.feedback)
     settings = IdentificationSettings(

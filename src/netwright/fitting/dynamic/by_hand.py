@@ -1,7 +1,7 @@
 """Recurrent networks from weights written on paper, and one unfolded step with all its working."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.models.dynamic import DynamicModel
-from netwright.core.models.dynamic_report import IdentificationReport
-from netwright.core.models.report import Description, Validation
+from netwright.core.models.report import Validation
 from netwright.core.networks import by_hand
 from netwright.core.networks.cell import Builder, Cell, lagged
 from netwright.core.networks.filtered_cell import FilteredCell
@@ -20,7 +19,7 @@ from netwright.core.networks.network import Network
 from netwright.core.networks.system import System
 from netwright.core.options import require_number
 from netwright.data.signals import channels_of
-from netwright.fitting.dynamic.report import history
+from netwright.fitting.dynamic.report import unscored_report
 
 _MAX_NUMBERS = 200_000  # Nobody reads more, and this is plain Python.
 
@@ -53,9 +52,8 @@ def model_of(cell: Cell) -> DynamicModel:
         system=System((FilteredCell.untrained(cell),), u[0], u[0] + 1, y[0], y[0] + 1),
         inputs=channels_of("u", u),
         outputs=channels_of("y", y),
-        report=IdentificationReport(
-            description=Description(("given weights",)),
-            history=history([]),
+        report=replace(
+            unscored_report(["given weights"], losses=[]),
             validation=Validation("not scored: the weights were given"),
         ),
         one_dimensional=y.size == 1,

@@ -14,7 +14,7 @@ import numpy as np
 
 from netwright.core.arrays import Doubles
 from netwright.core.cluster import run_anywhere
-from netwright.core.networks.cell import Cell, Link
+from netwright.core.networks.cell import Cell, Link, UntrainedCell
 from netwright.fitting.dynamic import linear_path, search
 from netwright.fitting.dynamic.design import Design, NoiseModel
 from netwright.fitting.dynamic.feedback import Feedback
@@ -175,11 +175,10 @@ class PlantSearch:
         if fitted.criterion > bar or (linear.is_unstable and fitted.is_unstable):
             return fitted
         if not self._is_stable(fitted) and not linear.is_unstable:
-            of_changes = replace(design, increments=False)
-            cell, is_free = linear_path.with_path_held(start.cell, of_changes, shrink=1.0)
-            fitted = self._from_silence(
-                replace(start, cell=cell, strengths=start.strengths[is_free])
+            held = linear_path.held_from_the_start(
+                UntrainedCell(start.cell, start.strengths), design
             )
+            fitted = self._from_silence(replace(start, cell=held.cell, strengths=held.strengths))
         return (
             replace(fitted, radius=1.0)
             if self._is_stable(fitted)

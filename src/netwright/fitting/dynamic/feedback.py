@@ -5,7 +5,6 @@ pushes against it. A noisy measurement of an input also seems to answer, but goe
 """
 
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netwright.core.arrays import Doubles, Indices
-from netwright.fitting.dynamic.recordings import Recordings, Span
+from netwright.fitting.dynamic.recordings import Recordings, spans_of
 from netwright.fitting.dynamic.relays import is_relay
 
 _MAX_SAMPLES, _MAX_COLUMNS = 6000, 120
@@ -44,8 +43,9 @@ class Feedback(NamedTuple):
     controlled: tuple[int, ...] = ()  # Those that answer the outputs.
     unexcited: tuple[int, ...] = ()  # Exact functions of the outputs, by a controller or not.
     set_points: tuple[int, ...] = ()  # Those that reach the plant only through a controller.
-    # Whether a plant that answers at once, in open loop, would explain the recording as well.
+    # Whether a plant that answers at once, in open loop, would explain the recording too,
     may_be_open: bool = False
+    is_rather_open: bool = False  # and whether that is the likelier of the two.
 
 
 class _LagFit(NamedTuple):
@@ -91,8 +91,7 @@ def _regression(table: Doubles, targets: Doubles, n_rounds: int = 0) -> _LagFit:
 
 def _picked(data: Recordings, parts: Sequence[Indices]) -> Recordings:
     """A recording for each list of samples, as if they followed one another."""
-    edges, samples = np.cumsum([0, *map(len, parts)]).tolist(), np.concatenate(parts)
-    spans = tuple(Span(a, a, end) for a, end in itertools.pairwise(edges) if end > a)
+    samples, spans = np.concatenate(parts), spans_of([len(each) for each in parts])
     return Recordings(data.inputs[samples], data.outputs[samples], spans)
 
 
@@ -289,12 +288,12 @@ def find_feedback(data: Recordings) -> Feedback:
             return found
         elif plant.is_held_up or each.answers() or each.follows_a_set_point():
             controlled.append(column)
-    may_be_open = bool(controlled) and _may_be_open(data, controlled, n_lags)
-    return Feedback(tuple(controlled), tuple(unexcited), may_be_open=may_be_open)
+    found = Feedback(tuple(controlled), tuple(unexcited))
+    return _with_open_reading(found, data, n_lags) if controlled else found
 
 
-def _may_be_open(data: Recordings, columns: Sequence[int], n_lags: int) -> bool:
-    """Whether the outputs follow closely from the inputs, as a controller's inverse also has it.
+def _with_open_reading(found: Feedback, data: Recordings, n_lags: int) -> Feedback:
+    """Outputs that follow closely from the inputs may be a plant's, or a controller's inverse.
 
     The usual controller shows itself by moving against each surprise, and doing little else.
     """
@@ -306,12 +305,13 @@ def _may_be_open(data: Recordings, columns: Sequence[int], n_lags: int) -> bool:
 
     # One far output stands for the state at that time.
     if outputs_from(range(2 * n_lags + 1), range(2 * n_lags, 2 * n_lags + 1)).size > _FOLLOWS:
-        return False
+        return found
     past = range(1, n_lags + 1)
     with_present = outputs_from(range(n_lags + 1), past)
-    at_once = with_present.slopes[list(columns)]
+    at_once = with_present.slopes[list(found.controlled)]
     moves_along = (at_once.max(axis=1) > -at_once.min(axis=1)).all()
-    return bool(moves_along or with_present.size > _LOOSE * outputs_from(past, past).size)
+    is_loose = with_present.size > _LOOSE * outputs_from(past, past).size
+    return found._replace(may_be_open=True, is_rather_open=bool(moves_along or is_loose))
 
 
 def _with_set_point(data: Recordings, each: _Input, column: int) -> Feedback | None:

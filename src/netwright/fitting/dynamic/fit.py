@@ -11,9 +11,9 @@ from netwright.core.cluster import active_client
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.events import Meter
 from netwright.core.models.dynamic import WARM_UP, DynamicModel
+from netwright.core.models.dynamic_report import IdentificationReport
 from netwright.core.models.storage import Json
 from netwright.core.networks.system import System
-from netwright.core.options import require_number
 from netwright.core.parallel import serial_blas
 from netwright.fitting.dynamic.arguments import (
     DynamicArguments,
@@ -40,16 +40,14 @@ from netwright.fitting.dynamic.training import (
 from netwright.fitting.dynamic.validation import ValidationSplits
 from netwright.fitting.stored_arguments import encode_arguments
 
-FEWEST_SAMPLES = 40  # For held-out spans.
+_MIN_SAMPLES = 40  # For held-out spans.
 _STAGES_IN_A_SEARCH = 400  # Roughly, for the progress bar.
 
 
-def fit_dynamic(
-    arguments: DynamicArguments, u: Any, y: Any, sample_time: float | None = None
-) -> DynamicModel:
+def fit_dynamic(arguments: DynamicArguments, u: Any, y: Any) -> DynamicModel:
     """Learn from one recording, or from a list of each. For a plain series, `u` is None."""
     data = read_measurements(arguments, u, y)
-    return _fit(arguments, data, read_settings(arguments, data), sample_time)[0]
+    return _fit(arguments, data, read_settings(arguments, data))[0]
 
 
 def fit_settled(arguments: RecurrentArguments, X: Any, y: Any) -> DynamicModel:
@@ -59,12 +57,10 @@ def fit_settled(arguments: RecurrentArguments, X: Any, y: Any) -> DynamicModel:
     data = read_measurements(arguments, X, y)
     settings = read_settings(arguments, data)
     settings = replace(settings, options=replace(settings.options, settles=True), validate=False)
-    return _fit(arguments, data, settings, sample_time=None)[0]
+    return _fit(arguments, data, settings)[0]
 
 
-def fit_either(
-    shared: Mapping[str, Any], u: Any, y: Any, sample_time: float | None = None
-) -> DynamicModel:
+def fit_either(shared: Mapping[str, Any], u: Any, y: Any) -> DynamicModel:
     """The best NARX and state-space designs together, with arguments that both take."""
     narx, state_space = NARXArguments(**shared), RecurrentArguments(**shared)
     data = read_measurements(narx, u, y)
@@ -73,7 +69,7 @@ def fit_either(
         (space,) = settings.spaces
         other = replace(space, design=replace(space.design, kind="state-space"))
         settings = replace(settings, spaces=(space, other))
-    model, design = _fit(narx, data, settings, sample_time)
+    model, design = _fit(narx, data, settings)
     if design.kind == "state-space":
         return replace(model, estimator="recurrent", arguments=stored_arguments(state_space))
     return model
@@ -84,14 +80,9 @@ def stored_arguments(arguments: DynamicArguments) -> Json:
 
 
 def _fit(
-    arguments: DynamicArguments,
-    data: Measurements,
-    settings: IdentificationSettings,
-    sample_time: float | None,
+    arguments: DynamicArguments, data: Measurements, settings: IdentificationSettings
 ) -> tuple[DynamicModel, Design]:
     """The model, and the design of its best member."""
-    if sample_time is not None:
-        require_number("sample_time", sample_time)
     _require_enough(data, settings)
     if not settings.spaces[0].design.is_classical:
         data = with_limits(data)
@@ -100,21 +91,27 @@ def _fit(
         models = [_finished(each, data.scaled, settings.options) for each in outcome.models]
         outcome = replace(outcome, models=models)
         report, growth = report_on(outcome, data, is_textbook=settings.is_textbook)
-    model = DynamicModel(
+    system = System(tuple(each.member for each in models), *data.scaling, limiting_warps(data))
+    warmup = max(each.design.least_warm_up(data.y.shape[1]) for each in models)
+    model = replace(assembled(arguments, data, system, report), error_growth=growth, warmup=warmup)
+    return model, models[0].design
+
+
+def assembled(
+    arguments: DynamicArguments, data: Measurements, system: System, report: IdentificationReport
+) -> DynamicModel:
+    """The system with what the arguments and the measurements say of it."""
+    return DynamicModel(
         estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
         arguments=stored_arguments(arguments),
-        system=System(tuple(each.member for each in models), *data.scaling, limiting_warps(data)),
+        system=system,
         inputs=data.inputs,
         outputs=data.outputs,
         report=report,
-        error_growth=growth,
         one_dimensional=data.one_dimensional,
         classes=data.classes,
-        warmup=max(each.design.least_warm_up(data.y.shape[1]) for each in models),
-        sample_time=None if sample_time is None else float(sample_time),
         input_range=np.array([data.u.min(axis=0), data.u.max(axis=0)]),
     )
-    return model, models[0].design
 
 
 def _feedback(data: Measurements, settings: IdentificationSettings) -> Feedback:
@@ -123,7 +120,7 @@ def _feedback(data: Measurements, settings: IdentificationSettings) -> Feedback:
     found = find_feedback(replace(data, limits=None).scaled)
     if settings.feedback:
         controlled = found.controlled or tuple(range(data.u.shape[1]))
-        return found._replace(controlled=controlled, may_be_open=False)
+        return found._replace(controlled=controlled, may_be_open=False, is_rather_open=False)
     return found
 
 
@@ -167,7 +164,7 @@ def _require_enough(data: Measurements, settings: IdentificationSettings) -> Non
     longest = 1  # What the longest recording must reach.
     if needed:
         longest = 2 * needed + 8 if settings.validate else needed + 2
-    if usable < (FEWEST_SAMPLES if settings.validate else 2) or max(data.lengths) < longest:
+    if usable < (_MIN_SAMPLES if settings.validate else 2) or max(data.lengths) < longest:
         way_out = ", or fit without a score by `validation=None`" if settings.validate else ""
         raise DataError(
             f"too few samples: {n_measured:,}, with at most {max(data.lengths):,} in one "

@@ -16,7 +16,7 @@ from netwright.fitting.dynamic.objective import require_settling
 from netwright.fitting.dynamic.outcome import Outcome
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.search import SearchSpace
-from netwright.fitting.dynamic.selection import MOST_RESTARTS, DesignSelection
+from netwright.fitting.dynamic.selection import MAX_RESTARTS, DesignSelection
 from netwright.fitting.dynamic.stability import error_of_false_starts, is_stable
 from netwright.fitting.dynamic.training import (
     HorizonCurriculum,
@@ -26,7 +26,7 @@ from netwright.fitting.dynamic.training import (
 )
 from netwright.fitting.dynamic.validation import HeldOutRuns, ValidationSplits
 
-_MOST_DESIGNS, _USUAL_MEMBERS = 4, 8
+_MAX_DESIGNS, _USUAL_MEMBERS = 4, 8
 _HARMLESS = 1.1  # Times the squared error. The penalty and short training runs may cost so much.
 
 
@@ -45,7 +45,7 @@ def fit_without_validation(
     def train(number: int) -> TrainedCell:
         rng = np.random.default_rng([settings.seed, number])
         curriculum = HorizonCurriculum(data, settings.options, rng, progress, linear_starts)
-        for _ in range(MOST_RESTARTS):
+        for _ in range(MAX_RESTARTS):
             *earlier, last = curriculum.stages(settings.spaces[0].design)
             if settings.options.settles:
                 require_settling(last.member.cell, data, last.horizon)
@@ -117,7 +117,7 @@ def ensemble_of(
     splits = selection.splits
     count = settings.n_members or (1 if settings.is_textbook else _USUAL_MEMBERS)
     kinds = [space.design.kind for space in settings.spaces]
-    n_designs = count if selection.is_erratic else min(count, _MOST_DESIGNS)
+    n_designs = count if selection.is_erratic else min(count, _MAX_DESIGNS)
     choice = selection.select(kinds, n_designs, prefers_linear=not settings.is_textbook)
     ensemble, wants_linear = choice.chosen, settings.spaces[0].design.hidden == ()
     if not ensemble or (ensemble[0].is_linear and settings.is_textbook and not wants_linear):

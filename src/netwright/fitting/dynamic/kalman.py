@@ -21,7 +21,7 @@ _QUICK_EFFORT, _MAX_EFFORT = 3, 8  # Windows on which a ratio is rated.
 _SAMPLES_PER_EFFORT = 4000
 _MAX_STATE = 1e6
 _FEW_STATES = 12  # With more, each step of the filter is dear, and it is fitted on fewer.
-_LEAST_NOISE = 1e-12  # Any less, and covariances would lose all of their digits.
+_MIN_NOISE = 1e-12  # Any less, and covariances would lose all of their digits.
 
 
 _latest = threading.local()
@@ -81,7 +81,7 @@ def free_run(member: FilteredCell, data: Recordings, segments: NDArray[np.void])
 
 def _with_noise_ratio(member: FilteredCell, ratio: float, errors: Doubles) -> FilteredCell:
     """One-step errors of these variances, split into process and measurement noise."""
-    noise = np.maximum(errors / (1 + ratio), _LEAST_NOISE)
+    noise = np.maximum(errors / (1 + ratio), _MIN_NOISE)
     size = member.process_noise.diagonal().max() or 1.0
     outputs = (
         member.process_noise.diagonal()[: len(noise)].max() or size
@@ -106,7 +106,7 @@ def _best_filter(
         errors = _filtered(member, inputs, measured, period=length).predicted - outputs
         squares = np.where(np.isnan(outputs), 0, errors**2).reshape(-1, length, errors.shape[1])
         near, far = squares[:, warm // 2 : warm + 1].sum(), squares[:, warm:].sum()
-        return np.inf if np.isnan(near + far) else (near + _LEAST_NOISE) * (far + _LEAST_NOISE)
+        return np.inf if np.isnan(near + far) else (near + _MIN_NOISE) * (far + _MIN_NOISE)
 
     return min(choices, key=rating)
 

@@ -14,14 +14,14 @@ from netwright.fitting.dynamic.design import Design, random_matrix
 from netwright.fitting.dynamic.kalman import states_at
 from netwright.fitting.dynamic.recordings import Recordings
 
-_MOST_ROWS = 20_000  # Settle a linear fit well enough for a start.
+_MAX_ROWS = 20_000  # Settle a linear fit well enough for a start.
 _SHARPNESS = 2.0
 
 
 def _lag_table(data: Recordings, links: list[Link]) -> tuple[Doubles, Doubles]:
     """The links' values and the outputs, at samples with enough history. Outputs follow inputs."""
     samples = data.after(max(delay for _, delay in links)).samples
-    samples = samples[:: len(samples) // _MOST_ROWS + 1]
+    samples = samples[:: len(samples) // _MAX_ROWS + 1]
     n_inputs = data.inputs.shape[1]
     columns = [
         data.inputs[samples - d, s] if s < n_inputs else data.bridged[samples - d, s - n_inputs]
@@ -233,6 +233,12 @@ def with_path_held(cell: Cell, design: Design, shrink: float) -> tuple[Cell, NDA
     own[held] = -1
     owners = np.where(owners >= 0, np.cumsum(is_free)[owners] - 1, -1)
     return replace(cell, weights=weights, param_index=owners), is_free
+
+
+def held_from_the_start(untrained: UntrainedCell, design: Design) -> UntrainedCell:
+    """With the poles that its path has now. It does not yet sum any increments."""
+    cell, is_free = with_path_held(untrained.cell, replace(design, increments=False), shrink=1.0)
+    return UntrainedCell(cell, untrained.strengths[is_free])
 
 
 def grown(narrow: Cell, wide: Cell, rng: np.random.Generator) -> Cell:

@@ -23,9 +23,9 @@ from netwright.data.parsing.missing import (
 )
 from netwright.data.parsing.missing import notes as code_notes
 from netwright.data.signals import channels_of, labels_in, paired, refuse_constants, refuse_spikes
-from netwright.fitting.dynamic.recordings import Recordings, Saturation, Span
+from netwright.fitting.dynamic.recordings import Recordings, Saturation, spans_of
 
-_MOST_CLASSES = 100
+_MAX_CLASSES = 100
 
 
 class RecordingError(DataError):
@@ -53,7 +53,7 @@ def _one_per_class(ys: list[Any]) -> tuple[NDArray[Any], list[Doubles]]:
     parts = list(map(labels_in, ys))
     given = [label for labels, known in parts for label in labels[known].tolist()]
     classes, numbers = np.unique(given, return_inverse=True)
-    if not 2 <= len(classes) <= _MOST_CLASSES:
+    if not 2 <= len(classes) <= _MAX_CLASSES:
         raise DataError(f"y has {counted(len(classes), 'class', 'classes')}: 2 to 100 are needed")
     is_known = np.concatenate([known for _, known in parts])
     columns = np.full((len(is_known), len(classes)), np.nan)
@@ -151,10 +151,7 @@ class Measurements:
     @functools.cached_property
     def scaled(self) -> Recordings:
         u_centres, u_scales, y_centres, y_scales = self.scaling
-        ends = np.cumsum(self.lengths).tolist()
-        spans = tuple(
-            Span(end - n, end - n, end) for n, end in zip(self.lengths, ends, strict=True)
-        )
+        spans = spans_of(self.lengths)
         inputs, outputs = (self.u - u_centres) / u_scales, (self.y - y_centres) / y_scales
         if self.limits is None:
             return Recordings(inputs, outputs, spans)

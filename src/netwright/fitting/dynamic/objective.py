@@ -21,7 +21,7 @@ from netwright.engine.kernels.sensitivities import KEPT_ROWS, STEPS, Workspace
 from netwright.engine.objectives.protocol import Capability, Limit, Offer
 from netwright.engine.program import whole_vectors
 from netwright.engine.time_loop import SETTLING_TOLERANCE, TimeLoop, held_segments
-from netwright.fitting.dynamic.recordings import Recordings, Span
+from netwright.fitting.dynamic.recordings import Recordings, spans_of
 from netwright.trainers import LevenbergMarquardt, Run
 
 _TAPE_NUMBERS = 2**20  # More segments side by side would spill the tape out of the cache.
@@ -354,7 +354,7 @@ class SettledObjective(SequenceObjective):
         what = f"Holding {count:,} rows for {n_steps:,} steps"
         require_memory(16 * count * n_steps * width, what, "Choose a shorter `horizon=`.")
         inputs, outputs = (np.repeat(part, n_steps, axis=0) for part in (rows.inputs, rows.outputs))
-        data = Recordings(inputs, outputs, (Span(0, 0, len(inputs)),))
+        data = Recordings(inputs, outputs, spans_of([len(inputs)]))
         starts = np.zeros((count, len(cell.state)))
         super().__init__(cell, data, held_segments(count, n_steps), starts, strengths)
 

@@ -10,7 +10,7 @@ from netwright.core.arrays import Doubles
 from netwright.core.models.bands import ErrorGrowth
 from netwright.fitting.dynamic.error_growth import measure_growth
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainedCell
+from netwright.fitting.dynamic.training import MAX_HORIZON, TrainedCell
 from netwright.fitting.dynamic.validation import HeldOutRuns, ValidationSplits
 
 _ROUNDING = 1e-14  # Of a squared error.
@@ -56,12 +56,12 @@ def _error_growth(outcome: Outcome, held_out: HeldOutRuns) -> ErrorGrowth | None
         return measure_growth(held_out, 3 * splits.steps_ahead, remembers=False, ratio=ratio)
     longest = max(span.length for fold in splits.folds for span in fold.held_out.spans)
     remembers = _remembers(outcome.models[0], longest)
-    return measure_growth(held_out, min(longest, LONGEST_HORIZON), remembers=remembers)
+    return measure_growth(held_out, min(longest, MAX_HORIZON), remembers=remembers)
 
 
 def _to_whole_run(growth: ErrorGrowth | None, splits: ValidationSplits, length: int) -> Doubles:
     """How much larger each output's squared error is in a run of this length, than held out."""
-    if not (growth and growth.power and splits.horizon == LONGEST_HORIZON):
+    if not (growth and growth.power and splits.horizon == MAX_HORIZON):
         return np.ones(splits.measured.shape[1])
     sums = np.cumsum(growth.sizes(length) ** 2, axis=0)
     runs = [fold.held_out.segments(splits.horizon) for fold in splits.folds]

@@ -29,6 +29,12 @@ class Span(NamedTuple):
         return [Span(self.origin, *pair) for pair in itertools.pairwise(edges)]
 
 
+def spans_of(lengths: Sequence[int]) -> tuple[Span, ...]:
+    """Of whole recordings that follow one another."""
+    edges = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    return tuple(Span(first, first, end) for first, end in edges if end > first)
+
+
 class Saturation(NamedTuple):
     limits: Doubles  # A row of floors and a row of ceilings, infinite where there is none.
     outputs: Doubles  # As recorded, with the values at those limits.

@@ -44,7 +44,7 @@ def _dwells(is_high: NDArray[np.bool_], data: Recordings) -> _Dwells | None:
     return _Dwells(samples, second, ages, samples == last, is_high[samples], before)
 
 
-def _score(dwells: _Dwells, distances: Doubles) -> float:
+def _score(dwells: _Dwells, distances: Doubles | Indices) -> float:
     """How much nearer the dwells that end are than others of their age, in standard errors."""
     groups = np.unique(np.where(dwells.is_high, dwells.ages, -dwells.ages), return_inverse=True)[1]
     order, sizes = np.lexsort([-np.abs(distances), groups]), np.bincount(groups)

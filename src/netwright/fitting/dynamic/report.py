@@ -1,7 +1,7 @@
 """What a dynamic fit did, in a form that people can read."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from netwright.fitting.dynamic.feedback import Feedback
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.outcome import ExpectedError, Outcome, expected_error
 from netwright.fitting.dynamic.selection import LINEAR_MARGIN
-from netwright.fitting.dynamic.training import LONGEST_HORIZON, TrainedCell
+from netwright.fitting.dynamic.training import MAX_HORIZON, TrainedCell
 from netwright.fitting.dynamic.validation import STEPS_AHEAD, HeldOutRuns, ValidationSplits
 
 _NAMES = {
@@ -84,14 +84,21 @@ def _designs(models: Sequence[TrainedCell], data: Measurements) -> tuple[str, ..
     return tuple(f"{n} × {text}" if len(models) > 1 else text for text, n in counts.items())
 
 
-def history(models: Sequence[TrainedCell]) -> dict[str, Doubles]:
-    """Each member's loss at each step. It jumps where the horizon grows."""
+def unscored_report(
+    designs: Iterable[str], losses: Iterable[Sequence[float]], notes: Iterable[str] = ()
+) -> IdentificationReport:
+    """With each member's loss at each step. That jumps where the horizon grows."""
     rows = [
         (number, epoch, loss, np.nan)
-        for number, trained in enumerate(models)
-        for epoch, loss in enumerate(trained.losses, 1)
+        for number, own in enumerate(losses)
+        for epoch, loss in enumerate(own, 1)
     ]
-    return dict(zip(HISTORY, np.reshape(rows, (-1, 4)).T.copy(), strict=False))
+    return IdentificationReport(
+        description=Description(tuple(designs)),
+        history=dict(zip(HISTORY, np.reshape(rows, (-1, 4)).T.copy(), strict=True)),
+        validation=Validation("not scored: trained on every sample"),
+        notes=tuple(notes),
+    )
 
 
 def _validation_method(
@@ -101,7 +108,7 @@ def _validation_method(
     run = "free run"
     if splits.steps_ahead:
         run = f"predictions {splits.steps_ahead} steps ahead"
-    elif splits.horizon != LONGEST_HORIZON:
+    elif splits.horizon != MAX_HORIZON:
         run = f"forecasts of up to {splits.horizon} steps"
     how = "each by the design that the others chose; the members then trained on them too"
     if outcome.has_noise_model:
@@ -140,7 +147,9 @@ def _findings(outcome: Outcome, own: float, linear: float, *, is_textbook: bool)
     if is_linear and not is_textbook:
         return ["A linear model is as good as any network, so this model is linear."]
     if not is_linear and linear <= LINEAR_MARGIN * own:
-        return ["A linear model is as good as this network, or better."]
+        if is_textbook:
+            return ["A linear model is as good as this network, or better."]
+        return ["A linear model's RMSE is as low, but it errs more on most held-out stretches."]
     return []
 
 
@@ -171,11 +180,9 @@ def report_on(
 ) -> tuple[IdentificationReport, ErrorGrowth | None]:
     """The report, and how errors grow in the user's units."""
     held_out, notes = outcome.held_out, [*data.notes, *outcome.notes]
-    report = IdentificationReport(
-        description=Description(_designs(outcome.models, data)),
-        history=history(outcome.models),
-        validation=Validation("not scored: trained on every sample"),
-        notes=tuple(notes),
+    losses = [each.losses for each in outcome.models]
+    report = replace(
+        unscored_report(_designs(outcome.models, data), losses, notes),
         under_feedback=outcome.under_feedback,
         steps_ahead=STEPS_AHEAD if outcome.growth_ratio > 1 else None,
     )

@@ -11,7 +11,7 @@ from netwright.core.networks.layers import Activation
 from netwright.fitting.dynamic.design import TANH, Design
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.selection import DesignSelection, ScoredDesign
-from netwright.fitting.dynamic.training import MOST_FOR_LM
+from netwright.fitting.dynamic.training import MAX_LM_WEIGHTS
 
 _ORDERS = (1, 2, 3, 4, 6, 8, 10)
 _SERIES_ORDERS = (13, 16, 25, 32)  # Seasons of months or hours.
@@ -23,7 +23,7 @@ _CAUTIOUS_STRENGTH, _WITHIN_CHANCE = 150.0, 2.5
 _NEAR_ENOUGH = 20.0  # The plainest friction may be this far behind, and a finer one ahead.
 _HOPELESS = 30.0  # Times the cost of the other kind, which has been refined already.
 _CLEARLY, _WORTH_A_ROUND = 0.8, 0.95  # Of a squared error.
-_DEAD_TIME_ORDER, _DEAD_TIME_TAPS, _LONGEST_DEAD_TIME = 3, 3, 200
+_DEAD_TIME_ORDER, _DEAD_TIME_TAPS, _MAX_DEAD_TIME = 3, 3, 200
 _EVIDENCE = 14.0  # In twice the log-likelihood: chance rarely gives so much to any of the delays.
 
 
@@ -52,7 +52,7 @@ def dead_times(data: Recordings, least: Sequence[int] | None = None) -> tuple[in
 
     Its square is offered too, so that an input which acts alike in both directions is seen.
     """
-    longest = min(max(span.length for span in data.spans) // 8, _LONGEST_DEAD_TIME)
+    longest = min(max(span.length for span in data.spans) // 8, _MAX_DEAD_TIME)
     samples = (
         data.thinned(4000).after(longest + _DEAD_TIME_ORDER + _DEAD_TIME_TAPS).samples[:, None]
     )
@@ -275,7 +275,7 @@ def finish(selection: DesignSelection, spaces: Sequence[SearchSpace]) -> None:
     for each in networks[: _MAX_FINALISTS // 2 if is_dear else _MAX_FINALISTS]:
         design, (width, *_) = each.design, each.design.hidden
         per_unit = len(each.models[0].strengths) / width
-        most = min(selection.n_independent / _SAMPLES_PER_WEIGHT, MOST_FOR_LM) / per_unit
+        most = min(selection.n_independent / _SAMPLES_PER_WEIGHT, MAX_LM_WEIGHTS) / per_unit
         is_open = "hidden" not in by_kind[design.kind].fixed
         may_grow = is_open and not (design.is_classical or design.reads == "speed")
         plans[each] = [w for w in _WIDTHS if width < w <= most] if may_grow else []

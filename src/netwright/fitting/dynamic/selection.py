@@ -26,7 +26,8 @@ from netwright.fitting.dynamic.training import (
 from netwright.fitting.dynamic.validation import N_FOLDS, ValidationSplits
 
 LINEAR_MARGIN = 1.1  # A linear model within this factor of the best squared error is as good.
-MOST_RESTARTS = 3  # Of a model that ends up unstable.
+_CLEAR_LEAD = 1.3  # A ratio of squared errors.
+MAX_RESTARTS = 3  # Of a model that ends up unstable.
 _ROUNDING = 1e-12  # Of a squared error.
 _NEAR_WITH_PLENTY = 1.12  # Held-out errors are then sure, and a worse design only dilutes.
 _KEPT = 0.6  # Of an error in the state, at the end of a span.
@@ -228,7 +229,7 @@ class DesignSelection:
 
     def _fit_fold(self, design: Design, attempt: int, number: int) -> list[StageResult]:
         fold = self.splits.folds[number]
-        for restart in range(MOST_RESTARTS if design.hidden else 1):
+        for restart in range(MAX_RESTARTS if design.hidden else 1):
             key = (design.hidden, design.order, attempt, restart, fold.held_out.spans[0])
             curriculum = self.curriculum(self._samples[fold], key, self._linear_starts[fold])
             fitted = [self._result(trained, number) for trained in curriculum.stages(design)]
@@ -370,6 +371,16 @@ class DesignSelection:
 
         return cross_select(quarters, choose, predict)
 
+    def _is_as_good(self, linear: Doubles, networks: Doubles) -> bool:
+        """By their held-out predictions. One bad part does not undo a clear lead on most."""
+        splits = self.splits
+        own, others = splits.squares(linear).sum(), splits.squares(networks).sum() + _ROUNDING
+        usual_ratio = np.exp(np.mean(splits.errors(linear) - splits.errors(networks)))
+        is_mostly_behind = (
+            self.is_scarce and usual_ratio > _CLEAR_LEAD and _CLEAR_LEAD * own > others
+        )
+        return bool(own <= LINEAR_MARGIN * others and not is_mostly_behind)
+
     def select(self, kinds: Collection[str], most: int, *, prefers_linear: bool) -> DesignChoice:
         """The best designs of these kinds, or a linear model if that is as good.
 
@@ -383,7 +394,6 @@ class DesignSelection:
         linear, baseline = self._cross_selected([e for e in entries if e[0].is_linear], most=1)
         if not linear:
             return DesignChoice(networks, predictions, None)
-        own, others = (self.splits.squares(each).sum() for each in (baseline, predictions))
-        if not networks or (prefers_linear and own <= LINEAR_MARGIN * others + _ROUNDING):
+        if not networks or (prefers_linear and self._is_as_good(baseline, predictions)):
             return DesignChoice(linear, baseline, baseline)
         return DesignChoice(networks, predictions, baseline)

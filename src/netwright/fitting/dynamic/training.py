@@ -12,7 +12,7 @@ from netwright.core import events
 from netwright.core.arrays import Doubles
 from netwright.core.events import Callback, Meter
 from netwright.core.models.dynamic import WARM_UP
-from netwright.core.networks.cell import UntrainedCell, unsummed, with_outputs_measured
+from netwright.core.networks.cell import unsummed, with_outputs_measured
 from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.engine.time_loop import SETTLING_STEPS
 from netwright.fitting.dynamic import linear_path
@@ -26,11 +26,11 @@ from netwright.fitting.dynamic.stability import is_stable, path_radius, poles
 from netwright.trainers import Adam, LevenbergMarquardt, Run, Trainer
 from netwright.trainers.loop import Monitor, run_training, tell_callbacks
 
-LONGEST_HORIZON = 32_768  # Bounds the tape's memory.
+MAX_HORIZON = 32_768  # Bounds the tape's memory.
 FEW_SAMPLES = 3000  # Up to here every fold is held out in turn. Beyond, one is enough.
 TRUNCATION = 32  # The usual horizon of a mini-batch trainer.
-MOST_FOR_LM = 700  # Parameters, beyond which the automatic trainer is Adam.
-_MOST_FREE_STARTS = 100
+MAX_LM_WEIGHTS = 700  # Parameters, beyond which the automatic trainer is Adam.
+_MAX_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
 _DEAR_MATRIX = 10**8  # Products, beside which a few more runs cost little.
 _MAX_MENDINGS, _FIRMER = 3, 10.0
@@ -175,7 +175,7 @@ class HorizonCurriculum:
     ) -> None:
         self._linear_starts = {} if linear_starts is None else linear_starts
         self._data, self._options, self._rng, self._progress = data, options, rng, progress
-        self._longest = min(max(span.length for span in data.spans), LONGEST_HORIZON)
+        self._longest = min(max(span.length for span in data.spans), MAX_HORIZON)
         self._is_short = data.n_samples <= FEW_SAMPLES  # A filter then costs as much as a stage.
 
     def stages(self, design: Design) -> Iterator[TrainedCell]:
@@ -202,7 +202,7 @@ class HorizonCurriculum:
         return replace(trained, design=wide.design, member=member, strengths=wide.strengths)
 
     def _trainer_for(self, trained: TrainedCell) -> Trainer | None:
-        is_large = len(trained.strengths) > MOST_FOR_LM
+        is_large = len(trained.strengths) > MAX_LM_WEIGHTS
         return self._options.trainer or (Adam(schedule="cosine", epochs=300) if is_large else None)
 
     def horizons(self, trained: TrainedCell) -> list[int]:
@@ -216,7 +216,7 @@ class HorizonCurriculum:
         if trainer and trainer.uses_batches:
             return [min(options.horizon or TRUNCATION, self._longest)]
         is_driven = bool(self._data.inputs.shape[1])
-        last = min(options.horizon or (LONGEST_HORIZON if is_driven else 64), self._longest)
+        last = min(options.horizon or (MAX_HORIZON if is_driven else 64), self._longest)
         if not (options.horizon or design.increments or self._is_slow):
             last = min(last, _LONG_SEGMENT)
         steps = [16, 128, 1024] if is_driven else [4, 16]
@@ -245,9 +245,7 @@ class HorizonCurriculum:
         else:
             untrained = linear_path.state_space(design, data, self._linear(design, data), self._rng)
         if design.holds_path:
-            of_changes = replace(design, increments=False)
-            cell, is_free = linear_path.with_path_held(untrained.cell, of_changes, shrink=1.0)
-            untrained = UntrainedCell(cell, untrained.strengths[is_free])
+            untrained = linear_path.held_from_the_start(untrained, design)
         member = FilteredCell.untrained(untrained.cell)
         if design.increments:
             member = member.summed(scales)
@@ -381,7 +379,7 @@ class HorizonCurriculum:
             return SequenceObjective(*parts, dtype=trainer.precision)
         segments = data.segments(horizon, margin=margin)
         n_free = len(segments) * (len(member.cell.state) - member.cell.n_past_inputs)
-        is_free = not design.is_classical and n_free <= min(_MOST_FREE_STARTS, data.n_samples / 16)
+        is_free = not design.is_classical and n_free <= min(_MAX_FREE_STARTS, data.n_samples / 16)
         if design.is_classical or (horizon >= 8 * WARM_UP and not is_free):
             # The start's error must have died away, even where the noise is a thousandth.
             lead = (

@@ -67,7 +67,7 @@ def _notes(data: Measurements, feedback: Feedback, outcome: Outcome, doubt: floa
             "The disturbances are small, and a fit with a noise model gave the same response. So "
             "the model was trained in free run, with"
         )
-    is_sure = doubt < _DOUBTFUL and not feedback.unexcited
+    is_sure = not feedback.may_be_open or (doubt < _DOUBTFUL and not feedback.unexcited)
     verdict = "Recorded under feedback" if is_sure else "Probably recorded under feedback"
     notes = [
         f"{verdict}: {controlled} answers the outputs. {how} no direct feed-through. If no "
@@ -115,7 +115,7 @@ def fit_under_feedback(
     linear = search.best_linear()
     if linear.criterion == np.inf:
         raise DivergenceError("No model could predict this recording one step ahead.")
-    if feedback.may_be_open and (
+    if feedback.is_rather_open and (
         feedback.unexcited or not search.doubt(linear, feedback.controlled) < _DOUBTFUL
     ):
         return None

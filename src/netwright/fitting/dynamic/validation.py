@@ -14,7 +14,7 @@ from netwright.core.arrays import Doubles, Indices
 from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic.kalman import free_run
 from netwright.fitting.dynamic.recordings import Recordings, Span
-from netwright.fitting.dynamic.training import FEW_SAMPLES, LONGEST_HORIZON, TrainingOptions
+from netwright.fitting.dynamic.training import FEW_SAMPLES, MAX_HORIZON, TrainingOptions
 
 N_FOLDS = 4
 STEPS_AHEAD = 5  # At which an unstable plant is scored.
@@ -73,7 +73,7 @@ class ValidationSplits:
             others = [piece for at, piece in enumerate(pieces) if at % N_FOLDS != number]
             if (held := held.after(warm_up)).n_samples >= 2:
                 folds.append(SpanFold(data.only(others), held))
-        horizon = LONGEST_HORIZON
+        horizon = MAX_HORIZON
         if not data.inputs.shape[1]:  # With nothing to drive it, any forecast fades.
             horizon = options.horizon or _FORECAST
         measured = np.concatenate([data.recorded[fold.held_out.samples] for fold in folds])
@@ -115,7 +115,7 @@ class ValidationSplits:
 
         As on held-out spans, a member that runs away guesses the mean.
         """
-        spans = data.after(self.warm_up).thinned(4 * LONGEST_HORIZON)
+        spans = data.after(self.warm_up).thinned(4 * MAX_HORIZON)
         runs = [run for each in members if (run := self.predict(each, spans)) is not None]
         errors = sum(runs) / len(members) - spans.recorded[spans.samples]
         return np.nansum(errors**2, axis=0) / np.maximum(np.isfinite(errors).sum(axis=0), 1)

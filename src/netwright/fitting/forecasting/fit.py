@@ -13,7 +13,7 @@ from netwright.core.errors import DataError
 from netwright.core.events import Callback, Progress, Watcher
 from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.dynamic_report import IdentificationReport
-from netwright.core.models.report import HISTORY, Description, History, Validation
+from netwright.core.models.report import Validation
 from netwright.core.models.seasonal import Forecasting
 from netwright.core.networks.system import System
 from netwright.core.parallel import serial_blas
@@ -22,10 +22,10 @@ from netwright.core.text import counted, listed, quoted
 from netwright.fitting.dynamic.arguments import (
     DynamicArguments,
     IdentificationSettings,
-    NARXArguments,
 )
-from netwright.fitting.dynamic.fit import stored_arguments
+from netwright.fitting.dynamic.fit import assembled
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.report import unscored_report
 from netwright.fitting.forecasting.backtest import USUAL_WIDENING, Backtest, backtest
 from netwright.fitting.forecasting.ensemble import (
     ForecastOptions,
@@ -120,16 +120,6 @@ def _designs(mixtures: Sequence[Mixture], names: Sequence[str]) -> Iterator[str]
             yield f"{share:.0%} linear cell{of}, {arima.structure}"
 
 
-def _history(mixtures: Sequence[Mixture]) -> History:
-    arimas = (arima for each in mixtures for arima in each.arimas)
-    rows = [
-        (number, epoch, loss, np.nan)
-        for number, arima in enumerate(arimas)
-        for epoch, loss in enumerate(arima.losses, 1)
-    ]
-    return dict(zip(HISTORY, np.reshape(rows, (-1, 4)).T.copy(), strict=True))
-
-
 def _findings(mixture: Mixture, name: str, *, were_given: bool) -> Iterator[str]:
     if not were_given:
         lengths = listed(mixture.seasons, show=lambda season: f"{season:.5g}")
@@ -197,26 +187,20 @@ def fit_forecaster(
         for mixture, name in zip(mixtures, data.outputs.names, strict=True)
         for note in _findings(mixture, name, were_given=seasons is not None)
     ]
-    report = IdentificationReport(
-        description=Description(tuple(_designs(mixtures, data.outputs.names))),
-        history=_history(mixtures),
-        validation=Validation("not scored: trained on every sample"),
-        notes=(*data.notes, *notes),
-    )
+    losses = [arima.losses for each in mixtures for arima in each.arimas]
+    report = unscored_report(_designs(mixtures, data.outputs.names), losses, [*data.notes, *notes])
     widening: Doubles = test.widening if test else np.full(len(mixtures), USUAL_WIDENING)
     widening = widening * (1 + _SAMPLES_SPENT / np.isfinite(data.y).sum(axis=0))
     system = _with_peaks(system_for(mixtures), recordings)
     drift = _drift(system, recordings, season)
-    model = DynamicModel(
-        estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
-        arguments=stored_arguments(arguments),
-        system=system,
-        inputs=data.inputs,
-        outputs=data.outputs,
-        report=_scored(report, test, data, horizon, season) if test else report,
-        one_dimensional=data.one_dimensional,
+    model = replace(
+        assembled(
+            arguments,
+            data,
+            system,
+            _scored(report, test, data, horizon, season) if test else report,
+        ),
         warmup=_warm_up(mixtures, int(longest)),
-        input_range=np.array([data.u.min(axis=0), data.u.max(axis=0)]),
         forecasting=Forecasting(tuple(found), int(horizon), widening, drift),
     )
     return Forecaster(model, horizon, test)

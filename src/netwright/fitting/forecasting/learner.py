@@ -18,7 +18,7 @@ from netwright.fitting.forecasting.seasons import (
     strong_harmonics,
     waves,
 )
-from netwright.fitting.forecasting.structures import LONGEST_LAG, MAX_WAVES, families, lags_of
+from netwright.fitting.forecasting.structures import MAX_LAG, MAX_WAVES, families, lags_of
 
 LUCK = 5.0  # Log evidence that noise may give a season which was picked among many.
 _BEND_FROM, _BEND_BY = 6.0, 25.0  # Gains in log evidence between which the usual bend gives way.
@@ -46,7 +46,7 @@ def _weeks(found: Sequence[float], n_samples: int) -> list[float]:
     if not found or found[0] % 1 or found[0] < 8 or found[0] in (12, 52):
         return []
     weeks = [5 * found[0], 7 * found[0]]
-    longest = min(LONGEST_LAG, n_samples / 3)
+    longest = min(MAX_LAG, n_samples / 3)
     return [] if set(weeks) & set(found) else [each for each in weeks if each <= longest]
 
 
@@ -85,7 +85,7 @@ class Learner:
         self._whole = [_last_measured(each, _MAX_SAMPLES) for each in recordings]
         longest = max(len(each.outputs) for each in self._whole)
         is_long = len(recordings) == 1 and longest > 2 * _USUAL_SAMPLES
-        self._slow = [each for each in seasons if is_long and each > LONGEST_LAG]
+        self._slow = [each for each in seasons if is_long and each > MAX_LAG]
         self._quick = [each for each in seasons if each not in self._slow]
         count = max(_CYCLES * round(max(self._quick, default=0)), _USUAL_SAMPLES)
         self._recent = [_last_measured(each, count) for each in self._whole]

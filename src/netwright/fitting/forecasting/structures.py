@@ -14,7 +14,7 @@ from netwright.core.arrays import Doubles
 from netwright.fitting.forecasting.arima import Factor, Structure
 from netwright.fitting.forecasting.seasons import Periodogram, filled, harmonics, strong_harmonics
 
-LONGEST_LAG = 400  # Longer seasons are waves, since the filter takes time in the lag's square.
+MAX_LAG = 400  # Longer seasons are waves, since the filter takes time in the lag's square.
 MAX_WAVES, _MAX_FURTHER_WAVES = 24, 10
 _MAX_ORDER = 12
 _DRIFT, _SEASONAL_DRIFT = 0.15, 1.0
@@ -81,7 +81,7 @@ def _echo(lag: int) -> Factor:
 
 def lags_of(seasons: Sequence[float], n_samples: int) -> list[int]:
     """The seasons that a difference can take out, shortest first."""
-    longest = min(LONGEST_LAG, n_samples // 2)
+    longest = min(MAX_LAG, n_samples // 2)
     return sorted(int(each) for each in seasons if each % 1 == 0 and each <= longest)
 
 
