@@ -1,7 +1,7 @@
 """The networks that recipes and tools choose among, and how each is trained.
 
-Every rule here depends on the table's size and task alone. What suits its content is left to the
-held-out rows.
+Every rule here depends only on the table's size and task. Which network suits the data is decided
+on held-out rows.
 """
 
 import functools
@@ -74,7 +74,7 @@ def work(trainer: Trainer, layers: tuple[Layer, ...], size: Size) -> float:
 
 
 def linear(size: Size, settings: Settings) -> CandidateSpec:
-    """Ridge or logistic regression, with the ridge set by the evidence where that is cheap."""
+    """Ridge or logistic regression. If it is cheap, Bayesian evidence sets the penalty."""
     layers = (*embedding(size, size.n_outputs), *network_layers((), _SILU, size, settings))
     size = replace(size, n_rows=min(size.n_rows, _MAX_LINEAR_ROWS))
     trainer: Trainer = BayesianLM(epochs=30, damping=1e-3, prior="single")
@@ -154,7 +154,7 @@ def plain(size: Size, settings: Settings) -> CandidateSpec:
 def quick(
     size: Size, settings: Settings, n_steps: int, hidden: tuple[int, ...] = (32, 16)
 ) -> CandidateSpec:
-    """A small network trained in a few milliseconds, for jobs on the side."""
+    """A small network that trains in a few milliseconds, for auxiliary fits."""
     layers = (*embedding(size, 4), _SOFTCLIP, *network_layers(hidden, _SILU, size, settings))
     epochs = int(np.clip(n_steps * 64 / size.n_rows, 4, 300))
     trainer = replace(adam_for(size.n_rows), learning_rate=0.015, epochs=epochs)

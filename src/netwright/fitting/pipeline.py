@@ -1,8 +1,8 @@
 """The one path from a dataset to a scored graph.
 
-`fit` tells the story: prepare the rows, train the recipe's candidates on the folds, combine them,
-and score the result on out-of-fold outputs. A `Recipe` supplies what differs between kinds of fit.
-Tools with a middle of their own call `prepare` and `finish` themselves.
+`fit` prepares the rows, trains the recipe's candidates on the folds, combines them, and scores the
+result on out-of-fold outputs. A `Recipe` supplies what differs between kinds of fit. Tools that do
+their own training call `prepare` and `finish` themselves.
 """
 
 import functools
@@ -87,8 +87,8 @@ class Ensemble:
     description: Description
     out_of_fold: Doubles | None = None  # The test rows' outputs, in the networks' units.
     notes: tuple[str, ...] = ()
-    linear: Doubles | None = None  # The same of a linear model, if not those of the baseline.
-    replay: "Recipe | None" = None  # What makes the same kind of model again, if not the recipe.
+    linear: Doubles | None = None  # A linear model's outputs for them, if not the baseline's.
+    replay: "Recipe | None" = None  # The recipe for replays, if it is not the one that made this.
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class FitResult:
     loss: Loss | None = None  # The one that it was trained on, if the recipe may have chosen it.
     held_out: HeldOut | None = None
     held_out_place: int = 0  # The position of `held_out`'s score among those of the report.
-    # Makes the same kind of model from other rows, unwatched.
+    # Trains the same kind of model on other rows, without callbacks.
     replay: "Callable[[Prepared, np.random.Generator], FitResult] | None" = None
 
     def reporting(self, **changes: object) -> Self:
@@ -129,7 +129,7 @@ class Recipe(ABC):
         return without_outliers(data)
 
     def adapted(self, data: Dataset, unique: UniqueRows) -> Self:
-        """The recipe with whatever it settles from the rows before any training."""
+        """The recipe with the choices that it makes before any training, such as the loss."""
         return self
 
     def unwatched(self) -> Self:
@@ -171,7 +171,7 @@ class Recipe(ABC):
     def calibrated(
         self, graph: Graph, prepared: Prepared, out_of_fold: Doubles | None = None
     ) -> Graph:
-        """The graph with any last correction by all training rows."""
+        """The graph with any final correction that uses all training rows."""
         return graph
 
     def why_unscored(self, data: Dataset) -> str | None:

@@ -71,7 +71,7 @@ class Restart:
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves a choice to the recipe."""
+    """The checked arguments of a table's fit. None leaves a choice to the recipe."""
 
     loss: Loss
     hidden: tuple[int, ...] | None = None
@@ -109,7 +109,7 @@ class Settings:
 
     @property
     def stretch(self) -> float:
-        """What `effort` does to each of epochs, folds and weights. Together they multiply up."""
+        """The factor that `effort` puts on each of the epochs, the folds and the weights."""
         return self.effort**0.3
 
     @property
