@@ -20,30 +20,47 @@ def suggest(
     confidence: Annotated[
         float | None,
         typer.Option(
-            metavar="X", help="How sure a constraint on a prediction must be; 0.5 is even."
+            metavar="X",
+            help="The probability with which each constraint on a prediction must hold, such as "
+            "0.95. With 0.5, only the prediction itself must meet it. By default, its whole "
+            "interval must.",
         ),
     ] = None,
     count: Annotated[
         int | None,
-        typer.Option("-n", "--count", metavar="N", min=1, max=1000, help="5, or 12 of a front."),
+        typer.Option(
+            "-n",
+            "--count",
+            metavar="N",
+            min=1,
+            max=1000,
+            help="The maximum number of suggestions. By default 5, or 12 along a Pareto front.",
+        ),
     ] = None,
     apart: Annotated[
         float | None,
-        typer.Option(metavar="X", help="Their least distance: 0.5 deviations, or 0.1 on a front."),
+        typer.Option(
+            metavar="X",
+            help="The minimum distance between two suggestions, in standard deviations. By "
+            "default 0.5, or 0.1 along a Pareto front.",
+        ),
     ] = None,
     reach: Annotated[
-        float, typer.Option(metavar="X", help="How far from DATA to go, in gaps between its rows.")
+        float,
+        typer.Option(
+            metavar="X",
+            help="How far a suggestion may lie from the rows of DATA, as a multiple of the usual "
+            "distance between them.",
+        ),
     ] = 1.0,
-    interval: Annotated[
-        float, typer.Option(metavar="COVERAGE", help="Of the low and high bounds.")
-    ] = 0.9,
+    interval: options.Coverage = 0.9,
     output: options.TableOutput = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the settings as JSON.")] = False,
     figure: options.Figure = None,
     seed: options.Seed = 0,
     reading: groups.Reading,
 ) -> None:
-    """Suggest settings near those in a table, and write them as a table, best first."""
+    """Suggest input settings that the model expects to do well, near the rows of a table."""
     from contextlib import nullcontext
 
     from netwright.analysis.design.grounds import open_identifier
@@ -107,7 +124,7 @@ def suggest(
 
 
 def _as_shown(table: Any, known: Any, fixed: dict[str, str]) -> Any:
-    """Settings and predictions without idle digits. A fixed setting stays as it was typed."""
+    """Round settings and predictions to useful digits. A fixed setting stays as it was typed."""
     from netwright.cli.output import rounded_like
     from netwright.data.parsing import names
 

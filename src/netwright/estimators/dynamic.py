@@ -158,7 +158,8 @@ class DynamicEstimator(Estimator[DynamicModel]):
         u : array-like or int
             The inputs. For a model without inputs, the number of samples to simulate.
         y_init : array-like, optional
-            The measured outputs of the first samples, which set the initial state.
+            The measured outputs of the first samples, which set the initial state. NaN marks a
+            missing measurement, and the result then holds the model's prediction there.
         state : State, optional
             A state from `initial_state` or `step` to continue from.
         sample_time : float, optional
@@ -181,6 +182,9 @@ class DynamicEstimator(Estimator[DynamicModel]):
         sample_time: float | None = None,
     ) -> tuple[Any, Any]:
         """Return a prediction interval around each sample of a simulation.
+
+        The intervals widen with the number of steps since `y_init`, as the errors did on held-out
+        samples.
 
         `coverage` is the fraction of measurements that should fall inside. The other parameters are
         as for `simulate`.
@@ -242,7 +246,11 @@ class DynamicEstimator(Estimator[DynamicModel]):
         return self._fitted.free_run(u, y, warmup)
 
     def score(self, u: Any, y: Any, warmup: int | None = None) -> float:
-        """Return the R² of `free_run`, averaged over the outputs, or its accuracy for labels."""
+        """Return the R² of `free_run`, averaged over the outputs, or its accuracy for labels.
+
+        The free run of an unstable plant diverges, so its predictions a few steps ahead are scored
+        instead.
+        """
         return self._fitted.score(u, y, warmup)
 
     def predict(
