@@ -17,9 +17,7 @@ TUTORIALS = sorted(DOCS.glob("tutorials/*.md"))
 GUIDES = [
     page
     for page in PAGES
-    if page.parent in (ROOT, DOCS)
-    and page.stem not in ("index", "course", "control", "forecasting")
-    and blocks_in(page)
+    if page.parent in (ROOT, DOCS) and page.stem not in ("index", "course") and blocks_in(page)
 ]
 
 
