@@ -48,7 +48,7 @@ def results(arguments: argparse.Namespace, quantities: list[pd.Series]) -> Itera
         yield [
             name,
             *(f"{mean[each]:.4f}" for each in ERRORS),
-            f"{worst['seconds']:.0f}",
+            f"{worst['seconds']:.1f}",
             f"{worst['float']:.0e}",
             added(default, mean["Shrunk"], mean["integer"]),
             *(f"{worst[each]:,.0f}" for each in ("flash", "RAM")),
