@@ -69,9 +69,9 @@ def on_table(planner: Planner, X: pd.DataFrame, y: np.ndarray, seed: int) -> Ite
     shares = (y[:, None] < y).mean(axis=1)
     done = np.random.default_rng(seed).choice(np.flatnonzero(shares >= 0.2), N_FIRST, replace=False)
     for _ in range(N_ROUNDS):
-        others, start = np.delete(np.arange(len(y)), done), time.perf_counter()
+        others, start = np.delete(np.arange(len(y)), done), time.process_time()
         done = np.append(done, others[planner(X.iloc[done], y[done], X.iloc[others], seed)])
-        yield Outcome(shares[done].min(), time.perf_counter() - start)
+        yield Outcome(shares[done].min(), time.process_time() - start)
 
 
 def on_function(planner: Planner, name: str, seed: int) -> Iterator[Outcome]:
@@ -85,9 +85,9 @@ def on_function(planner: Planner, name: str, seed: int) -> Iterator[Outcome]:
 
     first = gaps().min()
     for _ in range(N_ROUNDS):
-        X, y, start = pd.DataFrame(points).add_prefix("x"), -gaps(), time.perf_counter()
+        X, y, start = pd.DataFrame(points).add_prefix("x"), -gaps(), time.process_time()
         points = np.vstack([points, planner(X, y, None, seed)])
-        yield Outcome(gaps().min() / first, time.perf_counter() - start)
+        yield Outcome(gaps().min() / first, time.process_time() - start)
 
 
 def row(name: str, rounds: Callable[[Planner, int], Iterator[Outcome]], n_starts: int) -> list[str]:
