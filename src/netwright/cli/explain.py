@@ -26,48 +26,90 @@ def explain(
     data: options.Data,
     row: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Split the prediction for this row of the file instead."),
+        typer.Option(
+            metavar="N",
+            help="Explain the prediction for this row of the file, instead of ranking the "
+            "inputs. Rows are numbered as in a spreadsheet.",
+        ),
     ] = None,
     of: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The target or class that --row shows.")
+        str | None,
+        typer.Option(metavar="NAME", help="The target or class whose prediction --row explains."),
     ] = None,
     contributions: Annotated[
-        Path | None, typer.Option(metavar="OUT", help="Write every row's contributions.")
+        Path | None,
+        typer.Option(
+            metavar="OUT",
+            help="Write each input's contribution (Shapley value) to every prediction to this "
+            "table.",
+        ),
     ] = None,
     background: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Rows to compare with, for --row and --contributions."),
+        typer.Option(
+            metavar="FILE",
+            help="The background rows against which --row and --contributions measure. By "
+            "default, the model's summary of its training data.",
+        ),
     ] = None,
     effort: Annotated[
-        float, typer.Option(metavar="X", help="The work for those two, times the usual.")
+        float,
+        typer.Option(
+            metavar="X",
+            help="How much work to spend on --row and --contributions, as a multiple of the "
+            "default.",
+        ),
     ] = 1.0,
     sensitivity: Annotated[
-        bool, typer.Option("--sensitivity", help="Rank by mean slope, not by contribution.")
+        bool,
+        typer.Option(
+            "--sensitivity",
+            help="Rank the inputs by their mean absolute derivative instead of by their "
+            "contribution.",
+        ),
     ] = False,
     curve: Annotated[
-        list[str] | None, options.columns_option(help="Add these inputs' response curves.")
+        list[str] | None, options.columns_option(help="Add the response curves of these inputs.")
     ] = None,
-    curves: Annotated[bool, typer.Option("--curves", help="Add every response curve.")] = False,
+    curves: Annotated[
+        bool, typer.Option("--curves", help="Add the response curves of all inputs.")
+    ] = False,
     dependence: Annotated[
-        bool, typer.Option("--dependence", help="Find inputs that the others determine.")
+        bool,
+        typer.Option(
+            "--dependence", help="Find redundant inputs, which can be predicted from the others."
+        ),
     ] = False,
     patterns: Annotated[
         Literal["sensitivity", "hidden", "boundary"] | None,
-        typer.Option(help="List the most significant rows, by this measure."),
+        typer.Option(
+            help="List the most significant rows: those with the steepest output (sensitivity), "
+            "the most unusual hidden activity (hidden), or nearest to a class boundary "
+            "(boundary)."
+        ),
     ] = None,
     share: Annotated[
-        float, typer.Option(metavar="X", help="The share of the rows that count as significant.")
+        float, typer.Option(metavar="X", help="The fraction of the rows that count as significant.")
     ] = 0.3,
     derivatives: Annotated[
-        Path | None, typer.Option(metavar="OUT", help="Write every row's derivatives.")
+        Path | None,
+        typer.Option(
+            metavar="OUT",
+            help="Write the derivative of each output by each input, for every row, to this table.",
+        ),
     ] = None,
     select: Annotated[
         Path | None,
-        typer.Option(metavar="NEW_MODEL", help="Fit again without weak and redundant inputs."),
+        typer.Option(
+            metavar="NEW_MODEL",
+            help="Refit without weak and redundant inputs, and save the model here.",
+        ),
     ] = None,
     retrain: Annotated[
         Path | None,
-        typer.Option(metavar="NEW_MODEL", help="Fit again on the significant rows alone."),
+        typer.Option(
+            metavar="NEW_MODEL", help="Refit on only the significant rows, and save the model here."
+        ),
     ] = None,
     group: options.Group = None,
     seed: options.Seed = 0,

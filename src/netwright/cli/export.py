@@ -36,41 +36,55 @@ def export(
         Kind,
         typer.Option(
             metavar="KIND",
-            help="c, c-fixed (C in 16-bit integers), onnx, python, javascript, matlab or excel.",
+            help="The format: c, c-fixed (C with 16-bit integers only), onnx, python, "
+            "javascript, matlab or excel.",
         ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write in.")
+        Path,
+        typer.Option("--output", "-o", metavar="DIR", help="The folder to write the files in."),
     ],
     name: Annotated[
         str, typer.Option("--name", metavar="NAME", help="The name of the files and functions.")
     ] = "model",
     data: Annotated[
         str | None,
-        typer.Option("--data", metavar="DATA", help="Rows on which to measure what c-fixed loses."),
+        typer.Option(
+            "--data",
+            metavar="DATA",
+            help="For c-fixed: a table on which to measure the accuracy lost to integer "
+            "arithmetic.",
+        ),
     ] = None,
     start_after: Annotated[
         str | None,
-        typer.Option(metavar="DATA", help="A recording after which a dynamic model starts."),
+        typer.Option(
+            metavar="DATA",
+            help="For a dynamic model: start from the state at the end of this recording.",
+        ),
     ] = None,
     tolerance: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="Of the target's spread, that c-fixed may be off by."),
+        typer.Option(
+            metavar="FRACTION",
+            help="For c-fixed: the error allowed, as a fraction of the target's spread.",
+        ),
     ] = None,
     precision: Annotated[
         Literal["auto", "single", "double"] | None,
-        typer.Option(help="Of the arithmetic in c and onnx."),
+        typer.Option(help="For c and onnx: the floating-point precision."),
     ] = None,
     interval: Annotated[
         float | None,
         typer.Option(
             metavar="COVERAGE",
-            help="The coverage of prediction intervals. By default it is 0.9, and C has none.",
+            help="The coverage of the exported prediction intervals. By default it is 0.9, "
+            "except that C gets no intervals.",
         ),
     ] = None,
     rows: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="How many rows of a workbook get formulas."),
+        typer.Option(metavar="N", min=1, help="For excel: how many rows are filled with formulas."),
     ] = None,
     as_json: options.AsJson = False,
     time: options.Time = "auto",

@@ -94,7 +94,7 @@ def table_writer(
 def rounded(
     values: NDArray[Any], centre: float = 0.0, spread: float = 0.0, digits: int = _DIGITS
 ) -> NDArray[np.float64]:
-    """Computed values with the digits that mean something: more, if they vary little."""
+    """Round to the significant digits, with more of them if `spread` is small beside `centre`."""
     extra = np.log10(abs(centre)) - np.log10(spread) if 0 < spread < abs(centre) else 0
     digits = min(digits + int(extra), 15)
     values = np.array(values, np.float64)

@@ -16,12 +16,10 @@ def predict(
     output: options.TableOutput = None,
     keep: options.Keep = None,
     probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column for each class.")
+        bool,
+        typer.Option("--probabilities", help="Add a column with the probability of each class."),
     ] = False,
-    interval: Annotated[
-        float | None,
-        typer.Option(metavar="COVERAGE", help="Add low and high bounds, such as 0.9 for 90%."),
-    ] = None,
+    interval: options.Interval = None,
     cost_matrix: options.CostMatrix = None,
     *,
     reading: groups.Reading,

@@ -1,7 +1,7 @@
 """The columns that `predict` writes, and a count of the rows that deserve less trust."""
 
 from collections import defaultdict
-from collections.abc import Collection, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from netwright.core.arrays import Doubles, Floats
 from netwright.core.metrics import decide, softmax
 from netwright.core.models.table import TableModel
 from netwright.core.networks.encoding import InfiniteValueError
-from netwright.core.text import counted, listed, quoted
+from netwright.core.text import counted, listed, quoted, unused_name
 from netwright.data.cautions import outside_range
 from netwright.data.files.table import Table
 from netwright.data.model_inputs import locate_infinity, read_inputs
@@ -46,7 +46,7 @@ def predicted(
 
     def add(name: str, cells: NDArray[Any]) -> None:
         # Polars cannot write an array of Python objects, as text labels are.
-        columns[_unused(name, columns, "_")] = cells.tolist() if cells.dtype == object else cells
+        columns[unused_name(name, columns)] = cells.tolist() if cells.dtype == object else cells
 
     if model.classes is not None:
         add(model.target_names[0], model.classes[decide(outputs, model.costs)])
@@ -98,14 +98,10 @@ def with_kept(cells: pl.DataFrame, keep: Sequence[str], results: pl.DataFrame) -
     """The results after the kept columns. A kept target is renamed, to leave its name to them."""
     results = results.clone()  # insert_column works in place.
     for position, name in enumerate(keep):
-        results.insert_column(position, cells[name].alias(_unused(name, results.columns, "_given")))
+        results.insert_column(
+            position, cells[name].alias(unused_name(name, results.columns, "_given"))
+        )
     return results
-
-
-def _unused(name: str, taken: Collection[str], ending: str) -> str:
-    while name in taken:
-        name += ending
-    return name
 
 
 @dataclass

@@ -22,21 +22,37 @@ def shrink(
     max_weights: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, help="The most weights; by default 300, or 30 if dynamic."
+            metavar="N",
+            min=1,
+            help="The maximum number of weights. By default 300, or 30 for a dynamic model.",
         ),
     ] = None,
     max_bytes: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The most flash for the c-fixed export.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="The maximum bytes of flash memory that the c-fixed export may use.",
+        ),
     ] = None,
     target: Annotated[
-        list[str] | None, options.columns_option("--target", "-t", help="By default, the model's.")
+        list[str] | None,
+        options.columns_option(
+            "--target",
+            "-t",
+            help="The target columns of DATA. By default, those that the model was fitted on.",
+        ),
     ] = None,
     group: options.Group = None,
     validation_data: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Score on this table, new to the model.")
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Score on this table, which the model must not have been trained on.",
+        ),
     ] = None,
     effort: Annotated[
-        float, typer.Option(metavar="X", help="A factor on the length of training.")
+        float, typer.Option(metavar="X", help="How long to train, as a multiple of the default.")
     ] = 1.0,
     time: options.Time = "auto",
     seed: options.Seed = 0,
