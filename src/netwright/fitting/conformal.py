@@ -1,4 +1,4 @@
-"""Normalised conformal intervals: a model of how large the error is where, and its quantiles."""
+"""Normalised conformal intervals: a model of the error's local size, and the errors' quantiles."""
 
 import functools
 from dataclasses import replace
@@ -83,7 +83,7 @@ def _effective_size(scores: Doubles, sample: HeldOut) -> int:
 
 
 def _local_sizes(errors: Doubles, blocks: Indices | None) -> Doubles:
-    """The errors' sizes, without what sets one block apart: that says nothing of the next one."""
+    """The absolute errors, without each block's own offset and scale, which do not carry over."""
     if blocks is None:
         return abs(errors)
     sizes = np.empty_like(errors)
@@ -97,7 +97,7 @@ def _local_sizes(errors: Doubles, blocks: Indices | None) -> Doubles:
 def _learn_spread(
     sample: HeldOut, sizes: Doubles, given: Settings, rng: np.random.Generator
 ) -> tuple[Graph, Doubles]:
-    """A model of the errors' logarithms, and its outputs from folds, so that it flatters none."""
+    """Fit a model of the log absolute errors. Return it, and its out-of-fold outputs."""
     data, n_outputs = sample.data, sizes.shape[1]
     # The floor stops the smallest errors, whose logarithms are huge, from steering the fit.
     floor = 0.2 * np.nanmedian(sizes, axis=0) + 0.01 * np.nanmean(sizes, axis=0) + 1e-300
@@ -136,9 +136,10 @@ def _favouring(inputs: slice, start: Start, rng: np.random.Generator) -> Network
 
 
 def _best_weight(sizes: Doubles, log_spreads: Doubles, evidence: Doubles) -> float:
-    """The power of the spreads under which Laplace errors are likeliest, with a prior near 1.
+    """The exponent on the spreads that maximises a Laplace likelihood, with a prior near 1.
 
-    It undoes the flattening by the floor under the logarithms, and mutes a spread that is noise.
+    It undoes the flattening caused by the floor under the logarithms, and shrinks a spread that is
+    only noise.
     """
     counts = np.where(np.isnan(sizes), 0, evidence[:, None])
     sizes = np.nan_to_num(sizes)

@@ -1,4 +1,4 @@
-"""What a fit is to learn: the user's table as numbers, and the model that names them again."""
+"""Reading the user's table into numbers for a fit, and naming the fit's result again."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -174,7 +174,7 @@ class TableTask:
         return replace(self, data=self.data.with_validation_set(other))
 
     def reading_identifier(self) -> tuple[Self, int]:
-        """The task with its identifier as one more input, and the position of that."""
+        """The task with its group identifier as one more input, and that input's position."""
         identifier, schema, data = self.identifier, self.signature.schema, self.data
         assert identifier and identifier.column and identifier.codes is not None
         earlier = set(schema.names[: identifier.position])

@@ -41,11 +41,23 @@ def _curvatures(network: Network, inputs: Doubles) -> Doubles:
 
 
 def saliencies(network: Network, inputs: ArrayLike | None = None, method: str = "obd") -> Doubles:
-    """How much each free parameter matters.
+    """Estimate how much each free parameter of a network matters.
 
-    "obd" is Optimal Brain Damage (LeCun, Denker and Solla 1990): ½hw², with h the mean over the
-    rows of Σ(∂output/∂w)². At a minimum, that estimates the rise in the loss if w were zero.
-    "magnitude" is |w|, and needs no inputs.
+    Parameters
+    ----------
+    network : Network
+        A bare network.
+    inputs : array-like, optional
+        Rows of the network's inputs. Only "obd" needs them.
+    method : {"obd", "magnitude"}
+        "obd" is Optimal Brain Damage (LeCun, Denker and Solla 1990): ½hw², where h is the mean over
+        the rows of Σ(∂output/∂w)². At a minimum of the loss, that estimates how much the loss would
+        rise if w were zero. "magnitude" is |w|.
+
+    Returns
+    -------
+    ndarray
+        The saliency of each free parameter.
     """
     require_choice("method", method, METHODS)
     parameters = network.parameters.astype(np.float64)
@@ -69,7 +81,22 @@ def _without(network: Network, parameters: Indices) -> Network:
 def prune_weights(
     network: Network, inputs: ArrayLike | None = None, share: float = 0.1, method: str = "obd"
 ) -> Network:
-    """The network with the least salient share of its remaining connections zero for good."""
+    """Set a network's least salient connections to zero, and keep them so in later training.
+
+    Parameters
+    ----------
+    network : Network
+        A bare network. It is not changed.
+    inputs, method : optional
+        As for `saliencies`.
+    share : float
+        The fraction of the remaining connections to remove.
+
+    Returns
+    -------
+    Network
+        The pruned network. It is not retrained.
+    """
     require_number("share", share, 1)
     ranked = _ranked(network, inputs, method)
     return _without(network, ranked[: math.ceil(share * len(ranked))])

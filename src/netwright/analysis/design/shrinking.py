@@ -215,24 +215,41 @@ def shrink(
     exposure: Any = None,
     categorical: Any = None,
 ) -> Any:
-    """One small network that copies the model, by distilling, pruning and retraining.
+    """Compress a model into one small network, by distillation, pruning and retraining.
 
-    X and y are the rows that the model was trained on, or others like them. The model may be of
-    any library, if it has `predict`: a scikit-learn pipeline, a forest or CatBoost, for example.
-    The score comes from copies of it that are fitted without some of the rows. If it cannot be
-    copied, there is a score only with X_val.
-
-    A dynamic model takes its recordings u and y for X and y, and others to be scored on as X_val
-    and y_val. It gives a dynamic model, of 30 weights if there is no budget.
+    The validation score comes from copies of the model that are refitted without some of the rows.
+    If the model cannot be refitted, there is a score only with `X_val`.
 
     Parameters
     ----------
-    max_weights : the most free weights, biases included. With no budget given, 300.
-    max_bytes : the most flash for the integer-only C, code included, by `export.flash_bytes`.
-    effort : a factor on the length of training.
-    progress : a function that is told what share of the work is done.
-    sample_weight, groups, X_val, y_val, exposure : as for `fit`.
-    categorical : for a model of another library, the columns whose numbers stand for categories.
+    model : object
+        The model to copy. It may be from any library if it has `predict`: a scikit-learn pipeline,
+        a random forest or CatBoost, for example.
+    X, y : table and array-like
+        The rows that the model was trained on, or others like them. For a dynamic model, its
+        recordings u and y.
+    max_weights : int, optional
+        The most free weights, including biases. If no budget is given, it is 300, or 30 for a
+        dynamic model.
+    max_bytes : int, optional
+        The most flash memory for the integer-only C, including its code, as `export.flash_bytes`
+        estimates it.
+    effort : float
+        A factor on the length of training.
+    progress : callable, optional
+        Called with the fraction of the work that is done.
+    rng : int or Generator, optional
+        The random seed.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`. For a dynamic model, `X_val` and `y_val` are other recordings
+        on which to score it.
+    categorical : sequence of str or int, optional
+        For a model from another library, the columns whose numbers stand for categories.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator. A dynamic model gives a dynamic model.
     """
     if isinstance(model, HasModel) and model.model_class is DynamicModel:
         from netwright.analysis.design.dynamic_shrinking import shrink_dynamic

@@ -43,18 +43,34 @@ def grow(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """Train until the error stalls, add a hidden unit, and go on (Kim 1992).
+    """Grow a network: train until the error stalls, add a hidden unit, and repeat (Kim 1992).
 
-    Growth starts from the model's own weights, and each unit joins the narrowest layer. A model
+    Growth starts from the model's own weights, and each new unit joins the narrowest layer. A model
     that is linear, or was given no `hidden`, starts afresh from one unit.
 
     Parameters
     ----------
-    max_units : the most hidden units in all.
-    tolerance : the smallest network whose held-out error is this near the lowest is returned.
-    goal : an error that is low enough.
-    patience : growth ends once so many more units have not changed the choice.
-    sample_weight, groups, X_val, y_val, exposure : as for `fit`.
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    max_units : int
+        The most hidden units, over all layers.
+    tolerance : float
+        The smallest network is returned whose held-out error is within this fraction of the lowest.
+    goal : float
+        Growth stops once the error is this low.
+    patience : int
+        Growth stops once this many more units have not changed the choice.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     require_count("max_units", max_units)
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)
@@ -91,13 +107,28 @@ def smallest(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """Train a new network of each shape, and return the smallest within `tolerance` of the best.
+    """Train a new network of each shape, and return the smallest that is nearly the best.
 
     Parameters
     ----------
-    hidden : the shapes, such as [4, 8, (8, 4)]. By default, no hidden layer, and then 1 to 32 units
-        in each of as many layers as the model has.
-    sample_weight, groups, X_val, y_val, exposure : as for `fit`.
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    hidden : iterable, optional
+        The shapes to try, such as [4, 8, (8, 4)]. The default is no hidden layer, and then 1 to 32
+        units in each of as many layers as the model has.
+    tolerance : float
+        The fraction by which the held-out error may exceed the lowest one found.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     if hidden is not None and not (np.iterable(hidden) and (hidden := list(hidden))):
         raise NetwrightError("hidden must list the shapes to try, such as [4, 8, (8, 4)].")
@@ -134,19 +165,37 @@ def prune(
     y_val: Any = None,
     exposure: Any = None,
 ) -> E:
-    """Cut the weights that matter least and retrain, for as long as the held-out error holds.
+    """Remove the least important weights and retrain, for as long as the held-out error allows.
 
-    Cut weights stay zero in later training, and units that are cut off are removed. Of an ensemble
-    one network is pruned, and a wide one of the automatic recipe learns from the whole ensemble.
+    Removed weights stay zero in later training, and units that lose their connections are removed.
+    Only one network of an ensemble is pruned. If that is a wide network of the automatic recipe, it
+    is retrained on the whole ensemble's predictions.
 
     Parameters
     ----------
-    method : "obd" (Optimal Brain Damage) or "magnitude". See `saliencies`.
-    share : of the remaining weights, to cut in each round.
-    tolerance : the smallest network whose held-out error is this near the lowest is returned.
-    patience : pruning ends once so many more rounds have not changed the choice.
-    max_weights : prune down to this many instead, whatever the error.
-    sample_weight, groups, X_val, y_val, exposure : as for `fit`.
+    model : estimator
+        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
+    X, y : table and array-like
+        The inputs and the targets, as for the estimator's `fit`.
+    method : {"obd", "magnitude"}
+        How the weights are ranked, as for `saliencies`. "obd" is Optimal Brain Damage.
+    share : float
+        The fraction of the remaining weights to remove in each round.
+    tolerance : float
+        The smallest network is returned whose held-out error is within this fraction of the lowest.
+    patience : int
+        Pruning stops once this many more rounds have not changed the choice.
+    max_weights : int, optional
+        Prune down to this many weights instead, whatever the error.
+    rng : int or Generator, optional
+        The random seed. By default, the model's `random_state` is used.
+    sample_weight, groups, X_val, y_val, exposure : optional
+        As for the estimator's `fit`.
+
+    Returns
+    -------
+    estimator
+        A new fitted estimator.
     """
     require_choice("method", method, METHODS)
     require_number("share", share, 1)

@@ -96,10 +96,26 @@ def add_unit(
     incoming: float | None = None,
     outgoing: float = 0.0,
 ) -> Network:
-    """The network with one more unit at the end of a hidden layer, counted from 0.
+    """Add one unit at the end of a hidden layer.
 
-    Its weights are uniform within ±incoming (by default, LeCun's range) and ±outgoing. With no
-    outgoing weight, the outputs stay as they were.
+    Parameters
+    ----------
+    network : Network
+        A bare network. It is not changed.
+    layer : int
+        The hidden layer, counted from 0.
+    rng : int or Generator, optional
+        The random seed.
+    incoming : float, optional
+        The unit's incoming weights are uniform within ±incoming. The default is LeCun's range.
+    outgoing : float
+        Its outgoing weights are uniform within ±outgoing. With 0, the network's outputs stay as
+        they were.
+
+    Returns
+    -------
+    Network
+        The wider network.
     """
     rng, width = generator(rng), links(network, layer)[0].shape[1]
     wider = _selected(network, *_ends(network, layer), np.append(np.arange(width), 0))
@@ -126,10 +142,25 @@ def remove_units(
     units: Sequence[int] | Indices,
     stand_ins: ArrayLike | None = None,
 ) -> Network:
-    """The network without those units of a hidden layer.
+    """Remove units from a hidden layer.
 
-    `stand_ins` passes their work on. It has a column for each, which gives that unit's output as a
-    mix of the layer's other units and, in its last row, a constant.
+    Parameters
+    ----------
+    network : Network
+        A bare network. It is not changed.
+    layer : int
+        The hidden layer, counted from 0.
+    units : sequence of int
+        The positions of the units to remove. At least one unit must remain.
+    stand_ins : array-like, optional
+        How the other units take over their work. It has a column for each removed unit, which gives
+        that unit's output as a linear combination of the layer's other units, with a constant in
+        the last row.
+
+    Returns
+    -------
+    Network
+        The narrower network.
     """
     outgoing, gone = links(network, layer)[1], np.asarray(units, np.intp)
     kept = np.setdiff1d(np.arange(len(outgoing) - 1), gone)
@@ -158,7 +189,20 @@ def without_loose_ends(network: Network) -> Network:
 
 
 def subnet(network: Network, output: int) -> Network:
-    """The part of a bare network that feeds one output, such as one module of a modular net."""
+    """Extract the part of a network that feeds one output, such as one module of a modular net.
+
+    Parameters
+    ----------
+    network : Network
+        A bare network. It is not changed.
+    output : int
+        The output, counted from 0.
+
+    Returns
+    -------
+    Network
+        A network with only that output.
+    """
     require_count("output", output, 0)
     if output >= network.n_outputs:
         raise NetwrightError(f"This network has {network.n_outputs} outputs, counted from 0.")
