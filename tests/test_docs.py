@@ -48,7 +48,7 @@ def test_guides_run_on_the_example_files(page, example_files, tmp_path, monkeypa
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_no_example_escapes_by_its_label(page):
-    shown_only = {"", "text", "c", "javascript", "matlab", "bat"}
+    shown_only = {"text", "c", "javascript", "matlab", "bat"}
     assert {block.language for block in blocks_in(page)} <= {"python", "sh", *shown_only}
 
 
