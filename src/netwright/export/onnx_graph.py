@@ -284,7 +284,7 @@ def _table_model(exported: TableExport, name: str, dtype: DTypeLike) -> bytes:
     return builder.model(exported, name, inputs, outputs, about)
 
 
-class _Signals:
+class _SignalTensors:
     """A dynamic model's signals: for each place, the tensor and the column that hold it now."""
 
     def __init__(self, builder: _Builder, schedule: Schedule) -> None:
@@ -325,7 +325,7 @@ def _step_model(
 ) -> bytes:
     """The state is counted from the one that the model starts in, so a run starts from zeros."""
     builder, describe = _Builder(dtype), helper.make_tensor_value_info
-    node, signals = builder.node, _Signals(builder, schedule)
+    node, signals = builder.node, _SignalTensors(builder, schedule)
     # A model with no state gets one that stays 0, so that all are called alike.
     places, rest = list(schedule.past) or [-1], schedule.rest if schedule.past else np.zeros(1)
     signals.write(places, node("Add", "state", rest))

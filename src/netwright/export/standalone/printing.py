@@ -45,7 +45,7 @@ class Function(NamedTuple):
     widest: int  # Of its expressions.
 
 
-class _Printer:
+class _StatementPrinter:
     def __init__(self, language: Language) -> None:
         self.language = language
         self.tables: dict[str, NDArray[Any]] = {}
@@ -153,7 +153,7 @@ def _manual(exported: ExportModel) -> list[str]:
 
 def facts_for(exported: ExportModel, language: Language) -> dict[str, Any]:
     """What every template is given."""
-    printer = _Printer(language)
+    printer = _StatementPrinter(language)
     functions = {name: printer.function(each) for name, each in routines_of(exported).items()}
     return {
         "exported": exported,
