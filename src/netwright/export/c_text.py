@@ -16,6 +16,7 @@ import netwright
 from netwright.export.export_model import ExportModel
 from netwright.export.ports import Port
 from netwright.export.range_check import channel_ports
+from netwright.export.templating import source_templates
 
 SIGNATURE = "/* Written by netwright"
 _SIGNS = {"<=": "LE", ">=": "GE", "<": "LT", ">": "GT", "+": "PLUS", "-": "MINUS", "%": "PERCENT"}
@@ -103,13 +104,7 @@ def string_in_comment(text: str) -> str:
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("netwright.export"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = source_templates("netwright.export")
     environment.filters |= {"comment": comment, "string": string, "described": described}
     environment.filters |= {"quoted": string_in_comment, "number": number}
     environment.globals |= {"array": array, "zip": zip}

@@ -16,6 +16,7 @@ from netwright.export.export_model import ExportModel
 from netwright.export.standalone import columns
 from netwright.export.standalone.expressions import Expression, in_order
 from netwright.export.standalone.routines import Routine, routines_of
+from netwright.export.templating import source_templates
 
 _LINE_WIDTH = 94
 _MAX_INLINE = 50  # Characters. A longer expression gets a statement of its own.
@@ -122,13 +123,7 @@ def comment_lines(text: str, indent: str = "") -> list[str]:
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("netwright.export.standalone"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = source_templates("netwright.export.standalone")
     environment.filters |= {"number": number, "number_lines": number_lines}
     return environment
 

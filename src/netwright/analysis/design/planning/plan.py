@@ -60,22 +60,43 @@ def plan(
 
     Parameters
     ----------
-    X, y : the settings of the runs so far, and their responses
-        A run whose responses are all missing is under way, and the plan keeps away from it.
-    maximize, minimize, target, fixed, bounds, constraints, whole : as for `suggest`
-        Settings stay within the range of the runs, unless `bounds` gives another. With no runs,
-        `bounds` names the settings: (low, high) for a number, and a list for a category.
-    n : how many runs to plan.
-    candidates : a table of settings to choose from, in place of all that the bounds allow.
-    apart : the least distance between two planned runs, where each setting's range counts as 1.
-    coverage : of the interval for each run's measurement.
-    categorical, ignore, missing : as for `NetRegressor`.
+    X : table, optional
+        The settings of the runs so far.
+    y : array-like or table, optional
+        Their responses. A run whose responses are all missing is pending, and the plan keeps away
+        from it.
+    maximize, minimize : str or list of str, optional
+        The objectives, as for `suggest`. Each is a response, a setting, a class or a formula.
+    target : float or mapping, optional
+        Values to reach, by name.
+    n : int
+        The number of runs to plan.
+    candidates : table, optional
+        Settings to choose from, in place of all that the bounds allow.
+    fixed : mapping, optional
+        Values that settings must have, by name.
+    bounds : mapping, optional
+        By name, a pair (low, high) that replaces a setting's range in X, or the categories that are
+        allowed. With no runs, this is what names the settings.
+    constraints : str or list of str, optional
+        Comparisons of settings and responses, such as "a + b + c == 1" or "impurity <= 2".
+    whole : sequence of str or int, optional
+        The settings that must be whole numbers. By default, those that always are in X.
+    apart : float
+        The least distance between two planned runs, where each setting's range counts as 1.
+    coverage : float
+        The coverage of the interval for each run's measurement.
+    categorical, ignore, missing : optional
+        How the columns of X are read, as for `NetRegressor`.
+    rng : int or Generator
+        The random seed.
 
     Returns
     -------
-    A frame of the same kind as X, or else a Polars one. It has the settings; each response's name
-    with `_predicted`, `_low` and `_high`; `why` the run was chosen; and, with candidates, the
-    position of each `candidate` in their table.
+    DataFrame
+        Of the same kind as X, or else a Polars one. It has the settings; each response's name with
+        `_predicted`, `_low` and `_high`; `why` the run was chosen; and, with candidates, the
+        position of each `candidate` in their table.
     """
     require_count("n", n)
     require_number("n", n, _MAX_BATCH + 1)
