@@ -2,7 +2,9 @@ import errno
 import json
 import os
 import stat
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -100,6 +102,29 @@ def test_the_old_file_stands_until_the_new_one_is_complete(saved):
         file.flush()
         assert saved.read_bytes() == before
     assert saved.read_bytes() == b"new"
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows locks a file that is open")
+def test_a_file_that_is_open_elsewhere_is_kept_and_the_cause_is_named(saved):
+    before = saved.read_bytes()
+    with saved.open("rb"), pytest.raises(ModelFileError, match="open in another program"):
+        container.write(saved, {}, {})
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_read_only_file_under_the_rules_of_windows_leaves_no_draft(saved, monkeypatch):
+    def refuse_read_only(path):
+        if not path.stat().st_mode & stat.S_IWRITE:
+            raise PermissionError(errno.EACCES, "Access is denied", str(path))
+
+    saved.chmod(stat.S_IREAD)
+    with monkeypatch.context() as patch, pytest.raises(ModelFileError, match="is read-only"):
+        patch.setattr(sys, "platform", "win32")
+        patch.setattr(Path, "replace", lambda draft, _: refuse_read_only(draft))
+        patch.setattr(Path, "unlink", lambda path: refuse_read_only(path) or os.unlink(path))  # noqa: PTH108
+        container.write(saved, {}, {})
+    assert list(saved.parent.iterdir()) == [saved]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="links and modes")

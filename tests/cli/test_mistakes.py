@@ -1,5 +1,6 @@
 """Every mistake gets one line and a non-zero status, and no file is harmed."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -17,7 +18,7 @@ MISTAKES = {
     "fit . -t y -o m.nw": "is a directory",
     "fit regressor.nw -t y -o m.nw": "regressor.nw",
     "fit example.csv -t strenght -o m.nw": "Did you mean 'strength'",
-    "fit example.csv -t strength -o absent/m.nw": "absent/m.nw: No such file",
+    "fit example.csv -t strength -o absent/m.nw": f"absent{os.sep}m.nw: No such file",
     "fit example.csv -t strength -o ./example.csv": "would be overwritten",
     "fit example.csv -t hardener --from regressor.nw -o m.nw": "predicts 'strength'",
     "fit example.csv -t strength,filler -o m.nw": "row 2, column 'filler'",
@@ -95,13 +96,32 @@ def test_a_full_disk():
     assert (result.returncode, result.stderr) == (1, "netwright: No space left on device\n")
 
 
-@pytest.mark.skipif(os.name != "posix", reason="Windows reports a closed pipe otherwise")
 def test_a_closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)
     result = command("example", stdout=writer)
     os.close(writer)
     assert (result.returncode, result.stderr) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("platform", "filename", "message"),
+    [
+        ("win32", None, ""),
+        ("win32", "what?.csv", "netwright: what?.csv: Invalid argument\n"),
+        ("linux", None, "netwright: Invalid argument\n"),
+    ],
+)
+def test_an_invalid_argument_is_a_closed_pipe_only_on_windows(
+    run, monkeypatch, platform, filename, message
+):
+    def refuse(*_):
+        monkeypatch.setattr(sys, "platform", platform)
+        raise OSError(errno.EINVAL, "Invalid argument", filename)
+
+    monkeypatch.setattr("netwright.cli.terminal.show", refuse)
+    result = run("--version")
+    assert (result.status, result.err) == (1, message)
 
 
 def test_help_imports_no_heavy_library():

@@ -1,5 +1,6 @@
 """The `netwright` command. Commands import the engine only when they run, to keep help instant."""
 
+import errno
 import gc
 import io
 import os
@@ -83,6 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except NetwrightError as error:
         return _fail(str(error))
     except OSError as error:
+        if _is_closed_pipe(error):  # The reader, such as `more`, has seen enough.
+            return 1
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}")
     except MemoryError:
@@ -106,6 +109,12 @@ def run() -> None:
         with suppress(OSError):
             sys.stdout.close()
     sys.exit(status)
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows calls writing to a closed pipe an invalid argument."""
+    code = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
+    return error.errno == code and not error.filename and not sys.stdout.isatty()
 
 
 def _usage_message(error: typer.TyperException) -> str:

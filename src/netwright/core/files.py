@@ -3,6 +3,8 @@
 import os
 import secrets
 import shutil
+import stat
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -68,9 +70,11 @@ def replacing(path: FilePath, kind: FileKind | None = None) -> Iterator[BinaryIO
         draft.replace(final)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
-            error.filename, error.filename2 = os.fspath(path), None
+            _explain(error, path)
         raise
     finally:
+        with suppress(OSError):  # Some file systems have no modes to change.
+            draft.chmod(stat.S_IWRITE)  # Windows does not delete a read-only file.
         with suppress(OSError):
             draft.unlink()
 
@@ -88,8 +92,16 @@ def check_writable(path: FilePath, kind: FileKind | None = None) -> None:
         draft.touch(exist_ok=False)
         draft.unlink()
     except OSError as error:
-        error.filename = os.fspath(path)
+        _explain(error, path)
         raise
+
+
+def _explain(error: OSError, path: FilePath) -> None:
+    """Make the error name the user's file, and not its draft, and give the likely cause."""
+    error.filename, error.filename2 = os.fspath(path), None
+    # Windows refuses to replace a file that is open, with the error for a lack of permission.
+    if sys.platform == "win32" and isinstance(error, PermissionError) and Path(path).is_file():
+        error.strerror = "the file is read-only, or is open in another program, such as Excel"
 
 
 def _require_kind(path: FilePath, kind: FileKind | None) -> None:
