@@ -23,7 +23,7 @@ def test_one_row_and_all_rows_agree_with_python(fitted):
     np.testing.assert_allclose(written[:, :-1].sum_horizontal(), model.predict(table))
     steps = {step["input"]: step["contribution"] for step in shown["steps"]}
     assert steps == pytest.approx(dict(zip(found.inputs, found.values[2], strict=True)))
-    assert "The reasons for row 4" in Path("row.html").read_text()
+    assert "The reasons for row 4" in Path("row.html").read_text("utf-8")
 
 
 def test_a_class_can_be_chosen_and_names_stay_text(run):

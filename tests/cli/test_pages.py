@@ -13,7 +13,7 @@ from netwright.data.places import read_places
 
 def words(path):
     return " ".join(
-        re.sub(r"(?s)<(script|style).*?</\1>|<[^>]+>", " ", Path(path).read_text()).split()
+        re.sub(r"(?s)<(script|style).*?</\1>|<[^>]+>", " ", Path(path).read_text("utf-8")).split()
     )
 
 
@@ -27,9 +27,9 @@ def test_report_numbers_rows_as_the_file_does_and_hides_its_folder(fitted):
     assert "60 rows of new.csv" in text
     assert "worth checking: row 11." in text
     assert "private" not in text
-    assert "data-model" in Path("regressor-report.html").read_text()
+    assert "data-model" in Path("regressor-report.html").read_text("utf-8")
     assert fitted("report regressor.nw private/new.csv --no-what-if").status == 0
-    assert "data-model" not in Path("regressor-report.html").read_text()
+    assert "data-model" not in Path("regressor-report.html").read_text("utf-8")
 
 
 def test_fit_reports_on_its_training_rows(run):

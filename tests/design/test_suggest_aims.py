@@ -110,4 +110,4 @@ def test_the_command_draws_a_front_and_notes_a_lower_confidence(
         warnings.simplefilter("always")
         assert main([*line.split(), "--maximize", "gain"]) == 0
     assert "These hold with 75%" in capsys.readouterr().err
-    assert "Pareto front" in (tmp_path / "front.html").read_text()
+    assert "Pareto front" in (tmp_path / "front.html").read_text("utf-8")

@@ -78,4 +78,4 @@ def test_the_command_and_the_report_show_them(tmp_path, monkeypatch, capsys):
     own = pl.read_csv("curves.csv").filter(pl.col("class") == "'=A1")
     assert metrics.auc(own["false_alarm_rate"], own["recall"]) == pytest.approx(area)
     nw.report(model, new, new["strength"], "report.html")
-    assert f"Area {area:.3f}" in (tmp_path / "report.html").read_text()
+    assert f"Area {area:.3f}" in (tmp_path / "report.html").read_text("utf-8")

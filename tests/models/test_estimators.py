@@ -1,7 +1,6 @@
 """What the estimators add to the scikit-learn contract."""
 
 import signal
-import threading
 import time
 
 import numpy as np
@@ -221,7 +220,7 @@ def test_an_interrupt_stops_every_thread():
     def interrupt_once(progress):
         calls.append(progress)
         if len(calls) == 5:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
 
     endless = Adam(epochs=10**9, patience=None)
     with pytest.raises(KeyboardInterrupt):

@@ -225,6 +225,7 @@ def test_a_fit_is_stepped_reloaded_stopped_and_freed_when_the_tab_closes(tab):
         scope.wait()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
 def test_the_command_on_a_file_with_awkward_names(tab, tmp_path):
     nasty = "<img src=x onerror=alert(1)>"
     table = nw.data.example_table(80).rename({"strength": nasty, "minutes": "$$t$$"})
