@@ -23,7 +23,7 @@ from netwright.data.parsing.missing import (
 )
 from netwright.data.parsing.missing import notes as code_notes
 from netwright.data.signals import channels_of, labels_in, paired, refuse_constants, refuse_spikes
-from netwright.fitting.dynamic.recordings import Recordings, Saturation, spans_of
+from netwright.fitting.dynamic.recordings import OutputLimits, Recordings, spans_of
 
 _MAX_CLASSES = 100
 
@@ -155,6 +155,6 @@ class Measurements:
         inputs, outputs = (self.u - u_centres) / u_scales, (self.y - y_centres) / y_scales
         if self.limits is None:
             return Recordings(inputs, outputs, spans)
-        saturation = Saturation((self.limits - y_centres) / y_scales, outputs)
+        saturation = OutputLimits((self.limits - y_centres) / y_scales, outputs)
         is_inside = (self.limits[0] < self.y) & (self.y < self.limits[1])
         return Recordings(inputs, np.where(is_inside, outputs, np.nan), spans, saturation)

@@ -35,7 +35,7 @@ def spans_of(lengths: Sequence[int]) -> tuple[Span, ...]:
     return tuple(Span(first, first, end) for first, end in edges if end > first)
 
 
-class Saturation(NamedTuple):
+class OutputLimits(NamedTuple):
     limits: Doubles  # A row of floors and a row of ceilings, infinite where there is none.
     outputs: Doubles  # As recorded, with the values at those limits.
 
@@ -47,7 +47,7 @@ class Recordings:
     inputs: Doubles
     outputs: Doubles  # NaN where nothing was measured, or where an output was at a limit.
     spans: tuple[Span, ...]
-    saturation: Saturation | None = None
+    saturation: OutputLimits | None = None
 
     @property
     def recorded(self) -> Doubles:

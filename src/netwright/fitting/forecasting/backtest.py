@@ -12,7 +12,7 @@ from netwright.core.models.seasonal import CALIBRATED_AT, half_width, spread
 from netwright.core.networks.system import System
 from netwright.core.parallel import run_all
 from netwright.engine.time_loop import segments_between
-from netwright.fitting.forecasting.learner import Recording
+from netwright.fitting.forecasting.learner import SeriesRecord
 
 _N_REFITS, _TESTED_SHARE, _MAX_ORIGINS = 2, 0.4, 40
 _MIN_TRAINING, _MIN_TESTED, _USUAL_TESTED = 20, 4, 600
@@ -66,7 +66,7 @@ class Backtest:
         return np.maximum(needed, 0.1) ** share * USUAL_WIDENING ** (1 - share)
 
 
-def _cuts(recording: Recording, horizon: int, season: float) -> list[int]:
+def _cuts(recording: SeriesRecord, horizon: int, season: float) -> list[int]:
     """Where the models' training ends, and then the end of the recording."""
     known = np.flatnonzero(np.isfinite(recording.outputs).all(axis=1))
     tested = int(min(_TESTED_SHARE * len(known), max(_USUAL_TESTED, 4 * horizon)))
@@ -92,7 +92,7 @@ def _repeated(outputs: Doubles, origins: np.ndarray, horizon: int, lag: int) -> 
 
 
 def _forecasts(
-    system: System, recording: Recording, first: int, end: int, horizon: int, season: float
+    system: System, recording: SeriesRecord, first: int, end: int, horizon: int, season: float
 ) -> _Forecasts:
     """From origins between `first` and `end`, by the state that the samples before each give."""
     start = max(first - int(max(_LEAD, 8 * season)), 0)
@@ -117,8 +117,8 @@ def _forecasts(
 
 
 def backtest(
-    fit: Callable[[Sequence[Recording]], System],
-    recordings: Sequence[Recording],
+    fit: Callable[[Sequence[SeriesRecord]], System],
+    recordings: Sequence[SeriesRecord],
     horizon: int,
     season: float,
     n_jobs: int | None,
@@ -131,7 +131,7 @@ def backtest(
 
     def tested(refit: int) -> list[_Forecasts]:
         pairs = [(r, own[refit], own[refit + 1]) for r, own in zip(recordings, cuts, strict=True)]
-        system = fit([Recording(u[:first], y[:first]) for (u, y), first, _ in pairs])
+        system = fit([SeriesRecord(u[:first], y[:first]) for (u, y), first, _ in pairs])
         return [
             _forecasts(system, each, first, end, horizon, season)
             for each, first, end in pairs

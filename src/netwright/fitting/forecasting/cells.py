@@ -24,14 +24,14 @@ def _add_sums(builder: Builder, sums: list[dict[Link, float]], biases: list[floa
     return builder.add(links, matrix, learns=matrix != 0)
 
 
-class _Signals(NamedTuple):
+class _ArimaSignals(NamedTuple):
     oscillators: range
     process: int
     noise: int  # It is zero in a free run. Only the filter gives it values.
     output: int
 
 
-def _add_model(builder: Builder, arima: Arima) -> _Signals:
+def _add_model(builder: Builder, arima: Arima) -> _ArimaSignals:
     oscillators = builder.upcoming(len(arima.structure.frequencies))
     turns = [
         _terms(signal, np.array([2 * np.cos(2 * np.pi * each), -1.0] if each < 0.5 else [-1.0]))
@@ -45,10 +45,10 @@ def _add_model(builder: Builder, arima: Arima) -> _Signals:
     )
     _add_sums(builder, [recursion, {}], [arima.constant, 0.0])
     if not (oscillators or builder.inputs):
-        return _Signals(oscillators, process, noise, output=process)
+        return _ArimaSignals(oscillators, process, noise, output=process)
     terms = dict.fromkeys(lagged([process, *oscillators], 0), 1.0)
     terms |= zip(lagged(builder.inputs, *INPUT_LAGS), arima.effects.ravel(), strict=True)
-    return _Signals(oscillators, process, noise, *_add_sums(builder, [terms], [0.0]))
+    return _ArimaSignals(oscillators, process, noise, *_add_sums(builder, [terms], [0.0]))
 
 
 def cell_of(arimas: Sequence[Arima]) -> FilteredCell:

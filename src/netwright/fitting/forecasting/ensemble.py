@@ -10,7 +10,13 @@ from netwright.core.arrays import Doubles
 from netwright.core.networks.system import System
 from netwright.fitting.forecasting.arima import MIN_VARIANCE, Arima, Structure, fit_arima
 from netwright.fitting.forecasting.cells import cell_of
-from netwright.fitting.forecasting.learner import LUCK, Learner, Recording, seasons_of, with_waves
+from netwright.fitting.forecasting.learner import (
+    LUCK,
+    Learner,
+    SeriesRecord,
+    seasons_of,
+    with_waves,
+)
 from netwright.fitting.forecasting.scales import Scale
 from netwright.fitting.forecasting.structures import repetition, week_of
 
@@ -63,7 +69,7 @@ def _luck(structure: Structure) -> float:
     )
 
 
-def fit_mixture(recordings: Sequence[Recording], options: ForecastOptions) -> Mixture:
+def fit_mixture(recordings: Sequence[SeriesRecord], options: ForecastOptions) -> Mixture:
     """Find the seasons and the scale, fit every structure, and weigh them by their evidence."""
     seasons = seasons_of(recordings) if options.seasons is None else options.seasons
     learner = Learner(recordings, seasons)

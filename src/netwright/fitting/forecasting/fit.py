@@ -33,7 +33,7 @@ from netwright.fitting.forecasting.ensemble import (
     fit_mixture,
     system_of,
 )
-from netwright.fitting.forecasting.learner import Recording
+from netwright.fitting.forecasting.learner import SeriesRecord
 
 MIN_SAMPLES = 24
 _USUAL_HORIZON, _MIN_SEASONAL_HORIZON, _MAX_HORIZON = 16, 12, 400
@@ -50,10 +50,10 @@ class Forecaster(NamedTuple):
     backtest: Backtest | None
 
 
-def recordings_of(data: Measurements) -> list[Recording]:
+def recordings_of(data: Measurements) -> list[SeriesRecord]:
     """Those in which every output was measured more than once."""
     edges = np.cumsum(data.lengths)[:-1]
-    whole = map(Recording, np.split(data.u, edges), np.split(data.y, edges))
+    whole = map(SeriesRecord, np.split(data.u, edges), np.split(data.y, edges))
     return [each for each in whole if np.isfinite(each.outputs).sum(axis=0).min() > 2]
 
 
@@ -72,11 +72,13 @@ def _reporter(callbacks: Sequence[Callback]) -> Callable[[float], None]:
 
 
 def _mixtures(
-    recordings: Sequence[Recording], data: Measurements, options: ForecastOptions
+    recordings: Sequence[SeriesRecord], data: Measurements, options: ForecastOptions
 ) -> list[Mixture]:
     centres, scales = data.scaling[:2]
     return [
-        fit_mixture([Recording((u - centres) / scales, y[:, at]) for u, y in recordings], options)
+        fit_mixture(
+            [SeriesRecord((u - centres) / scales, y[:, at]) for u, y in recordings], options
+        )
         for at in range(data.y.shape[1])
     ]
 
@@ -95,14 +97,14 @@ def _warm_up(mixtures: Sequence[Mixture], n_samples: int) -> int:
     return min(max(1, *lags, *seasons), n_samples)
 
 
-def _drift(system: System, recordings: Sequence[Recording], season: float) -> Doubles:
+def _drift(system: System, recordings: Sequence[SeriesRecord], season: float) -> Doubles:
     """Each output's mean change in a sample, taken over whole seasons so that they cancel."""
     lag, warped = round(season), [system.warped(each.outputs) for each in recordings]
     changes = np.concatenate([each[lag:] - each[:-lag] for each in warped])
     return np.nansum(changes, axis=0) / np.maximum(np.isfinite(changes).sum(axis=0), 1) / lag
 
 
-def _with_peaks(system: System, recordings: Sequence[Recording]) -> System:
+def _with_peaks(system: System, recordings: Sequence[SeriesRecord]) -> System:
     """Each signal's largest size, for fixed-point code. No signal outgrows the series by much."""
     inputs = np.concatenate([system.scaled_inputs(each.inputs) for each in recordings])
     largest = max(np.nanmax(np.abs(system.scaled_outputs(each.outputs))) for each in recordings)
@@ -170,7 +172,7 @@ def fit_forecaster(
     def system_for(mixtures: Sequence[Mixture]) -> System:
         return system_of(mixtures, *data.scaling[:2])
 
-    def refitted(past: Sequence[Recording]) -> System:
+    def refitted(past: Sequence[SeriesRecord]) -> System:
         return system_for(_mixtures(past, data, options))
 
     with serial_blas():

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from netwright.core.arrays import Doubles
 from netwright.fitting.forecasting.arima import Arima, Series, Structure, fit_arima
-from netwright.fitting.forecasting.scales import Extent, Scale
+from netwright.fitting.forecasting.scales import Scale, SeriesRange
 from netwright.fitting.forecasting.seasons import (
     Periodogram,
     filled,
@@ -27,15 +27,15 @@ _NOISE_REACH = 15  # Samples over which the size of the noise is taken to be ste
 _OUTLYING = 2.5  # Mean absolute errors, beyond which an error counts no more.
 
 
-class Recording(NamedTuple):
+class SeriesRecord(NamedTuple):
     inputs: Doubles
     outputs: Doubles  # In the user's units.
 
 
-def _last_measured(recording: Recording, count: int) -> Recording:
+def _last_measured(recording: SeriesRecord, count: int) -> SeriesRecord:
     """At most `count` measurements, from the first of them to the last."""
     known = np.flatnonzero(~np.isnan(recording.outputs))[-count:]
-    return Recording(*(part[known[0] : known[-1] + 1] for part in recording))
+    return SeriesRecord(*(part[known[0] : known[-1] + 1] for part in recording))
 
 
 def _weeks(found: Sequence[float], n_samples: int) -> list[float]:
@@ -50,10 +50,10 @@ def _weeks(found: Sequence[float], n_samples: int) -> list[float]:
     return [] if set(weeks) & set(found) else [each for each in weeks if each <= longest]
 
 
-def seasons_of(recordings: Sequence[Recording]) -> list[float]:
+def seasons_of(recordings: Sequence[SeriesRecord]) -> list[float]:
     """Those of the longest recording, less what its inputs explain at once."""
     inputs, values = _last_measured(max(recordings, key=lambda r: len(r.outputs)), _MAX_SAMPLES)
-    scaled = filled(Scale.usual(values, Extent.of(values)).scaled(values))
+    scaled = filled(Scale.usual(values, SeriesRange.of(values)).scaled(values))
     effects = np.linalg.lstsq(np.diff(inputs, axis=0), np.diff(scaled))[0]
     found = find_seasons(scaled - inputs @ effects)
     return [*found[:1], *_weeks(found, len(values)), *found[1:]]
@@ -67,7 +67,7 @@ def _noise_sizes(errors: Doubles, reach: int) -> Doubles:
     return (sums + 0.2 * overall) / (counts + 0.2)
 
 
-class Prepared(NamedTuple):
+class ScaledSeries(NamedTuple):
     """The recordings on one scale, and the structures that suit them there."""
 
     series: list[Series]
@@ -80,7 +80,7 @@ class Learner:
     waves are found first, by least squares, and taken out.
     """
 
-    def __init__(self, recordings: Sequence[Recording], seasons: Sequence[float]) -> None:
+    def __init__(self, recordings: Sequence[SeriesRecord], seasons: Sequence[float]) -> None:
         self._given, self.seasons = recordings, seasons
         self._whole = [_last_measured(each, _MAX_SAMPLES) for each in recordings]
         longest = max(len(each.outputs) for each in self._whole)
@@ -90,11 +90,11 @@ class Learner:
         count = max(_CYCLES * round(max(self._quick, default=0)), _USUAL_SAMPLES)
         self._recent = [_last_measured(each, count) for each in self._whole]
         self.values = np.concatenate([each.outputs for each in self._recent])
-        self.extent = Extent.of(np.concatenate([each.outputs for each in self._whole]))
+        self.extent = SeriesRange.of(np.concatenate([each.outputs for each in self._whole]))
         self.lags = lags_of(seasons, longest)
         self.first = 1 + max(self.lags, default=0)  # The sample from which models are compared.
 
-    def prepared(self, scale: Scale) -> Prepared:
+    def prepared(self, scale: Scale) -> ScaledSeries:
         scaled, slow = [scale.scaled(each.outputs) for each in self._whole], Structure((), ())
         if self._slow:
             whole, periodogram = filled(scaled[0]), Periodogram.of(np.diff(filled(scaled[0])))
@@ -111,9 +111,9 @@ class Learner:
             Series(inputs, values[-len(inputs) :], np.ones(len(inputs)))
             for (inputs, _), values in zip(self._recent, scaled, strict=True)
         ]
-        return Prepared(series, families([each.values for each in series], self._quick), slow)
+        return ScaledSeries(series, families([each.values for each in series], self._quick), slow)
 
-    def pilots(self, prepared: Prepared) -> list[Arima]:
+    def pilots(self, prepared: ScaledSeries) -> list[Arima]:
         """The first of each family."""
         return [fit_arima(family[0], prepared.series, self.first) for family in prepared.families]
 

@@ -17,7 +17,7 @@ _MIN_PIECES, _MAX_PIECES = 4, 96
 
 
 @dataclass(frozen=True)
-class Extent:
+class SeriesRange:
     least: float
     median: float
     most: float
@@ -66,13 +66,13 @@ class Scale:
     deviation: float
 
     @classmethod
-    def of(cls, values: Doubles, extent: Extent, bend: float, origin: float) -> Self:
+    def of(cls, values: Doubles, extent: SeriesRange, bend: float, origin: float) -> Self:
         warp = extent.warp(bend, origin)
         warped = warp.forward(values)
         return cls(warp, bend, float(np.nanmean(warped)), float(np.nanstd(warped)) or 1.0)
 
     @classmethod
-    def usual(cls, values: Doubles, extent: Extent) -> Self:
+    def usual(cls, values: Doubles, extent: SeriesRange) -> Self:
         """Half a bend forecasts positive series better than the likeliest one mostly does."""
         is_bent = extent.least >= 0 and not extent.is_lumpy
         return cls.of(values, extent, bend=0.5 if is_bent else 0.0, origin=0.0)
