@@ -182,7 +182,8 @@ def test_a_quantile_has_d2_and_costs_come_first(run):
     summary, _ = fit(run, "--cost-matrix 0,5/1,0", a=a, y=np.where(a + b > 1, "bad", "good"))
     (answer,) = json.loads(run("info model.nw --json").out)["scores"]
     assert f"Score   cost {answer['cost']:.4g} a row, accuracy" in summary
-    assert re.search(rf"csv\.\|Cost a row out of sample\|{answer['cost']:.4g}\|", report_text(run))
+    first_scores = rf"\|Cost a row out of sample\|{answer['cost']:.4g}\|[^|]*\|Accuracy out of"
+    assert re.search(first_scores, report_text(run))
 
 
 def test_a_file_from_before_typical_errors_has_its_score_alone(run):
