@@ -181,12 +181,13 @@ def test_the_kept_model_filters_as_the_predictor_that_was_trained(noise, increme
     assert_allclose(np.diff(predicted - data.outputs - errors, axis=0)[600:], 0, atol=2e-3)
 
 
+@pytest.mark.parametrize("band", [0.25, 0.1])  # With the narrow one, it switches all the time.
 @pytest.mark.parametrize("swing", [0, 0.5])
-def test_a_thermostat_does_not_bias_the_plant(swing):
+def test_a_thermostat_does_not_bias_the_plant(swing, band):
     rng, x, load, heating, record = np.random.default_rng(0), 0, 0, 1, []
     for wanted in swing * np.repeat(rng.uniform(-1, 1, 16), 50):
         y, load = x + rng.normal(0, 0.01), 0.97 * load + rng.normal(0, 0.05)
-        heating = np.sign(wanted - y) if abs(wanted - y) > 0.25 else heating
+        heating = np.sign(wanted - y) if abs(wanted - y) > band else heating
         record.append((heating, y))
         x = 0.8 * x + 0.2 * (heating + load)
     model = nw.NARX(()).fit(*np.transpose(record))

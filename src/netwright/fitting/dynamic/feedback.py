@@ -268,10 +268,11 @@ def find_feedback(data: Recordings) -> Feedback:
     plant, controlled, unexcited = _Plant(data, n_lags), [], []
     for column in range(n_inputs):
         each = _Input(data, column, plant, n_lags)
-        if each.is_planned:
-            continue
+        # This comes first: every move between two levels is foreseeable, and so looks planned.
         if is_relay(data, column):
             controlled.append(column)
+        elif each.is_planned:
+            continue
         elif each.rests:
             slower = each.at_its_own_rate()
             is_slow = slower is not None and column in find_feedback(slower).controlled
