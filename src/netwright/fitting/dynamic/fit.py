@@ -41,6 +41,7 @@ from netwright.fitting.dynamic.validation import ValidationSplits
 from netwright.fitting.stored_arguments import encode_arguments
 
 _MIN_SAMPLES = 40  # For held-out spans.
+_MIN_SAMPLES_FOR_THREADS = 200  # With fewer, threads mostly wait for each other in Python.
 _STAGES_IN_A_SEARCH = 400  # Roughly, for the progress bar.
 
 
@@ -84,6 +85,8 @@ def _fit(
 ) -> tuple[DynamicModel, Design]:
     """The model, and the design of its best member."""
     _require_enough(data, settings)
+    if len(data.y) < _MIN_SAMPLES_FOR_THREADS:
+        settings = replace(settings, n_jobs=1)
     if not settings.spaces[0].design.is_classical:
         data = with_limits(data)
     with events.watched(settings.callbacks, data), serial_blas():

@@ -167,7 +167,9 @@ def fit_filter(
     ratios = _FEW_RATIOS if quickly else _NOISE_RATIOS
     choices = [_with_noise_ratio(member, ratio, variances) for ratio in ratios]
     # A filter that goes astray once in a while shows that only on many windows.
-    n_windows = effort * min(max(data.n_samples // _SAMPLES_PER_EFFORT, 1), _MAX_EFFORT)
+    # The classical kinds have too many states for that to be worth its time.
+    most = 1 if design.is_classical else _MAX_EFFORT
+    n_windows = effort * min(max(data.n_samples // _SAMPLES_PER_EFFORT, 1), most)
     return _best_filter(choices, data, WARM_UP + member.cell.depth, n_windows)
 
 
