@@ -276,3 +276,13 @@ def test_one_failed_run_does_not_spoil_the_plan():
 def test_a_setting_that_divides_by_zero_is_not_chosen():
     X, y = runs()
     assert plan(X, y, maximize="yield / a", bounds=BOX)["a"].min() > 0
+
+
+def test_runs_whose_parts_were_rounded_are_still_there_to_beat():
+    X = pd.DataFrame(np.random.default_rng(0).dirichlet([1, 1, 1], 25), columns=SETTINGS).round(2)
+    X.loc[len(X)] = 0.33
+    y = (X["a"] * X["b"] * X["c"]).rename("y")  # The last run is the best there is.
+    table = plan(X, y, maximize="y", constraints="a + b + c == 1", candidates=X.round(1))
+    assert not table["why"].str.startswith("Predicted to do well").any()
+    thirds = pd.DataFrame([[0.333] * 3, [0.5] * 3], columns=SETTINGS)
+    assert plan(candidates=thirds, constraints="a + b + c == 1", n=1)["candidate"][0] == 0

@@ -229,6 +229,7 @@ class DynamicEstimator(Estimator[DynamicModel]):
 
     def free_run(self, u: Any, y: Any = None, warmup: int | None = None) -> FreeRun:
         """Simulate a recording from its first samples, and compare with the measured outputs.
+
         Parameters
         ----------
         u, y : array-like

@@ -50,6 +50,7 @@ class RecordColumns:
 @dataclass(frozen=True, eq=False)
 class Expert:
     """A GREN's error network. Each error is ε = ‖h‖^power, for a few outputs h of the graph.
+
     An error is zero only at the right answer, where it has a sharp minimum with few records near
     it. The vector h passes through zero smoothly, so distant records still show where the minimum
     is. The graphs' input columns are the attempt, followed by the inputs.

@@ -1,4 +1,5 @@
 """The base class of fitted models, which are plain data, and the reading of their files.
+
 Estimators, commands, tools, views and exporters all work from a model. Reading and describing one
 needs only NumPy.
 """

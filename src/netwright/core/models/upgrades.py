@@ -1,4 +1,5 @@
 """Upgrading the contents of older model files to the current format, when they are loaded.
+
 No other module knows of older formats. A step changes the header and the arrays in place.
 """
 

@@ -104,6 +104,7 @@ class Graph:
 
 def measure_peaks(network: Network, inputs: Floats) -> Doubles:
     """Each layer's largest absolute output on these rows, which sets its fixed-point scale.
+
     It is left at 0 for outputs that are never stored in 16 bits: the network's own, and those that
     go straight into an activation.
     """

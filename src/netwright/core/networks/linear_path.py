@@ -13,6 +13,7 @@ from netwright.core.networks.network import Network
 @dataclass(frozen=True, eq=False)
 class LinearPath:
     """The networks see these features clamped, and the outputs gain slope·(x - clamp(x)).
+
     Within the bounds it changes nothing. All values are in the networks' scaled units.
     """
 

@@ -47,6 +47,7 @@ def unit_directions(inputs: Signs, width: int) -> Signs:
 
 def with_signs(network: Network, inputs: Signs, units: Sequence[Signs]) -> Network:
     """Add the sign constraints and the mask for these directions, without flipping any weight.
+
     `units` holds the directions of each dense layer's outputs.
     """
     signs, keep = np.zeros(len(network.weights), np.int8), np.ones(len(network.weights), bool)

@@ -109,6 +109,7 @@ class Network(Weighted):
 
     def trace(self, x: ArrayLike, target: ArrayLike, learning_rate: float = 1.0) -> "Trace":
         """Work through one step of back-propagation on one row, keeping every number.
+
         Parameters
         ----------
         x, target : array-like

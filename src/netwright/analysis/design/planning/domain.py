@@ -14,6 +14,7 @@ from netwright.fitting.projected_descent import Landscape
 _DIGITS = 2  # After the first of a column's range.
 _STIFF, _N_STEPS = 1e9, 8
 _EQUAL, _WITHIN = 1e-7, 1e-12  # What rounding may add to a constraint, as shares of its spread.
+_ROUGHLY_EQUAL = 0.015  # The same, for numbers that people have written down.
 _MIN_DECADES = 1.5  # Of a column that the runs may cover on a logarithmic scale.
 _MAX_PARTS_TO_COMBINE = 14
 _STEADY = 0.05  # The deviation of a mixture's total, as a share of its least varying part's.
@@ -79,9 +80,8 @@ class Domain:
         steepness = np.nan_to_num(np.linalg.norm(slopes, axis=2), posinf=0)
         self._sizes = np.where(np.median(steepness, axis=0) > 0, np.median(steepness, axis=0), 1)
         limits = np.c_[self._goals.limits[:, self.conditions], limits] / self._sizes
-        is_equality = limits[0] == limits[1]
-        self._is_tied = (slopes[:, is_equality] != 0).any(axis=(0, 1)) & self.is_free
-        self._tolerances = np.where(is_equality, _EQUAL, _WITHIN)
+        self._is_equality = limits[0] == limits[1]
+        self._is_tied = (slopes[:, self._is_equality] != 0).any(axis=(0, 1)) & self.is_free
         self._landscape = Landscape(
             lambda points, _: self._measure(points),
             self._widths,
@@ -176,14 +176,16 @@ class Domain:
             trials = self._projected(trials, still_free, 2)
             works = region.is_whole[at] | ~self._excess(trials).any(axis=1)
             points[works], free[works] = trials[works], still_free[works]
-        return points[self.holds(points)]
+        return points[~self._excess(points).any(axis=1)]
 
     def holds(self, points: Doubles) -> np.ndarray:
+        """Which of the user's own rows are allowed. Three parts of 0.33 count as a whole."""
         region = self.region
         is_inside = ((region.box[0] <= points) & (points <= region.box[1])) | region.is_category
         for at, codes in region.codes.items():
             is_inside[:, at] = np.isin(points[:, at], codes)
-        return np.asarray(is_inside.all(axis=1) & ~self._excess(points).any(axis=1))
+        is_met = self._excess(points) <= _ROUGHLY_EQUAL * self._is_equality
+        return np.asarray(is_inside.all(axis=1) & is_met.all(axis=1))
 
     def unmet(self, candidates: Doubles | None) -> NetwrightError:
         """Which of the user's limits leave no setting."""
@@ -239,9 +241,8 @@ class Domain:
     def _excess(self, points: Doubles) -> Doubles:
         with np.errstate(invalid="ignore"):
             excess = abs(self._landscape.excess(self._measure(points)[0]))
-        return np.where(
-            excess <= self._tolerances, 0, np.nan_to_num(excess, nan=np.inf, posinf=np.inf)
-        )
+        is_met = excess <= np.where(self._is_equality, _EQUAL, _WITHIN)
+        return np.where(is_met, 0, np.nan_to_num(excess, nan=np.inf, posinf=np.inf))
 
     def _projected(self, points: Doubles, free: np.ndarray, n_steps: int) -> Doubles:
         box = np.where(free, self.region.box[:, None], points)
