@@ -1,5 +1,8 @@
 """What `suggest` and `plan` share: the options for objectives and constraints, and the output."""
 
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,6 +14,8 @@ from netwright.core.text import listed
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from netwright.cli.output import TableWriter
 
 _MAX_LEVELS = 5  # Of a factor in a design.
 
@@ -101,6 +106,15 @@ def note_whole_numbers(
     ]
     if coarse and goals["whole"] is None:
         terminal.note(f'Kept whole, as in the data: {listed(coarse)}. --whole "" allows fractions.')
+
+
+def settings_writer(
+    output: Path | None, inputs: Iterable[str | Path | None], *, as_json: bool
+) -> "AbstractContextManager[TableWriter | None]":
+    """A writer for the table, or None if JSON takes its place on standard output."""
+    from netwright.cli.output import table_writer
+
+    return nullcontext(None) if as_json and output is None else table_writer(output, inputs)
 
 
 def show_json(key: str, table: "pl.DataFrame") -> None:

@@ -8,7 +8,7 @@ import typer
 
 import netwright as nw
 from netwright.cli import groups, options, terminal
-from netwright.cli.goals import GoalOptions, note_whole_numbers, show_json
+from netwright.cli.goals import GoalOptions, note_whole_numbers, settings_writer, show_json
 from netwright.core.text import counted, listed
 
 if TYPE_CHECKING:
@@ -65,17 +65,13 @@ def plan(
     reading: groups.Reading,
 ) -> None:
     """Plan the next experiments, and write them as rows to fill in and add to your runs."""
-    from contextlib import nullcontext
-
-    from netwright.cli.output import table_writer
     from netwright.data.files.runs import RunsFile, read_settings
     from netwright.data.runs import plan_columns
 
     options.require_coverage(interval)
     labels, responses, unused = categorical or (), response or (), ignore or ()
     aims = [*goals["maximize"], *goals["minimize"], *goals["target"]]
-    is_silent = as_json and output is None
-    with nullcontext(None) if is_silent else table_writer(output, [runs, candidates]) as write:
+    with settings_writer(output, [runs, candidates], as_json=as_json) as write:
         known = offered = None
         if runs is not None:
             table = read_settings(runs, reading, labels, [*responses, *aims])

@@ -7,7 +7,7 @@ import typer
 
 import netwright as nw
 from netwright.cli import groups, options, terminal
-from netwright.cli.goals import GoalOptions, note_whole_numbers, show_json
+from netwright.cli.goals import GoalOptions, note_whole_numbers, settings_writer, show_json
 from netwright.core.errors import NetwrightError
 from netwright.core.text import quoted
 
@@ -61,13 +61,10 @@ def suggest(
     reading: groups.Reading,
 ) -> None:
     """Suggest input settings that the model expects to do well, near the rows of a table."""
-    from contextlib import nullcontext
-
     from netwright.analysis.design.grounds import open_identifier
     from netwright.analysis.design.suggesting import USUAL_COUNT
     from netwright.cli import saved
     from netwright.cli.destinations import check_page
-    from netwright.cli.output import table_writer
     from netwright.cli.predictions import unseen_categories
     from netwright.data.parsing.columns import extract
 
@@ -78,9 +75,7 @@ def suggest(
     check_page(figure, [model, data, output])
     fitted = saved.open_table_model(model, reading, "suggest")
     rows = saved.read_inputs(fitted, data, reading)
-    writer = (
-        nullcontext(None) if as_json and output is None else table_writer(output, [model, data])
-    )
+    writer = settings_writer(output, [model, data], as_json=as_json)
     with terminal.compile_notice(), writer as write:
         rows = rows.noting(*unseen_categories(fitted, rows))
         table = nw.design.suggest(

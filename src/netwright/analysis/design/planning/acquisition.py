@@ -11,9 +11,7 @@ from netwright.analysis.design.planning.domain import Domain
 from netwright.analysis.design.planning.posterior import N_DRAWS, Features, Posterior
 from netwright.core.arrays import Doubles, Floats, Indices
 
-_ON_TARGET = (
-    0.1  # In standard deviations: how close a prediction must be to a value, beside an aim.
-)
+_ON_TARGET = 0.1  # In standard deviations. Beside an aim, a target must be met this closely.
 _FRONT_MARGIN = 0.2  # Beyond the worst of each aim on the front, as a share of the front's extent.
 _BLOCK = 1024  # Settings.
 _MAX_RIVALS = 200
@@ -57,16 +55,16 @@ class Acquisition:
         # Only runs that the limits allow are there to beat. Without any, a typical setting is.
         allowed = runs[domain.holds(runs)]
         rivals = allowed if len(allowed) else typical
-        blocks = np.array_split(rivals, len(rivals) // _BLOCK + 1)
-        costs = np.hstack([np.median(self.outcomes(block).costs, axis=2) for block in blocks]).T
+        outcomes = [self.outcomes(block) for block in _in_blocks(rivals)]
+        costs = np.hstack([np.median(each.costs, axis=2) for each in outcomes]).T
         front = costs[unbeaten(costs)]
         self._extents = np.ptp(front, axis=0).clip(min=1)
         self._reference = front.max(axis=0) + _FRONT_MARGIN * self._extents
         shares = abs(rng.standard_normal((costs.shape[1], 1, N_DRAWS))).clip(min=0.05)
         self._directions = shares / np.linalg.norm(shares, axis=0)
-        merits = [self._merits(self.outcomes(block).costs) for block in blocks]
+        merits = (self._merits(each.costs) for each in outcomes)
         self._floor = min(np.median(each, axis=1).min() for each in merits) - 1
-        utilities = np.vstack([self._utilities(self.outcomes(block)) for block in blocks])
+        utilities = np.vstack([self._utilities(each) for each in outcomes])
         self._best = utilities.max(axis=0) if len(allowed) else np.median(utilities, axis=0)
         order = np.argsort(-(utilities == utilities.max(axis=0)).sum(axis=1), kind="stable")
         self.leaders = rivals[order[:_MAX_RIVALS]]  # The runs that are most often the best.
@@ -117,7 +115,7 @@ class Acquisition:
         """Those of many settings that promise most by themselves."""
         if len(points) <= count:
             return np.arange(len(points))
-        blocks = map(self.gains, np.array_split(points, len(points) // _BLOCK + 1))
+        blocks = map(self.gains, _in_blocks(points))
         scores = np.concatenate([gains.mean(axis=1) + _TIE_BREAK * ties for gains, ties in blocks])
         return np.argsort(-scores, kind="stable")[:count]
 
@@ -183,6 +181,10 @@ class Acquisition:
         return np.where(outcomes.breaches == 0, merits, self._floor - outcomes.breaches)
 
 
+def _in_blocks(points: Doubles) -> list[Doubles]:
+    return np.array_split(points, len(points) // _BLOCK + 1)
+
+
 def _spread(values: Doubles) -> float:
     """That of a quantity among the runs."""
     values = values[np.isfinite(values).all(axis=1)]
@@ -212,9 +214,10 @@ def choose_batch(
         is_open = is_left & (gaps >= min(apart, gaps[is_left].max()))
         # What a setting adds can only fall as the batch grows, so few need working out again.
         is_fresh = ~is_open
-        while not is_fresh[
-            at := int(np.where(is_open, added + _TIE_BREAK * ties, -np.inf).argmax())
-        ]:
+        while True:
+            at = int(np.where(is_open, added + _TIE_BREAK * ties, -np.inf).argmax())
+            if is_fresh[at]:
+                break
             stale = np.flatnonzero(~is_fresh)
             stale = np.append(stale[np.argsort(-added[stale])[:64]], at)
             added[stale], is_fresh[stale] = (gains[stale] - reached).clip(min=0).mean(axis=1), True

@@ -52,10 +52,9 @@ class Campaign:
         has_runs = X is not None and np.shape(X)[:1] != (0,)
         if not has_runs and candidates is None:
             return cls._from_limits(limits, categorical)
-        if y is not None and has_runs:
-            labelled.require_same_order(X, y=y)
-        y = y if has_runs else None
-        source = open_source(X if has_runs else candidates)
+        table, y = (X, y) if has_runs else (candidates, None)
+        labelled.require_same_order(table, y=y)
+        source = open_source(table)
         forced = names.select(categorical, source.names)
         others = open_source(candidates) if has_runs and candidates is not None else None
         tallies = dict(_tallies(source, others, limits, forced))
@@ -63,7 +62,7 @@ class Campaign:
 
         def read(left_out: Sequence[int]) -> tuple[Schema, Floats, list[str]]:
             return describe(
-                X if has_runs else candidates,
+                table,
                 categorical=forced,
                 ignore=[*names.select(ignore, source.names), *left_out],
                 missing=codes,
@@ -77,7 +76,7 @@ class Campaign:
             schema, values, remarks = read([*unused, *names.select(dates, source.names)])
         notes += remarks
         model_inputs.require_finite(schema, values)
-        values = values.astype(np.float64)[: len(values) * has_runs]
+        values = (values if has_runs else values[:0]).astype(np.float64)
         signature, responses = _responses(schema, y, len(values))
         is_run = ~np.isnan(values).all(axis=1)
         if n_gaps := int(np.isnan(values[is_run]).sum()):
