@@ -341,7 +341,9 @@ def test_rounded_replicates_that_agree_count_and_pasted_rows_do_not():
 def test_callbacks_watch_the_network_that_a_design_leaves():
     dose = np.repeat(np.arange(4.0), 6)[:, None]
     y = dose[:, 0] ** 2 + np.random.default_rng(0).normal(size=24)
-    stopped = nw.NetRegressor(hidden=3, trainer="lm", callbacks=[lambda at: at.epoch >= 2])
+    stopped = nw.NetRegressor(
+        hidden=3, trainer="lm", callbacks=[lambda at: at.epoch >= 2], random_state=0
+    )
     assert "(lm, 2 epochs)" in stopped.fit(dose, y).recipe_ and stopped.validation_score_ > 0.5
 
 
