@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         sparse_inputs,
         tie_weights,
     )
-    from netwright.analysis.design.suggesting import suggest
+    from netwright.analysis.design.suggesting.suggest import suggest
     from netwright.analysis.design.surgery import add_unit, remove_units, subnet
 
 __all__ = [
@@ -85,7 +85,7 @@ __getattr__, __dir__ = lazy_names(
             "sparse_inputs",
             "tie_weights",
         ],
-        "suggesting": ["suggest"],
+        "suggesting.suggest": ["suggest"],
         "surgery": ["add_unit", "remove_units", "subnet"],
     },
 )

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize
 
 import netwright as nw
-from netwright.analysis.design.formulas import FormulaParser
+from netwright.analysis.design.suggesting.formulas import FormulaParser
 from netwright.fitting.projected_descent import Landscape
 
 RNG = np.random.default_rng(0)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plants import narendra, rmse
 
 import netwright as nw
-from netwright.analysis.design.students import without_whitening
+from netwright.analysis.design.dynamic_students import without_whitening
 from netwright.export.writing import dynamic_flash_bytes
 
 (U, Y), FRESH = narendra(500, 0, noise=0.05), narendra(2000, 1, noise=0.05)

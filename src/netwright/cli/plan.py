@@ -118,7 +118,7 @@ def plan(
 def _named(
     aims: Sequence[str], constraints: Sequence[str], columns: list[str]
 ) -> tuple[list[str], list[str]]:
-    from netwright.analysis.design.formulas import FormulaParser
+    from netwright.analysis.design.suggesting.formulas import FormulaParser
 
     parser = FormulaParser(columns, {})
     aimed = [name for text in aims for name in parser.named(text)]

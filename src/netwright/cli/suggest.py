@@ -61,8 +61,8 @@ def suggest(
     reading: groups.Reading,
 ) -> None:
     """Suggest input settings that the model expects to do well, near the rows of a table."""
-    from netwright.analysis.design.grounds import open_identifier
-    from netwright.analysis.design.suggesting import USUAL_COUNT
+    from netwright.analysis.design.suggesting.model_checks import open_identifier
+    from netwright.analysis.design.suggesting.suggest import USUAL_COUNT
     from netwright.cli import saved
     from netwright.cli.destinations import check_page
     from netwright.cli.predictions import unseen_categories

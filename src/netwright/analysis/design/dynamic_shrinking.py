@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.analysis.design.students import Shape, students, without_whitening
+from netwright.analysis.design.dynamic_students import PlantStructure, students, without_whitening
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, DivergenceError, NetwrightError
 from netwright.core.models.dynamic import WARM_UP, DynamicModel
@@ -69,7 +69,7 @@ def recordings_for(model: DynamicModel, u: Any, y: Any) -> list[Pair]:
     return recordings
 
 
-def _shape(system: System) -> Shape:
+def _shape(system: System) -> PlantStructure:
     """From the teacher's response to impulses."""
     A, B, C, D = system.linearised(system.rest, system.input_centres)
     responses = [D]
@@ -80,7 +80,7 @@ def _shape(system: System) -> Shape:
     increments = bool((np.abs(np.linalg.eigvals(A) - 1) < 1e-9).any())
     changes = np.abs(np.diff(sizes, axis=0, prepend=0))
     felt = (changes > _FELT * changes.max(axis=0)).argmax(axis=0)
-    return Shape(len(C), tuple(np.maximum(felt - 1, 0).tolist()), increments)
+    return PlantStructure(len(C), tuple(np.maximum(felt - 1, 0).tolist()), increments)
 
 
 def _made_up(job: Job, n_samples: int) -> list[Pair]:
@@ -128,7 +128,7 @@ def _trained(job: Job, arguments: DynamicArguments, runs: Sequence[Pair]) -> Dyn
     return model if job.fits(model) else None
 
 
-def _best_student(job: Job, shape: Shape, own_error: Doubles) -> DynamicModel:
+def _best_student(job: Job, shape: PlantStructure, own_error: Doubles) -> DynamicModel:
     n_samples = int(np.clip(3 * sum(len(u) for u, _ in job.recordings), _MIN_MADE_UP, _MAX_MADE_UP))
     training, choosing = _made_up(job, n_samples), _made_up(job, n_samples // 2)
     how: dict[str, Any] = {"validation": None, "feedback": False, "missing": None, "n_jobs": 1}
@@ -168,7 +168,7 @@ def _best_student(job: Job, shape: Shape, own_error: Doubles) -> DynamicModel:
     ]
 
 
-def _with_filter(student: DynamicModel, job: Job, shape: Shape) -> System:
+def _with_filter(student: DynamicModel, job: Job, shape: PlantStructure) -> System:
     """The teacher's runs have no noise, so the filter is tuned on the measurements."""
     system = student.system
     inputs, outputs = map(np.concatenate, zip(*job.recordings, strict=True))
@@ -238,7 +238,7 @@ def _refitted(job: Job) -> DynamicModel:
     elif teacher.inputs.names:
         designs = [NARXArguments(hidden, feedback=True, **how) for hidden in [(2,), ()]]
     else:
-        shape = Shape(len(teacher.outputs.names), (), increments=False)
+        shape = PlantStructure(len(teacher.outputs.names), (), increments=False)
         sized = students(shape, job.max_weights)
         distinct = {
             (each.hidden, each.output_lags) for each in sized if isinstance(each, NARXArguments)

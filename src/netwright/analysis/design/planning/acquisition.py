@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netwright.analysis.design.fronts import unbeaten
-from netwright.analysis.design.goals import Goals
 from netwright.analysis.design.planning.domain import Domain
 from netwright.analysis.design.planning.posterior import N_DRAWS, Features, Posterior
+from netwright.analysis.design.suggesting.fronts import unbeaten
+from netwright.analysis.design.suggesting.goals import Goals
 from netwright.core.arrays import Doubles, Floats, Indices
 
 _ON_TARGET = 0.1  # In standard deviations. Beside an aim, a target must be met this closely.

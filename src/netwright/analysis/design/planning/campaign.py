@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from netwright.analysis.design.region import filled
+from netwright.analysis.design.suggesting.region import filled
 from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.models.schema import Column, Schema

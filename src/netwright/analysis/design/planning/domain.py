@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from netwright.analysis.design.goals import Goals
-from netwright.analysis.design.region import Region
+from netwright.analysis.design.suggesting.goals import Goals
+from netwright.analysis.design.suggesting.region import Region
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import NetwrightError
 from netwright.core.results import figure

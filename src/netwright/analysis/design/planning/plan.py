@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from netwright.analysis.design.goals import Formulas, Goals, quantity_names
 from netwright.analysis.design.planning.acquisition import Acquisition, choose_batch
 from netwright.analysis.design.planning.campaign import Campaign
 from netwright.analysis.design.planning.domain import Domain
 from netwright.analysis.design.planning.posterior import Posterior
 from netwright.analysis.design.planning.space_filling import fill_space
-from netwright.analysis.design.region import Region, by_name
+from netwright.analysis.design.suggesting.goals import Formulas, Goals, quantity_names
+from netwright.analysis.design.suggesting.region import Region, by_name
 from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DataError, DataWarning, NetwrightError
 from netwright.core.options import Seed, generator, require_count, require_number

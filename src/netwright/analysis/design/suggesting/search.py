@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from netwright.analysis.design.fronts import Tradeoffs, spread_along, unbeaten
-from netwright.analysis.design.model_goals import ModelGoals
-from netwright.analysis.design.region import Region
+from netwright.analysis.design.suggesting.fronts import Tradeoffs, spread_along, unbeaten
+from netwright.analysis.design.suggesting.model_goals import ModelGoals
+from netwright.analysis.design.suggesting.region import Region
 from netwright.core.arrays import Doubles, Indices
 from netwright.fitting.projected_descent import Landscape
 

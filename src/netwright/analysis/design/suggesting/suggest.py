@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from netwright.analysis.design.goals import Formulas, quantity_names
-from netwright.analysis.design.grounds import open_identifier, require_learnt
-from netwright.analysis.design.model_goals import ModelGoals
-from netwright.analysis.design.region import Region, by_name
-from netwright.analysis.design.search import Judged, Search
+from netwright.analysis.design.suggesting.goals import Formulas, quantity_names
+from netwright.analysis.design.suggesting.model_checks import open_identifier, require_learnt
+from netwright.analysis.design.suggesting.model_goals import ModelGoals
+from netwright.analysis.design.suggesting.region import Region, by_name
+from netwright.analysis.design.suggesting.search import Judged, Search
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, DataWarning, NetwrightError
 from netwright.core.models.schema import Schema

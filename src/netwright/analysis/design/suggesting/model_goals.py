@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from netwright.analysis.design.formulas import Dual
-from netwright.analysis.design.goals import Goals
+from netwright.analysis.design.suggesting.formulas import Dual
+from netwright.analysis.design.suggesting.goals import Goals
 from netwright.core.arrays import Doubles
 from netwright.core.metrics import softmax
 from netwright.core.models.table import TableModel

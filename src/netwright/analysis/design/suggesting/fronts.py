@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from netwright.analysis.design.region import Region
+from netwright.analysis.design.suggesting.region import Region
 from netwright.core.arrays import Doubles, Indices
 
 _SOFTNESS = 0.02  # Of a maximum over the aims, as a share of the front's extent.

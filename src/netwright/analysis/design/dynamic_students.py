@@ -14,7 +14,7 @@ _ORDERS = (1, 2, 3, 4, 6)
 _MAX_UNITS = 24
 
 
-class Shape(NamedTuple):
+class PlantStructure(NamedTuple):
     """What is known of the plant."""
 
     n_outputs: int
@@ -29,7 +29,7 @@ def _widths(budget: int, n_read: int, n_written: int) -> list[tuple[int, ...]]:
     return [] if spare < 0 else [(), (width,)] if width else [()]
 
 
-def students(shape: Shape, budget: int, **shared: Any) -> Iterator[DynamicArguments]:
+def students(shape: PlantStructure, budget: int, **shared: Any) -> Iterator[DynamicArguments]:
     """For each order and kind, a linear model and the largest network."""
     n_outputs, n_inputs = shape.n_outputs, len(shape.dead_times)
     shared |= {"dead_time": list(shape.dead_times), "increments": shape.increments}

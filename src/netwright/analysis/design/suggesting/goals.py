@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.analysis.design.formulas import Dual, Formula, FormulaParser
+from netwright.analysis.design.suggesting.formulas import Dual, Formula, FormulaParser
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import NetwrightError
 from netwright.core.models.table import TableSignature
