@@ -15,7 +15,7 @@ from netwright.core.models.intervals import KnownRange, KnownSettings, Novelty
 from netwright.core.models.report import Validation
 from netwright.core.networks.graph import Graph
 from netwright.core.parallel import serial_blas
-from netwright.fitting import pipeline, stand_ins
+from netwright.fitting import lead_times, pipeline, stand_ins
 from netwright.fitting.dataset import Dataset, is_complete_design
 from netwright.fitting.designs import DesignedExperiment
 from netwright.fitting.drift import clock_column, errors_follow_each_other
@@ -193,6 +193,10 @@ def with_later_rows(
     if not is_described:
         result = describing(result, "rows from the same period")
     known = KnownRange(column, float(np.nanmin(times)), float(np.nanmax(times)))
+    if later.intervals and later.held_out:
+        later = replace(
+            later, intervals=lead_times.widening(later.intervals, later.held_out, known)
+        )
     result = with_answer(result, later, known)
     return cautious_first(result) if is_worse else result
 

@@ -17,6 +17,7 @@ from netwright.core.models.table import TableModel
 from netwright.core.networks.graph import Graph
 from netwright.fitting import studies
 from netwright.fitting.dataset import Dataset, UniqueRows
+from netwright.fitting.lead_times import with_known_times
 from netwright.fitting.pipeline import FitResult, Recipe
 from netwright.fitting.recipes.warm_start import LARGE_SHARE, SEEN_BEFORE, WarmStart, share_of_first
 from netwright.fitting.scoring import HeldOut
@@ -153,7 +154,7 @@ def _widened(novelty: Novelty, graph: Graph) -> Novelty:
     if not isinstance(known, KnownRange) or encoding.n_codes[known.column]:
         return novelty
     low, high = float(encoding.lows[known.column]), float(encoding.highs[known.column])
-    return replace(novelty, known=replace(known, low=low, high=high))
+    return with_known_times(novelty, replace(known, low=low, high=high))
 
 
 def _with_novelties(result: FitResult, novelties: tuple[Novelty, ...]) -> FitResult:
