@@ -39,7 +39,7 @@ def test_planned_rows_can_be_added_to_the_runs_as_they_are(run, table):
     with Path("runs.csv").open("a") as file:
         file.write(Path("next.csv").read_text().partition("\n")[2])
     again = run("plan runs.csv --maximize yield -n 3")
-    assert "3 runs are under way" in again.err and "why" in again.table.columns
+    assert "3 runs are pending" in again.err and "why" in again.table.columns
     places = (each[["heat", "time"]].cast(float).rows() for each in (again.table, new))
     assert not set.intersection(*map(set, places))
 

@@ -112,7 +112,7 @@ def test_the_batch_is_that_of_plain_greedy_search():
     assert chosen.tolist() == expected
 
 
-def test_runs_under_way_are_not_planned_again():
+def test_pending_runs_are_not_planned_again():
     X, y = runs()
     first = plan(X, y, maximize="yield")
     both = pd.concat([X.assign(**{"yield": y}), first], ignore_index=True)
@@ -243,7 +243,7 @@ def test_arrays_are_planned_for_by_position():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"maximize": None}, "Say what to aim for"),
+        ({"maximize": None}, "Give an objective"),
         ({"maximize": "yeild"}, "Did you mean 'yield'"),
         ({"constraints": "a + b >= 5"}, r"meets 'a \+ b >= 5': the closest misses by 3"),
         ({"constraints": ["a >= b + 0.2", "b >= a"]}, "at once"),

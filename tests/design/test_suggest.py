@@ -78,7 +78,7 @@ def test_a_target_is_met_at_least_cost_or_else_approached(model):
     assert nw.design.suggest(model, X, target={"gain": 99})["gain"][0] == pytest.approx(60, abs=0.5)
 
 
-def test_a_formula_can_be_the_aim(model):
+def test_a_formula_can_be_the_objective(model):
     table = nw.design.suggest(model, X.to_pandas(), maximize="gain - 4*a", n=2, whole=[])
     assert isinstance(table, pd.DataFrame)
     assert (table["a"][0], table["passes"][0]) == pytest.approx((4, 4.8), abs=0.15)
@@ -175,13 +175,13 @@ def test_formulas_have_exact_derivatives_and_take_awkward_names():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"maximize": None}, "Say what to aim for"),
+        ({"maximize": None}, "Give an objective"),
         ({"maximize": "gian"}, "Did you mean .gain"),
         ({"maximize": "kind"}, "holds categories"),
         ({"maximize": "a(1)"}, "Cannot read"),
         ({"maximize": "a ** a"}, "Cannot read"),
         ({"maximize": "3"}, "names no column"),
-        ({"target": 3}, "whose target"),
+        ({"target": 3}, "the target is for"),
         ({"target": {"gain": "high"}}, "must be a number"),
         ({"fixed": {"kind": "z"}}, "one of"),
         ({"fixed": {"a": "much"}}, "takes a number"),

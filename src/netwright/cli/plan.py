@@ -70,12 +70,12 @@ def plan(
 
     options.require_coverage(interval)
     labels, responses, unused = categorical or (), response or (), ignore or ()
-    aims = [*goals["maximize"], *goals["minimize"], *goals["target"]]
+    objectives = [*goals["maximize"], *goals["minimize"], *goals["target"]]
     with settings_writer(output, [runs, candidates], as_json=as_json) as write:
         known = offered = None
         if runs is not None:
-            table = read_settings(runs, reading, labels, [*responses, *aims])
-            named = functools.partial(_named, aims, goals["constraints"])
+            table = read_settings(runs, reading, labels, [*responses, *objectives])
+            named = functools.partial(_named, objectives, goals["constraints"])
             known = RunsFile.of(table, responses, unused, named)
         if candidates is not None:
             offered = read_settings(
@@ -97,7 +97,7 @@ def plan(
             rng=seed,
         )
         settings = planned.drop(plan_columns(planned.columns))
-        rows = _to_fill_in(planned, known, offered, responses or aims)
+        rows = _to_fill_in(planned, known, offered, responses or objectives)
         reasons = _reasons(planned, offered)
         is_file = output is not None and str(output) != "-"
         if write:  # A file has only the columns of the runs, so that its rows can follow those.
@@ -109,27 +109,30 @@ def plan(
     if known:
         varied, measured = listed(settings.columns, 12), listed(known.responses, 12)
         terminal.note(f"Settings: {varied}. Measured: {measured}.")
-        if known.n_under_way:
-            terminal.note(f"{counted(known.n_under_way, 'run is', 'runs are')} under way.")
+        if known.n_pending:
+            terminal.note(f"{counted(known.n_pending, 'run is', 'runs are')} pending.")
         if offered is None:
             note_whole_numbers(settings, known.X, goals)
 
 
 def _named(
-    aims: Sequence[str], constraints: Sequence[str], columns: list[str]
+    objectives: Sequence[str], constraints: Sequence[str], columns: list[str]
 ) -> tuple[list[str], list[str]]:
+    """The columns that the objectives name, and those that a constraint names alone."""
     from netwright.analysis.design.suggesting.formulas import FormulaParser
 
     parser = FormulaParser(columns, {})
-    aimed = [name for text in aims for name in parser.named(text)]
-    return aimed, [each[0] for each in map(parser.named, constraints) if len(set(each)) == 1]
+    in_objectives = [name for text in objectives for name in parser.named(text)]
+    return in_objectives, [
+        each[0] for each in map(parser.named, constraints) if len(set(each)) == 1
+    ]
 
 
 def _to_fill_in(
     planned: "pl.DataFrame",
     runs: "RunsFile | None",
     candidates: "Table | None",
-    aims: Sequence[str],
+    objectives: Sequence[str],
 ) -> "pl.DataFrame":
     """The planned rows, with the columns of the runs file in order and the responses left empty."""
     import polars as pl
@@ -140,7 +143,7 @@ def _to_fill_in(
     if candidates is not None:  # They may have further columns, such as a name.
         chosen = candidates.frame[planned[CANDIDATE]].to_dict()
         cells = cells | chosen if runs else chosen
-    columns = list(dict.fromkeys([*cells, *aims]))
+    columns = list(dict.fromkeys([*cells, *objectives]))
     if runs is not None:
         columns = runs.table.frame.columns
         for name in columns:

@@ -69,9 +69,9 @@ def suggest(
     from netwright.data.parsing.columns import extract
 
     options.require_coverage(interval)
-    n_aims = len(goals["maximize"]) + len(goals["minimize"])
-    if figure and n_aims < 2:
-        raise NetwrightError("--figure draws the front of two or more aims. Give another aim")
+    n_objectives = len(goals["maximize"]) + len(goals["minimize"])
+    if figure and n_objectives < 2:
+        raise NetwrightError("--figure needs two or more objectives, to draw their Pareto front")
     check_page(figure, [model, data, output])
     fitted = saved.open_table_model(model, reading, "suggest")
     rows = saved.read_inputs(fitted, data, reading)
@@ -91,7 +91,7 @@ def suggest(
         )
         if figure:
             charts = nw.views.front(table, goals["maximize"], goals["minimize"])
-            nw.views.Page("The trade-off between the aims", charts).save(figure)
+            nw.views.Page("The trade-off between the objectives", charts).save(figure)
         if write:
             write(_as_shown(table, rows.frame, goals["fixed"]))
     if as_json:
@@ -104,15 +104,17 @@ def suggest(
     note_whole_numbers(table[[each.name for each in fitted.schema.columns]], rows.frame, goals)
     if fitted.exposure:
         terminal.note(f"Each prediction is a rate, for one unit of {quoted(fitted.exposure)}.")
-    if n_outside := fitted.graph.encoding.outside(
-        extract(replace(fitted.schema, named=True), table)
-    ).sum():
+    values = extract(replace(fitted.schema, named=True), table)
+    if n_outside := fitted.graph.encoding.outside(values).sum():
         terminal.note(
             f"Outside the training range, where intervals do not hold: {n_outside} of these."
         )
-    if n_aims > 1:
-        terminal.note("At each, no aim can gain unless another loses. The first counts all alike.")
-    if table.height < (count or (USUAL_COUNT if n_aims < 2 else 0)):
+    if n_objectives > 1:
+        terminal.note(
+            "These are a Pareto front: no objective can improve unless another gets worse. "
+            "The first row is the best compromise."
+        )
+    if table.height < (count or (USUAL_COUNT if n_objectives < 2 else 0)):
         terminal.note(
             f"Only {table.height} distinct settings were found. A lower --apart may give more."
         )

@@ -12,12 +12,14 @@ from netwright.data.parsing import names
 from netwright.views import marks, theme
 from netwright.views.chart import Chart
 
-Aims = str | Sequence[str] | None
+Objectives = str | Sequence[str] | None
 
 _MAX_PAIRS, _MAX_NUMBERED = 10, 30
 
 
-def front(suggestions: Any, maximize: Aims = None, minimize: Aims = None) -> list[Chart]:
+def front(
+    suggestions: Any, maximize: Objectives = None, minimize: Objectives = None
+) -> list[Chart]:
     """Plot a Pareto front, with one chart for each pair of objectives.
 
     Parameters
@@ -28,16 +30,18 @@ def front(suggestions: Any, maximize: Aims = None, minimize: Aims = None) -> lis
         The objectives, as they were given to `suggest`.
     """
     table = narwhals.from_native(suggestions, eager_only=True)
-    aims = [
-        (_column_of(aim, table.columns), better)
+    objectives = [
+        (_column_of(objective, table.columns), better)
         for given, better in ((maximize, "higher"), (minimize, "lower"))
-        for aim in (given if isinstance(given, list | tuple) else [given])
-        if aim is not None
+        for objective in (given if isinstance(given, list | tuple) else [given])
+        if objective is not None
     ]
-    if len(aims) < 2:
-        raise NetwrightError("A front needs two or more aims, in `maximize=` and `minimize=`.")
+    if len(objectives) < 2:
+        raise NetwrightError(
+            "A front needs two or more objectives, in `maximize=` and `minimize=`."
+        )
     charts = []
-    for pair in itertools.islice(itertools.combinations(aims[::-1], 2), _MAX_PAIRS):
+    for pair in itertools.islice(itertools.combinations(objectives[::-1], 2), _MAX_PAIRS):
         (x, x_ends), (y, y_ends) = (_with_interval(table, name) for name, _ in pair)
         faint: dict[str, Any] = {"alpha": 0.3, "line_width": 3, "color": theme.BLUE}
         parts = [marks.segments(x_ends[0], y, x_ends[1], y, **faint)] if x_ends else []
@@ -45,10 +49,10 @@ def front(suggestions: Any, maximize: Aims = None, minimize: Aims = None) -> lis
         caption = "Numbers count the settings in the table"
         if parts:
             caption += ", and bars are prediction intervals"
-        if len(aims) == 2:
+        if len(objectives) == 2:
             parts.append(marks.line(np.sort(x), y[np.argsort(x)], line_width=1))
         parts.append(marks.points(x, y, size=8))
-        parts.append(marks.points(x[0], y[0], "All aims alike", size=11, color=theme.ORANGE))
+        parts.append(marks.points(x[0], y[0], "Best compromise", size=11, color=theme.ORANGE))
         if len(x) <= _MAX_NUMBERED:
             parts.append(marks.labels(x, y, range(1, len(x) + 1)))
         x_label, y_label = (f"{name} ({end} is better)" for name, end in pair)
@@ -58,11 +62,11 @@ def front(suggestions: Any, maximize: Aims = None, minimize: Aims = None) -> lis
     return charts
 
 
-def _column_of(aim: Any, columns: list[str]) -> str:
-    for name in (str(aim), f"p_{aim}"):  # A bare label stands for its probability.
+def _column_of(objective: Any, columns: list[str]) -> str:
+    for name in (str(objective), f"p_{objective}"):  # A bare label stands for its probability.
         if (at := names.find(name, columns)) is not None:
             return columns[at]
-    raise names.UnknownColumnError(names.not_found(str(aim), columns))
+    raise names.UnknownColumnError(names.not_found(str(objective), columns))
 
 
 def _with_interval(table: Any, name: str) -> tuple[Any, list[Any]]:

@@ -16,7 +16,7 @@ from netwright.data.files.table import Table
 from netwright.data.parsing import dates, names
 from netwright.data.runs import may_number_runs, plan_columns
 
-# Given a file's columns: those that the user's aims name, and those that a constraint names alone.
+# Given a file's columns: those that the objectives name, and those that a constraint names alone.
 Named = Callable[[list[str]], tuple[list[str], list[str]]]
 
 _MIN_RUNS_TO_JUDGE = 6
@@ -49,7 +49,7 @@ class RunsFile:
     def of(
         cls, table: Table, responses: Sequence[str], ignore: Sequence[str], named: Named
     ) -> Self:
-        """Without `responses`, they are found from the user's aims and the order of the columns."""
+        """Without `responses`, they are found from the objectives and the order of the columns."""
         unused = [*table.select(ignore), *plan_columns(table.frame.columns)]
         given = table.select(responses)
         with table.located():
@@ -67,7 +67,7 @@ class RunsFile:
         return self.table.frame[self.responses]
 
     @property
-    def n_under_way(self) -> int:
+    def n_pending(self) -> int:
         return int(self.y.select(pl.all_horizontal(pl.all().is_null())).to_series().sum())
 
     def constant(self, name: str) -> pl.Series | None:
@@ -79,34 +79,36 @@ class RunsFile:
         return None if dates.may_hold_dates(column.cast(pl.String)) else column.head(1)
 
 
-def _responses(frame: pl.DataFrame, aimed: Sequence[str], limited: Sequence[str]) -> list[str]:
+def _responses(
+    frame: pl.DataFrame, in_objectives: Sequence[str], limited: Sequence[str]
+) -> list[str]:
     """Guess the measured columns: they usually come last, and are empty in unfinished runs."""
     columns = frame.columns
-    aimed = [name for name in aimed if name in columns]
-    if not aimed:
-        raise DataError("say what to aim for, with `maximize=`, `minimize=` or `target=`")
+    in_objectives = [name for name in in_objectives if name in columns]
+    if not in_objectives:
+        raise DataError("give an objective, with `maximize=`, `minimize=` or `target=`")
     inputs = [c.name for c in frame if _holds_numbers(c) or c.drop_nulls().is_duplicated().any()]
     inputs = [name for name in inputs if not may_number_runs(name)]
-    named = [name for name in columns if name in (*aimed, *limited)]
+    named = [name for name in columns if name in (*in_objectives, *limited)]
     # Some put the response first. If both ends are named, repeated values give a setting away.
-    is_first = named[0] in aimed and named[:1] == inputs[:1]
+    is_first = named[0] in in_objectives and named[:1] == inputs[:1]
     if is_first and named[-1:] == inputs[-1:]:
         is_first = _holds_levels(frame[named[-1]]) and not _holds_levels(frame[named[0]])
     main = named[0] if is_first else named[-1]
-    under_way = frame.filter(frame[main].is_null())
+    pending = frame.filter(frame[main].is_null())
     numeric = [name for name in inputs if name != main and _holds_numbers(frame[name])]
-    empty = [name for name in numeric if under_way.height and not under_way[name].count()]
-    found = {main, *(empty if under_way.height < frame.height else ())}
+    empty = [name for name in numeric if pending.height and not pending[name].count()]
+    found = {main, *(empty if pending.height < frame.height else ())}
     if is_first:
         return [name for name in columns if name in found]
 
     place = columns.index(main)
     doubtful = [name for name in numeric if columns.index(name) > place and name not in found]
     before = [name for name in inputs if columns.index(name) < place and name not in found]
-    while before[1:] and not under_way.height and (name := before.pop()) in named:
+    while before[1:] and not pending.height and (name := before.pop()) in named:
         if _holds_levels(frame[name]):
             break
-        if name in aimed:
+        if name in in_objectives:
             found.add(name)
         else:
             doubtful.append(name)

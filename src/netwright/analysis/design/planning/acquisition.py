@@ -7,23 +7,23 @@ import numpy as np
 
 from netwright.analysis.design.planning.domain import Domain
 from netwright.analysis.design.planning.posterior import N_DRAWS, Features, Posterior
-from netwright.analysis.design.suggesting.fronts import unbeaten
+from netwright.analysis.design.suggesting.fronts import non_dominated
 from netwright.analysis.design.suggesting.goals import Goals
 from netwright.core.arrays import Doubles, Floats, Indices
 
-_ON_TARGET = 0.1  # In standard deviations. Beside an aim, a target must be met this closely.
-_FRONT_MARGIN = 0.2  # Beyond the worst of each aim on the front, as a share of the front's extent.
+_ON_TARGET = 0.1  # In standard deviations. With an objective, a target must be met this well.
+_FRONT_MARGIN = 0.2  # The reference point lies this share of the front's extent beyond it.
 _BLOCK = 1024  # Settings.
-_MAX_RIVALS = 200
-_WORST = 1e6  # In standard deviations. A formula that divides by zero counts as so bad.
+_MAX_INCUMBENTS = 200
+_WORST = 1e6  # In standard deviations. The cost of a formula that divides by zero.
 _TIE_BREAK = 1e-5  # Where no draw gains anything, the best expected value goes first.
 
 
 class Outcomes(NamedTuple):
     """Settings by draws, in standard deviations."""
 
-    costs: Doubles  # One such table for each aim. Lower is better.
-    breaches: Doubles  # How far the conditions are from being met, or 0.
+    costs: Doubles  # One such table for each objective. Lower is better.
+    violations: Doubles  # How far the conditions are from being met, or 0.
 
 
 class Acquisition:
@@ -49,15 +49,15 @@ class Acquisition:
         self._typical = typical
         self._classifies, self._used = classifies, goals.used_outputs()
         self._sizes = np.ones(len(goals.formulas))
-        sample = runs[:: len(runs) // _MAX_RIVALS + 1]
+        sample = runs[:: len(runs) // _MAX_INCUMBENTS + 1]
         self._sizes = np.array([_spread(each) for each in self._formula_values(sample)])
 
         # Only runs that the limits allow are there to beat. Without any, a typical setting is.
         allowed = runs[domain.holds(runs)]
-        rivals = allowed if len(allowed) else typical
-        outcomes = [self.outcomes(block) for block in _in_blocks(rivals)]
+        incumbents = allowed if len(allowed) else typical
+        outcomes = [self.outcomes(block) for block in _in_blocks(incumbents)]
         costs = np.hstack([np.median(each.costs, axis=2) for each in outcomes]).T
-        front = costs[unbeaten(costs)]
+        front = costs[non_dominated(costs)]
         self._extents = np.ptp(front, axis=0).clip(min=1)
         self._reference = front.max(axis=0) + _FRONT_MARGIN * self._extents
         shares = abs(rng.standard_normal((costs.shape[1], 1, N_DRAWS))).clip(min=0.05)
@@ -67,8 +67,8 @@ class Acquisition:
         utilities = np.vstack([self._utilities(each) for each in outcomes])
         self._best = utilities.max(axis=0) if len(allowed) else np.median(utilities, axis=0)
         order = np.argsort(-(utilities == utilities.max(axis=0)).sum(axis=1), kind="stable")
-        self.leaders = rivals[order[:_MAX_RIVALS]]  # The runs that are most often the best.
-        self._has_rivals = bool(len(allowed))
+        self.leaders = incumbents[order[:_MAX_INCUMBENTS]]  # The runs that are most often the best.
+        self._has_incumbents = bool(len(allowed))
 
     def draws(
         self, points: Doubles, *, with_noise: bool = False, every: bool = True
@@ -88,21 +88,21 @@ class Acquisition:
     def outcomes(self, points: Doubles) -> Outcomes:
         goals, values = self._goals, self._formula_values(points)
         costs = [sign * value for sign, value in zip(goals.signs, values, strict=False)]
-        misses, breaches = 0.0, np.zeros((len(points), N_DRAWS))
+        misses, violations = 0.0, np.zeros((len(points), N_DRAWS))
         for at, (low, high) in enumerate((goals.limits / self._sizes[len(costs) :]).T):
             if at in self._domain.conditions:
                 continue
-            value = values[len(goals.aims) + at]
+            value = values[len(goals.objectives) + at]
             with np.errstate(invalid="ignore"):
                 excess = abs(value - value.clip(low, high))
-            if goals.is_firm[at]:
-                breaches += (excess - _ON_TARGET * (low == high)).clip(min=0)
+            if goals.is_hard[at]:
+                violations += (excess - _ON_TARGET * (low == high)).clip(min=0)
             else:
                 misses = np.hypot(misses, excess)
-        by_aim = np.array(costs or [misses])
-        is_undefined = ~(np.isfinite(by_aim).all(axis=0) & np.isfinite(breaches))
-        by_aim[:, is_undefined] = breaches[is_undefined] = _WORST
-        return Outcomes(by_aim, breaches)
+        by_objective = np.array(costs or [misses])
+        is_undefined = ~(np.isfinite(by_objective).all(axis=0) & np.isfinite(violations))
+        by_objective[:, is_undefined] = violations[is_undefined] = _WORST
+        return Outcomes(by_objective, violations)
 
     def gains(self, points: Doubles) -> tuple[Floats, Doubles]:
         """Each setting's improvement in each draw; and its mean utility, to break ties."""
@@ -112,7 +112,7 @@ class Acquisition:
         return gains, np.tanh(utilities.mean(axis=1) - self._best.mean())
 
     def shortlist(self, points: Doubles, count: int) -> Indices:
-        """Those of many settings that promise most by themselves."""
+        """The positions of the settings with the largest expected improvement, each alone."""
         if len(points) <= count:
             return np.arange(len(points))
         blocks = map(self.gains, _in_blocks(points))
@@ -120,7 +120,7 @@ class Acquisition:
         return np.argsort(-scores, kind="stable")[:count]
 
     def reasons(self, points: Doubles) -> list[str]:
-        """A sentence for each, with its chance of success."""
+        """A sentence on why each setting is planned, with its chance of success."""
         own = self.outcomes(points)
         doubts, usual_doubts = (
             each.costs.std(axis=2).sum(axis=0) for each in (own, self.outcomes(self._typical))
@@ -141,20 +141,20 @@ class Acquisition:
 
     def _chances(self, own: Outcomes) -> tuple[Doubles, str]:
         """How likely each setting is to succeed, and what that means."""
-        if not self._has_rivals:
+        if not self._has_incumbents:
             return (self._utilities(own) > self._best).mean(axis=1), "beat a typical setting"
-        rivals = self.outcomes(self.leaders)
-        counts = rivals.breaches == 0
+        incumbents = self.outcomes(self.leaders)
+        counts = incumbents.violations == 0
         are_matched = [
-            ((rivals.costs <= costs[:, None]).all(axis=0) & counts).any(axis=0)
+            ((incumbents.costs <= costs[:, None]).all(axis=0) & counts).any(axis=0)
             for costs in own.costs.swapaxes(0, 1)
         ]
         success = "extend the front" if len(own.costs) > 1 else "beat every run so far"
-        if not self._goals.aims:
+        if not self._goals.objectives:
             success = "be the closest run to the target"
         if counts.any(axis=0).mean() < 0.5:
             success = "be the best run that meets every condition"
-        return ((own.breaches == 0) & ~np.array(are_matched)).mean(axis=1), success
+        return ((own.violations == 0) & ~np.array(are_matched)).mean(axis=1), success
 
     def _formula_values(self, points: Doubles) -> list[Doubles]:
         draws, shape = self.draws(points, every=False), (len(points), N_DRAWS)
@@ -164,7 +164,7 @@ class Acquisition:
         ]
 
     def _merits(self, costs: Doubles) -> Doubles:
-        """With several aims, how far the front is pushed in each draw's own direction.
+        """With several objectives, how far the front is pushed in each draw's own direction.
 
         Over all draws, that measures the volume which the front dominates (Zhang and Golovin 2020).
         """
@@ -174,11 +174,11 @@ class Acquisition:
         return ((reference - costs) / extents / self._directions).min(axis=0).clip(min=-1)
 
     def _utilities(self, outcomes: Outcomes) -> Doubles:
-        """Whatever meets the conditions beats whatever does not. Of those, the closest is best."""
+        """Any feasible setting beats all infeasible ones, and those rank by their violation."""
         merits = self._merits(outcomes.costs).clip(self._floor, _WORST)
-        if not outcomes.breaches.any():
+        if not outcomes.violations.any():
             return merits
-        return np.where(outcomes.breaches == 0, merits, self._floor - outcomes.breaches)
+        return np.where(outcomes.violations == 0, merits, self._floor - outcomes.violations)
 
 
 def _in_blocks(points: Doubles) -> list[Doubles]:
@@ -186,7 +186,7 @@ def _in_blocks(points: Doubles) -> list[Doubles]:
 
 
 def _spread(values: Doubles) -> float:
-    """That of a quantity among the runs."""
+    """A robust measure of how much a quantity varies among the runs."""
     values = values[np.isfinite(values).all(axis=1)]
     if not len(values):
         return 1.0
@@ -203,9 +203,9 @@ def choose_batch(
     count: int,
     apart: float,
 ) -> Indices:
-    """One setting at a time, that which adds most to the batch's expected improvement.
+    """Choose settings greedily: each adds the most to the batch's expected improvement.
 
-    Each keeps `apart` from the batch and from the runs under way, for as long as any can. `gaps`
+    Each keeps `apart` from the batch and from the pending runs, for as long as any can. `gaps`
     are the settings' distances from those runs, and `distances` gives them from one setting.
     """
     reached, chosen = np.zeros(N_DRAWS, np.float32), []

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from netwright.analysis.design.suggesting.region import filled
+from netwright.analysis.design.suggesting.region import filled, limit_items
 from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.models.schema import Column, Schema
@@ -25,12 +25,14 @@ _COMMON = 5  # A label with so many rows is never pooled.
 
 @dataclass(frozen=True)
 class Campaign:
+    """The runs so far, and any candidates for the next ones."""
+
     signature: TableSignature
-    runs: Doubles  # The settings of every run, finished or under way.
+    runs: Doubles  # The settings of every run, finished or pending.
     responses: Doubles  # NaN where there is none. A class gives a column of 0 and 1 for each label.
     notes: tuple[str, ...] = ()
     candidates: Doubles | None = None
-    positions: Indices | None = None  # Of those, in the user's table.
+    positions: Indices | None = None  # Of the candidates, in the user's table.
 
     @property
     def is_finished(self) -> np.ndarray:
@@ -72,7 +74,7 @@ class Campaign:
 
         schema, values, remarks = read(unused)
         if dates := [column.name for column in schema.columns if column.kind == "date"]:
-            notes.append(f"Left out {listed(dates)}: a date is no setting.")
+            notes.append(f"Left out {listed(dates)}: a date is not a setting.")
             schema, values, remarks = read([*unused, *names.select(dates, source.names)])
         notes += remarks
         model_inputs.require_finite(schema, values)
@@ -80,7 +82,8 @@ class Campaign:
         signature, responses = _responses(schema, y, len(values))
         is_run = ~np.isnan(values).all(axis=1)
         if n_gaps := int(np.isnan(values[is_run]).sum()):
-            notes.append(f"{counted(n_gaps, 'empty setting')} stood at the column's usual value.")
+            gaps = counted(n_gaps, "empty setting")
+            notes.append(f"Filled {gaps} with the column's median or commonest label.")
         is_category = np.array([column.n_codes > 0 for column in schema.columns])
         campaign = cls(
             signature, filled(values[is_run], is_category), responses[is_run], tuple(notes)
@@ -97,7 +100,7 @@ class Campaign:
         forced = names.select(categorical, own_names)
         columns = []
         for at, (name, limit) in enumerate(zip(own_names, limits.values(), strict=True)):
-            items = _items(limit)
+            items = limit_items(limit)
             if at in forced or not all(item is None or _is_number(item) for item in items):
                 labels = cells.as_text(name, np.array(items, object)).drop_nulls().unique()
                 columns.append(Column(name, "category", tuple(sorted(labels))))
@@ -115,7 +118,7 @@ class Campaign:
             if absent := [name for name in wanted if names.find(name, source.names) is None]:
                 raise DataError(
                     f"The candidates lack {listed(absent)}. They need every setting that the "
-                    "runs have, but those that `ignore=` leaves out."
+                    "runs have, except those that `ignore=` leaves out."
                 )
         if not source.n_rows:
             raise DataError("The table of candidates has no rows.")
@@ -128,10 +131,6 @@ class Campaign:
         return replace(self, candidates=values[positions], positions=positions, notes=notes)
 
 
-def _items(limit: Any) -> list[Any]:
-    return list(limit) if np.iterable(limit) and not isinstance(limit, str) else [limit]
-
-
 def _is_number(item: Any) -> bool:
     try:
         float(item)
@@ -141,7 +140,7 @@ def _is_number(item: Any) -> bool:
 
 
 def _starts_as_number(label: str) -> bool:
-    """As 12.5 and "12.5 %" do."""
+    """Whether the label is a number with or without a unit, such as "12.5 %"."""
     return _is_number(label.partition(" ")[0].rstrip("%"))
 
 
@@ -165,7 +164,7 @@ def _tallies(
         if candidates and (other := names.find(name, candidates.names)) is not None:
             parts.append(candidates.cells(other).values)
         if at in named:
-            parts.append(np.array(_items(named[at]), object))
+            parts.append(np.array(limit_items(named[at]), object))
         tally = categories.tally(pl.concat([cells.as_text(name, part) for part in parts]))
         if at in (*named, *forced) or own.sort == "category" or (tally["count"] > 1).any():
             yield name, tally.with_columns(pl.col("count") * _COMMON)

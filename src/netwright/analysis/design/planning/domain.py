@@ -11,7 +11,7 @@ from netwright.core.text import listed
 from netwright.data.sampling import sample_workspace
 from netwright.fitting.projected_descent import Landscape
 
-_DIGITS = 2  # After the first of a column's range.
+_DIGITS = 2  # Kept after the leading digit of a column's range.
 _STIFF, _N_STEPS = 1e9, 8
 _EQUAL, _WITHIN = 1e-7, 1e-12  # What rounding may add to a constraint, as shares of its spread.
 _ROUGHLY_EQUAL = 0.015  # The same, for numbers that people have written down.
@@ -52,8 +52,7 @@ class Domain:
 
     def __init__(self, region: Region, goals: Goals, rng: np.random.Generator) -> None:
         self.region, self._goals, self._rng = region, goals, rng
-        self.n_codes = np.array([column.n_codes for column in region.schema.columns])
-        self.is_free = ~region.is_category & (region.box[0] < region.box[1])
+        self.n_codes, self.is_free = region.n_codes, region.is_free
         seen = np.vstack([region.rows, region.box])
         lows, highs, middles = seen.min(axis=0), seen.max(axis=0), np.median(region.rows, axis=0)
         # Runs that crowd towards a low end above 0 were chosen by ratios, such as 1, 10 and 100.
@@ -64,11 +63,11 @@ class Domain:
         self._extents = np.where(region.is_category | (extents == 0), 1, extents)
         self._widths = np.where(self.is_free, np.ptp(region.box, axis=0), 1)
 
-        conditions = goals.formulas[len(goals.aims) :]
+        conditions = goals.formulas[len(goals.objectives) :]
         self.conditions = [
             at
             for at, each in enumerate(conditions)
-            if goals.is_firm[at] and not goals.outputs_of(each)
+            if goals.is_hard[at] and not goals.outputs_of(each)
         ]
         self._formulas = [conditions[at] for at in self.conditions]
         self.limit_sums(np.empty((0, len(lows))), np.empty((2, 0)))
@@ -90,7 +89,10 @@ class Domain:
         )
 
     def learn_sums(self, runs: Doubles) -> list[tuple[Indices, float]]:
-        """Keep to the totals of mixtures, which are returned, and to what many runs never vary."""
+        """Keep the totals of any mixtures in the runs, and return those mixtures.
+
+        Without one, many runs also limit the combinations of columns that hardly vary.
+        """
         region = self.region
         mixtures = find_mixtures(np.unique(runs, axis=0), np.flatnonzero(~region.is_category))
         mixtures = [each for each in mixtures if not self._is_tied[each[0]].any()]
@@ -109,7 +111,7 @@ class Domain:
         return (self._warped(points) - self._origins) / self._extents
 
     def distances(self, places: Doubles, other: Doubles) -> Doubles:
-        """In ranges. Another category counts as a whole one."""
+        """Distances in which a column's range counts as 1, and so does a different category."""
         offsets = np.where(self.region.is_category, places != other, places - other)
         return np.sqrt(np.einsum("...d,...d", offsets, offsets))
 
@@ -151,16 +153,16 @@ class Domain:
     def sample(self, count: int, beyond: float = 0.0) -> Doubles:
         """Up to so many allowed settings, from all over the domain."""
         drawn = self.spread(count, beyond)
-        points = self.settled(drawn)
+        points = self.repaired(drawn)
         if len(points) and len(self._sizes):
             # Those that were moved lie on the boundary. Between two of them is the inside.
             ends = points[self._rng.integers(len(points), size=(2, count // 2))]
             shares = self._rng.random((count // 2, 1)) * ~self.region.is_category
-            points = np.vstack([points, self.settled(ends[0] + shares * (ends[1] - ends[0]))])
+            points = np.vstack([points, self.repaired(ends[0] + shares * (ends[1] - ends[0]))])
         return points
 
-    def settled(self, points: Doubles) -> Doubles:
-        """Allowed settings near the points, with few digits. A point may find none."""
+    def repaired(self, points: Doubles) -> Doubles:
+        """Rounded, allowed settings near the points. A point that has none is left out."""
         region = self.region
         points = region.allowed(points, self._rng)
         if not len(self._sizes):
@@ -168,7 +170,7 @@ class Domain:
         free = np.tile(self.is_free, (len(points), 1))
         points = self._projected(points, free, _N_STEPS)
         points, free = np.where(self._is_tied, points, self._rounded(points)), free & self._is_tied
-        # The coarsest first, and the rest make up for it, so that totals come out exactly.
+        # Round the coarsest columns first. The others then adjust, so that totals stay exact.
         tied = np.flatnonzero(self._is_tied)
         for at in tied[np.lexsort((-self._widths[tied], ~region.is_whole[tied]))].tolist():
             trials, still_free = points.copy(), free.copy()
@@ -188,7 +190,7 @@ class Domain:
         return np.asarray(is_inside.all(axis=1) & is_met.all(axis=1))
 
     def unmet(self, candidates: Doubles | None) -> NetwrightError:
-        """Which of the user's limits leave no setting."""
+        """The error that names the limits which no setting meets."""
         noun, points = "candidate", candidates
         if points is None:
             noun, points = "setting within the bounds", self._rounded(self.spread(500, 0.1))
@@ -218,7 +220,7 @@ class Domain:
         return np.exp(warped.clip(max=700), out=warped.copy(), where=self._is_log)
 
     def _rounded(self, points: Doubles) -> Doubles:
-        """To two or three digits of each range: nobody weighs out 17."""
+        """The points rounded to a hundredth or a thousandth of each range, as people set them."""
         sizes = np.where(self._is_log, abs(points).clip(min=1e-300), self._widths)
         powers = np.where(self.region.is_whole, 0, _DIGITS - np.floor(np.log10(sizes)))
         units = 10 ** abs(powers).clip(max=300)  # Whole, and so exact in either direction.
@@ -228,7 +230,7 @@ class Domain:
         return np.where(self.is_free, (exact + 0.0).clip(*self.region.box), points)
 
     def _measure(self, points: Doubles) -> tuple[Doubles, Doubles]:
-        """A cost of nothing, and then each limited quantity; and their derivatives."""
+        """The values and derivatives for `Landscape`: a zero cost, then each limited quantity."""
         values = np.zeros((len(points), 1 + len(self._sizes)))
         slopes = np.zeros((*values.shape, points.shape[1]))
         for at, formula in enumerate(self._formulas, 1):

@@ -11,7 +11,7 @@ from netwright.analysis.design.planning.campaign import Campaign
 from netwright.analysis.design.planning.domain import Domain
 from netwright.analysis.design.planning.posterior import Posterior
 from netwright.analysis.design.planning.space_filling import fill_space
-from netwright.analysis.design.suggesting.goals import Formulas, Goals, quantity_names
+from netwright.analysis.design.suggesting.goals import Formulas, Goals, Target, quantity_names
 from netwright.analysis.design.suggesting.region import Region, by_name
 from netwright.core.arrays import Doubles, Floats, Indices
 from netwright.core.errors import DataError, DataWarning, NetwrightError
@@ -37,7 +37,7 @@ def plan(
     y: Any = None,
     maximize: Formulas = None,
     minimize: Formulas = None,
-    target: float | Mapping[str, float] | None = None,
+    target: Target = None,
     *,
     n: int = 4,
     candidates: Any = None,
@@ -114,9 +114,9 @@ def plan(
     )
     signature, notes = campaign.signature, list(campaign.notes)
     if len(campaign.runs) and y is None and (maximize or minimize or target is not None):
-        raise NetwrightError("An aim needs the responses of the runs. Give them as y.")
-    aims = (maximize, minimize, target) if signature.target_names else (None, None, None)
-    goals = Goals(signature, *aims, constraints)
+        raise NetwrightError("An objective needs the responses of the runs. Give them as y.")
+    objectives = (maximize, minimize, target) if signature.target_names else (None, None, None)
+    goals = Goals(signature, *objectives, constraints)
     with serial_blas():
         domain = Domain(_region(campaign, fixed, bounds, whole), goals, rng)
         is_first = campaign.is_finished.sum() < MIN_RUNS
@@ -182,7 +182,8 @@ def _pool(
                     f"{_mixture(campaign, *mixtures[0])} in every run, and the limits rule that "
                     "out. Loosen them, or give the total that you want in `constraints=`."
                 )
-        notes += [f"{_mixture(campaign, *each)} in every run, and so here." for each in mixtures]
+        totals = [_mixture(campaign, *each) for each in mixtures]
+        notes += [f"{total} in every run, so the plan keeps that total." for total in totals]
         points = points[_new(points, campaign.runs)]
     if not len(points):
         raise NetwrightError(
@@ -198,7 +199,7 @@ def _mixture(campaign: Campaign, parts: Indices, total: float) -> str:
 
 
 def _new(points: Doubles, earlier: Doubles) -> Indices:
-    """The first of each point that is not among the earlier ones, in their order."""
+    """The positions of the points that repeat neither an earlier point nor each other."""
     firsts = np.unique(np.vstack([earlier, points]) + 0.0, axis=0, return_index=True)[1]
     return np.sort(firsts[firsts >= len(earlier)]) - len(earlier)
 
@@ -222,7 +223,7 @@ def _acquisition(
     rng: np.random.Generator,
     notes: list[str],
 ) -> Acquisition:
-    goals.require_aim()
+    goals.require_objective()
     places, posteriors = domain.places(campaign.runs), []
     labels, used = quantity_names(campaign.signature), goals.used_outputs()
     for at, (label, values) in enumerate(zip(labels, campaign.responses.T, strict=True)):
@@ -252,11 +253,11 @@ def _search(
     apart: float,
 ) -> tuple[Doubles, Indices]:
     """The pool, with any settings that the search added, and the batch's places in it."""
-    under_way = domain.places(campaign.runs[~campaign.is_finished])
+    pending = domain.places(campaign.runs[~campaign.is_finished])
 
     def choose(points: Doubles, gains: Floats, ties: Doubles) -> Indices:
         places, gaps = domain.places(points), np.full(len(points), np.inf)
-        for other in under_way:
+        for other in pending:
             gaps = np.minimum(gaps, domain.distances(places, other))
         return choose_batch(
             gains, ties, gaps, lambda at: domain.distances(places, places[at]), n, apart
@@ -269,7 +270,7 @@ def _search(
     gains, ties = acquisition.gains(pool)
     centres, leaders = acquisition.leaders[:3], domain.places(acquisition.leaders)
     for reach in (_REACHES[0], *_REACHES):
-        fresh = domain.settled(domain.around(centres, max(_NEIGHBOURS, 2 * n), reach))
+        fresh = domain.repaired(domain.around(centres, max(_NEIGHBOURS, 2 * n), reach))
         fresh = fresh[_new(fresh, np.vstack([campaign.runs, pool]))]
         fresh = fresh[
             domain.distances(domain.places(fresh)[:, None], leaders[:20]).min(axis=1) > _REPEAT

@@ -13,6 +13,7 @@ from netwright.core.options import require_between
 from netwright.core.text import listed
 
 Formulas = str | Sequence[str] | None
+Target = float | Mapping[str, float] | None
 
 
 def _several(value: Any) -> list[Any]:
@@ -22,16 +23,22 @@ def _several(value: Any) -> list[Any]:
 
 
 def quantity_names(table: TableSignature) -> list[str]:
+    """The names by which formulas know the predictions: targets, or class probabilities."""
     if table.classes is not None:
         return [f"p_{label}" for label in table.classes.tolist()]
     return list(table.target_names)
 
 
 class Goals:
-    """The objectives (aims) of a search, followed by its conditions: targets and constraints."""
+    """The objectives of a search, followed by its conditions: targets and constraints."""
 
     def __init__(
-        self, table: TableSignature, maximize: Any, minimize: Any, target: Any, constraints: Any
+        self,
+        table: TableSignature,
+        maximize: Formulas,
+        minimize: Formulas,
+        target: Target,
+        constraints: Formulas,
     ) -> None:
         columns, outputs = table.schema.columns, quantity_names(table)
         barred = {
@@ -54,12 +61,12 @@ class Goals:
         if not (target is None or isinstance(target, Mapping)):
             if len(outputs) > 1:
                 raise NetwrightError(
-                    "The model has several outputs. Say whose target that is, as in "
+                    "The model has several outputs. Name the one that the target is for, as in "
                     f"{{{outputs[0]!r}: {target!r}}}."
                 )
             target = {outputs[0]: target}
-        self.aims = [*_several(maximize), *_several(minimize)]
-        # What turns each aim into a cost.
+        self.objectives = [*_several(maximize), *_several(minimize)]
+        # Each objective times its sign is a cost to minimise.
         self.signs = np.repeat([-1.0, 1.0], [len(_several(maximize)), len(_several(minimize))])
         conditions, self.texts = [], []  # The user's words for each condition.
         for name, value in (target or {}).items():
@@ -69,15 +76,15 @@ class Goals:
         for text in _several(constraints):
             conditions += parser.conditions(text)
             self.texts += [text] * (len(conditions) - len(self.texts))
-        self.formulas = [*map(read, self.aims), *(formula for formula, _ in conditions)]
+        self.formulas = [*map(read, self.objectives), *(formula for formula, _ in conditions)]
         self.limits = np.array([limits for _, limits in conditions], float).reshape(-1, 2).T
-        # With nothing else to aim for, a target that is out of reach is approached.
-        self.is_firm = np.arange(len(conditions)) >= (0 if self.aims else len(target or {}))
+        # A hard condition must be met. Without an objective, a target need only be approached.
+        self.is_hard = np.arange(len(conditions)) >= (0 if self.objectives else len(target or {}))
 
-    def require_aim(self) -> None:
-        if not self.aims and self.is_firm.all():
+    def require_objective(self) -> None:
+        if not self.objectives and self.is_hard.all():
             raise NetwrightError(
-                "Say what to aim for, with `maximize=`, `minimize=` or `target=`. The model "
+                "Give an objective, with `maximize=`, `minimize=` or `target=`. The model "
                 f"predicts {listed(self._outputs)}."
             )
 

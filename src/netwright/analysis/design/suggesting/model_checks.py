@@ -69,13 +69,13 @@ def _only_guesses(model: TableModel, accuracy: float, rows: Floats) -> bool:
     A good model of a rare class may be no more accurate than that, but is accepted: its
     probabilities claim no higher accuracy, and they vary with the inputs by more than chance.
     """
-    if model.costs is not None:  # Its accuracy is given up for a lower cost.
+    if model.costs is not None:  # Such a model gives up accuracy for a lower cost.
         return False
     chances = softmax(model.graph.outputs(rows))
     rates = chances.mean(axis=0)
     if accuracy > rates.max():
         return False
-    breaks_promise = chances.max(axis=1).mean() > rates.max() + _CLEAR_GAIN
+    is_overconfident = chances.max(axis=1).mean() > rates.max() + _CLEAR_GAIN
     # Pearson's statistic, which a fit to noise raises by about 1 for each degree of freedom.
     statistic = len(rows) * (chances.var(axis=0) / rates.clip(1e-12)).sum()
-    return bool(breaks_promise or statistic < rows.shape[1] * (len(rates) - 1))
+    return bool(is_overconfident or statistic < rows.shape[1] * (len(rates) - 1))

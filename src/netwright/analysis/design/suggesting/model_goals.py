@@ -1,27 +1,32 @@
 """Goals on a fitted model's predictions, with their derivatives by the inputs."""
 
-from typing import Any
-
 import numpy as np
 
 from netwright.analysis.design.suggesting.formulas import Dual
-from netwright.analysis.design.suggesting.goals import Goals
+from netwright.analysis.design.suggesting.goals import Formulas, Goals, Target
 from netwright.core.arrays import Doubles
 from netwright.core.metrics import softmax
 from netwright.core.models.table import TableModel
 from netwright.core.networks.layers import Piecewise
 from netwright.fitting.differentiator import Differentiator
 
-_MAX_SPANNED = 40  # Inputs. Slopes over a span take two predictions for each.
+_MAX_SPANNED = 40  # Numeric inputs. Central differences take two predictions for each.
 _INTERVAL_SPAN = 0.01
 
 
 class ModelGoals(Goals):
+    """Goals that are evaluated on the predictions of one fitted model."""
+
     def __init__(
-        self, model: TableModel, maximize: Any, minimize: Any, target: Any, constraints: Any
+        self,
+        model: TableModel,
+        maximize: Formulas,
+        minimize: Formulas,
+        target: Target,
+        constraints: Formulas,
     ) -> None:
         super().__init__(model, maximize, minimize, target, constraints)
-        self.require_aim()
+        self.require_objective()
         self._model, self._graph, self._classifies = model, model.graph, model.classifies
         self._differentiator = Differentiator(model.graph, chances=self._classifies)
         layers = (layer for member in model.graph.members for layer in member.layers)
@@ -31,7 +36,7 @@ class ModelGoals(Goals):
         # The inequalities on predictions, by their place among the formulas: 1 if large is bad.
         self.specifications = {
             at: 1 if low == -np.inf else -1
-            for at, (low, high) in enumerate(self.limits.T, len(self.aims))
+            for at, (low, high) in enumerate(self.limits.T, len(self.objectives))
             if low < high and self.outputs_of(self.formulas[at])
         }
         # If set, those must hold all through the prediction intervals of this coverage.
@@ -40,19 +45,19 @@ class ModelGoals(Goals):
     def calibrate(self, rows: Doubles, scales: Doubles) -> None:
         """Scale each quantity by its spread over the rows, so that all count alike."""
         self._scales = scales
-        values, slopes = self.each(rows, span=0.0)
+        values, slopes = self.evaluate(rows, span=0.0)
         for at, (value, slope) in enumerate(zip(values.T, slopes.swapaxes(0, 1), strict=True)):
             finite = np.isfinite(value) & np.isfinite(slope).all(axis=1)
             if finite.any():
                 steepness = np.median(np.linalg.norm(slope[finite] * scales, axis=1))
                 self.sizes[at] = max(value[finite].std(), 0.1 * steepness) or 1.0
-        self.limits = self.limits / self.sizes[len(self.aims) :]
+        self.limits = self.limits / self.sizes[len(self.objectives) :]
 
     def outputs(self, points: Doubles) -> Doubles:
         outputs = self._graph.outputs(points)
         return softmax(outputs) if self._classifies else outputs
 
-    def each(self, points: Doubles, span: float | None = None) -> tuple[Doubles, Doubles]:
+    def evaluate(self, points: Doubles, span: float | None = None) -> tuple[Doubles, Doubles]:
         """Return each formula's value in the user's units and, given a `span`, its derivatives.
 
         A span of 0 gives exact derivatives. Otherwise, for a model with piecewise-linear layers,
@@ -80,9 +85,9 @@ class ModelGoals(Goals):
         return values, slopes
 
     def measure(self, points: Doubles, span: float | None) -> tuple[Doubles, Doubles]:
-        """The results of `each`, scaled, with each objective turned into a cost to minimise."""
-        values, slopes = self.each(points, span)
-        factors = np.append(self.signs, np.ones(len(self.is_firm))) / self.sizes
+        """The results of `evaluate`, scaled, with each objective turned into a cost to minimise."""
+        values, slopes = self.evaluate(points, span)
+        factors = np.append(self.signs, np.ones(len(self.is_hard))) / self.sizes
         return values * factors, slopes * factors[:, None]
 
     def _jacobian(self, points: Doubles, span: float) -> Doubles:
@@ -113,11 +118,11 @@ class ModelGoals(Goals):
         return list(zip(ends, slopes, strict=True))
 
     def _steps(self, span: float) -> Doubles:
-        """A row for each input that is a number."""
+        """The steps of the finite differences, with a row for each numeric input."""
         return np.diag(span * self._scales)[self._numbers]
 
     def _per_unit(self, changes: Doubles, steps: Doubles, n_points: int) -> Doubles:
-        """Points by outputs by columns, from the changes that `_moved` points show."""
+        """The slopes, as points by outputs by columns, from the change over each step."""
         slopes = np.zeros((n_points, changes.shape[1], steps.shape[1]))
         by_step = changes.reshape(n_points, len(steps), -1).swapaxes(1, 2)
         slopes[..., self._numbers] = by_step / steps.sum(axis=1)

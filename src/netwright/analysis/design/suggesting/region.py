@@ -23,6 +23,11 @@ def by_name(argument: str, given: Any) -> Mapping[Any, Any]:
     return given or {}
 
 
+def limit_items(limit: Any) -> list[Any]:
+    """The ends or the labels that a bound lists, or a lone value as a list of one."""
+    return list(limit) if np.iterable(limit) and not isinstance(limit, str) else [limit]
+
+
 def filled(values: Doubles, is_category: np.ndarray) -> Doubles:
     """Fill each missing value with its column's median, or with its commonest category."""
     values = np.where(is_category & (values < 0), np.nan, values)
@@ -49,17 +54,22 @@ class Region:
     """
 
     def __init__(self, schema: Schema, values: Doubles) -> None:
-        self.schema, self._n_codes = schema, [column.n_codes for column in schema.columns]
-        self.is_category = np.array(self._n_codes) > 0
+        self.schema, self.n_codes = schema, np.array([column.n_codes for column in schema.columns])
+        self.is_category = self.n_codes > 0
         self.rows = np.unique(filled(values.astype(np.float64), self.is_category), axis=0)
         self._means, deviations = self.rows.mean(axis=0), self.rows.std(axis=0)
         self.box = np.array([self.rows.min(axis=0), self.rows.max(axis=0)])
-        self.scales = np.where((self.box[0] < self.box[1]) & ~self.is_category, deviations, 1.0)
+        self.scales = np.where(self.is_free, deviations, 1.0)
         self.is_whole = (self.rows == self.rows.round()).all(axis=0) & ~self.is_category
         self.is_whole &= ~np.array([_is_coded(cells) for cells in self.rows.T])
         categories = np.flatnonzero(self.is_category).tolist()
         self.codes = {at: np.unique(self.rows[:, at]) for at in categories}  # Those allowed.
         self._index = self._embedded(self.rows)
+
+    @property
+    def is_free(self) -> np.ndarray:
+        """For each column, whether it is a number that may vary."""
+        return ~self.is_category & (self.box[0] < self.box[1])
 
     def restrict(
         self, fixed: Mapping[Any, Any], bounds: Mapping[Any, Any], whole: names.Selection = None
@@ -73,7 +83,7 @@ class Region:
         for at, limit in limits.items():
             column = schema.columns[at]
             if column.n_codes:
-                labels = limit if np.iterable(limit) and not isinstance(limit, str) else [limit]
+                labels = limit_items(limit)
                 self.codes[at] = np.unique(
                     [read_value(column, label) for label in labels] or [read_value(column, limit)]
                 )
@@ -104,7 +114,7 @@ class Region:
 
     def _embedded(self, points: Doubles) -> Doubles:
         numbers = ((points - self._means) / self.scales)[:, ~self.is_category]
-        flags = [points[:, [at]] == np.arange(self._n_codes[at]) for at in self.codes]
+        flags = [points[:, [at]] == np.arange(self.n_codes[at]) for at in self.codes]
         return np.hstack([numbers, *(flag * 0.5**0.5 for flag in flags)])
 
     def offsets(self, points: Doubles, others: Doubles) -> Doubles:
@@ -126,10 +136,8 @@ class Region:
 
     def spacing(self) -> float:
         """How far a typical row is from its third nearest neighbour."""
-        probes, rank = (
-            self.rows[:: len(self.rows) // _PROBES + 1],
-            min(_NEIGHBOUR, len(self.rows) - 1),
-        )
+        probes = self.rows[:: len(self.rows) // _PROBES + 1]
+        rank = min(_NEIGHBOUR, len(self.rows) - 1)
         squares = [np.partition(part, rank)[:, rank].copy() for part in self._squares(probes)]
         return max(float(np.median(np.concatenate(squares))), _MIN_RADIUS**2) ** 0.5
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from netwright.analysis.design.suggesting.fronts import Tradeoffs, spread_along, unbeaten
+from netwright.analysis.design.suggesting.fronts import Tradeoffs, non_dominated, spread_along
 from netwright.analysis.design.suggesting.model_goals import ModelGoals
 from netwright.analysis.design.suggesting.region import Region
 from netwright.core.arrays import Doubles, Indices
@@ -13,26 +13,29 @@ from netwright.fitting.projected_descent import Landscape
 
 _MIN_STARTS, _STARTS_FOR_EACH = 48, 4  # For each setting that is asked for, or each reference.
 _MIN_REFERENCES, _MAX_REFERENCES = 24, 200
-_ROUGH, _LOOSE, _NEAR, _STIFF, _FIRM = 3.0, 30.0, 1e3, 1e5, 1e8  # Nearness stops at _NEAR.
+# The penalty on a broken limit rises through these. That on the distance stops at _NEAR.
+_ROUGH, _LOOSE, _NEAR, _STIFF, _FIRM = 3.0, 30.0, 1e3, 1e5, 1e8
 _MARGIN = 1e-5  # Inside an inequality, so that it holds despite rounding. Equalities get as much.
-_SLACK = 0.1  # On nearness, for what rounding to whole numbers takes.
+_SLACK = 0.1  # Extra distance from the data, which rounding to whole numbers may need.
 _MAX_ROUNDINGS, _MAX_HOPS = 12, 4
-_DIGITS = range(2, 7)  # After the first of a column's standard deviation.
-_ROUNDING_COST = 1e-3  # In standard deviations of an aim.
-_WIDE, _NARROW = 0.3, 0.08  # Spans of slopes, in standard deviations of an input.
+_DIGITS = range(2, 7)  # Kept after the leading digit of a column's standard deviation.
+_ROUNDING_COST = 1e-3  # In standard deviations of an objective.
+_WIDE, _NARROW = 0.3, 0.08  # Steps of the central differences, in standard deviations of an input.
 
 
-class Judged(NamedTuple):
-    aims: Doubles  # Points by aims. Lower is better.
+class Assessment(NamedTuple):
+    """How well each of some points meets the goals."""
+
+    objectives: Doubles  # Points by objectives. Lower is better.
     misses: Doubles  # Of the targets that need only be approached.
-    breaches: Doubles  # Points by conditions: how far each firm one is from being met, or 0.
+    violations: Doubles  # Points by conditions: how far each hard one is from being met, or 0.
     distances: Doubles
     is_near: np.ndarray
 
     @property
     def is_allowed(self) -> np.ndarray:
-        is_finite = np.isfinite(self.aims).all(axis=1) & np.isfinite(self.misses)
-        return np.asarray(is_finite & self.is_near & ~self.breaches.any(axis=1))
+        is_finite = np.isfinite(self.objectives).all(axis=1) & np.isfinite(self.misses)
+        return np.asarray(is_finite & self.is_near & ~self.violations.any(axis=1))
 
 
 class Search:
@@ -55,21 +58,23 @@ class Search:
         ranges = ranges + np.array([[-1], [1]]) * max(reach - 1, 0)
         self._limits: Doubles = np.c_[goals.limits, [-np.inf, 1], ranges]
         n_near = len(self._axes) + 1
-        self._is_firm = np.append(goals.is_firm, np.zeros(n_near, bool))
-        self._most_stiffness = np.append(np.where(goals.is_firm, _FIRM, 1), np.full(n_near, _NEAR))
+        self._is_hard = np.append(goals.is_hard, np.zeros(n_near, bool))
+        self._most_stiffness = np.append(np.where(goals.is_hard, _FIRM, 1), np.full(n_near, _NEAR))
 
     def candidates(self, n: int, apart: float) -> Doubles:
-        """Where the search ends, and where it began. Not all of them meet the conditions."""
-        n_aims, n_starts = len(self._goals.aims), max(_MIN_STARTS, _STARTS_FOR_EACH * n)
-        points = self._improved(Tradeoffs.alike(n_aims), self._starts, n_starts, apart)
-        if n_aims > 1:
-            ends = self._improved(Tradeoffs.ends(n_aims), self._starts, _MIN_STARTS // 2, apart)
+        """The points where the search ends and starts. Not all of them meet the conditions."""
+        n_objectives, n_starts = len(self._goals.objectives), max(_MIN_STARTS, _STARTS_FOR_EACH * n)
+        points = self._improved(Tradeoffs.equal(n_objectives), self._starts, n_starts, apart)
+        if n_objectives > 1:
+            ends = self._improved(
+                Tradeoffs.ends(n_objectives), self._starts, _MIN_STARTS // 2, apart
+            )
             points = np.vstack([points, ends])
-            judged = self.judged(points)
-            if len(aims := judged.aims[judged.is_allowed]):
-                count = min(max(_MIN_REFERENCES, 2 * n) * (n_aims - 1), _MAX_REFERENCES)
-                across = Tradeoffs.across(aims[unbeaten(aims)], count, self._rng)
-                starts = np.vstack([points[judged.is_allowed], self._starts])
+            assessment = self.assess(points)
+            if len(objectives := assessment.objectives[assessment.is_allowed]):
+                count = min(max(_MIN_REFERENCES, 2 * n) * (n_objectives - 1), _MAX_REFERENCES)
+                across = Tradeoffs.across(objectives[non_dominated(objectives)], count, self._rng)
+                starts = np.vstack([points[assessment.is_allowed], self._starts])
                 points = np.vstack(
                     [points, self._improved(across, starts, _STARTS_FOR_EACH, apart)]
                 )
@@ -77,38 +82,40 @@ class Search:
 
     def best(self, points: Doubles, n: int, apart: float) -> Doubles:
         """Distinct feasible points, best first, or the Pareto front of several objectives."""
-        points = points[self.judged(points).is_allowed]
+        points = points[self.assess(points).is_allowed]
         if not len(points):
             return points
-        aims, misses, _, distances, _ = self.judged(points)
-        if aims.shape[1] > 1:
-            front = unbeaten(aims)
-            return points[front[spread_along(aims[front], points[front], self._region, n, apart)]]
-        points = points[np.lexsort((distances, aims.sum(axis=1) + misses.round(4)))]
+        objectives, misses, _, distances, _ = self.assess(points)
+        if objectives.shape[1] > 1:
+            front = non_dominated(objectives)
+            return points[
+                front[spread_along(objectives[front], points[front], self._region, n, apart)]
+            ]
+        points = points[np.lexsort((distances, objectives.sum(axis=1) + misses.round(4)))]
         return points[self._region.spread_out(points, n, apart)]
 
-    def judged(self, points: Doubles) -> Judged:
+    def assess(self, points: Doubles) -> Assessment:
         quantities = self._measure(points, self._region.nearest(points), None)[0]
-        aims, limited = np.split(quantities, [len(self._goals.aims)], axis=1)
-        (lows, highs), is_firm = self._limits, self._goals.is_firm
+        objectives, limited = np.split(quantities, [len(self._goals.objectives)], axis=1)
+        (lows, highs), is_hard = self._limits, self._goals.is_hard
         with np.errstate(invalid="ignore"):
             excess = np.nan_to_num(
                 abs(limited - limited.clip(lows, highs)), nan=np.inf, posinf=np.inf
             )
-        own, nearness = np.split(excess, [len(is_firm)], axis=1)
-        allowed = np.where(lows == highs, _MARGIN, 1e-12)[: len(is_firm)]
-        return Judged(
-            aims=aims,
-            misses=np.linalg.norm(own[:, ~is_firm], axis=1),
-            breaches=np.where(is_firm & (own > allowed), own, 0),
-            distances=limited[:, len(is_firm)],
+        own, nearness = np.split(excess, [len(is_hard)], axis=1)
+        allowed = np.where(lows == highs, _MARGIN, 1e-12)[: len(is_hard)]
+        return Assessment(
+            objectives=objectives,
+            misses=np.linalg.norm(own[:, ~is_hard], axis=1),
+            violations=np.where(is_hard & (own > allowed), own, 0),
+            distances=limited[:, len(is_hard)],
             is_near=np.asarray((nearness <= _SLACK).all(axis=1)),
         )
 
     def _measure(
         self, points: Doubles, anchors: Doubles, span: float | None
     ) -> tuple[Doubles, Doubles]:
-        """The aims, and then all that has limits. `span` is as for `ModelGoals.each`."""
+        """The objectives, then each limited quantity. `span` is as for `ModelGoals.evaluate`."""
         region = self._region
         values, slopes = self._goals.measure(points, span)
         offsets = region.offsets(points, anchors) / self._radius
@@ -123,30 +130,32 @@ class Search:
     def _landscape(
         self, anchors: Doubles, tradeoffs: Tradeoffs, stiffness: float, span: float = 0.0
     ) -> Landscape:
-        n_aims = len(self._goals.aims)
+        n_objectives = len(self._goals.objectives)
 
         def measure(points: Doubles, which: Indices) -> tuple[Doubles, Doubles]:
             values, slopes = self._measure(points, anchors[which], span)
-            costs, weights = tradeoffs.only(which).costs(values[:, :n_aims])
-            downhill = np.einsum("na,nad->nd", weights, slopes[:, :n_aims])[:, None]
-            return np.c_[costs, values[:, n_aims:]], np.hstack([downhill, slopes[:, n_aims:]])
+            costs, weights = tradeoffs.only(which).costs(values[:, :n_objectives])
+            downhill = np.einsum("na,nad->nd", weights, slopes[:, :n_objectives])[:, None]
+            return np.c_[costs, values[:, n_objectives:]], np.hstack(
+                [downhill, slopes[:, n_objectives:]]
+            )
 
-        is_inequality = self._is_firm & (self._limits[0] < self._limits[1])
+        is_inequality = self._is_hard & (self._limits[0] < self._limits[1])
         limits = self._limits + np.outer([_MARGIN, -_MARGIN], is_inequality)
         return Landscape(
             measure, self._region.scales, limits, self._most_stiffness.clip(max=stiffness)
         )
 
     def _merits(self, values: Doubles, tradeoffs: Tradeoffs, stiffness: float) -> Doubles:
-        aims, limited = np.split(values, [len(self._goals.aims)], axis=1)
+        objectives, limited = np.split(values, [len(self._goals.objectives)], axis=1)
         merit = self._landscape(values[:0], tradeoffs, stiffness).merit
-        return merit(np.c_[tradeoffs.costs(aims)[0], limited])
+        return merit(np.c_[tradeoffs.costs(objectives)[0], limited])
 
     def _alternatives(self, points: Doubles, whole: bool) -> Iterator[tuple[int, Any]]:
         region = self._region
         for at, codes in region.codes.items():
             yield from ((at, code) for code in codes if len(codes) > 1)
-        may_step = region.is_whole & (region.box[0] < region.box[1]) & whole
+        may_step = region.is_whole & region.is_free & whole
         for at in np.flatnonzero(may_step).tolist():
             yield from ((at, (points[:, at] + step).clip(*region.box[:, at])) for step in (-1, 1))
 
@@ -178,7 +187,7 @@ class Search:
             picks.append(order[region.spread_out(rows[order], n_starts, apart)])
         starts = rows[np.concatenate(picks)]
         tradeoffs = kinds.only(np.repeat(range(len(kinds)), [len(each) for each in picks]))
-        free = ~region.is_category & (region.box[0] < region.box[1])
+        free = region.is_free
 
         def descend(points: Doubles, stiffness: float, n_steps: int, span: float = 0.0) -> Doubles:
             landscape = self._landscape(region.nearest(points), tradeoffs, stiffness, span)
@@ -188,7 +197,7 @@ class Search:
         self._hop(points, tradeoffs, _LOOSE, whole=False)
         points = descend(descend(points, _LOOSE, 20, _NARROW), _LOOSE, 20)
         points = descend(points, _NEAR, 25)
-        # The coarsest first, and the rest make up for it, so that sums of whole numbers come out.
+        # Round the coarsest columns first. The others then adjust, so that sums stay exact.
         whole = sorted(np.flatnonzero(region.is_whole & free), key=region.scales.__getitem__)
         for group in np.array_split(whole, min(len(whole), _MAX_ROUNDINGS)) if whole else ():
             points[:, group], free[group] = points[:, group].round(), False
@@ -199,13 +208,15 @@ class Search:
     def _rounded(self, points: Doubles) -> Doubles:
         """Round each point to the fewest digits that keep it feasible and about as good."""
         region, result = self._region, points.copy()
-        is_exact, old = region.is_category | region.is_whole, self.judged(points)
+        is_exact, old = region.is_category | region.is_whole, self.assess(points)
         for digits in _DIGITS[::-1]:
             places = digits - np.floor(np.log10(region.scales)).astype(int)
             trials: Doubles = np.column_stack([*map(np.round, points.T, places.clip(-300, 300))])
             trials = np.where(is_exact, points, trials.clip(*region.box))
-            new = self.judged(trials)
-            is_as_good = (new.aims < old.aims + _ROUNDING_COST).all(axis=1) | ~old.is_allowed
+            new = self.assess(trials)
+            is_as_good = (new.objectives < old.objectives + _ROUNDING_COST).all(
+                axis=1
+            ) | ~old.is_allowed
             is_as_good &= new.is_allowed & (new.misses < old.misses + _MARGIN)
             result[is_as_good] = trials[is_as_good]
         return result

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from netwright.analysis.design.suggesting.goals import Formulas, quantity_names
+from netwright.analysis.design.suggesting.goals import Formulas, Target, quantity_names
 from netwright.analysis.design.suggesting.model_checks import open_identifier, require_learnt
 from netwright.analysis.design.suggesting.model_goals import ModelGoals
 from netwright.analysis.design.suggesting.region import Region, by_name
-from netwright.analysis.design.suggesting.search import Judged, Search
+from netwright.analysis.design.suggesting.search import Assessment, Search
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, DataWarning, NetwrightError
 from netwright.core.models.schema import Schema
@@ -19,7 +19,7 @@ from netwright.core.models.table import TableModel, TableModelLike, as_table_mod
 from netwright.core.options import Seed, generator, require_between, require_count, require_number
 from netwright.core.parallel import serial_blas
 from netwright.core.results import figure
-from netwright.core.text import listed
+from netwright.core.text import listed, unused_name
 from netwright.data.model_inputs import finite_inputs
 from netwright.data.parsing import names
 from netwright.data.user_values import as_table
@@ -56,10 +56,8 @@ def _coverages(
         return [2 * confidence - 1]
     if not (goals.specifications and model.intervals):
         return [None]
-    first, n_rows = (
-        coverage or _USUAL_COVERAGE,
-        min(each.n_rows for each in (model.intervals, *(x.intervals for x in model.novelties))),
-    )
+    first = coverage or _USUAL_COVERAGE
+    n_rows = min(each.n_rows for each in (model.intervals, *(x.intervals for x in model.novelties)))
     levels = [first, *(each for each in _LOWER_COVERAGES if each < first)]
     return [*(each for each in levels if each <= n_rows / (n_rows + 1)), None]
 
@@ -68,21 +66,21 @@ def _confidence(coverage: float | None) -> str:
     return f"{50 + 50 * (coverage or 0):.4g}%"
 
 
-def _unmet(goals: ModelGoals, judged: Judged) -> NetwrightError:
-    """Which conditions stand in the way, by the points that came closest."""
-    breaches, cause = judged.breaches[judged.is_near], "meets every condition"
+def _unmet(goals: ModelGoals, assessment: Assessment) -> NetwrightError:
+    """The error that names the conditions which even the closest points do not meet."""
+    violations, cause = assessment.violations[assessment.is_near], "meets every condition"
     ways = "Loosen one"
-    if breaches.size and (least := breaches.min(axis=0)).any():
+    if violations.size and (least := violations.min(axis=0)).any():
         at = int(least.argmax())
         cause, ways = f"meets {goals.texts[at]!r}", "Loosen it"
-        place = len(goals.aims) + at
+        place = len(goals.objectives) + at
         if goals.coverage and place in goals.specifications:
             cause += f" with {_confidence(goals.coverage)} confidence"
             ways = "Loosen it, lower `confidence=`"
         if np.isfinite(least[at]):
             cause += f": the closest misses by {figure(least[at] * goals.sizes[place])}"
-    elif breaches.any(axis=1).all() and breaches.size:
-        texts = dict.fromkeys(np.array(goals.texts)[breaches.any(axis=0)].tolist())
+    elif violations.any(axis=1).all() and violations.size:
+        texts = dict.fromkeys(np.array(goals.texts)[violations.any(axis=0)].tolist())
         cause = f"meets all of {listed(list(texts))} at once"
         if goals.coverage:
             cause += f", with {_confidence(goals.coverage)} confidence"
@@ -98,20 +96,22 @@ def _found(
     """The best settings at the first of the coverages that any setting meets."""
     for coverage in coverages:
         goals.coverage = coverage
-        candidates = search.candidates(n, max(apart, _USUAL_GAP) if len(goals.aims) > 1 else apart)
+        candidates = search.candidates(
+            n, max(apart, _USUAL_GAP) if len(goals.objectives) > 1 else apart
+        )
         if len(points := search.best(candidates, n, apart)):
             return points
-    raise _unmet(goals, search.judged(candidates))
+    raise _unmet(goals, search.assess(candidates))
 
 
 def _warn_if_unsure(goals: ModelGoals, highest: float | None, wanted: float) -> None:
-    """`highest` is the coverage that the model can vouch for, of those up to the one wanted."""
+    """Warn if the confidence was lowered. `highest` is the most that the intervals allow."""
     if goals.coverage == wanted:
         return
     cause = "No setting was found that meets"
     if goals.coverage == highest:
         cause = "The model held out too few rows to promise"
-    texts = dict.fromkeys(goals.texts[at - len(goals.aims)] for at in goals.specifications)
+    texts = dict.fromkeys(goals.texts[at - len(goals.objectives)] for at in goals.specifications)
     outcome = f"These hold with {_confidence(goals.coverage)}."
     if goals.coverage is None:
         outcome = "These hold for the predictions alone, and may well fail in practice."
@@ -134,12 +134,16 @@ def _predictions(
         name + end: part[:, at] for at, name in enumerate(labels) for end, part in parts.items()
     }
     shown = [*labels, *model.schema.names, *model.output_names]
-    aims = zip(map(str, goals.aims), goals.each(points)[0].T, strict=False)
-    return columns | {aim: values for aim, values in aims if names.find(aim, shown) is None}
+    objectives = zip(map(str, goals.objectives), goals.evaluate(points)[0].T, strict=False)
+    return columns | {
+        objective: values
+        for objective, values in objectives
+        if names.find(objective, shown) is None
+    }
 
 
 def _with_new_label(schema: Schema, at: int) -> Schema:
-    """The schema with a label, in place of that identifier's pool, that says what the pool is."""
+    """The schema in which the identifier's code for unknown groups is labelled as a new group."""
     column = schema.columns[at]
     column = replace(column, categories=(*column.categories, _NEW_GROUP), has_pool=False)
     return replace(schema, columns=(*schema.columns[:at], column, *schema.columns[at + 1 :]))
@@ -150,7 +154,7 @@ def suggest(
     X: Any,
     maximize: Formulas = None,
     minimize: Formulas = None,
-    target: float | Mapping[str, float] | None = None,
+    target: Target = None,
     *,
     fixed: Mapping[Any, Any] | None = None,
     bounds: Mapping[Any, Any] | None = None,
@@ -232,7 +236,7 @@ def suggest(
     fixed, bounds = by_name("fixed", fixed), by_name("bounds", bounds)
     rng, schema = generator(rng), model.schema
     goals = ModelGoals(model, maximize, minimize, target, constraints)
-    is_front = len(goals.aims) > 1
+    is_front = len(goals.objectives) > 1
     n = n or (_FRONT_COUNT if is_front else USUAL_COUNT)
     apart = apart or (_FRONT_GAP if is_front else _USUAL_GAP)
     values = finite_inputs(model, X)
@@ -254,8 +258,7 @@ def suggest(
         if confidence == "auto" and goals.specifications and not model.classifies:
             _warn_if_unsure(goals, coverages[0], coverage or _USUAL_COVERAGE)
         more = _predictions(model, goals, points, coverage)
-        heading = "distance_" if "distance" in more else "distance"
-        more[heading] = region.distances(points, region.nearest(points))
+        more[unused_name("distance", more)] = region.distances(points, region.nearest(points))
     if identifier is not None:
         schema = _with_new_label(schema, identifier)
     return as_table(schema, points, more, X, np.flatnonzero(region.is_whole))

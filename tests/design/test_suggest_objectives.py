@@ -73,7 +73,7 @@ def test_a_hollow_front_is_traced_evenly(study):
     np.testing.assert_allclose(front["gain"], front["cost"] ** 2, atol=0.04)
 
 
-def test_no_setting_on_a_grid_beats_a_front_of_three_aims(study):
+def test_no_setting_on_a_grid_beats_a_front_of_three_objectives(study):
     model, X = study
     front = suggest(model, X, maximize=["gain", "trim"], minimize="wear", n=20)
     steps = np.linspace(0.02, 0.98, 60)
@@ -105,7 +105,7 @@ def test_the_command_draws_a_front_and_notes_a_lower_confidence(
         "suggest model.nw rows.csv --minimize cost --figure front.html --constraint .35<=gain<=.45"
     )
     assert main(line.split()) != 0
-    assert "two or more aims" in capsys.readouterr().err
+    assert "two or more objectives" in capsys.readouterr().err
     with warnings.catch_warnings():
         warnings.simplefilter("always")
         assert main([*line.split(), "--maximize", "gain"]) == 0
