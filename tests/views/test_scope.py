@@ -100,6 +100,20 @@ def test_a_dynamic_fit_is_shown_and_not_changed(scope, kind, arguments):
         assert loss == pytest.approx(backdrop.objective.loss(cell.parameters))
 
 
+def test_a_search_measures_its_steps_and_needs_only_one_drawing(scope, monkeypatch):
+    monkeypatch.setattr("netwright.views.live.scope._TIME_FRACTION", 100)  # Show every run.
+    monkeypatch.setattr("netwright.views.live.scope._MAX_NETWORKS", 10_000)
+    nw.NARX(hidden=(2,), n_jobs=1, random_state=0, callbacks=[scope]).fit(*nw.data.tank(150))
+    trained = [each for each in scope.recordings if each.epoch]
+    assert all(each.curves["rate"].size for each in trained)
+    assert len({len(each.network.stages) for each in trained}) > 1
+    screen = Screen(scope)
+    screen.frame()
+    for each in {each.label: each for each in trained}.values():
+        scope.followed = each
+        assert not any("item" in panel for panel in frame_of(screen)["panels"].values())
+
+
 def test_batches_of_a_stream_make_one_curve(scope):
     model = nw.NetRegressor(**SMALL, n_members=2, callbacks=[scope])
     for _ in range(3):

@@ -22,7 +22,7 @@ _MAX_NAMES = 16  # Written beside a heat map. Its tips have the others.
 _STRIPES = 24
 _TILE_PIXELS, _NAME_LETTERS = 30, 18
 _LAYER_PIXELS = 80  # For a layer's tiles, its connections and the words below it.
-WIDEST_MARGIN = 14 + 7 * _NAME_LETTERS  # For names with no values beside them.
+_USUAL_LAYERS = 4  # In the diagram of a dynamic model with hidden units.
 _COLUMNS = {
     "links": ("x0", "y0", "x1", "y1", "value", "width"),
     "maps": ("image", "x", "dw", "start", "end", "weight"),
@@ -86,6 +86,11 @@ def _draw(sources: Sources, left: int, right: int, n_layers: int) -> Plot:
     ends = [("From unit", "@start{0}"), ("To unit", "@end{0}")]
     theme.add_tips(plot, [maps], [*ends, ("Weight", "@weight{0.[0000]}")])
     return plot
+
+
+def _margin(n_letters: int) -> int:
+    """The pixels beside the network that a text of that length needs."""
+    return 14 + 7 * n_letters
 
 
 def _heights(count: int) -> Doubles:
@@ -221,9 +226,7 @@ class _Sketch:
         self.add(side, len(units), y=_heights(len(names))[units], text=texts)
         # In coarse steps, since each new margin means a new drawing.
         longest, room = max(map(len, names)), 6 if max(map(len, values), default=0) <= 6 else 11
-        return 14 + 7 * (
-            max(longest, room) if between == "\n" else longest + (room if values else 0)
-        )
+        return _margin(max(longest, room) if between == "\n" else longest + (room if values else 0))
 
 
 def network_diagram(
@@ -293,3 +296,13 @@ def layer_diagram(
         caption,
         sketch.full_names,
     )
+
+
+def with_steady_layout(diagram: Chart) -> Chart:
+    """Lay the diagram out for the longest names of inputs and the usual number of layers.
+
+    A search keeps changing both. Each new layout would make a live page build its figure again,
+    which costs as much as dozens of frames.
+    """
+    _, right, _ = diagram.labels
+    return replace(diagram, labels=(_margin(_NAME_LETTERS), right, _USUAL_LAYERS))

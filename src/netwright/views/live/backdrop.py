@@ -24,7 +24,7 @@ from netwright.fitting.splits import no_rows
 from netwright.views import theme
 from netwright.views.agreement import predicted_against_measured, sample
 from netwright.views.chart import Chart
-from netwright.views.diagram import WIDEST_MARGIN
+from netwright.views.diagram import with_steady_layout
 from netwright.views.dynamics import cell_diagram, played
 from netwright.views.scene import Scene
 
@@ -212,9 +212,7 @@ class Playback:
         steps = played(cell, self._data.inputs, self._segments, self._starts)
         is_scored = ~np.isnan(steps).all(axis=1)
         signals = np.nan_to_num(steps[is_scored].T).clip(-1e15, 1e15)
-        diagram = cell_diagram(cell, signals, self._inputs, self._outputs)
-        # A search changes the inputs' names all the time, and a new margin means a new drawing.
-        diagram = replace(diagram, labels=(WIDEST_MARGIN, *diagram.labels[1:]))
+        diagram = with_steady_layout(cell_diagram(cell, signals, self._inputs, self._outputs))
         predicted = signals[cell.outputs[output] - cell.n_inputs]
         name = f"{theme.plain(self._outputs[output], 13)}, scaled"
         result = predicted_against_measured(self._data.outputs[is_scored, output], predicted, name)

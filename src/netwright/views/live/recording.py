@@ -79,9 +79,14 @@ class Probe:
             self._objective = RowObjective(objective.network, *parts)
 
     @property
+    def awaits_epoch(self) -> bool:
+        """Whether it must see the very next epoch, to measure the length of that step."""
+        return self._before is not None
+
+    @property
     def interval(self) -> float:
-        """The seconds until it is worth reading again. Zero asks for the very next epoch."""
-        return 0.0 if self._before else min(max(self._due - perf_counter(), 0.001), _FRAME)
+        """The seconds until it is worth reading again."""
+        return 0.0 if self.awaits_epoch else min(max(self._due - perf_counter(), 0.001), _FRAME)
 
     @property
     def is_over(self) -> bool:

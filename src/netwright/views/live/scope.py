@@ -118,7 +118,8 @@ class Scope(Instrument, Watcher):
 
     @property
     def is_stepping(self) -> bool:
-        return not self.transport.is_free
+        probe = self._thread.probe
+        return not self.transport.is_free or (probe is not None and probe.awaits_epoch)
 
     def controls(self) -> dict[str, Control]:
         return super().controls() | {"stop": Control(enabled=self._is_fitting and not self._stops)}

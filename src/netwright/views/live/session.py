@@ -139,7 +139,7 @@ class Session:
     def advance(self, *, hurries: bool) -> tuple[int, str | None]:
         """Train for one slice, or at most one epoch. Returns the epochs done, and why it ended."""
         run, trainer, before = self._run, self._trainer, self._run.epoch
-        until = self._next_check if hurries and self._probe.interval else before + 1
+        until = self._next_check if hurries and not self._probe.awaits_epoch else before + 1
         try:
             with np.errstate(all="ignore"):
                 run.advance(min(max(until, before + 1), trainer.epochs))
