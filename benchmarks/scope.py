@@ -95,7 +95,7 @@ def memory(tab: Page, seconds: float) -> None:
                 bench.work()
             heap = tab.evaluate("gc(), performance.memory.usedJSHeapSize")
             sizes = (f"{size / 1e6:.0f}" for size in (psutil.Process().memory_info().rss, heap))
-            rows.append([f"{mark:.0f}", f"{bench.session.recording.epoch:,}", *sizes])
+            rows.append([f"{mark:.0f}", f"{bench.session.record.epoch:,}", *sizes])
     print_table(["Seconds", "Epochs", "Process, MB", "Page, MB"], rows)
 
 

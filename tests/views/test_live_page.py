@@ -87,10 +87,10 @@ def test_run_pause_step_reset_and_compare(tab, bench):
     wait_until_reads(tab, "Training loss", "< 0.02")
     tab.click("[name=pause]")
     tab.locator("[name=run]").wait_for()
-    wait_until_reads(tab, "Epoch", f"=== {bench.session.recording.epoch}")
+    wait_until_reads(tab, "Epoch", f"=== {bench.session.record.epoch}")
     assert picture(tab, "result") != untrained[0] and picture(tab, "network") != untrained[1]
     drawn = tab.evaluate(f"Array.from(({SOURCE})('errors', 'Training').get_column('y')[0])")
-    assert drawn == bench.session.recording.curves["training"][1].tolist()
+    assert drawn == bench.session.record.curves["training"][1].tolist()
 
     tab.select_option("[name=trainer]", "lm")
     tab.locator("[name=rate]:disabled").wait_for()
@@ -161,7 +161,7 @@ def test_the_menu_and_the_fields_as_they_are_really_typed(tab, bench):
     wait_for_text(tab, "#network p", "There is no row 99999")
     tab.locator("[name=hidden][aria-invalid=true]").wait_for()
     wait_for_text(tab, "footer.error", "Hidden cannot be '8x8x8'")
-    assert (bench.session.recording.epoch, tab.input_value("[name=hidden]")) == (0, "8x8x8")
+    assert (bench.session.record.epoch, tab.input_value("[name=hidden]")) == (0, "8x8x8")
 
     tab.click("[name=reset]")
     tab.locator("[name=trainer]").press_sequentially("delta-bar")
@@ -189,7 +189,7 @@ def test_in_firefox(firefox):
         firefox.find("[name=reset]").click()
         firefox.find("[name=step]").click()
         firefox.wait_for_function("() => document.querySelector('dd').textContent === '1'")
-        assert bench.session.recording.epoch == 1
+        assert bench.session.record.epoch == 1
         for width in 1300, 800, 500:
             firefox.marionette.set_window_rect(width=width, height=800)
             firefox.wait_for_function(FITS)

@@ -72,11 +72,11 @@ def test_watching_changes_no_result(scope, kind, arguments):
 
 def test_the_scope_shows_every_epoch_and_the_last_weights(scope):
     model = nw.NetRegressor(**SMALL, trainer="adam:epochs=60", callbacks=[scope]).fit(X, y)
-    training, validation = scope.recordings[0].errors
+    training, validation = scope.records[0].errors
     assert np.array_equal(training[1], model.history_["loss"])
     assert validation[1, 1:] == pytest.approx(model.history_["validation_loss"])
     model.set_params(validation=None).fit(X, y)
-    assert np.array_equal(scope.recordings[0].network.weights, model.graph_.members[0].weights)
+    assert np.array_equal(scope.records[0].network.weights, model.graph_.members[0].weights)
     assert [name for name, _ in scope.earlier] == ["1: adam 9-5-1"]
 
 
@@ -93,8 +93,8 @@ def test_a_dynamic_fit_is_shown_and_not_changed(scope, kind, arguments):
     ]
     assert np.array_equal(*runs)
     assert len(frame_of(Screen(scope))["panels"]) == 5
-    for recording in scope.recordings:
-        backdrop, cell = recording.backdrop, recording.network
+    for record in scope.records:
+        backdrop, cell = record.backdrop, record.network
         points = backdrop.picture(cell, "", None).result.data["points"]
         loss = np.mean((points["x"] - points["y"]) ** 2) / 2
         assert loss == pytest.approx(backdrop.objective.loss(cell.parameters))
@@ -104,7 +104,7 @@ def test_a_search_measures_its_steps_and_needs_only_one_drawing(scope, monkeypat
     monkeypatch.setattr("netwright.views.live.scope._TIME_FRACTION", 100)  # Show every run.
     monkeypatch.setattr("netwright.views.live.scope._MAX_NETWORKS", 10_000)
     nw.NARX(hidden=(2,), n_jobs=1, random_state=0, callbacks=[scope]).fit(*nw.data.tank(150))
-    trained = [each for each in scope.recordings if each.epoch]
+    trained = [each for each in scope.records if each.epoch]
     assert all(each.curves["rate"].size for each in trained)
     assert len({len(each.network.stages) for each in trained}) > 1
     screen = Screen(scope)
@@ -118,8 +118,8 @@ def test_batches_of_a_stream_make_one_curve(scope):
     model = nw.NetRegressor(**SMALL, n_members=2, callbacks=[scope])
     for _ in range(3):
         model.partial_fit(X, y)
-    assert [each.epoch for each in scope.recordings] == [3, 3]
-    assert np.array_equal(scope.recordings[1].network.weights, model.graph_.members[1].weights)
+    assert [each.epoch for each in scope.records] == [3, 3]
+    assert np.array_equal(scope.records[1].network.weights, model.graph_.members[1].weights)
 
 
 def test_a_pause_holds_a_fit_and_a_step_is_one_epoch(scope):
@@ -128,10 +128,10 @@ def test_a_pause_holds_a_fit_and_a_step_is_one_epoch(scope):
     scope.receive("pause", "")
     with ThreadPoolExecutor(1) as pool:
         fit = pool.submit(model.fit, X, y)
-        until(lambda: scope.earlier and scope.recordings)
+        until(lambda: scope.earlier and scope.records)
         scope.receive("step", "")
-        until(lambda: scope.recordings[0].epoch)
-        epoch = scope.recordings[0].epoch
+        until(lambda: scope.records[0].epoch)
+        epoch = scope.records[0].epoch
         scope.receive("run", "")
     assert (epoch, len(fit.result().history_["loss"])) == (1, 50)
 
@@ -143,13 +143,13 @@ def test_each_step_of_the_automatic_recipe_shows_one_more_epoch(n_jobs, monkeypa
     with ThreadPoolExecutor(1) as pool, nw.views.Scope(browser=False, paused=True) as scope:
         model = nw.NetRegressor(n_members=2, n_jobs=n_jobs, random_state=0, callbacks=[scope])
         pool.submit(model.fit, X, y)
-        until(lambda: len(scope.recordings) == n_jobs and scope.followed)
+        until(lambda: len(scope.records) == n_jobs and scope.followed)
         screen = Screen(scope)
         for epoch in range(1, 8):
             screen.receive("step", "")
-            until(lambda: scope.transport.delay())
+            until(lambda: scope.pacer.delay())
             assert frame_of(screen)["readouts"]["Epoch"] == str(epoch)
-            assert sum(each.epoch for each in scope.recordings) == epoch
+            assert sum(each.epoch for each in scope.records) == epoch
         scope.receive("stop", "")
 
 
@@ -181,7 +181,7 @@ def test_closing_the_scope_frees_a_paused_fit_and_the_port():
         with nw.views.Scope(browser=False, paused=True) as scope:
             model = nw.NetRegressor(**SMALL, trainer="adam:epochs=5", callbacks=[scope])
             fit = pool.submit(model.fit, X, y)
-            until(lambda: scope.recordings)
+            until(lambda: scope.records)
             assert not fit.done()
         assert len(fit.result().history_["loss"]) == 5
     scope.wait()

@@ -17,12 +17,12 @@ from netwright.views.live.workbench import Workbench
 def train(bench, epochs):
     bench.obey("speed", "Full speed")
     bench.obey("run")
-    goal = bench.session.recording.epoch + epochs
-    while bench.transport.running and bench.session.recording.epoch < goal:
+    goal = bench.session.record.epoch + epochs
+    while bench.pacer.running and bench.session.record.epoch < goal:
         bench.work()
-    bench.transport.set(running=False)
+    bench.pacer.set(running=False)
     bench.session.catch_up()
-    return bench.session.recording.curves["training"][1]
+    return bench.session.record.curves["training"][1]
 
 
 def frame_of(screen):
@@ -54,7 +54,7 @@ def test_every_trainer_goes_on_after_growing_and_pruning(problem):
         assert not bench.notice.is_error, name
         train(bench, 3)
         assert not bench.notice.is_error, name
-        curves = bench.session.recording.curves
+        curves = bench.session.record.curves
         assert all(np.isfinite(curve).all() and curve.size for curve in curves.values()), name
 
 
@@ -69,17 +69,17 @@ def test_a_step_is_one_epoch_of_plain_gradient_descent():
     bench.obey("step")
     for _ in range(3):
         bench.work(patience=0)
-    recording = bench.session.recording
-    assert recording.epoch == 1
-    assert recording.network.weights == pytest.approx(before.weights - 0.3 * gradient, abs=1e-5)
-    assert recording.curves["gradient"][1, 0] == pytest.approx(np.linalg.norm(gradient), rel=1e-4)
-    assert recording.curves["rate"][1, -1] == 0.3
+    record = bench.session.record
+    assert record.epoch == 1
+    assert record.network.weights == pytest.approx(before.weights - 0.3 * gradient, abs=1e-5)
+    assert record.curves["gradient"][1, 0] == pytest.approx(np.linalg.norm(gradient), rel=1e-4)
+    assert record.curves["rate"][1, -1] == 0.3
 
 
 def test_the_rate_of_a_rule_that_sets_its_own_is_read_from_its_steps():
     bench = Workbench("surface", {"trainer": nw.trainers.DeltaBarDelta(learning_rate=0.02)})
     train(bench, 2)
-    assert bench.session.recording.curves["rate"][:, 0] == pytest.approx([1, 0.02], rel=1e-3)
+    assert bench.session.record.curves["rate"][:, 0] == pytest.approx([1, 0.02], rel=1e-3)
 
 
 def test_reset_repeats_the_start_and_keeps_the_curve_under_its_own_name():
@@ -151,7 +151,7 @@ def test_a_mistyped_size_stays_on_the_page_and_nothing_trains_until_it_is_mended
         bench.obey(*command)
     bench.work(patience=0)
     assert bench.notice.is_error and "Hidden cannot be '8x8x8'" in bench.notice.text
-    assert (before.recording.epoch, bench.controls()["hidden"].value) == (0, "8x8x8")
+    assert (before.record.epoch, bench.controls()["hidden"].value) == (0, "8x8x8")
     bench.obey("hidden", "4")
     assert len(train(bench, 2)) > 1 and bench.session is before
 
@@ -169,7 +169,7 @@ def test_a_classifier_that_stays_worse_than_guessing_pauses_at_its_best_weights(
     assert train(bench, 1000)[-1] == pytest.approx(lowest)
     bench.obey("pause")  # As one does on seeing the loss leap.
     assert bench.notice.is_error and "diverged" in bench.notice.text
-    assert bench.session.recording.epoch < 130
+    assert bench.session.record.epoch < 130
     bench.obey("rate", "0.1")
     assert train(bench, 50)[-1] < lowest
 
@@ -189,7 +189,7 @@ def test_both_losses_are_those_of_the_network_shown(command):
     bench = Workbench("surface", {"trainer": nw.trainers.Adam(learning_rate=0.1)})
     train(bench, 60)
     bench.obey(*command)
-    rows, network = bench.session.rows, bench.session.recording.network
+    rows, network = bench.session.rows, bench.session.record.network
     table = rows.encoded(bench.session.noise, network, "float64")[0]
     losses = (network.outputs(table.inputs) - table.targets) ** 2 / 2
     readouts = frame_of(Screen(bench))["readouts"]
@@ -230,7 +230,7 @@ def test_a_saved_model_is_the_one_shown_and_is_scored_on_unseen_rows(tmp_path):
     bench.obey("grow")
     assert bench.receive("save", "../elsewhere.nw") is None
     assert [path.name for path in tmp_path.iterdir()] == ["m.nw"]
-    model, backdrop = nw.load(tmp_path / "m.nw"), bench.session.recording.backdrop
+    model, backdrop = nw.load(tmp_path / "m.nw"), bench.session.record.backdrop
     assert model.hidden == model.layers_[1:-1] == (8, 7)
     assert np.array_equal(model.graph_.members[0].weights, bench.session.network.weights)
     unseen = np.setdiff1d(np.arange(400), [*backdrop.rows, *model.wild_rows_])
@@ -278,7 +278,7 @@ def test_a_followed_row_is_that_row_or_the_page_says_why_not():
     task = resin(100)
     twice = np.tile(np.arange(100), 2)
     bench = Workbench(Task("resin", task.X[twice], task.y[twice], classifies=False))
-    screen, shown = Screen(bench), bench.session.recording.backdrop.rows % 100
+    screen, shown = Screen(bench), bench.session.record.backdrop.rows % 100
     for row in shown[0], shown[0] + 100:
         caption = caption_for(screen, row)
         assert (
@@ -298,7 +298,7 @@ def test_wide_layers_have_names_and_the_confusion_matrix_has_every_validation_ro
     task = Task("wide", pl.DataFrame(X, [f"x{at}" for at in range(30)]), labels + 100, True)
     bench = Workbench(task, {"hidden": (22,)})
     train(bench, 3)
-    backdrop, network = bench.session.recording.backdrop, bench.session.network
+    backdrop, network = bench.session.record.backdrop, bench.session.network
     watched, row = np.delete(backdrop.rows, backdrop.trained), backdrop.rows[0]
     predicted = nw.NetClassifier.from_model(bench.session.fitted()).predict(task.X)
     diagram, confusion, score = backdrop.picture(network, "", backdrop.pick(str(row)))
@@ -320,7 +320,7 @@ def test_every_class_of_a_drifting_table_validates_in_proportion_on_its_later_ro
     labels = np.repeat([0, 1, 0, 2, 0, 1, 0, 2, 1, 2], 100)  # The last 30% has no row of class 0.
     X = np.c_[rng.normal(size=1000).cumsum(), labels + rng.normal(size=1000)]
     bench = Workbench(Task("field", X, labels, classifies=True))
-    backdrop = bench.session.recording.backdrop
+    backdrop = bench.session.record.backdrop
     trained, watched = backdrop.rows[backdrop.trained], np.delete(backdrop.rows, backdrop.trained)
     assert np.bincount(labels[watched]).tolist() == [60, 45, 45] and "in order" in bench.notice.text
     for label in range(3):
@@ -332,7 +332,7 @@ def test_targets_that_differ_in_a_middle_word_each_have_a_figure():
     X = np.random.default_rng(0).normal(size=(40, 3))
     names = [f"strength after {word} days in water" for word in ("seven", "ninety")]
     bench = Workbench(Task("two", X, pl.DataFrame(X[:, :2], names), classifies=False))
-    assert list(bench.session.recording.backdrop.figures.values()) == [(False, 0), (False, 1)]
+    assert list(bench.session.record.backdrop.figures.values()) == [(False, 0), (False, 1)]
 
 
 def test_memory_stays_flat_however_long_it_runs(monkeypatch):
@@ -345,5 +345,5 @@ def test_memory_stays_flat_however_long_it_runs(monkeypatch):
         train(bench, epochs)
         peaks.append(tracemalloc.get_traced_memory()[1])
     tracemalloc.stop()
-    assert bench.session.recording.epoch >= 75_000
+    assert bench.session.record.epoch >= 75_000
     assert peaks[1] - peaks[0] < 200_000  # A list of the losses would add ten times that.

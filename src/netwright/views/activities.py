@@ -18,6 +18,7 @@ from netwright.core.networks.layers import (
 )
 from netwright.core.networks.network import Network
 
+MAX_SIGNAL = 1e15  # Even its square fits single precision.
 _FLAT = 0.95  # Of the way from the middle to an asymptote, where a tenth of the slope is left.
 _NEARLY_ALL = 0.9
 
@@ -50,8 +51,13 @@ class LayerActivity:
         is_still = np.ptp(self.values, axis=1) <= 1e-4 * self.reach
         # A dynamic model's linear units also feed shortcuts, which `onward` leaves out.
         onward = None if self.kind == "linear" else self.onward
-        is_unheard = onward is not None and ~onward[:-1].any(axis=1)
-        return (is_still & (self.values.shape[1] > 1) & ~self.saturated()) | is_unheard
+        is_unused = onward is not None and ~onward[:-1].any(axis=1)
+        return (is_still & (self.values.shape[1] > 1) & ~self.saturated()) | is_unused
+
+
+def drawable(values: Floats) -> Floats:
+    """Make signals finite and of a bounded size, even those of a network that is diverging."""
+    return np.nan_to_num(values).clip(-MAX_SIGNAL, MAX_SIGNAL)
 
 
 def kind_of(layers: Sequence[Layer]) -> str:
@@ -78,6 +84,4 @@ def signals(network: Network, inputs: Floats) -> Iterator[LayerActivity]:
         if layers := network.layers[start:end]:
             (_, n_in, first), (*_, last) = placed[start], placed[end - 1]
             inputs = Network(n_in, layers, network.weights[first.start : last.stop]).outputs(inputs)
-        yield LayerActivity(
-            kind_of(layers), np.nan_to_num(inputs.T.copy()).clip(-1e15, 1e15), onward
-        )
+        yield LayerActivity(kind_of(layers), drawable(inputs.T.copy()), onward)

@@ -1,1 +1,1 @@
-"""The oscilloscope: a local page that shows training as it happens."""
+"""The scope: a local page that shows training as it happens."""

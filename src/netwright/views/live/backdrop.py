@@ -22,6 +22,7 @@ from netwright.fitting.dynamic.objective import SequenceObjective
 from netwright.fitting.preprocessing import PreprocessedData, Preprocessor
 from netwright.fitting.splits import no_rows
 from netwright.views import theme
+from netwright.views.activities import drawable
 from netwright.views.agreement import predicted_against_measured, sample
 from netwright.views.chart import Chart
 from netwright.views.diagram import with_steady_layout
@@ -29,9 +30,7 @@ from netwright.views.dynamics import cell_diagram, played
 from netwright.views.scene import Scene
 
 _FRAME_WORK = 2**24  # Multiply-adds for one figure of one frame: under a millisecond.
-_SCORE_WORK = (
-    2**28
-)  # The same for its score, which is of all validation rows if they are within it.
+_SCORE_WORK = 2**28  # The same for its score. Beyond this, the validation rows are sampled.
 _MAX_POINTS = 800
 _MAX_TARGETS = 50
 _MAX_STEPS = 800
@@ -59,7 +58,7 @@ class Backdrop:
 
     @classmethod
     def of(cls, objective: RowObjective, signature: TableSignature) -> Self:
-        """In the user's terms if the rows know their source, and otherwise in the network's own."""
+        """Use the user's columns if the rows know their source, and otherwise the encoded ones."""
         data, network = objective.table, objective.network
         if isinstance(data, PreprocessedData):
             preprocessor, rows = data.preprocessor, data.rows
@@ -119,7 +118,7 @@ class Backdrop:
 
     @functools.cached_property
     def figures(self) -> dict[str, tuple[bool, int]]:
-        """What the rows can be shown as: whether a map, and of which output."""
+        """By the name of each figure on offer: whether it is a map, and which output it shows."""
         signature = self.signature
         of_map, of_rows = (
             ("Boundary", "Confusion") if signature.classifies else ("Surface", "Scatter")
@@ -211,7 +210,7 @@ class Playback:
         output = self.figures.get(figure, 0)
         steps = played(cell, self._data.inputs, self._segments, self._starts)
         is_scored = ~np.isnan(steps).all(axis=1)
-        signals = np.nan_to_num(steps[is_scored].T).clip(-1e15, 1e15)
+        signals = drawable(steps[is_scored].T)
         diagram = with_steady_layout(cell_diagram(cell, signals, self._inputs, self._outputs))
         predicted = signals[cell.outputs[output] - cell.n_inputs]
         name = f"{theme.plain(self._outputs[output], 13)}, scaled"

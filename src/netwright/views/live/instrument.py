@@ -1,4 +1,4 @@
-"""What a page of the scope shows and controls, whoever does the training."""
+"""The state that the scope's page shows and controls, for a watched fit and a workbench alike."""
 
 import math
 import threading
@@ -10,7 +10,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from netwright.views.curves import MAX_EARLIER, LossCurves
-from netwright.views.live.recording import TrainingRecord
+from netwright.views.live.records import TrainingRecord
 
 _USUAL_FRAME = 0.01  # Seconds to make one, if no figure has to be drawn anew.
 SPEEDS = {
@@ -23,12 +23,12 @@ _CATCH_UP = 0.05  # Seconds of lateness that are made good, since a sleep oversh
 
 
 class Control(NamedTuple):
-    """The state of the page's element of the same name. One that has no state is hidden."""
+    """The state of one of the page's controls. A control that is given no state is hidden."""
 
     value: str = ""
     options: Sequence[str] = ()
     enabled: bool = True
-    is_refused: bool = False  # Whether the value is one that the user typed in vain.
+    is_refused: bool = False  # Whether the user typed this value, and it was not accepted.
 
 
 class Notice(NamedTuple):
@@ -36,15 +36,15 @@ class Notice(NamedTuple):
     is_error: bool = False
 
 
-class Transport:
-    """When the next epoch may start."""
+class Pacer:
+    """Decides when the next epoch may start, from the Run, Pause, Step and speed controls."""
 
     def __init__(self, *, running: bool, speed: str = "Full speed") -> None:
         self.running, self.speed = running, speed
         self._steps, self._due = 0, 0.0
 
     @property
-    def is_free(self) -> bool:
+    def is_full_speed(self) -> bool:
         return self.running and SPEEDS[self.speed] == math.inf
 
     def set(self, *, running: bool, speed: str | None = None) -> None:
@@ -60,26 +60,28 @@ class Transport:
         return 0 if self._steps else math.inf
 
     def count(self, epochs: int) -> None:
-        """Hear that some epochs have been run."""
+        """Count epochs that have just been run against the requested steps and the speed."""
         self._steps = max(self._steps - epochs, 0)
         self._due = max(self._due, monotonic() - _CATCH_UP) + epochs / SPEEDS[self.speed]
 
 
 class Instrument(ABC):
+    """What the server needs of a `Scope` or a `Workbench`: records to draw, and controls."""
+
     grace = 2.0  # Seconds without a page that may be only a reload.
 
-    def __init__(self, transport: Transport, notice: str) -> None:
-        self.transport, self.notice, self.title = transport, Notice(notice), ""
-        self.recordings: Sequence[TrainingRecord] = ()
+    def __init__(self, pacer: Pacer, notice: str) -> None:
+        self.pacer, self.notice, self.title = pacer, Notice(notice), ""
+        self.records: Sequence[TrainingRecord] = ()
         self.earlier: Sequence[tuple[str, LossCurves]] = ()
         self.followed: TrainingRecord | None = None  # Of several, the one that a step moves.
-        self.n_obeyed = 0  # When this changes, a page sets its controls right again.
+        self.n_obeyed = 0  # Counts commands. When it changes, a page refreshes its controls.
         self._n_runs = 0
         self._framed, self._frame_due = threading.Event(), 0.0
 
     @contextmanager
     def framing(self) -> Iterator[None]:
-        """Surrounds the making of a frame, on the server's thread."""
+        """Mark the time in which the server's thread makes a frame, for `give_way`."""
         self._framed.clear()
         self._frame_due = time.perf_counter() + _USUAL_FRAME
         try:
@@ -101,9 +103,9 @@ class Instrument(ABC):
 
     def controls(self) -> dict[str, Control]:
         return {
-            "pause" if self.transport.running else "run": Control(),
+            "pause" if self.pacer.running else "run": Control(),
             "step": Control(),
-            "speed": Control(self.transport.speed, list(SPEEDS)),
+            "speed": Control(self.pacer.speed, list(SPEEDS)),
             "forget": Control(enabled=bool(self.earlier)),
         }
 
@@ -118,17 +120,17 @@ class Instrument(ABC):
     def _obey_common(self, name: str, value: str) -> None:
         match name:
             case "run" | "pause":
-                self.transport.set(running=name == "run")
+                self.pacer.set(running=name == "run")
             case "step":
-                self.transport.step()
+                self.pacer.step()
             case "speed":
-                self.transport.set(running=self.transport.running, speed=value)
+                self.pacer.set(running=self.pacer.running, speed=value)
             case "forget":
                 self.earlier = ()
 
-    def _keep(self, recording: TrainingRecord) -> None:
+    def _keep(self, record: TrainingRecord) -> None:
         """Hold on to a run's curves, to compare later runs with."""
-        if recording.epoch:
+        if record.epoch:
             self._n_runs += 1
-            kept = (f"{self._n_runs}: {recording.label}", recording.errors)
+            kept = (f"{self._n_runs}: {record.label}", record.errors)
             self.earlier = (*self.earlier, kept)[-MAX_EARLIER:]

@@ -16,14 +16,14 @@ from netwright.core.parallel import stop_if_cancelled
 from netwright.engine.objectives.rows import RowObjective
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.views.live.backdrop import Backdrop, Playback
-from netwright.views.live.instrument import Control, Instrument, Notice, Transport
-from netwright.views.live.recording import Probe, TrainingRecord
+from netwright.views.live.instrument import Control, Instrument, Notice, Pacer
+from netwright.views.live.records import Probe, TrainingRecord
 from netwright.views.live.server import Server
 
 _MAX_NETWORKS = 100  # A fit may train any number.
 _TIME_FRACTION = 0.02  # Of a fit's CPU time. While watching has had more, new runs go unshown.
 _ALLOWANCE = 0.01  # Seconds on top of that, so that a short fit is shown whole.
-_GLANCE = 0.001  # Seconds between checks on whether a frame is being made.
+_MAX_INTERVAL = 0.001  # Seconds between checks on whether a frame is being made.
 _TURN = 0.5  # Seconds for which a thread that has fallen silent keeps its turn.
 
 
@@ -64,16 +64,16 @@ class Scope(Instrument, Watcher):
         The address of the page.
     """
 
-    grace = 30.0  # A fit that has run on cannot be called back, so even a slow reload is awaited.
+    grace = 30.0  # A fit that has resumed cannot be undone, so even a slow reload is awaited.
 
     def __init__(self, port: int = 0, *, browser: bool = True, paused: bool = False) -> None:
-        super().__init__(Transport(running=not paused), "Waiting for a fit.")
+        super().__init__(Pacer(running=not paused), "Waiting for a fit.")
         self._thread = _ThreadState()
         self._subject: FitSubject | None = None
         self._streamed: Iterator[TrainingRecord] = iter(())
         self._by_member: dict[int, TrainingRecord] = {}
         self._is_fitting = self._stops = False
-        self._paid_until = 0.0
+        self._budget_until = 0.0  # The CPU time of the fit that watching has used its share of.
         self._lock = threading.Lock()
         self._turn: tuple[int, float] = (0, 0.0)  # Which thread a step moves, and until when.
         self._server = Server(self, port)
@@ -113,13 +113,13 @@ class Scope(Instrument, Watcher):
 
     @property
     def interval(self) -> float:
-        wait = self._thread.due - time.perf_counter() if self.transport.is_free else 0.0
-        return min(max(wait, 0.0), _GLANCE)
+        wait = self._thread.due - time.perf_counter() if self.pacer.is_full_speed else 0.0
+        return min(max(wait, 0.0), _MAX_INTERVAL)
 
     @property
     def is_stepping(self) -> bool:
         probe = self._thread.probe
-        return not self.transport.is_free or (probe is not None and probe.awaits_epoch)
+        return not self.pacer.is_full_speed or (probe is not None and probe.awaits_epoch)
 
     def controls(self) -> dict[str, Control]:
         return super().controls() | {"stop": Control(enabled=self._is_fitting and not self._stops)}
@@ -130,17 +130,17 @@ class Scope(Instrument, Watcher):
         self.n_obeyed += 1
 
     def left_alone(self) -> None:
-        self.transport.set(running=True, speed="Full speed")
+        self.pacer.set(running=True, speed="Full speed")
 
     @contextmanager
     def watching(self, subject: FitSubject, continues: bool) -> Iterator[None]:
-        if self.recordings and not continues:
-            self._keep(self.recordings[0])
-            self.recordings, self._by_member, self.followed = (), {}, None
-        self._subject, self._streamed = subject, iter(self.recordings)
+        if self.records and not continues:
+            self._keep(self.records[0])
+            self.records, self._by_member, self.followed = (), {}, None
+        self._subject, self._streamed = subject, iter(self.records)
         self.title, self.notice = _title(subject), Notice("The fit is under way.")
         self._is_fitting, self._stops, self._turn = True, False, (0, 0.0)
-        self._paid_until = time.process_time() - _ALLOWANCE / _TIME_FRACTION
+        self._budget_until = time.process_time() - _ALLOWANCE / _TIME_FRACTION
         try:
             yield
         except BaseException as error:
@@ -152,12 +152,12 @@ class Scope(Instrument, Watcher):
             self._detach()
             self._is_fitting = False
 
-    def _new_recording(self, label: str) -> TrainingRecord:
+    def _new_record(self, label: str) -> TrainingRecord:
         with self._lock:
-            number = self.recordings[-1].number + 1 if self.recordings else 1
-            recording = TrainingRecord(label, number)
-            self.recordings = (*self.recordings, recording)[-_MAX_NETWORKS:]
-        return recording
+            number = self.records[-1].number + 1 if self.records else 1
+            record = TrainingRecord(label, number)
+            self.records = (*self.records, record)[-_MAX_NETWORKS:]
+        return record
 
     def _detach(self) -> None:
         """Take a last look at this thread's run, which may have ended by diverging."""
@@ -168,9 +168,9 @@ class Scope(Instrument, Watcher):
             self._charge(start)
 
     def _charge(self, start: float) -> None:
-        """Count this thread's time since `start`. A long spell was compiling, which is forgiven."""
-        if self.transport.is_free:
-            self._paid_until += min(time.thread_time() - start, _ALLOWANCE / 2) / _TIME_FRACTION
+        """Charge the time since `start` to watching. It is capped, to leave out any compiling."""
+        if self.pacer.is_full_speed:
+            self._budget_until += min(time.thread_time() - start, _ALLOWANCE / 2) / _TIME_FRACTION
 
     def attach(self, inside: Inside) -> None:
         self._detach()
@@ -181,27 +181,27 @@ class Scope(Instrument, Watcher):
         self.give_way()
         if inside := self._thread.inside:
             probe = self._thread.probe
-            is_early = time.perf_counter() < self._thread.due and self.transport.is_free
+            is_early = time.perf_counter() < self._thread.due and self.pacer.is_full_speed
             if not is_early or (probe and probe.is_over):
                 self._look(inside)
         else:
-            self.transport.count(self._note(progress))
+            self.pacer.count(self._note(progress))
             self._hold()
         return self._stops
 
     def _look(self, inside: Inside) -> None:
-        start, transport = time.thread_time(), self.transport
+        start, pacer = time.thread_time(), self.pacer
         probe = self._thread.probe
         # A search may make hundreds of runs, each shorter than it takes to start watching one.
-        if not probe and (time.process_time() >= self._paid_until or not transport.is_free):
+        if not probe and (time.process_time() >= self._budget_until or not pacer.is_full_speed):
             probe = self._thread.probe = self._new_probe(inside)
         if probe:
-            n_epochs = probe.read(in_full=probe.is_over or not transport.is_free)
-            transport.count(min(n_epochs, 1))  # Any more were run before the speed was lowered.
+            n_epochs = probe.read(in_full=probe.is_over or not pacer.is_full_speed)
+            pacer.count(min(n_epochs, 1))  # Any more were run before the speed was lowered.
             self._claim_turn()
             self._charge(start)
         self._hold()
-        wait = probe.interval if probe and transport.is_free else 0.0
+        wait = probe.interval if probe and pacer.is_full_speed else 0.0
         self._thread.due = wait and time.perf_counter() + wait
 
     def _new_probe(self, inside: Inside) -> Probe:
@@ -215,36 +215,36 @@ class Scope(Instrument, Watcher):
             backdrop = Playback(objective, self._subject)
             sizes = tuple(stage.width for stage in objective.cell.stages)
         label = f"{inside.trainer.label} {'-'.join(map(str, sizes))}"
-        recording = next(self._streamed, None) or self._new_recording(label)
-        recording.backdrop = backdrop
-        return Probe(recording, inside)
+        record = next(self._streamed, None) or self._new_record(label)
+        record.backdrop = backdrop
+        return Probe(record, inside)
 
     def _note(self, progress: Progress) -> int:
-        """Record a fit that shows nothing of its inside, and say how many epochs are new."""
-        recording = self._by_member.get(progress.member)
-        if recording is None or progress.epoch < recording.epoch:
-            recording = self._by_member[progress.member] = self._new_recording("network")
-        n_new, recording.epoch = progress.epoch - recording.epoch, progress.epoch
+        """Record a fit that reports only its losses, and return the number of new epochs."""
+        record = self._by_member.get(progress.member)
+        if record is None or progress.epoch < record.epoch:
+            record = self._by_member[progress.member] = self._new_record("network")
+        n_new, record.epoch = progress.epoch - record.epoch, progress.epoch
         for name, loss in ("training", progress.loss), ("validation", progress.validation_loss):
             if n_new and loss is not None:
-                recording.add(name, progress.epoch, loss)
+                record.add(name, progress.epoch, loss)
         return n_new
 
     def _claim_turn(self) -> bool:
-        """Have the page follow this thread, unless another is still training. Says if it does."""
+        """Make the page follow this thread. Return False if it still follows another one."""
         me, now = threading.get_ident(), time.monotonic()
         with self._lock:
             holder, until = self._turn
             if holder != me and now < until:
                 return False
             self._turn = (me, now + _TURN)
-            self.followed = self._thread.probe.recording if self._thread.probe else None
+            self.followed = self._thread.probe.record if self._thread.probe else None
             return True
 
     def _hold(self) -> None:
         """Below full speed only the followed network trains, so that every epoch is seen."""
-        while not (self.transport.is_free or self._stops):
-            delay = self.transport.delay() if self._claim_turn() else _TURN
+        while not (self.pacer.is_full_speed or self._stops):
+            delay = self.pacer.delay() if self._claim_turn() else _TURN
             if not delay:
                 return
             stop_if_cancelled()

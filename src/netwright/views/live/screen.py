@@ -14,12 +14,13 @@ from netwright.views.chart import Chart
 from netwright.views.curves import error_curves, gauge
 from netwright.views.live.backdrop import Backdrop, Playback
 from netwright.views.live.instrument import Control, Instrument
-from netwright.views.live.recording import TrainingRecord
+from netwright.views.live.records import TrainingRecord
 from netwright.views.scene import Scene
 
-_PERIOD = 0.1
+_PERIOD = 0.1  # The least seconds between frames.
 _TIME_FRACTION = 0.05  # Of a core, for frames, while training runs at full speed.
 _DTYPES = {"f": "float32", "d": "float64"}  # NumPy is slow to name them.
+_MAX_OTHERS = 8  # Networks whose curves are drawn faintly behind the one that is shown.
 _FOLLOW = "Follow the fit"
 
 
@@ -38,24 +39,24 @@ def packed(frame: dict[str, Any]) -> bytes:
 
 
 class Screen:
-    """`choices` are those of the page before it, so that a reload keeps them."""
+    """Makes the frames for one page. `choices` come from the last page, so a reload keeps them."""
 
     def __init__(self, instrument: Instrument, choices: dict[str, str] | None = None) -> None:
         self._instrument = instrument
         self.choices = {"row": "", "figure": "", "member": _FOLLOW, "axis": "Linear"}
         self.choices |= choices or {}
         self._picked: Scene | None = None
-        self._picked_from: tuple[Any, str] | None = None  # The backdrop, and the row as typed.
+        self._picked_from: tuple[object, str] | None = None  # The backdrop, and the row as typed.
         self._why_not_picked = ""
         self._shown: dict[str, Chart] = {}
-        self._stamp: Any = None
+        self._stamp: object = None  # What the charts were last made from.
         self._readouts: dict[str, str] = {}
         self._cost, self._n_obeyed = 0.0, 0
 
     def receive(self, name: str, value: str) -> bytes | None:
         """Obey the page, if it asks for something that it was offered."""
         self._n_obeyed += 1
-        control = self._controls(self._recording()).get(name)
+        control = self._controls(self._record()).get(name)
         if not (control and control.enabled and value in (control.options or [value])):
             return None
         if name == "step":  # Any other network would stand still.
@@ -77,14 +78,14 @@ class Screen:
                 self._why_not_picked = str(error)
 
     def _members(self) -> dict[str, TrainingRecord]:
-        return {f"{each.number}: {each.label}": each for each in self._instrument.recordings}
+        return {f"{each.number}: {each.label}": each for each in self._instrument.records}
 
-    def _recording(self) -> TrainingRecord | None:
+    def _record(self) -> TrainingRecord | None:
         members = self._members()
         latest = next(reversed(members.values()), None)
         return members.get(self.choices["member"]) or self._instrument.followed or latest
 
-    def _controls(self, recording: TrainingRecord | None) -> dict[str, Control]:
+    def _controls(self, record: TrainingRecord | None) -> dict[str, Control]:
         def choice(name: str, options: list[str]) -> dict[str, Control]:
             value = self.choices[name] if self.choices[name] in options else options[0]
             return {name: Control(value, options)} if len(options) > 1 else {}
@@ -92,22 +93,22 @@ class Screen:
         controls = self._instrument.controls() | choice("axis", ["Linear", "Logarithmic"])
         if len(members := self._members()) > 1:
             controls |= choice("member", [_FOLLOW, *members])
-        if recording and recording.backdrop:
-            controls |= choice("figure", list(recording.backdrop.figures))
-        if recording and isinstance(recording.backdrop, Backdrop):
+        if record and record.backdrop:
+            controls |= choice("figure", list(record.backdrop.figures))
+        if record and isinstance(record.backdrop, Backdrop):
             controls["row"] = Control(self.choices["row"], is_refused=bool(self._why_not_picked))
         return controls
 
     def frame(self) -> bytes:
-        start, instrument, recording = thread_time(), self._instrument, self._recording()
+        start, instrument, record = thread_time(), self._instrument, self._record()
         n_obeyed, is_first, charts = instrument.n_obeyed + self._n_obeyed, not self._shown, {}
-        self._pick(recording.backdrop if recording else None)
-        versions = [(each, each.version) for each in instrument.recordings]
-        stamp = (recording, versions, [name for name, _ in instrument.earlier], {**self.choices})
-        if recording and stamp != self._stamp:
-            charts, self._stamp = self._charts(recording), stamp
+        self._pick(record.backdrop if record else None)
+        versions = [(each, each.version) for each in instrument.records]
+        stamp = (record, versions, [name for name, _ in instrument.earlier], {**self.choices})
+        if record and stamp != self._stamp:
+            charts, self._stamp = self._charts(record), stamp
         changes = {panel: self._changes(panel, chart) for panel, chart in charts.items()}
-        controls = self._controls(recording)
+        controls = self._controls(record)
         frame = {
             "title": instrument.title,
             "notice": instrument.shown_notice()._asdict(),
@@ -115,7 +116,7 @@ class Screen:
             "controls": {name: control._asdict() for name, control in controls.items()},
             "obeyed": n_obeyed,
             "panels": changes,
-            "period": max(_PERIOD, self._cost / _TIME_FRACTION * instrument.transport.is_free),
+            "period": max(_PERIOD, self._cost / _TIME_FRACTION * instrument.pacer.is_full_speed),
         }
         message = packed(frame)
         if not is_first:
@@ -133,29 +134,29 @@ class Screen:
         new = {name: data for name, data in chart.data.items() if data is not shown.data[name]}
         return changes | {"data": new}
 
-    def _charts(self, recording: TrainingRecord) -> dict[str, Chart]:
-        instrument, curves = self._instrument, recording.curves
-        self._readouts = _readouts(recording)
+    def _charts(self, record: TrainingRecord) -> dict[str, Chart]:
+        instrument, curves = self._instrument, record.curves
+        self._readouts = _readouts(record)
         is_log = self.choices["axis"] != "Linear"
-        others = [each.errors for each in instrument.recordings if each is not recording][-8:]
+        others = [each.errors for each in instrument.records if each is not record][-_MAX_OTHERS:]
         # In the title, since a new label on the axis would mean a new drawing.
-        rate = "Learning rate" if recording.sets_rate else "Step / gradient"
+        rate = "Learning rate" if record.sets_rate else "Step / gradient"
         charts = {
             "errors": error_curves(
-                recording.errors,
+                record.errors,
                 others,
                 instrument.earlier,
-                changes=recording.changes,
+                changes=record.changes,
                 log_epochs=is_log,
-                caption=_error_caption(recording, bool(others), bool(instrument.earlier)),
+                caption=_error_caption(record, bool(others), bool(instrument.earlier)),
             )
         }
         for name, labels in ("gradient", ("Gradient size", "Norm")), ("rate", (rate, "Rate")):
-            latest = "".join(f"{value:.3g}" for value in curves[name][1, -1:])
+            latest = f"{curves[name][1, -1]:.3g}" if curves[name].size else ""
             charts[name] = gauge(curves[name], *labels, log_epochs=is_log, caption=latest)
-        if (backdrop := recording.backdrop) and recording.network:
+        if (backdrop := record.backdrop) and record.network:
             with np.errstate(all="ignore"):  # The weights may be on their way to infinity.
-                picture = backdrop.picture(recording.network, self.choices["figure"], self._picked)
+                picture = backdrop.picture(record.network, self.choices["figure"], self._picked)
             caption = self._why_not_picked or picture.network.caption
             charts |= {
                 "network": replace(picture.network, caption=caption),
@@ -165,22 +166,22 @@ class Screen:
         return charts
 
 
-def _error_caption(recording: TrainingRecord, has_others: bool, has_earlier: bool) -> str:
+def _error_caption(record: TrainingRecord, has_others: bool, has_earlier: bool) -> str:
     if has_others:
-        return f"{recording.label}; the others are faint"
-    if recording.changes:
+        return f"{record.label}; the others are faint"
+    if record.changes:
         return "Dotted lines mark your changes"
-    validates = recording.errors.validation.size
+    validates = record.errors.validation.size
     return "Earlier runs show their validation loss" if has_earlier and validates else ""
 
 
-def _readouts(recording: TrainingRecord) -> dict[str, str]:
-    readouts = {"Epoch": f"{recording.epoch:,}"}
-    if network := recording.network:
+def _readouts(record: TrainingRecord) -> dict[str, str]:
+    readouts = {"Epoch": f"{record.epoch:,}"}
+    if network := record.network:
         readouts["Weights"] = f"{len(network.parameters):,}"
-    for name, (epochs, values) in zip(("Training", "Validation"), recording.errors, strict=True):
+    for name, (epochs, values) in zip(("Training", "Validation"), record.errors, strict=True):
         if len(values):
             # A fit may validate only now and then, and an old loss is not this network's.
-            when = f", epoch {epochs[-1]:,.0f}" if epochs[-1] < recording.epoch else ""
+            when = f", epoch {epochs[-1]:,.0f}" if epochs[-1] < record.epoch else ""
             readouts[f"{name} loss{when}"] = f"{values[-1]:#.3g}".rstrip(".")
     return readouts

@@ -1,4 +1,4 @@
-"""The page's server. It listens on loopback, answers only its own page, and knows no paths."""
+"""The scope's web server. It listens on loopback, and serves fixed files to its own page only."""
 
 import asyncio
 import base64

@@ -22,11 +22,13 @@ from netwright.trainers.minibatch import MiniBatchTrainer
 from netwright.trainers.minibatch_runs import MiniBatchRun
 from netwright.trainers.runs import LAST_EPOCH, Run
 from netwright.views.agreement import sample
-from netwright.views.live.recording import Probe, TrainingRecord
+from netwright.views.live.records import Probe, TrainingRecord
 from netwright.views.live.rows import LiveRows
 
 LEG_EPOCHS = 50_000  # A run lists every epoch's loss, so endless training is a chain of runs.
-_LOST = 250  # Times the loss of guessing. Any less may be a bounce that is worth seeing.
+# Times the loss of guessing, on top of the factor of 4 in `require_sound`. A smaller rise may be a
+# bounce that is worth seeing.
+_DIVERGED = 250
 # A classifier's loss stays finite however wild its steps are, so a lasting bounce counts too.
 _MAX_BAD_EPOCHS = 20
 _MAX_CHANGES = 50
@@ -39,7 +41,7 @@ class _Best(NamedTuple):
 
 
 def _is_endless(trainer: Trainer) -> bool:
-    """Unless the user gave a number of epochs, or a schedule that needs one."""
+    """Training is endless unless the user gave a number of epochs, or a schedule that needs one."""
     is_usual = 1 < trainer.epochs == BY_NAME[trainer.name].epochs
     return is_usual and (not isinstance(trainer, MiniBatchTrainer) or trainer.has_constant_rate)
 
@@ -59,15 +61,16 @@ def _restored(best: _Best) -> str:
 
 
 class Session:
-    """`arguments` and `noise` are the settings in force, with the network's first shape.
+    """The training of one network on a workbench.
 
-    The same `draw` gives the same first weights, so that trainers start level.
+    `arguments` and `noise` are the present settings, except that `arguments` has the network's
+    first shape. The same `draw` gives the same initial weights, so that trainers can be compared.
     """
 
     _run: Run
 
     def __init__(self, rows: LiveRows, arguments: NetArguments, noise: float, draw: int) -> None:
-        self.rows, self.draw, self.recording = rows, draw, TrainingRecord("")
+        self.rows, self.draw, self.record = rows, draw, TrainingRecord("")
         self._rng = np.random.default_rng([rows.seed, 2, draw])
         self._methods: list[str] = []  # The last few that have trained it.
         self._measured: Network | None = None
@@ -85,7 +88,7 @@ class Session:
 
     @property
     def trainer(self) -> Trainer:
-        """As the user set it, whatever the length of the present run."""
+        """The trainer as the user set it. The present run may have another number of epochs."""
         assert isinstance(self.arguments.trainer, Trainer)
         return self.arguments.trainer
 
@@ -99,8 +102,8 @@ class Session:
         resumes: bool = False,
     ) -> None:
         """Start a run from that network. If the settings are refused, nothing changes."""
-        rows, recording, spec = self.rows, self.recording, _spec(self.rows, arguments)
-        trainer = replace(spec.trainer, after=None) if recording.epoch else spec.trainer
+        rows, record, spec = self.rows, self.record, _spec(self.rows, arguments)
+        trainer = replace(spec.trainer, after=None) if record.epoch else spec.trainer
         is_endless = _is_endless(trainer)
         trainer = replace(trainer, epochs=LEG_EPOCHS) if is_endless else trainer
         data, backdrop = rows.encoded(noise, network, trainer.precision)
@@ -110,11 +113,11 @@ class Session:
             run.resume(self._run.memory)
         self.arguments, self.noise, self._is_endless = arguments, noise, is_endless
         self._trainer, self._objective, self._run = trainer, objective, run
-        self._best = best or _Best(objective.value(network.parameters), network, recording.epoch)
+        self._best = best or _Best(objective.value(network.parameters), network, record.epoch)
         self._guessing = spec.loss.of_guessing(network.n_outputs)
-        self._first_epoch, recording.backdrop = recording.epoch, backdrop
-        self._probe = Probe(recording, Inside(trainer, objective, run), copies_losses=False)
-        self._record(in_full=True)
+        self._first_epoch, record.backdrop = record.epoch, backdrop
+        self._probe = Probe(record, Inside(trainer, objective, run), copies_losses=False)
+        self._update_record(in_full=True)
 
     def change(self, arguments: NetArguments, noise: float) -> str | None:
         """Go on with other settings. Returns a message if that is not from the present weights."""
@@ -132,9 +135,9 @@ class Session:
         return f"Training had become worse than guessing. {_restored(best)}" if is_bad else None
 
     def _mark_change(self) -> None:
-        recording = self.recording
-        if recording.epoch and recording.changes[-1:] != (recording.epoch,):
-            recording.changes = (*recording.changes, recording.epoch)[-_MAX_CHANGES:]
+        record = self.record
+        if record.epoch and record.changes[-1:] != (record.epoch,):
+            record.changes = (*record.changes, record.epoch)[-_MAX_CHANGES:]
 
     def advance(self, *, hurries: bool) -> tuple[int, str | None]:
         """Train for one slice, or at most one epoch. Returns the epochs done, and why it ended."""
@@ -143,7 +146,7 @@ class Session:
         try:
             with np.errstate(all="ignore"):
                 run.advance(min(max(until, before + 1), trainer.epochs))
-            require_sound(trainer, run, _LOST * max(self._best.value, self._guessing))
+            require_sound(trainer, run, _DIVERGED * max(self._best.value, self._guessing))
         except DivergenceError:
             raise self._go_back("the loss grew out of bounds") from None
         except NetwrightError:  # The trainer refuses this network, and its run has ended.
@@ -151,9 +154,9 @@ class Session:
             raise
         is_over = self._probe.is_over
         if run.epoch >= until or perf_counter() >= self._next_time or is_over:
-            self._record(in_full=is_over or not hurries or run.epoch >= self._next_check)
+            self._update_record(in_full=is_over or not hurries or run.epoch >= self._next_check)
         since = self._bad_since
-        if since is not None and self.recording.epoch - since >= _MAX_BAD_EPOCHS:
+        if since is not None and self.record.epoch - since >= _MAX_BAD_EPOCHS:
             raise self._go_back(f"it was worse than guessing for {_MAX_BAD_EPOCHS} epochs")
         if is_over:
             self._begin(self.arguments, self.noise, self.network, best=self._best, resumes=True)
@@ -171,13 +174,13 @@ class Session:
 
     def catch_up(self) -> None:
         """Record the epochs that hurrying has passed over."""
-        self._record(in_full=True)
+        self._update_record(in_full=True)
 
-    def _record(self, *, in_full: bool) -> None:
+    def _update_record(self, *, in_full: bool) -> None:
         start, epoch = perf_counter(), self._run.epoch
         if self._probe.read(in_full=in_full):
             self._name()
-        network = self.recording.network
+        network = self.record.network
         if isinstance(network, Network) and network is not self._measured:
             self._measure(network)
             self._next_check = epoch + 1 + (epoch // 50 if self._bad_since is None else 0)
@@ -189,19 +192,19 @@ class Session:
         A trainer's own loss would not do: it has the decay in it, and may be a mean over the
         changing weights of an epoch.
         """
-        recording, objective, parameters = self.recording, self._objective, network.parameters
+        record, objective, parameters = self.record, self._objective, network.parameters
         self._measured, position = network, self._first_epoch + self._run.position
         loss = objective.mean_loss(parameters, self.rows.trained)
-        recording.add("training", position, loss)
+        record.add("training", position, loss)
         if len(watched := self.rows.watched):
-            recording.add("validation", position, objective.mean_loss(parameters, watched))
+            record.add("validation", position, objective.mean_loss(parameters, watched))
         value = loss + objective.penalty_value(parameters)
         if value < self._best.value:
-            self._best = _Best(value, network, recording.epoch)
+            self._best = _Best(value, network, record.epoch)
         if value <= max(self._guessing, 2 * self._best.value):
             self._bad_since = None
         elif self._bad_since is None:
-            self._bad_since = recording.epoch
+            self._bad_since = record.epoch
 
     def _name(self) -> None:
         rate = self._trainer.get_params(deep=False).get("learning_rate")
@@ -210,7 +213,7 @@ class Session:
         if [method] != self._methods[-1:]:
             self._methods = [*self._methods[-1:], method]
         widths = ",".join(map(str, self.hidden)) or "0"
-        self.recording.label = f"{' → '.join(self._methods)} [{widths}]"
+        self.record.label = f"{' → '.join(self._methods)} [{widths}]"
 
     def _reshape(self, network: Network) -> None:
         self._begin(self.arguments, self.noise, network, best=None)
@@ -221,7 +224,7 @@ class Session:
             raise NetwrightError("There is no hidden layer to grow. Type a width as Hidden.")
         layer = int(np.argmin(self.hidden))
         self._reshape(surgery.add_unit(self.network, layer, self._rng, outgoing=0.01))
-        return f"Hidden layer {layer + 1} has a new unit, which starts with almost no say."
+        return f"Hidden layer {layer + 1} has a new unit, which starts with very small outgoing weights."
 
     def prune(self) -> str:
         network, trained = self.network, self.rows.trained
@@ -234,15 +237,15 @@ class Session:
 
     def fitted(self) -> TableModel:
         """The network on the screen, as a model."""
-        recording, network = self.recording, self.recording.network
+        record, network = self.record, self.record.network
         assert isinstance(network, Network)
         shape = f"{'-'.join(map(str, network.sizes))} {self.arguments.activation}"
-        how = f"trained on the scope for {recording.epoch} epochs"
+        how = f"trained on the scope for {record.epoch} epochs"
         if self._methods:
             how += f", last by {self._methods[-1]}"
         if self.noise:
             how += f", with {self.noise:.0%} noise added"
         text = f"1 network of {shape} ({how})"
         return self.rows.model(
-            replace(self.arguments, hidden=network.sizes[1:-1]), network, text, recording.errors
+            replace(self.arguments, hidden=network.sizes[1:-1]), network, text, record.errors
         )

@@ -19,7 +19,7 @@ from netwright.core.parallel import serial_blas
 from netwright.core.text import quoted
 from netwright.fitting.arguments import ClassifierArguments, NetArguments
 from netwright.trainers import BY_NAME, Trainer
-from netwright.views.live.instrument import Control, Instrument, Notice, Transport
+from netwright.views.live.instrument import Control, Instrument, Notice, Pacer
 from netwright.views.live.problems import PROBLEMS, Task
 from netwright.views.live.rows import LiveRows
 from netwright.views.live.server import Server
@@ -35,7 +35,8 @@ _LONG_WORK = 1.0  # Seconds, after which the page says why it is not answering.
 _BUSY = "Working on a long epoch, or compiling for a first use. Your clicks will be obeyed in turn."
 
 
-def _amount(value: Any, usual: tuple[Any, ...], *, enabled: bool = True) -> Control:
+def _menu(value: str | float, usual: tuple[str | float, ...], *, enabled: bool = True) -> Control:
+    """A menu of the usual values, with the present one added if it is not among them."""
     texts = [each if isinstance(each, str) else f"{each:g}" for each in (*usual, value)]
     return Control(texts[-1], list(dict.fromkeys(texts)), enabled)
 
@@ -65,10 +66,16 @@ class Workbench(Instrument):
 
     Parameters
     ----------
-    task : the user's rows, or the name of a built-in problem.
-    arguments : of the estimator, to start with.
-    output : where Save writes the model. Without it, the browser is handed the file.
-    tell : hears what the user should know when no page can say it.
+    task : Task or str
+        The user's rows, or the name of a built-in problem.
+    arguments : mapping, optional
+        The estimator's arguments to start with.
+    seed : int
+        The random seed for the rows' split and the initial weights.
+    output : path, optional
+        Where Save writes the model. By default, the browser downloads it.
+    tell : callable
+        Shows the user a message when no page is open.
     """
 
     def __init__(
@@ -80,7 +87,7 @@ class Workbench(Instrument):
         output: Path | None = None,
         tell: Callable[[str], Any] = lambda _: None,
     ) -> None:
-        super().__init__(Transport(running=False, speed="100 epochs/s"), "")
+        super().__init__(Pacer(running=False, speed="100 epochs/s"), "")
         self._seed, self._output, self._tell = seed, output, tell
         self._commands: queue.SimpleQueue[tuple[str, str]] = queue.SimpleQueue()
         self._busy_since: float | None = None
@@ -102,15 +109,15 @@ class Workbench(Instrument):
         self.notice = Notice(self.session.rows.describe())
 
     def _show(self, session: Session) -> None:
-        self.session, self.recordings = session, (session.recording,)
+        self.session, self.records = session, (session.record,)
         self._mistyped: str | None = None  # What stands as Hidden, if it was refused.
 
     def _restart(self, draw: int | None = None, **changes: Any) -> None:
-        """From first weights, with the shape on the page unless `changes` has another."""
+        """Start from initial weights, with the shape on the page unless `changes` has another."""
         old = self.session
         arguments = self._with(**{"hidden": old.hidden} | changes)
         self._show(Session(old.rows, arguments, old.noise, old.draw if draw is None else draw))
-        self._keep(old.recording)
+        self._keep(old.record)
 
     def shown_notice(self) -> Notice:
         since = self._busy_since
@@ -134,12 +141,12 @@ class Workbench(Instrument):
                 hidden, enabled=not trainer.is_single_layer, is_refused=bool(self._mistyped)
             ),
             "grow": Control(enabled=has_units),
-            "activation": _amount(arguments.activation, OFFERED, enabled=has_units),
-            "trainer": _amount(trainer.name, tuple(trainers)),
-            "rate": _amount(rate, rates, enabled=rate != "none"),
-            "decay": _amount(arguments.weight_decay, _DECAYS),
-            "noise": _amount(self.session.noise, _NOISES),
-            "jitter": _amount(jitter or 0, _NOISES, enabled=jitter is not None),
+            "activation": _menu(arguments.activation, OFFERED, enabled=has_units),
+            "trainer": _menu(trainer.name, tuple(trainers)),
+            "rate": _menu(rate, rates, enabled=rate != "none"),
+            "decay": _menu(arguments.weight_decay, _DECAYS),
+            "noise": _menu(self.session.noise, _NOISES),
+            "jitter": _menu(jitter or 0, _NOISES, enabled=jitter is not None),
         }
 
     def receive(self, name: str, value: str) -> bytes | None:
@@ -182,7 +189,7 @@ class Workbench(Instrument):
         self.n_obeyed += 1
 
     def _apply(self, name: str, value: str) -> str | None:
-        """Returns what there is to say about it."""
+        """Carry out a command, and return any message for the user."""
         session, message = self.session, None
         match name:
             case "problem":
@@ -210,8 +217,8 @@ class Workbench(Instrument):
                 message = session.grow()
             case "prune":
                 message = session.prune()
-            case "leave" if self.transport.running:
-                self.transport.set(running=False)
+            case "leave" if self.pacer.running:
+                self.pacer.set(running=False)
                 message = "Training was paused when the page was closed."
                 self._tell(
                     "The page was closed, so training is paused. Reopen it, or press Ctrl-C."
@@ -231,7 +238,7 @@ class Workbench(Instrument):
                 self._restart(hidden=widths)
         except NetwrightError:
             self._mistyped = text
-            self.transport.set(running=False)
+            self.pacer.set(running=False)
             raise
         self._mistyped = None
 
@@ -243,7 +250,7 @@ class Workbench(Instrument):
         return session.change(self._with(trainer=trainer), session.noise)
 
     def _switch(self, trainer: Trainer) -> str | None:
-        """A trainer of one layer starts afresh, and the network waits for the next other one."""
+        """Change the trainer. One for a single layer sets the network aside until it is replaced."""
         session = self.session
         if not (trainer.is_single_layer or session.trainer.is_single_layer):
             return session.change(self._with(trainer=trainer), session.noise)
@@ -257,18 +264,18 @@ class Workbench(Instrument):
             self._restart(trainer=trainer, hidden=self._usual_hidden)
             return None
         # With its weights, since a menu passes through "delta" when "delta-bar" is typed.
-        kept = aside.recording.errors.training
+        kept = aside.record.errors.training
         arguments = self._with(trainer=trainer, hidden=aside.arguments.hidden)
         self.earlier = [each for each in self.earlier if each[1].training is not kept]
         message = aside.change(arguments, session.noise)
         self._show(aside)
-        self._keep(session.recording)
+        self._keep(session.record)
         return message or "The network is back as you left it. Reset starts it again."
 
     def work(self, patience: float = 0.2) -> None:
         """Obey a command or, if it is time, train for one slice. Waits that long for either."""
         command = None
-        if (delay := self.transport.delay()) or not self._commands.empty():
+        if (delay := self.pacer.delay()) or not self._commands.empty():
             try:
                 command = self._commands.get(timeout=min(delay, patience))
             except queue.Empty:
@@ -281,15 +288,15 @@ class Workbench(Instrument):
         self._busy_since = None
 
     def _train(self) -> None:
-        transport = self.transport
+        pacer = self.pacer
         try:
-            n_epochs, ending = self.session.advance(hurries=transport.is_free)
-            transport.count(n_epochs)
+            n_epochs, ending = self.session.advance(hurries=pacer.is_full_speed)
+            pacer.count(n_epochs)
             notice = Notice(f"The trainer stopped: {ending}.") if ending else None
         except NetwrightError as error:
             notice = _refusal(error)
         if notice:
-            transport.set(running=False)
+            pacer.set(running=False)
             self.notice = notice
 
     def serve(self, port: int, announce: Callable[[str], Any], *, browser: bool) -> None:

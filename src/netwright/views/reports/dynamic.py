@@ -16,6 +16,7 @@ from netwright.data.signals import labels_in, paired
 from netwright.evaluate import class_scores, regression_scores
 from netwright.fitting.dynamic.recordings import Recordings, Span
 from netwright.views import agreement, dynamics, linear_models, marks, page, residuals, theme
+from netwright.views.activities import drawable
 from netwright.views.findings import MAX_TARGETS
 from netwright.views.reports import headlines, parts
 from netwright.views.reports.clocks import Clock, own_times
@@ -342,8 +343,7 @@ class DynamicReport:
         inputs = (self.us[0][:_DIAGRAM_STEPS] - system.input_centres) / system.input_scales
         whole = Recordings(inputs, inputs, (Span(0, 0, len(inputs)),)).segments(len(inputs))
         steps = dynamics.played(member.cell, inputs, whole, member.rest[None])
-        outputs = model.output_names
-        signals = np.nan_to_num(steps.T).clip(-1e15, 1e15)
-        chart = dynamics.cell_diagram(member.cell, signals, model.inputs.names, outputs)
+        names = model.inputs.names, model.output_names
+        chart = dynamics.cell_diagram(member.cell, drawable(steps.T), *names)
         count = len(system.members)
         return replace(chart, title=f"The largest of {count} networks") if count > 1 else chart

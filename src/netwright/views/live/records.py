@@ -13,19 +13,24 @@ from netwright.core.networks.network import Network
 from netwright.engine.objectives.rows import RowObjective
 from netwright.fitting.dynamic.objective import SequenceObjective
 from netwright.trainers.minibatch import MiniBatchTrainer
+from netwright.views.activities import MAX_SIGNAL
 from netwright.views.agreement import sample
 from netwright.views.curves import LossCurves, thinned
 from netwright.views.live.backdrop import Backdrop, Playback
 
 _GRADIENT_WORK = 2**22  # Products times rows. Beyond it the gradient is that of a sample.
 _TIME_FRACTION = 0.02  # Of a training thread, for copying weights and measuring the gradient.
-_FRAME = 0.08
+_FRAME = 0.08  # Seconds. A page shows nothing new any faster.
 _CURVES = ("training", "validation", "gradient", "rate")
 
 
 @dataclass(eq=False)
 class TrainingRecord:
-    """The training thread only ever replaces its parts, so a page can read them at any time."""
+    """One network's curves and latest weights.
+
+    The training thread replaces the fields and never changes them in place, so a page can read
+    them at any time.
+    """
 
     label: str
     number: int = 1  # Among the networks of one fit.
@@ -54,23 +59,23 @@ class TrainingRecord:
 
 
 class Probe:
-    """Reads a run between its slices, and leaves it and its objective as they were."""
+    """Copies a run's progress into a record, without changing the run or its objective."""
 
     def __init__(
-        self, recording: TrainingRecord, inside: Inside, *, copies_losses: bool = True
+        self, record: TrainingRecord, inside: Inside, *, copies_losses: bool = True
     ) -> None:
-        self.recording, self._inside, self._copies_losses = recording, inside, copies_losses
-        self._first_epoch, self._n_losses, self._n_checks = recording.epoch, 0, 0
+        self.record, self._inside, self._copies_losses = record, inside, copies_losses
+        self._first_epoch, self._n_losses, self._n_checks = record.epoch, 0, 0
         self._due, self._measured = 0.0, -1.0
         self._before: tuple[int, Doubles, float] | None = None  # Epoch, parameters and gradient.
         trainer, objective = inside.trainer, inside.objective
         self._network, self._size = objective.layout, len(objective.layout.parameters)
-        recording.sets_rate = isinstance(trainer, MiniBatchTrainer)
+        record.sets_rate = isinstance(trainer, MiniBatchTrainer)
         if isinstance(trainer, MiniBatchTrainer):
             self._top_rate = trainer.top_rate(self._network)
         self._objective: RowObjective | SequenceObjective
-        if isinstance(recording.backdrop, Playback):
-            self._objective = recording.backdrop.objective
+        if isinstance(record.backdrop, Playback):
+            self._objective = record.backdrop.objective
         else:
             assert isinstance(objective, RowObjective)
             count = max(_GRADIENT_WORK // objective.network.n_products, 32)
@@ -95,16 +100,16 @@ class Probe:
 
     def read(self, *, in_full: bool = False) -> int:
         """Record what is new, and say how many epochs that is."""
-        recording, run, first = self.recording, self._inside.run, self._first_epoch
+        record, run, first = self.record, self._inside.run, self._first_epoch
         start = thread_time()
         losses = run.losses[self._n_losses :]
         if losses and self._copies_losses:
-            recording.add("training", np.arange(self._n_losses, run.epoch) + first + 1, losses)
+            record.add("training", np.arange(self._n_losses, run.epoch) + first + 1, losses)
         if checks := self._inside.checks[self._n_checks :]:
             epochs, values = zip(*checks, strict=True)
-            recording.add("validation", np.add(epochs, first), values)
+            record.add("validation", np.add(epochs, first), values)
         self._n_losses, self._n_checks = run.epoch, self._n_checks + len(checks)
-        recording.epoch = first + run.epoch
+        record.epoch = first + run.epoch
         with np.errstate(all="ignore"):  # The run may be diverging.
             self._finish_step()
             if in_full or perf_counter() >= self._due:
@@ -115,26 +120,27 @@ class Probe:
         return len(losses)
 
     def _finish_step(self) -> None:
-        """The rate at which plain gradient descent would have gone as far in the last epoch."""
+        """Record the rate at which plain gradient descent would take as long a step as the last."""
         run = self._inside.run
         if self._before and run.epoch > self._before[0]:
             (epoch, parameters, gradient), self._before = self._before, None
             if run.epoch == epoch + 1:
                 step = np.linalg.norm(run.parameters[: self._size] - parameters)
-                self.recording.add("rate", self.recording.epoch, np.divide(step, gradient))
+                self.record.add("rate", self.record.epoch, np.divide(step, gradient))
 
     def _measure(self) -> None:
-        recording, trainer, run = self.recording, self._inside.trainer, self._inside.run
+        record, trainer, run = self.record, self._inside.trainer, self._inside.run
         parameters = run.parameters[: self._size].astype(np.float64)
-        if run.position == self._measured or not abs(parameters).max(initial=0) < 1e15:
+        if run.position == self._measured or not abs(parameters).max(initial=0) < MAX_SIGNAL:
             return
         self._measured = run.position
-        recording.show(self._network.with_parameters(parameters.astype(self._objective.dtype)))
+        record.show(self._network.with_parameters(parameters.astype(self._objective.dtype)))
         epoch = self._first_epoch + run.position
         gradient = float(np.linalg.norm(self._objective.value_and_gradient(parameters)[1]))
-        recording.add("gradient", epoch, gradient)
+        record.add("gradient", epoch, gradient)
         if isinstance(trainer, MiniBatchTrainer):
+            # Just short of the end, where a schedule may reach 0, which a log axis cannot show.
             done = np.clip([run.position / max(trainer.epochs, 1)], 0, 1 - 1 / (trainer.epochs + 2))
-            recording.add("rate", epoch, trainer.rates(self._top_rate, done)[0])
+            record.add("rate", epoch, trainer.rates(self._top_rate, done)[0])
         else:
             self._before = run.epoch, parameters, gradient
