@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 
 import netwright as nw
-from netwright.analysis.evaluate.scores import ClassRules, Predictions
+from netwright.analysis.evaluate.rules import ClassRules, Predictions
 from netwright.cli.main import main
 from netwright.evaluate import ClassCurve
 

@@ -64,7 +64,7 @@ def shrink(
 ) -> None:
     """Distil a model into one small network, given the data that it was trained on."""
     started = timing.perf_counter()
-    from netwright.analysis.evaluate.own_scores import shown_score
+    from netwright.analysis.evaluate.scores import shown
     from netwright.cli import saved, summary
     from netwright.cli.destinations import check_destination, check_page
     from netwright.cli.predictions import unseen_categories
@@ -140,7 +140,7 @@ def shrink(
         scored = ""
         if math.isfinite(before):
             scored = (
-                f", which score {shown_score(small.report.validation, before)} by the same test"
+                f", which score {shown(small.report.validation.metric, before)} by the same test"
             )
         terminal.show(f"{'Before':8}{teacher.n_weights:,} weights{scored}")
         terminal.show(f"{'Export':8}about {facts['flash_bytes']:,} bytes of flash as c-fixed")

@@ -40,7 +40,7 @@ def _of_table_model(model: TableModel) -> dict[str, Any]:
         "loss": _loss_name(model),
         "exposure": model.exposure,
         "group_column": model.group_column,
-        "scores": [_score_facts(each) for each in own_scores.answers(model)],
+        "scores": [_score_facts(each) for each in own_scores.validations(model)],
         "layers": model.layer_sizes,
     }
 
@@ -162,7 +162,7 @@ def _dynamic_score_lines(model: DynamicModel, facts: dict[str, Any]) -> list[str
     score, linear = facts["validation_score"], facts["linear_score"]
     if score is None:
         return [facts["validation_method"]]
-    metric = "accuracy" if facts["metric"] == "accuracy" else "R²"
+    metric = own_scores.SCORE_NAMES[facts["metric"]]
     beside = "" if linear is None else f"; a linear model scores {shown(facts['metric'], linear)}"
     return [
         *_error_lines(facts, run),

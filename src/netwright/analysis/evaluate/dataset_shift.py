@@ -19,7 +19,7 @@ from netwright.fitting.dataset import Dataset, unique_rows
 from netwright.fitting.summaries import census_of, reciprocal
 
 # A difference is reported if it is too large for chance, and also large enough to matter.
-_CHANCE = 1e-3  # Shared among the columns.
+_SIGNIFICANCE = 1e-3  # The level of all tests together, which is divided among the columns.
 _MIN_SHIFT, _MIN_RATIO, _MIN_SHARE, _MIN_MOVED = 0.3, 1.5, 0.05, 0.15
 _MAX_COMPARED, _MAX_SHOWN, _MAX_REPEATS = 2000, 12, 100
 
@@ -80,11 +80,16 @@ class Resemblance(Result):
     columns: list[ColumnShift]
     is_outside: NDArray[np.bool_] = field(repr=False)
 
-    def lines(self) -> Iterator[str]:
-        yield (
+    @property
+    def verdict(self) -> str:
+        """The finding in one sentence, without the list of differences."""
+        return (
             f"The rows {'resemble' if self.resembles else 'differ from'} the training data; "
             f"{self.outside:.1%} have a value outside its range."
         )
+
+    def lines(self) -> Iterator[str]:
+        yield self.verdict
         yield from (f"  {difference}" for difference in self.differences[:_MAX_SHOWN])
         if (rest := len(self.differences) - _MAX_SHOWN) > 0:
             yield f"  And {counted(rest, 'more difference')}."
@@ -128,8 +133,8 @@ def compare_rows(model: TableModel, values: Floats, known: Floats | None) -> Res
     differences = [f"{quoted(each.name)}: {text}." for each in columns for text in each.differences]
     strangers = None
     if known is not None:
-        strangers, chance = _far_rows(encoding, values, known)
-        if strangers is not None and strangers > 2 * _MIN_SHARE and chance < _CHANCE:
+        strangers, p_value = _far_rows(encoding, values, known)
+        if strangers is not None and strangers > 2 * _MIN_SHARE and p_value < _SIGNIFICANCE:
             differences.append(f"{strangers:.0%} of the rows lie far from every training row.")
     outside = encoding.outside(values)
     return Resemblance(
@@ -137,7 +142,7 @@ def compare_rows(model: TableModel, values: Floats, known: Floats | None) -> Res
     )
 
 
-def _chance_of(count: int, n_rows: int, before: float, n_before: float) -> float:
+def _p_value(count: int, n_rows: int, before: float, n_before: float) -> float:
     """The p-value of `count` or more cases in `n_rows`, given `before` cases in `n_before`."""
     from scipy import stats  # Slow to import, and most rows need no test.
 
@@ -149,7 +154,7 @@ def _chance_of(count: int, n_rows: int, before: float, n_before: float) -> float
 def _compare(
     column: Column, place: int, values: Floats, encoding: Encoding, known: Floats | None
 ) -> ColumnShift:
-    cells, level = values[:, place].astype(np.float64), _CHANCE / values.shape[1]
+    cells, level = values[:, place].astype(np.float64), _SIGNIFICANCE / values.shape[1]
     present, low, high = cells[~np.isnan(cells)], encoding.lows[place], encoding.highs[place]
     mean, deviation, n_present, n_missing = 0.0, 0.0, 100.0, 0.0  # Leaves the ranges to judge by.
     if encoding.census is not None:
@@ -159,13 +164,13 @@ def _compare(
     outside, missing, found = n_outside / n_rows, n_gaps / n_rows, []
 
     is_far = not column.n_codes and np.sum(beyond > high - low) > 0.01 * n_rows
-    is_often = outside > _MIN_SHARE and _chance_of(n_outside, n_rows, 1, n_present + 1) < level
+    is_often = outside > _MIN_SHARE and _p_value(n_outside, n_rows, 1, n_present + 1) < level
     if is_far or is_often:
         where = "of an unknown category" if column.n_codes else "outside the training range"
         found.append(f"{outside:.0%} of the rows are {where}")
     usual = n_missing / (n_present + n_missing)
     is_gappy = encoding.census is not None and missing > usual + 2 * _MIN_SHARE
-    if is_gappy and _chance_of(n_gaps, n_rows, n_missing, n_present + n_missing) < level:
+    if is_gappy and _p_value(n_gaps, n_rows, n_missing, n_present + n_missing) < level:
         found.append(f"{missing:.0%} are missing, against {usual:.0%} in training")
 
     shift = ratio = None
@@ -205,13 +210,13 @@ def _number_differences(
     shift, ratio, n_rows = scaled.mean(), scaled.std(), len(scaled)
     if abs(shift) <= _MIN_SHIFT and 1 / _MIN_RATIO <= ratio <= _MIN_RATIO:
         return
-    doubt = -NormalDist().inv_cdf(level / 2) * np.sqrt(1 / n_rows + 1 / n_known)
-    if n_rows >= 10 and abs(shift) > max(_MIN_SHIFT, doubt * max(ratio, 1)):
+    margin = -NormalDist().inv_cdf(level / 2) * np.sqrt(1 / n_rows + 1 / n_known)
+    if n_rows >= 10 and abs(shift) > max(_MIN_SHIFT, margin * max(ratio, 1)):
         way = "higher" if shift > 0 else "lower"
         yield f"its mean is {abs(shift):.1f} standard deviations {way}"
     # The farthest value bounds the kurtosis, on which the variance of a variance depends.
     reach = max(reach, np.abs(scaled - shift).max())
-    if not 1 / _MIN_RATIO <= ratio <= _MIN_RATIO and abs(ratio**2 - 1) > doubt * reach:
+    if not 1 / _MIN_RATIO <= ratio <= _MIN_RATIO and abs(ratio**2 - 1) > margin * reach:
         yield f"its spread is {round(ratio, 3):.2g} times that in training"
 
 
@@ -229,7 +234,7 @@ def _thinned(rows: Floats) -> Floats:
 
 
 def _far_rows(encoding: Encoding, values: Floats, known: Floats) -> tuple[float | None, float]:
-    """The share of rows with no training row nearby, and the chance of so many."""
+    """The share of rows with no training row nearby, and the p-value of so many."""
     ours, theirs = (
         encoding.encode(np.ascontiguousarray(rows), np.arange(len(rows)), np.float64)
         for rows in map(_thinned, (values, known))
@@ -246,8 +251,7 @@ def _far_rows(encoding: Encoding, values: Floats, known: Floats) -> tuple[float 
     usual = np.sqrt(among_theirs.min(axis=1))
     limit = np.quantile(usual, 0.99) * (1 + 1e-6)
     count = int(np.sum(_squared_distances(ours, theirs).min(axis=1) > limit**2))
-    chance = _chance_of(count, len(ours), np.sum(usual > limit), len(theirs))
-    return count / len(ours), chance
+    return count / len(ours), _p_value(count, len(ours), np.sum(usual > limit), len(theirs))
 
 
 def _squared_distances(rows: Floats, others: Floats) -> Doubles:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netwright.analysis.evaluate.scores import ClassScores, Predictions, RegressionScores
+from netwright.analysis.evaluate.rules import Predictions
+from netwright.analysis.evaluate.scores import ClassScores, RegressionScores
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.metrics import ranks
 from netwright.core.results import Result, aligned, figure
@@ -13,11 +14,11 @@ from netwright.fitting.summaries import sample_of
 
 NOTHING_LEARNT = "Nothing was learnt"
 # Significance thresholds, in standard errors. Folds share training rows, so they need a higher one.
-_PROOF, _PROOF_BY_FOLDS = 3.0, 3.5
+_MIN_Z, _MIN_Z_BY_FOLDS = 3.0, 3.5
 _MIN_GAP = 0.05  # Of a constant's error. A smaller gap or loss to a rival is of no consequence.
 
 
-def _inflation(values: Doubles, group_ids: Indices) -> float:
+def _design_effect(values: Doubles, group_ids: Indices) -> float:
     """How many times the variance of a mean is raised by related rows (Kish's design effect)."""
     centred = values - values.mean()
     squares = float(centred @ centred)
@@ -28,7 +29,7 @@ def _column_ranks(matrix: Doubles) -> Doubles:
     return np.column_stack([ranks(column) for column in matrix.T])
 
 
-def _agreement(answers: Predictions, group_ids: Indices) -> float:
+def _rank_correlation_z(answers: Predictions, group_ids: Indices) -> float:
     """The z-score of the rank correlation between answers and truth, under permutation."""
     truth, guesses = answers.truth, answers.predictions
     width = truth.shape[1] if truth.ndim > 1 else max(truth.max(), guesses.max()) + 1
@@ -46,7 +47,9 @@ def _agreement(answers: Predictions, group_ids: Indices) -> float:
     # The exact variance of that sum over all ways to shuffle the truth.
     variance = np.sum((ours.T @ ours) * (theirs.T @ theirs)) / max(len(rows) - 1, 1)
     return (
-        gains.sum() / np.sqrt(variance * _inflation(gains, group_ids[rows])) if variance > 0 else 0
+        gains.sum() / np.sqrt(variance * _design_effect(gains, group_ids[rows]))
+        if variance > 0
+        else 0
     )
 
 
@@ -79,8 +82,8 @@ def judge_learning(
 
     `error` is its loss divided by a constant's. `comparison` describes any gain for the reader.
     """
-    proof, n_rows = _PROOF_BY_FOLDS if by_folds else _PROOF, len(answers.truth)
-    agrees = _agreement(answers, group_ids) > proof
+    min_z, n_rows = _MIN_Z_BY_FOLDS if by_folds else _MIN_Z, len(answers.truth)
+    agrees = _rank_correlation_z(answers, group_ids) > min_z
     if answers.truth.ndim > 1 and error < 0.5:  # The chance of landing so near in every group.
         agrees |= error ** ((int(np.count_nonzero(np.bincount(group_ids))) - 1) / 2) < 0.005
     if not np.ptp(answers.truth, axis=0).any():
@@ -88,7 +91,7 @@ def judge_learning(
     if error < 1 - 1e-9:
         if agrees:
             return True, f"The model beats a constant: {comparison}."
-        if error < 0.5 and n_rows < 4 * proof**2:
+        if error < 0.5 and n_rows < 4 * min_z**2:
             return False, f"{n_rows} rows are too few to tell what was learnt from chance."
         return False, f"{NOTHING_LEARNT}: the gain over a constant is within the reach of chance."
     if agrees and answers.truth.ndim == 1:
@@ -182,15 +185,15 @@ def judge_overfitting(
     group_ids: Indices,
     metric: str,
 ) -> Overfitting:
-    """A rival that wins on unseen rows alone is proof. Without one, a wide gap is the sign."""
+    """A model overfits if a rival beats it only on unseen rows, or its two errors are far apart."""
 
     def means(errors: RowErrors) -> RelativeErrors:
         return RelativeErrors(errors[0], float(np.average(errors[1], weights=weights)))
 
     def is_clear(excess: Doubles) -> bool:
         excess = excess if weights is None else excess * weights / weights.mean()
-        doubt = np.sqrt(excess.var() * _inflation(excess, group_ids) / len(excess))
-        return bool(len(excess) > 1 and excess.mean() > 2 * doubt)
+        standard_error = np.sqrt(excess.var() * _design_effect(excess, group_ids) / len(excess))
+        return bool(len(excess) > 1 and excess.mean() > 2 * standard_error)
 
     ours, theirs = means(own), {name: means(errors) for name, errors in rivals.items()}
     winners = [

@@ -13,15 +13,8 @@ from netwright.analysis.evaluate.diagnostics import (
     compared_with_constant,
     judge_learning,
 )
-from netwright.analysis.evaluate.scores import (
-    ClassRules,
-    ClassScores,
-    Predictions,
-    Rules,
-    Scores,
-    shown,
-    title,
-)
+from netwright.analysis.evaluate.rules import ClassRules, Predictions, Rules
+from netwright.analysis.evaluate.scores import ClassScores, RegressionScores, shown, title
 from netwright.analysis.evaluate.thresholds import ClassCurve
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.results import Result, aligned
@@ -83,8 +76,8 @@ class Evaluation(Result):
     metric: str
     method: str
     n_rows: int
-    scores: Scores
-    baseline: Scores
+    scores: RegressionScores | ClassScores
+    baseline: RegressionScores | ClassScores
     learnt: bool | None
     verdict: str
     wild_rows: list[int]

@@ -10,13 +10,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from netwright.analysis.evaluate.rules import ClassRules, Predictions, RegressionRules, Rules
 from netwright.analysis.evaluate.schemes import Scheme, partition
-from netwright.analysis.evaluate.scores import ClassRules, Predictions, RegressionRules, Rules
 from netwright.analysis.evaluate.scoring import Scoring, read_classes, read_quantities
 from netwright.analysis.refitting import Classifier, Predictor, exposure_of, require_predictor
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.cluster import active_client, counting, run_anywhere
 from netwright.core.errors import DataError, NetwrightError
+from netwright.core.models.costs import read_costs
 from netwright.core.options import Seed, as_floats, generator
 from netwright.core.parallel import count_workers, serial_blas, stop_if_cancelled
 from netwright.core.text import counted, listed, quoted
@@ -124,13 +125,11 @@ class Experiment:
         time = None if scheme.time is None else _read_time(scheme.time, X, len(values))
         scheme = replace(scheme, time=time, ordered=reading.ordered)
         rng, weights = generator(rng), None if sample_weight is None else data.sample_weight
-        cut = partition(data, scheme, classes, rng)
+        splits = partition(data, scheme, classes, rng)
         seed = int(rng.integers(2**31))
-        experiment = cls(X, y, truth, weights, data.groups, rules, cut, seed, exposure)
-        return replace(
-            experiment,
-            splits=replace(cut, notes=(*skipped, *found, *cut.notes, *experiment._check_folds())),
-        )
+        experiment = cls(X, y, truth, weights, data.groups, rules, splits, seed, exposure)
+        notes = (*skipped, *found, *splits.notes, *experiment._check_folds())
+        return replace(experiment, splits=replace(splits, notes=notes))
 
     def _check_folds(self) -> list[str]:
         """Refuse a fold that cannot be trained, and note any classes that a fold never sees."""
@@ -184,11 +183,9 @@ class Experiment:
         if self.splits.in_blocks and present.get("ordered") == "auto":
             changes["ordered"] = True
         if present.get("cost_matrix") is not None and isinstance(self.rules, ClassRules):
-            costs = ClassRules.read(
-                self.rules.classes, present["cost_matrix"], beta=1, positive=None
-            ).costs
+            costs = read_costs(present["cost_matrix"], self.rules.classes)
             known = np.unique(self.truth[train])
-            changes["cost_matrix"] = np.asarray(costs)[np.ix_(known, known)]
+            changes["cost_matrix"] = costs[np.ix_(known, known)]
         if self.weights is not None:
             prefix = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
             extras[f"{prefix}sample_weight"] = self.weights[train]
@@ -251,7 +248,7 @@ def jobs_for(model: Predictor, n_jobs: int | None) -> int | None:
 
 
 def _identifier(X: Any, ignore: names.Selection) -> Identifier | None:
-    """The one that a fit would hold out whole."""
+    """The identifier column whose groups a fit would hold out whole, if there is one."""
     if not hasattr(X, "columns"):
         return None
     source = open_source(X)

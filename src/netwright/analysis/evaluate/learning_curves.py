@@ -8,8 +8,9 @@ import numpy as np
 
 from netwright.analysis.evaluate.experiment import Experiment, OnProgress, jobs_for
 from netwright.analysis.evaluate.resampling import summarise
+from netwright.analysis.evaluate.rules import ClassRules, Predictions
 from netwright.analysis.evaluate.schemes import Scheme
-from netwright.analysis.evaluate.scores import ClassRules, Predictions, shown, title
+from netwright.analysis.evaluate.scores import shown, title
 from netwright.analysis.evaluate.scoring import Scoring
 from netwright.analysis.refitting import Predictor
 from netwright.core.arrays import Doubles, Indices
@@ -105,27 +106,26 @@ def learning_curve(
     experiment = Experiment.read(
         model, X, y, sample_weight, groups, scheme, Scoring(), rng, exposure
     )
-    cut, classifies = experiment.splits.folds, isinstance(experiment.rules, ClassRules)
-    queues = [_queue(experiment, fold.train) for fold in cut]
+    all_folds, classifies = experiment.splits.folds, isinstance(experiment.rules, ClassRules)
+    queues = [_queue(experiment, fold.train) for fold in all_folds]
     counts = _counts(sizes, min(map(len, queues)), experiment.truth.max() + 1 if classifies else 0)
     jobs = [
         (model, Fold(fold.train[np.isin(fold.train, queue[:count])], fold.test, fold.dev))
         for count in counts
-        for fold, queue in zip(cut, queues, strict=True)
+        for fold, queue in zip(all_folds, queues, strict=True)
     ]
     results = experiment.run(jobs, jobs_for(model, n_jobs), on_progress)
-    parts = [results[start : start + len(cut)] for start in range(0, len(jobs), len(cut))]
+    parts = [
+        results[start : start + len(all_folds)] for start in range(0, len(jobs), len(all_folds))
+    ]
     steps = [summarise(experiment, part, {}) for part in parts]
     metric = experiment.rules.metric
     if metric not in steps[0].mean:
         raise NetwrightError("y never varies among the tested rows, so there is no score to draw.")
 
     def own_score(answers: Predictions) -> float:
-        return (
-            experiment.rules.score(answers, experiment.rules.constant(answers))
-            .measures()
-            .get(metric, np.nan)
-        )
+        rules = experiment.rules
+        return rules.score(answers, rules.constant(answers)).measures().get(metric, np.nan)
 
     training = [np.mean([own_score(each.training) for each in part]) for part in parts]
     scores = np.array([step.folds[metric] for step in steps])

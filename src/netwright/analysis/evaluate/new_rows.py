@@ -8,7 +8,7 @@ import numpy as np
 from netwright.analysis.evaluate.dataset_shift import compare_rows, holds_training_rows
 from netwright.analysis.evaluate.diagnostics import NOTHING_LEARNT, judge_overfitting
 from netwright.analysis.evaluate.evaluation import Evaluation, assess
-from netwright.analysis.evaluate.scores import Predictions, Rules
+from netwright.analysis.evaluate.rules import Predictions, Rules
 from netwright.analysis.evaluate.scoring import Scoring, read_quantities
 from netwright.core.arrays import Floats, Indices
 from netwright.core.errors import NetwrightError

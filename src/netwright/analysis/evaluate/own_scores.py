@@ -11,8 +11,8 @@ SCORE_NAMES = {"r2": "R²", "d2": "D²", "accuracy": "accuracy"}
 _MAX_TARGETS = 20
 
 
-def answers(model: TableModel) -> list[Validation]:
-    """A score for each kind of future row. The first is the model's `validation_score`."""
+def validations(model: TableModel) -> list[Validation]:
+    """The scored validations, one for each kind of future row. The first is the main one."""
     every = model.report.validation, *model.report.other_validations
     return [each for each in every if each.score is not None]
 
@@ -20,10 +20,6 @@ def answers(model: TableModel) -> list[Validation]:
 def other_notes(model: TableModel) -> list[str]:
     """The notes that do not repeat a score."""
     return [note for note in model.notes if note not in model.report.score_notes]
-
-
-def shown_score(validation: Validation, value: float | None) -> str:
-    return shown("accuracy" if validation.metric == "accuracy" else "r2", value)
 
 
 def rival_score(model: TableModel, validation: Validation) -> float | None:
@@ -34,11 +30,11 @@ def rival_score(model: TableModel, validation: Validation) -> float | None:
 
 def score_lines(model: TableModel) -> Iterator[str]:
     """A line for each validation score, with its details and its method indented below it."""
-    if not answers(model):
+    if not validations(model):
         yield model.report.validation.method
-    for validation in answers(model):
+    for validation in validations(model):
         name, is_several = SCORE_NAMES[validation.metric], len(validation.rmse) > 1
-        score = f"{name} {shown_score(validation, validation.score)}"
+        score = f"{name} {shown(validation.metric, validation.score)}"
         if validation.cost is not None:
             score = f"cost {figure(validation.cost)} a row, {score}"
         elif is_several:
@@ -47,13 +43,14 @@ def score_lines(model: TableModel) -> Iterator[str]:
             score = f"typical error {figure(validation.rmse[0])}, {score}"
         linear = rival_score(model, validation)
         beside = (
-            "" if linear is None else f"; a linear model scores {shown_score(validation, linear)}"
+            "" if linear is None else f"; a linear model scores {shown(validation.metric, linear)}"
         )
         if is_several:
             yield from _target_lines(model, validation)
         yield f"{score} out of sample, for {validation.describes}{beside}"
-        if (with_outliers := validation.score_with_outliers) is not None:
-            yield f"  {name} {shown_score(validation, with_outliers)} with the outliers counted too"
+        if validation.score_with_outliers is not None:
+            with_outliers = shown(validation.metric, validation.score_with_outliers)
+            yield f"  {name} {with_outliers} with the outliers counted too"
         yield f"  {validation.method}"
 
 
@@ -62,6 +59,6 @@ def _target_lines(model: TableModel, validation: Validation) -> Iterator[str]:
     for target, error, score in zip(
         model.target_names[:_MAX_TARGETS], validation.rmse, each, strict=False
     ):
-        yield f"{target}: typical error {figure(error)}, {name} {shown_score(validation, score)}"
+        yield f"{target}: typical error {figure(error)}, {name} {shown(validation.metric, score)}"
     if len(each) > _MAX_TARGETS:
         yield f"and {len(each) - _MAX_TARGETS:,} more"

@@ -12,8 +12,9 @@ from sklearn.preprocessing import FunctionTransformer
 from netwright.analysis.evaluate.diagnostics import Overfitting, RowErrors, judge_overfitting
 from netwright.analysis.evaluate.evaluation import Evaluation, assess
 from netwright.analysis.evaluate.experiment import Experiment, FoldResult, OnProgress, jobs_for
+from netwright.analysis.evaluate.rules import Predictions
 from netwright.analysis.evaluate.schemes import Scheme
-from netwright.analysis.evaluate.scores import ClassScores, Predictions, Scores
+from netwright.analysis.evaluate.scores import ClassScores, Scores
 from netwright.analysis.evaluate.scoring import Scoring
 from netwright.analysis.refitting import Predictor, is_fitted, plain_estimator
 from netwright.core.errors import NetwrightError
@@ -99,10 +100,12 @@ def cross_validate(
     if rivals is True:
         rivals = _simpler(model, X)
     others = rivals or {}
-    cut = experiment.splits.folds
-    jobs = [(each, fold) for each in (model, *others.values()) for fold in cut]
+    all_folds = experiment.splits.folds
+    jobs = [(each, fold) for each in (model, *others.values()) for fold in all_folds]
     results = experiment.run(jobs, jobs_for(model, n_jobs), on_progress)
-    own, *theirs = (results[start : start + len(cut)] for start in range(0, len(jobs), len(cut)))
+    own, *theirs = (
+        results[start : start + len(all_folds)] for start in range(0, len(jobs), len(all_folds))
+    )
     result = summarise(experiment, own, dict(zip(others, theirs, strict=True)))
     if _was_designed(model):
         result.notes.append(
@@ -117,12 +120,12 @@ def summarise(
     experiment: Experiment, own: list[FoldResult], rivals: Mapping[str, list[FoldResult]]
 ) -> Evaluation:
     """Combine the results of all folds into one evaluation."""
-    rules, cut, tests = experiment.rules, experiment.splits, [each.test for each in own]
+    rules, splits, tests = experiment.rules, experiment.splits, [each.test for each in own]
     answers, constant = Predictions.joined(tests), experiment.constant(tests)
-    rows = np.concatenate([fold.test for fold in cut.folds])
-    group_ids, order = cut.group_ids[rows], np.argsort(rows, kind="stable")
-    if cut.in_blocks:
-        group_ids = np.repeat(np.arange(len(tests)), [len(fold.test) for fold in cut.folds])
+    rows = np.concatenate([fold.test for fold in splits.folds])
+    group_ids, order = splits.group_ids[rows], np.argsort(rows, kind="stable")
+    if splits.in_blocks:
+        group_ids = np.repeat(np.arange(len(tests)), [len(fold.test) for fold in splits.folds])
 
     def errors(tested: list[FoldResult]) -> RowErrors:
         held_out = Predictions.joined([each.test for each in tested])
@@ -134,11 +137,11 @@ def summarise(
     by_fold = _by_measure([rules.score(each, constant) for each in tests])
     in_place = answers.only(order), constant.only(order), rows[order], group_ids[order]
     return replace(
-        assess(rules, *in_place, method=cut.method, by_folds=True),
+        assess(rules, *in_place, method=splits.method, by_folds=True),
         overfitting=judge_overfitting(
             errors(own), baselines, answers.weights, group_ids, rules.metric
         ),
-        notes=list(cut.notes),
+        notes=list(splits.notes),
         folds=by_fold,
         mean={name: float(values.mean()) for name, values in by_fold.items()},
         spread={name: float(values.std(ddof=len(values) > 1)) for name, values in by_fold.items()},

@@ -23,7 +23,7 @@ MAX_FOLDS, _USUAL_STRETCHES = 5000, 5
 
 @dataclass(frozen=True)
 class Scheme:
-    """How the user wants the rows cut."""
+    """The options that say how the rows are split into folds."""
 
     cv: Any = None
     folds: int | None = None

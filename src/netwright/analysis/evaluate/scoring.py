@@ -5,13 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from netwright.analysis.evaluate.scores import (
-    ClassRules,
-    ClassScores,
-    Predictions,
-    RegressionRules,
-    RegressionScores,
-)
+from netwright.analysis.evaluate.rules import ClassRules, Predictions, RegressionRules
+from netwright.analysis.evaluate.scores import ClassScores, RegressionScores
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import DataError, NetwrightError
 from netwright.core.models.costs import CostMatrix

@@ -1,4 +1,4 @@
-"""Rows moved through the calendar, so that a curve shows one of a date's effects at a time."""
+"""Dates as text, and moved through the calendar so that a curve shows one effect at a time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,11 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _FIRST_WEEKDAY = _WEEKDAYS.index("Thursday")  # 1 January 1970, which is day 0.
 _ROUNDING = 1e-6  # Days, by which a whole hour may fall short.
+
+
+def date_text(days: float) -> str:
+    """Write days since 1970 as an ISO date, with the time of day unless it is midnight."""
+    return str(np.datetime_as_string(np.datetime64(round(days * 86_400), "s"), "auto"))
 
 
 def near(dates: Doubles, days: Doubles, cycles: Sequence[Cycle]) -> Doubles:

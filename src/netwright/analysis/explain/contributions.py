@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netwright.analysis.explain.background import summary_rows
+from netwright.analysis.explain.calendar import date_text
 from netwright.analysis.explain.sensitivity import by_input, output_names
 from netwright.analysis.explain.shapley import Shapley, pool_size
 from netwright.core.arrays import Doubles, Floats
@@ -180,7 +181,7 @@ def _as_text(column: Column, cell: float) -> str:
     if column.n_codes:
         return column.labels[int(cell)] if cell >= 0 else "(unknown)"
     if column.kind == "date":
-        return str(np.datetime_as_string(np.datetime64(round(cell * 86400), "s"), "auto"))
+        return date_text(cell)
     return f"{cell:.7g}" if abs(cell) < 1e5 else f"{cell:.12g}"
 
 
@@ -194,8 +195,8 @@ def count_walks(model: TableModel, effort: float = 1) -> int:
     return max(round(effort * min(max(usual, _MIN_WALKS), _MAX_WALKS)), 1)
 
 
-def sample_of(rows: Floats, count: int) -> Doubles:
-    """All the rows if there are no more, and otherwise a fixed sample."""
+def sample_rows(rows: Floats, count: int) -> Doubles:
+    """At most `count` of the rows, chosen at random but the same each time."""
     if len(rows) > count:
         rows = rows[np.random.default_rng(0).choice(len(rows), count, replace=False)]
     return rows.astype(np.float64)
@@ -214,7 +215,7 @@ def explainer_for(model: TableModel, background: Any, effort: float) -> Shapley:
         return _against_summaries(model, n_walks)
     if not len(rows := finite_inputs(model, background)):
         raise DataError("The background has no rows.")
-    rows = sample_of(rows, 2 * pool_size(n_walks))
+    rows = sample_rows(rows, 2 * pool_size(n_walks))
     return Shapley(functools.partial(predictions_of, model), rows, n_walks)
 
 
@@ -229,11 +230,8 @@ def explained(model: TableModel, explainer: Shapley, X: Any, exposure: Any = Non
     values = by_input(model, values.swapaxes(1, 2)).swapaxes(1, 2)
     predictions = predictions_of(model, rows)
     if amounts is not None:
-        base, values, predictions = (
-            base * amounts,
-            values * amounts[..., None],
-            predictions * amounts,
-        )
+        base, predictions = base * amounts, predictions * amounts
+        values = values * amounts[..., None]
     if len(explainer.base) == 1:
         base, values, predictions = base.T[0], values[..., 0], predictions[:, 0]
     inputs, outputs = list(model.schema.names), output_names(model)

@@ -6,8 +6,14 @@ from typing import Any
 import numpy as np
 
 from netwright.analysis.explain.background import summary_rows
-from netwright.analysis.explain.contributions import count_walks, sample_of
-from netwright.analysis.explain.sensitivity import InputRanking, by_input, ranked, sensitivity
+from netwright.analysis.explain.contributions import count_walks, sample_rows
+from netwright.analysis.explain.sensitivity import (
+    InputRanking,
+    by_input,
+    member_graphs,
+    ranked,
+    sensitivity,
+)
 from netwright.analysis.explain.shapley import Shapley, pool_size
 from netwright.core.arrays import Doubles
 from netwright.core.metrics import softmax
@@ -53,20 +59,20 @@ def importance(model: TableModelLike, X: Any) -> InputRanking:
     if model.image_shape or model.is_constant:
         return by_slopes
     graph, n_columns = model.graph, len(model.schema.columns)
-    a_prediction = sum(member.n_products + _CELL_WORK * n_columns for member in graph.members)
-    a_walk = 2 * n_columns * a_prediction
-    if a_walk * _MIN_WALKS * 2 * _MIN_ROWS > _MAX_WORK:  # Choosing the walks doubles the work.
+    prediction_work = sum(member.n_products + _CELL_WORK * n_columns for member in graph.members)
+    walk_work = 2 * n_columns * prediction_work
+    if walk_work * _MIN_WALKS * 2 * _MIN_ROWS > _MAX_WORK:  # Choosing the walks doubles the work.
         return replace(by_slopes, notes=[*by_slopes.notes, _TOO_LARGE])
-    affordable = _USUAL_WORK / a_walk
+    affordable = _USUAL_WORK / walk_work
     n_walks = int(np.clip(affordable / _MAX_ROWS, _MIN_WALKS, min(_MAX_WALKS, count_walks(model))))
     n_rows = int(np.clip(affordable / n_walks, _MIN_ROWS, _MAX_ROWS))
 
     rows = finite_inputs(model, X)
-    background, notes = sample_of(rows, pool_size(n_walks)), []
+    background, notes = sample_rows(rows, pool_size(n_walks)), []
     if len(rows) < _MIN_BACKGROUND:
         background, notes = summary_rows(model, pool_size(n_walks)), [_FEW_ROWS]
     explainer = Shapley(_WithMembers(model), background, n_walks)
-    values = explainer.values(sample_of(rows, n_rows), model.arguments.get("n_jobs"))
+    values = explainer.values(sample_rows(rows, n_rows), model.arguments.get("n_jobs"))
     sizes = abs(values).mean(axis=0).T.reshape(-1, len(graph.centres), n_columns)
     sizes = by_input(model, sizes)
     units = 1.0 if model.classifies else reciprocal(graph.scales)[:, None]
@@ -84,10 +90,7 @@ class _WithMembers:
     """Predicts with the ensemble and with each member, for the cost of the ensemble alone."""
 
     def __init__(self, model: TableModel) -> None:
-        graph, self._model = model.graph, model
-        self._members = [
-            replace(graph, members=(each,), ensemble_weights=np.ones(1)) for each in graph.members
-        ]
+        self._model, self._members = model, member_graphs(model.graph)
 
     def __call__(self, rows: Doubles) -> Doubles:
         rows = np.ascontiguousarray(rows)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netwright.analysis.explain import calendar
-from netwright.analysis.explain.sensitivity import output_names
+from netwright.analysis.explain.sensitivity import member_graphs, output_names
 from netwright.core.arrays import Doubles, Floats
 from netwright.core.errors import DataError
 from netwright.core.memory import require_memory
@@ -144,9 +144,7 @@ def _curve(
     """`cells[point, row]` is the value that the column at `place` is set to."""
     graph, varied = model.graph, np.tile(rows, (len(points), 1))
     varied[:, place] = cells.ravel()
-    alone = [
-        replace(graph, members=(member,), ensemble_weights=np.ones(1)) for member in graph.members
-    ]
+    alone = member_graphs(graph)
     members = np.array([each.outputs(varied, model.arguments.get("n_jobs")) for each in alone])
     members = members.reshape(len(alone), len(points), len(rows), -1)
     outputs = np.tensordot(graph.ensemble_weights, members, 1)
@@ -187,5 +185,5 @@ def _labels(column: Column, grid: Doubles) -> list[Any]:
     if column.n_codes:
         return list(column.labels)
     if column.kind == "date":
-        return np.datetime_as_string(np.rint(grid * 86400).astype("datetime64[s]"), "auto").tolist()
+        return list(map(calendar.date_text, grid.tolist()))
     return grid.tolist()

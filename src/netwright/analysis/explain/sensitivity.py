@@ -1,7 +1,7 @@
 """How strongly a model's outputs respond to each input."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.models.table import TableModel, TableModelLike, as_table_model
 from netwright.core.networks.encoding import InfiniteValueError
+from netwright.core.networks.graph import Graph
 from netwright.core.results import Result, aligned, figure
 from netwright.data.model_inputs import locate_infinity, read_inputs
 from netwright.fitting.differentiator import Differentiator, differentiator_of
@@ -90,6 +91,11 @@ def output_names(model: TableModel) -> list[str]:
     return list(model.target_names)
 
 
+def member_graphs(graph: Graph) -> list[Graph]:
+    """A graph for each member of the ensemble, which predicts with that member alone."""
+    return [replace(graph, members=(each,), ensemble_weights=np.ones(1)) for each in graph.members]
+
+
 def _votes(model: TableModel) -> bool:
     return not model.graph.members[-1].layers[-1].is_exact
 
@@ -145,7 +151,8 @@ def derivatives(model: TableModelLike, X: Any) -> Doubles:
 
     Returns
     -------
-    ndarray of shape (rows, outputs, inputs) | ∂output/∂input.
+    ndarray of shape (rows, outputs, inputs)
+        The derivatives ∂output/∂input.
     """
     model = as_table_model(model, "derivatives")
     if _votes(model):

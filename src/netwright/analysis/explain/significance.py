@@ -150,17 +150,17 @@ def _novelty(graph: Graph, values: Floats) -> tuple[Measure, int]:
         Network(member.n_inputs, member.layers[:depth], member.weights[:start]) if depth else None
     )
 
-    def codes(rows: Floats) -> Doubles:
+    def activations(rows: Floats) -> Doubles:
         features = graph.encoding.encode(rows, np.arange(len(rows)), member.weights.dtype)
         return (body.outputs(features) if body else features).astype(np.float64)
 
-    sample = codes(values[sample_of(np.arange(len(values)), width)])
+    sample = activations(values[sample_of(np.arange(len(values)), width)])
     centre = sample.mean(axis=0)
     _, lengths, axes = np.linalg.svd(sample - centre, full_matrices=False)
-    # Damped, or an axis along which the code barely varies would count as much as any other.
+    # Damped, or an axis along which they barely vary would count as much as any other.
     whitening = axes.T * np.sqrt(len(sample) * reciprocal(lengths**2 + 1e-3 * lengths[0] ** 2))
 
     def measure(rows: Floats) -> Doubles:
-        return np.linalg.norm((codes(rows) - centre) @ whitening, axis=1)
+        return np.linalg.norm((activations(rows) - centre) @ whitening, axis=1)
 
     return measure, max(width, member.n_inputs)

@@ -224,7 +224,7 @@ class Session:
             raise NetwrightError("There is no hidden layer to grow. Type a width as Hidden.")
         layer = int(np.argmin(self.hidden))
         self._reshape(surgery.add_unit(self.network, layer, self._rng, outgoing=0.01))
-        return f"Hidden layer {layer + 1} has a new unit, which starts with very small outgoing weights."
+        return f"Hidden layer {layer + 1} has a new unit, whose outgoing weights start near zero."
 
     def prune(self) -> str:
         network, trained = self.network, self.rows.trained

@@ -141,7 +141,7 @@ class Workbench(Instrument):
                 hidden, enabled=not trainer.is_single_layer, is_refused=bool(self._mistyped)
             ),
             "grow": Control(enabled=has_units),
-            "activation": _menu(arguments.activation, OFFERED, enabled=has_units),
+            "activation": _menu(str(arguments.activation), OFFERED, enabled=has_units),
             "trainer": _menu(trainer.name, tuple(trainers)),
             "rate": _menu(rate, rates, enabled=rate != "none"),
             "decay": _menu(arguments.weight_decay, _DECAYS),
@@ -250,7 +250,7 @@ class Workbench(Instrument):
         return session.change(self._with(trainer=trainer), session.noise)
 
     def _switch(self, trainer: Trainer) -> str | None:
-        """Change the trainer. One for a single layer sets the network aside until it is replaced."""
+        """Change the trainer. The network is set aside while a single-layer one is chosen."""
         session = self.session
         if not (trainer.is_single_layer or session.trainer.is_single_layer):
             return session.change(self._with(trainer=trainer), session.noise)

@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from netwright.analysis.evaluate.evaluation import Evaluation
-from netwright.analysis.evaluate.own_scores import answers, rival_score
+from netwright.analysis.evaluate.own_scores import rival_score, validations
 from netwright.analysis.evaluate.scores import ClassScores, shown, title
 from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.report import Validation
@@ -114,7 +114,7 @@ def _own_cards(
 
 def of_table_fit(model: TableModel) -> Iterator[Markup | str]:
     """What the fit found for each kind of future row, in a sentence and then in figures."""
-    if not (every := answers(model)):
+    if not (every := validations(model)):
         yield element("p", _UNTESTED, css="answer")
         return
     targets, sentences = model.target_names, []

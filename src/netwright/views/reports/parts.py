@@ -10,9 +10,8 @@ from markupsafe import Markup
 import netwright
 from netwright.analysis.evaluate.own_scores import (
     SCORE_NAMES,
-    answers,
     other_notes,
-    shown_score,
+    validations,
 )
 from netwright.analysis.evaluate.scores import ClassScores, shown, title
 from netwright.core.arrays import Indices
@@ -50,13 +49,13 @@ def chart_hint() -> Markup:
 
 def own_target_tables(model: TableModel) -> Iterator[Markup]:
     """The fit's scores for each of several targets."""
-    for each in answers(model):
+    for each in validations(model):
         if len(each.rmse) > 1:
             targets = zip(
                 model.target_names[:MAX_LINES], each.rmse, each.target_scores, strict=False
             )
             rows = (
-                [name, theme.amount(error), shown_score(each, score)]
+                [name, theme.amount(error), shown(each.metric, score)]
                 for name, error, score in targets
             )
             header = ["Target", "Typical error", SCORE_NAMES[each.metric]]

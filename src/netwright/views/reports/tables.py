@@ -145,7 +145,7 @@ class TableReport:
             return [
                 f"On training rows: all {result.n_rows:,} were scored, by a model that learnt them."
             ]
-        lines = [f"On these rows: {result.verdict}", next(iter(result.resemblance.lines()))]
+        lines = [f"On these rows: {result.verdict}", result.resemblance.verdict]
         lines += [result.overfitting.verdict] if result.overfitting else []
         return [*lines, "They are a fair test if they played no part in making the model."]
 
@@ -165,9 +165,7 @@ class TableReport:
         ]
         caption = "A fixed guess gives every row the same answer, such as the average"
         if self.classifies:
-            caption = "A fixed guess gives every row the same class. " + next(
-                iter(scores.details())
-            )
+            caption = f"A fixed guess gives every row the same class. {scores.averaging}"
         elif len(scores.by_target) > 1:
             caption += ". This score is the mean over the targets"
         header = ["Score", "Model", "Fixed guess", "What it means"]
