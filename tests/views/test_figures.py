@@ -36,6 +36,17 @@ def test_a_picked_row_shows_the_signals_worked_out_by_hand():
     assert links["width"][last][by_height][0] > links["width"][last][by_height][1]
 
 
+def test_a_picked_row_is_counted_in_X_even_if_earlier_rows_lack_the_target():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y = X * 10
+    model = nw.NetRegressor(**QUICK, random_state=0).fit(X, y)
+    y[:3, 0] = np.nan
+    for row in 1, 5, 59:
+        chart, alone = (nw.views.network(model, X, given, row=row) for given in (y, None))
+        assert chart.data["left"]["text"] == alone.data["left"]["text"]
+        assert (f"target {y[row, 0]:.4g}" in chart.caption) == (row > 2)
+
+
 @pytest.mark.parametrize("width", [4, 40])
 @pytest.mark.parametrize(("unit", "bias", "flag"), [("relu", -9, "dead"), ("tanh", 9, "saturated")])
 def test_stuck_units_stand_out(width, unit, bias, flag):

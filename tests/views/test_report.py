@@ -15,7 +15,7 @@ from sklearn import metrics
 import netwright as nw
 from netwright.core.networks.images import Convolution
 from netwright.evaluate import sys
-from netwright.views import dynamics, findings, residuals
+from netwright.views import dynamics, explanations, residuals
 from netwright.views.chart import Chart
 
 QUICK = {"hidden": (6,), "activation": "tanh", "trainer": "lm:epochs=30", "random_state": 0}
@@ -140,7 +140,7 @@ def test_each_target_gets_the_curves_of_its_own_inputs():
     page = nw.report(model, X[200:], y[200:].select("second", "first"))
     scatters = charts_of(page, "Predicted against measured")
     assert np.array_equal(scatters[1].data["points"]["x"], y["second"][200:])
-    lines = findings.response_rows(model, X, nw.explain.importance(model, X))
+    lines = explanations.response_rows(model, X, nw.explain.importance(model, X))
     assert [line[0].title for line in lines] == [model.schema_.names[at] for at in (4, 1)]
 
 
@@ -229,7 +229,7 @@ def test_correlations_find_a_delay():
 def test_a_long_signal_keeps_its_peaks():
     values = np.random.default_rng(0).normal(size=1_000_003)
     values[[123_456, -1]], values[500_000:520_000] = (50, -50), np.nan
-    times, shown = dynamics.outline(np.arange(len(values)), values)
+    times, shown = dynamics.envelope(np.arange(len(values)), values)
     assert len(times) <= 2000
     assert (times[np.nanargmax(shown)], times[np.nanargmin(shown)]) == (123_456, 1_000_002)
     assert np.isnan(shown[(times > 502_000) & (times < 518_000)]).all()

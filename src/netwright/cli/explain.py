@@ -248,13 +248,13 @@ def _page(
     row: int | None,
 ) -> "Page":
     from netwright.explain import InputRanking
-    from netwright.views import Page, findings
+    from netwright.views import Page, explanations
 
     if isinstance(main, InputRanking):
-        lines = findings.response_rows(model, X, main, curves)
-        return Page("The inputs that matter", findings.importance(main, model), *lines)
-    more = [findings.responses(curves)] if curves else []
-    return Page(f"The reasons for row {row}", findings.waterfall(main), *more)
+        lines = explanations.response_rows(model, X, main, curves)
+        return Page("The inputs that matter", explanations.importance(main, model), *lines)
+    more = [explanations.responses(curves)] if curves else []
+    return Page(f"The reasons for row {row}", explanations.waterfall(main), *more)
 
 
 def _write_derivatives(model: "TableModel", inputs: "Table", write: "TableWriter") -> None:

@@ -1,17 +1,8 @@
-"""Figures of a model, for notebooks and saved pages, and the live oscilloscope."""
+"""Figures of a model, for notebooks and saved pages, and the live scope."""
 
 from netwright.views.chart import Chart, film
-from netwright.views.findings import (
-    importance,
-    legs,
-    race,
-    response,
-    responses,
-    route,
-    sizes,
-    waterfall,
-)
-from netwright.views.fitted import errors, kernels, network, predictions, surface
+from netwright.views.explanations import importance, response, responses, waterfall
+from netwright.views.fitted import errors, kernels, network, predictions, sizes, surface
 from netwright.views.fronts import front
 from netwright.views.gallery import pictures
 from netwright.views.live.scope import Scope
@@ -28,8 +19,9 @@ from netwright.views.marks import (
     segments,
 )
 from netwright.views.page import Page, table
-from netwright.views.races import race_curves
+from netwright.views.races import race, race_curves
 from netwright.views.reports.report import report
+from netwright.views.routes import legs, route
 from netwright.views.theme import SERIES as COLOURS
 from netwright.views.thresholds import class_curves
 

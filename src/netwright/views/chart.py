@@ -14,7 +14,7 @@ from netwright.views import page
 Columns = dict[str, Any]
 Sources = Mapping[str, ColumnDataSource]
 _AXIS_HEIGHT = 70  # Pixels that an axis and a line of the key usually take.
-_TURN = "sources.forEach((source, at) => { source.data = steps[cb_obj.tags[0]][at] })"
+_SHOW_STEP = "sources.forEach((source, at) => { source.data = steps[cb_obj.tags[0]][at] })"
 _CONTROLS = Markup(
     '<div class="controls"><button type="button">Play</button>'
     '<input type="range" aria-label="{step}" max="{last}" value="{start}" data-pace="{pace}"'
@@ -63,13 +63,13 @@ def _card(chart: Chart, plot: Plot) -> Markup:
     return page.card(chart.title, page.element("div", *parts, css="figure"), caption=chart.caption)
 
 
-def _projected(reel: Sequence[Chart], start: int) -> Markup:
+def _animated(reel: Sequence[Chart], start: int) -> Markup:
     """One chart, which takes the data of any other when its tag is set to that one's number."""
     shown, plot = reel[start], reel[start].figure()
     moving = [at for at in shown.data if any(each.data[at] is not shown.data[at] for each in reel)]
     sources = [plot.select_one({"name": at}) for at in moving]
     steps = [[chart.data[at] for at in moving] for chart in reel]
-    plot.js_on_change("tags", CustomJS(args={"sources": sources, "steps": steps}, code=_TURN))
+    plot.js_on_change("tags", CustomJS(args={"sources": sources, "steps": steps}, code=_SHOW_STEP))
     return _card(shown, plot)
 
 
@@ -103,5 +103,5 @@ def film(
     words = {"step": step, "counts": " ".join(numbers), "now": numbers[start], "end": numbers[-1]}
     pace = round(1000 * seconds / length)
     controls = _CONTROLS.format(start=start, last=length - 1, pace=pace, **words)
-    cards = (_projected(reel, start) for reel in reels)
+    cards = (_animated(reel, start) for reel in reels)
     return page.element("div", controls, page.row(*cards), css="film")

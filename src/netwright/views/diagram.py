@@ -102,7 +102,8 @@ def _tile_height(count: int) -> float:
     return 1 / count if count > _MAX_TILES else min(0.8 / count, 0.11)
 
 
-def _spread(count: int, most: int) -> Any:
+def _spread(count: int, most: int) -> Indices:
+    """At most `most` evenly spaced positions among `count`."""
     return np.arange(min(count, most)) * count // min(count, most)
 
 
@@ -288,14 +289,8 @@ def layer_diagram(
         sketch.add_units(layer, shown, x)
         sketch.add_tips(more if pick else layer.values, x, names, values if names else ())
         sketch.add("notes", 1, x=x, y=0.0, text=[label])
-    return Chart(
-        "Network",
-        _draw,
-        (margins[0], margins[-1], len(layers)),
-        sketch.data(),
-        caption,
-        sketch.full_names,
-    )
+    layout = margins[0], margins[-1], len(layers)
+    return Chart("Network", _draw, layout, sketch.data(), caption, sketch.full_names)
 
 
 def with_steady_layout(diagram: Chart) -> Chart:

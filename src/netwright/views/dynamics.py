@@ -18,7 +18,7 @@ Times = NDArray[Any]  # Numbers, or dates.
 _MAX_BUCKETS, _MAX_LAGS = 1000, 40
 
 
-def outline(times: Times, values: Doubles) -> tuple[Times, Doubles]:
+def envelope(times: Times, values: Doubles) -> tuple[Times, Doubles]:
     """The lowest and the highest sample of each stretch, which draw the same line as all would."""
     size = -(-len(values) // _MAX_BUCKETS)
     if size <= 2:
@@ -30,7 +30,7 @@ def outline(times: Times, values: Doubles) -> tuple[Times, Doubles]:
     return times[kept], values[kept]
 
 
-def outline_band(times: Times, low: Doubles, high: Doubles, name: str) -> marks.Mark:
+def envelope_band(times: Times, low: Doubles, high: Doubles, name: str) -> marks.Mark:
     """A band of any length, by the widest reach of each stretch."""
     starts = np.arange(0, len(times), -(-len(times) // _MAX_BUCKETS))
     ends = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
@@ -51,7 +51,7 @@ def traces(
     if len(signals) > 1:
         styles[0] = {"line_width": 3.5, "color": theme.FAINT}
     lines = [
-        marks.line(*outline(times, values), name, **style)
+        marks.line(*envelope(times, values), name, **style)
         for (name, values), style in zip(signals.items(), styles, strict=True)
     ]
     span: dict[str, Any] = {"x_range": (times[0], times[-1])} if len(times) > 1 else {}
@@ -86,8 +86,10 @@ def _main_path(cell: Cell) -> list[tuple[Stage, range, Doubles]]:
     return path[::-1]
 
 
-def played(cell: Cell, inputs: Doubles, segments: Any, starts: Doubles) -> Doubles:
-    """For each step, the signals of every stage, and then what the main path's first one reads."""
+def run_with_signals(
+    cell: Cell, inputs: Doubles, segments: NDArray[np.void], starts: Doubles
+) -> Doubles:
+    """Run a cell. Each step gives every stage's signals, and then the main path's inputs."""
     links = _main_path(cell)[0][0].links
     copying = np.eye(len(links) + 1, len(links))
     stages = (*cell.stages, Stage(links, (Dense(len(links)),)))
@@ -99,7 +101,7 @@ def played(cell: Cell, inputs: Doubles, segments: Any, starts: Doubles) -> Doubl
 def cell_diagram(
     cell: Cell, signals: Doubles, inputs: Sequence[str], outputs: Sequence[str]
 ) -> Chart:
-    """`signals` are steps from `played`, turned to have a row for each signal."""
+    """`signals` are steps from `run_with_signals`, turned to have a row for each signal."""
     path = _main_path(cell)
     links = path[0][0].links
     # In an open loop, the measured outputs are inputs too.

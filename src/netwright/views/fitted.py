@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from netwright.analysis.explain.sensitivity import member_graphs
 from netwright.core.errors import NetwrightError
 from netwright.core.models.dynamic import DynamicModel
 from netwright.core.models.gren import GRENModel
@@ -21,6 +22,7 @@ from netwright.data.model_inputs import (
     read_exposure,
     read_measured,
 )
+from netwright.views import marks, theme
 from netwright.views.chart import Chart
 from netwright.views.curves import LossCurves, error_curves
 from netwright.views.gallery import pictures
@@ -51,8 +53,8 @@ def scene_of(
 
 
 def typical_member(graph: Graph) -> int:
-    """The heaviest member of the kind of network that has the most weight in all."""
-    kinds: dict[Any, list[int]] = {}
+    """Of the kind of network with the most ensemble weight in all, the member with the most."""
+    kinds: dict[object, list[int]] = {}
     for at, member in enumerate(graph.members):
         kinds.setdefault(member.layers, []).append(at)
     weights = graph.ensemble_weights
@@ -102,9 +104,12 @@ def network(
     members = model.graph.members
     largest = max(range(len(members)), key=lambda at: len(members[at].weights))
     member = largest if member is None else _position("member", member, len(members))
-    alone = replace(model.graph, members=(members[member],), ensemble_weights=np.ones(1))
-    picked = None if row is None else scene.only([_position("row", row, len(scene.rows))])
-    chart = scene.diagram(alone, picked)
+    picked = None
+    if row is not None:  # `scene` lacks the rows that have no target.
+        every_row = scene_of("network", model, X, None)
+        row = _position("row", row, len(every_row.rows))
+        picked = (scene if row in scene.rows else every_row).numbered(row)
+    chart = scene.diagram(member_graphs(model.graph)[member], picked)
     title = f"Network {member + 1} of {len(members)}" if len(members) > 1 else chart.title
     return replace(chart, title=title)
 
@@ -204,3 +209,28 @@ def surface(
             f"surface needs two numeric inputs and at most {MAX_CLASSES} classes. Use predictions."
         )
     return scene.map(model.graph, output)
+
+
+def sizes(model: TableModelLike) -> Chart:
+    """Plot the held-out score of each size that a `design` function tried for this model."""
+    model = as_table_model(model, "sizes")
+    history = model.report.size_history
+    if not history:
+        raise NetwrightError("sizes needs a model that came from a function of nw.design.")
+    weights, scores = history["n_weights"], history["validation_score"]
+    is_chosen = history["chosen"] > 0
+    label = "Held-out accuracy" if model.classifies else "Held-out R²"
+    if not np.isfinite(scores).any():
+        scores, label = history["training_error"], "Training error"
+    ring: dict[str, Any] = {"size": 15, "fill_alpha": 0, "line_width": 2.5, "color": theme.ORANGE}
+    return marks.plot(
+        "Score against size",
+        "Weights",
+        label,
+        marks.line(weights, scores, alpha=0.4),
+        marks.points(weights, scores, size=7),
+        marks.points(weights[:1], scores[:1], "First", size=10, marker="square", color=theme.INK),
+        marks.points(weights[is_chosen], scores[is_chosen], "Chosen", **ring),
+        log="x" if weights.max() > 10 * weights.min() > 0 else "",
+        height=340,
+    )

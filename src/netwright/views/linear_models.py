@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 from numpy.typing import NDArray
 
 from netwright.core.networks.system import Linearisation
@@ -17,7 +18,7 @@ _MAX_POLES, _N_FREQUENCIES = 8, 300
 _SLOWEST = 1e-5  # Radians per sample.
 
 
-def _spelt(pole: complex) -> str:
+def _pole_text(pole: complex) -> str:
     return f"{pole.real:.4g} ± {abs(pole.imag):.4g}i" if pole.imag else f"{pole.real:.4g}"
 
 
@@ -29,14 +30,19 @@ def pole_map(poles: Poles) -> Chart:
         "Imaginary part",
         marks.line(circle.real, circle.imag, color=theme.MUTED, line_width=1),
         marks.points(
-            poles.real, poles.imag, tips=[*map(_spelt, poles)], marker="x", size=11, line_width=2
+            poles.real,
+            poles.imag,
+            tips=[*map(_pole_text, poles)],
+            marker="x",
+            size=11,
+            line_width=2,
         ),
         caption="Of the smallest linear model within 1%. Those inside the circle die away",
         match_aspect=True,
     )
 
 
-def pole_table(poles: Poles, sample_time: float | None) -> Any:
+def pole_table(poles: Poles, sample_time: float | None) -> Markup:
     """The slowest first, with a row for each conjugate pair."""
     rows, step = [], sample_time or 1.0
     for pole in sorted(poles[poles.imag >= 0], key=abs, reverse=True)[:_MAX_POLES]:
@@ -45,7 +51,7 @@ def pole_table(poles: Poles, sample_time: float | None) -> Any:
         cells = [figure(-1 / rate.real) if abs(pole) < 1 - 1e-6 else lasting, "", ""]
         if rate.imag:
             cells[1:] = figure(2 * np.pi / rate.imag), f"{-rate.real / abs(rate):.2f}"
-        rows.append([_spelt(pole), *cells])
+        rows.append([_pole_text(pole), *cells])
     unit = "the recording's unit of time" if sample_time else "samples"
     return page.table(
         f"Time scales, in {unit}", ["Pole", "Time constant", "Period", "Damping"], rows
@@ -63,15 +69,16 @@ def bode_plots(
     label = "Cycles per unit of time" if sample_time else "Cycles per sample"
     for row, output in enumerate(outputs):
         own = response[:, row].T
-        felt = {source: each for source, each in zip(inputs, own, strict=False) if each.all()}
+        acting = {source: each for source, each in zip(inputs, own, strict=False) if each.all()}
         gains = (
-            marks.line(cycles, 20 * np.log10(np.abs(each)), source) for source, each in felt.items()
+            marks.line(cycles, 20 * np.log10(np.abs(each)), source)
+            for source, each in acting.items()
         )
         phases = (
             marks.line(cycles, np.degrees(np.unwrap(np.angle(each))), source)
-            for source, each in felt.items()
+            for source, each in acting.items()
         )
-        if felt:
+        if acting:
             yield [
                 marks.plot(f"Gain to {output}", label, "dB", *gains, log="x"),
                 marks.plot(f"Phase of {output}", label, "Degrees", *phases, log="x"),

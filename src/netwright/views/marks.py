@@ -1,4 +1,4 @@
-"""Plain figures in the shared look, put together from lines, points, bands and reliefs."""
+"""Plain figures in the shared look, put together from lines, points, bands and contours."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,6 @@ Look = dict[str, str]  # A name's colour, and the dashes of its lines.
 AxisTips = list[tuple[str, str]]  # A tip's label and template, for each axis of numbers or dates.
 
 _PALE = ("#8fb4cf", "#fbfcfd")
-_DASHES = ("solid", "dashed", "dotted")
 _NAME_LETTERS = 22  # In a line of a bar's name, which leaves half of a phone's width for the bar.
 
 
@@ -48,7 +47,7 @@ class Mark:
     def has_dates(self) -> bool:
         return np.asarray(self.columns.get("x", 0)).dtype.kind == "M"
 
-    def sample(self, look: Look) -> dict[str, Any]:
+    def key_style(self, look: Look) -> dict[str, Any]:
         """The style of its entry in the key."""
         shapes: dict[str, Any] = {"line": look, "segment": {}, "scatter": {"marker": "circle"}}
         shape = shapes.get(self.glyph, {"marker": "square", "size": 11})
@@ -91,9 +90,8 @@ def _columns(**given: ArrayLike) -> Columns:
 
 
 def _tips(texts: Sequence[Any]) -> Columns:
-    return (
-        {"tip": [theme.plain(text, 2 * theme.MAX_LETTERS) for text in texts]} if len(texts) else {}
-    )
+    tips = [theme.plain(text, 2 * theme.MAX_LETTERS) for text in texts]
+    return {"tip": tips} if tips else {}
 
 
 def line(x: ArrayLike, y: ArrayLike, name: str = "", **style: Any) -> Mark:
@@ -114,7 +112,7 @@ def points(
 
 def labels(x: ArrayLike, y: ArrayLike, texts: Sequence[Any], **style: Any) -> Mark:
     """A text beside each of the points (x, y), for `plot`."""
-    usual = theme.lettering("", 11, theme.INK) | {"text_font": {"value": theme.FONT}}
+    usual = theme.text_style()
     usual |= {"x_offset": 5, "y_offset": -4, "text_baseline": "bottom", "level": "overlay"}
     columns = _columns(x=x, y=y) | {"text": theme.distinct(texts, 24)}
     return Mark("text", columns, "", usual | style)
@@ -162,7 +160,7 @@ def rule(*, x: ArrayLike | None = None, y: float | None = None, name: str = "") 
 
 
 class _Rule(Mark):
-    def sample(self, look: Look) -> dict[str, Any]:
+    def key_style(self, look: Look) -> dict[str, Any]:
         return self.style
 
 
@@ -222,13 +220,12 @@ def _draw(
     key: dict[str, dict[str, Any]] = {}
     for at, mark in enumerate(marks):
         if "color" not in mark.style and mark.name:
-            lap, place = divmod(len(looks), len(theme.SERIES))
-            look = {"color": theme.SERIES[place], "line_dash": _DASHES[lap % len(_DASHES)]}
-            looks.setdefault(mark.name, look)
+            colour, dash = theme.series_style(len(looks))
+            looks.setdefault(mark.name, {"color": colour, "line_dash": dash})
         look = looks.get(mark.name, {"color": theme.BLUE})
         mark.add(plot, sources[str(at)], look, axes)
         if mark.name:
-            key.setdefault(mark.name, mark.sample(look))
+            key.setdefault(mark.name, mark.key_style(look))
     if key:
         theme.add_key(plot, key.items())
     return plot

@@ -1,6 +1,5 @@
-"""The learning curves of the entrants of a race."""
+"""The results of `compare`: each entrant's learning curves, error and time."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -10,11 +9,10 @@ from netwright.core.arrays import Doubles
 from netwright.views import marks, theme
 from netwright.views.chart import Chart
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Racing imports scikit-learn, which no figure needs.
     from netwright.estimators.racing import Lap
 
 _TITLES = {"loss": "Loss on the training rows", "validation_loss": "Loss on the validation rows"}
-_DASHES = ("solid", "dashed", "dotted")  # For entrants beyond the number of colours.
 _N_POINTS = 120
 _MAX_FAINT_CURVES = 60  # More would hide the medians.
 
@@ -40,15 +38,15 @@ def _median(curves: Sequence[tuple[Doubles, Doubles]]) -> tuple[Doubles, Doubles
     return epochs, np.median([np.interp(epochs, *curve) for curve in curves], axis=0)
 
 
-def _chart(results: Mapping[str, Sequence["Lap"]], column: str) -> Chart | None:
+def _loss_chart(results: Mapping[str, Sequence["Lap"]], column: str) -> Chart | None:
     curves = {name: list(_curves(laps, column)) for name, laps in results.items()}
     if not any(curves.values()):
         return None
-    styles = itertools.cycle(itertools.product(_DASHES, theme.SERIES))
     faint, medians = [], []
-    for (name, own), (dash, colour) in zip(curves.items(), styles, strict=False):
+    for number, (name, own) in enumerate(curves.items()):
         if not own:
             continue
+        colour, dash = theme.series_style(number)
         for curve in own:
             epochs = _spaced(*curve[0][[0, -1]])
             losses = np.interp(epochs, *curve)
@@ -78,4 +76,32 @@ def race_curves(results: Mapping[str, Sequence["Lap"]]) -> list[Chart]:
     Each entrant is shown with the loss that it was trained on, so the heights of curves with
     different loss functions cannot be compared.
     """
-    return [chart for column in _TITLES if (chart := _chart(results, column))]
+    return [chart for column in _TITLES if (chart := _loss_chart(results, column))]
+
+
+def race(results: Mapping[str, Sequence["Lap"]], label: str = "Error") -> list[Chart]:
+    """Plot the errors and times in the result of `compare`, with the best entrant at the top."""
+    laps = [lap for each in results.values() for lap in each]
+    is_held_out = any(lap.held_out_error is not None for lap in laps)
+    measure = "held_out_error" if is_held_out else "all_rows_error"
+
+    def values(name: str, measure: str) -> list[float]:
+        return [getattr(lap, measure) for lap in results[name] if lap.all_rows_error is not None]
+
+    def rank(name: str) -> tuple[int, float]:
+        errors = values(name, measure)
+        return len(results[name]) - len(errors), float(np.median(errors or [0]))
+
+    order = sorted(results, key=rank)
+    names = [f"{name} ({n} diverged)" if (n := rank(name)[0]) else name for name in order]
+
+    def chart(title: str, label: str, measure: str) -> Chart:
+        runs = [values(name, measure) for name in order]
+        medians = [np.median(each or [np.nan]) for each in runs]
+        places = np.repeat(range(len(runs)), [len(each) for each in runs])
+        seeds = marks.points(np.concatenate(runs), places, color=theme.INK, line_color="white")
+        caption = "Bars are medians, and points are seeds"
+        return marks.bars(title, label, names, medians, seeds, caption=caption)
+
+    title = "Error on held-out rows" if is_held_out else "Error on the training rows"
+    return [chart(title, label, measure), chart("Training time", "Seconds", "seconds")]

@@ -1,7 +1,6 @@
-"""How a model errs, and whether it knows how much."""
+"""A model's residuals, and whether its intervals and probabilities are calibrated."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from netwright.views.agreement import sample
 from netwright.views.chart import Chart
 
 _N_BINS, _MAX_INTERVALS, _MIN_IN_BIN = 31, 80, 20
+_Z = 1.96  # For 95% confidence.
 
 
 def residuals(measured: Doubles, predicted: Doubles, name: str) -> Chart:
@@ -19,22 +19,12 @@ def residuals(measured: Doubles, predicted: Doubles, name: str) -> Chart:
     cloud = marks.points(
         predicted[shown], (measured - predicted)[shown], size=5, line_color=None, alpha=0.6
     )
-    label, caption = (
-        f"Predicted {name}",
-        "The misses. An even cloud is good, and a curve is a pattern that the model lacks",
-    )
-    return marks.plot(
-        "Residuals",
-        label,
-        "Measured − predicted",
-        marks.rule(y=0),
-        cloud,
-        caption=caption,
-        height=340,
-    )
+    labels = f"Predicted {name}", "Measured − predicted"
+    caption = "The misses. An even cloud is good, and a curve is a pattern that the model lacks"
+    return marks.plot("Residuals", *labels, marks.rule(y=0), cloud, caption=caption, height=340)
 
 
-def histogram(errors: Doubles, unit: str = "Rows") -> Chart:
+def histogram(errors: Doubles, noun: str = "Rows") -> Chart:
     """Of all the errors. The few that are far out are counted in the end bars."""
     reach = min(abs(errors).max(), 1.5 * np.quantile(abs(errors), 0.99)) or 1.0
     n_bins = min(2 * round(len(errors) ** 0.5) + 1, _N_BINS)  # Odd, so that one is centred on 0.
@@ -46,19 +36,15 @@ def histogram(errors: Doubles, unit: str = "Rows") -> Chart:
     ends = itertools.pairwise(map(theme.amount, edges))
     tips = [f"{low} to {high}: {n:,}" for (low, high), n in zip(ends, counts, strict=True)]
     boxes = marks.boxes(edges[:-1] + gap, edges[1:] - gap, 0, counts, tips=tips)
-    return marks.plot("Spread of the errors", "Measured − predicted", unit, boxes, caption=caption)
+    return marks.plot("Spread of the errors", "Measured − predicted", noun, boxes, caption=caption)
 
 
 def intervals(measured: Doubles, low: Doubles, high: Doubles, name: str) -> Chart:
     """Some rows' 90% intervals, with what was measured."""
     shown = sample(len(measured), _MAX_INTERVALS)
     shown = shown[np.argsort((low + high)[shown])]
-    measured, low, high, places = (
-        measured[shown],
-        low[shown],
-        high[shown],
-        np.arange(len(shown)) + 1,
-    )
+    measured, low, high = measured[shown], low[shown], high[shown]
+    places = np.arange(len(shown)) + 1
     inside = (low <= measured) & (measured <= high)
     return marks.plot(
         "Intervals",
@@ -72,25 +58,24 @@ def intervals(measured: Doubles, low: Doubles, high: Doubles, name: str) -> Char
     )
 
 
-def promises(
+def reliability(
     title: str,
-    labels: Sequence[str],
-    promised: Doubles,
-    kept: Doubles,
+    labels: tuple[str, str],
+    expected: Doubles,
+    observed: Doubles,
     counts: Doubles,
     caption: str,
 ) -> Chart:
-    """Fractions in percent against what they should be, with Wilson's 95% range for each."""
-    centres = (kept * counts + 1.92) / (counts + 3.84)
-    reach = 1.96 * np.sqrt(kept * (1 - kept) * counts + 0.96) / (counts + 3.84)
-    x, least = 100 * promised, 100 * min(promised.min(), (centres - reach).min())
+    """A reliability diagram: observed fractions against expected ones, with Wilson intervals."""
+    centres = (observed * counts + _Z**2 / 2) / (counts + _Z**2)
+    reach = _Z * np.sqrt(observed * (1 - observed) * counts + _Z**2 / 4) / (counts + _Z**2)
+    x, least = 100 * expected, 100 * min(expected.min(), (centres - reach).min())
     return marks.plot(
         title,
-        labels[0],
-        labels[1],
+        *labels,
         marks.line([least, 100], [least, 100], color=theme.MUTED, line_width=1),
         marks.segments(x, 100 * (centres - reach), x, 100 * (centres + reach)),
-        marks.points(x, 100 * kept, size=8),
+        marks.points(x, 100 * observed, size=8),
         caption=f"{caption}. A bar that crosses the line is within chance",
         height=340,
     )
@@ -101,7 +86,9 @@ def calibration(confidence: Doubles, is_right: NDArray[np.bool_]) -> Chart:
     n_bins = min(max(len(confidence) // _MIN_IN_BIN, 2), 10)
     bins = np.unique((confidence * n_bins).astype(int).clip(max=n_bins - 1), return_inverse=True)[1]
     counts = np.bincount(bins).astype(float)
-    promised, kept = (np.bincount(bins, each) / counts for each in (confidence, is_right))
+    expected, observed = (np.bincount(bins, each) / counts for each in (confidence, is_right))
     labels = "Probability given to the answer, %", "Answers that were right, %"
     caption = "Points should lie on the line. Under it, the model is too sure"
-    return promises("Can the probabilities be trusted?", labels, promised, kept, counts, caption)
+    return reliability(
+        "Can the probabilities be trusted?", labels, expected, observed, counts, caption
+    )

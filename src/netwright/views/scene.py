@@ -45,6 +45,8 @@ def _features(signature: TableSignature, encoding: Encoding) -> list[tuple[int, 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """Rows with their targets, which keep whatever every drawing of them needs."""
+
     signature: TableSignature
     encoding: Encoding
     values: Floats
@@ -67,7 +69,9 @@ class Scene:
         )
         return self.plane is not None and not is_crowded
 
-    def only(self, places: list[int]) -> Self:
+    def numbered(self, row: int) -> Self:
+        """A scene of only the row with that number."""
+        places = np.flatnonzero(self.rows == row)
         return replace(
             self,
             values=self.values[places],
@@ -101,9 +105,7 @@ class Scene:
         signature, features = self.signature, self._encoded(self.values)
         values, outputs = self.values[0], graph.outputs(self.values)
         inputs = [f"{value:.3g}" for value in features[0]]
-        for place, (at, _) in enumerate(
-            _features(signature, self.encoding)[: np.count_nonzero(self.encoding.n_codes == 0)]
-        ):
+        for place, at in enumerate(np.flatnonzero(self.encoding.n_codes == 0)):  # They come first.
             inputs[place] = _written(values[at], signature.schema.columns[at])
         if signature.classifies:
             results = [f"{probability:.0%}" for probability in softmax(_logits(outputs))[0]]
@@ -161,10 +163,8 @@ class Scene:
         """The decision boundary or the fitted surface, in side² cells."""
         plane, signature, points = self.plane, self.signature, self._points[output]
         assert plane
-        outputs, ring = (
-            graph.outputs(plane.grid(side)),
-            picked.values if picked else np.empty((0, 2)),
-        )
+        outputs = graph.outputs(plane.grid(side))
+        ring = picked.values if picked else np.empty((0, 2))
         if not signature.classifies:
             heights = outputs[:, output].clip(-1e30, 1e30)
             return surfaces.surface(plane, heights, signature.output_names[output], points, ring)

@@ -1,4 +1,4 @@
-"""What a model makes of the plane of two inputs."""
+"""The fitted surface or the decision boundary of a model with two inputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,9 +51,8 @@ def _plot(sources: Sources, plane: Plane, mapper: LinearColorMapper, **style: An
 def _data(cells: Floats, points: Columns, picked: Doubles) -> dict[str, Columns]:
     # Single precision would flatten a surface that lies far from zero.
     is_offset = abs(cells).max() > 1e3 * np.ptp(cells)
-    image = cells.reshape(round(len(cells) ** 0.5), -1).astype(
-        np.float64 if is_offset else np.float32
-    )
+    dtype = np.float64 if is_offset else np.float32
+    image = cells.reshape(round(len(cells) ** 0.5), -1).astype(dtype)
     return {
         "map": {"image": [image]},
         "points": points,
@@ -119,8 +118,6 @@ def boundary(
     cells = _SHADES * (winners + np.nan_to_num(sureness).clip(0.01, 0.99))
     labels = (plane, tuple(map(str, classes)))
     caption = "Deeper colour is surer" + _rims(points)
-    data, full_names = (
-        _data(cells, points, picked),
-        theme.cut_names(classes, theme.key_labels(classes)),
-    )
+    data = _data(cells, points, picked)
+    full_names = theme.cut_names(classes, theme.key_labels(classes))
     return Chart("Decision boundary", _draw_boundary, labels, data, caption, full_names)

@@ -31,6 +31,7 @@ INK, MUTED, FAINT, GRID = "#1c2733", "#566372", "#b9c2cc", "#e9edf1"
 # After Okabe and Ito (2008).
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e08600", "#009e73", "#b3568f"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, "#56b4e9", "#c24a00", "#c9bb1e", "#444444")
+_DASHES = ("solid", "dashed", "dotted")
 MARKERS = ("circle", "square", "triangle", "inverted_triangle")
 SIGNED = interp_palette(("#b85c00", "#f2ae55", "#f7f7f5", "#6bb0dc", "#005a94"), 255)
 SEQUENTIAL = interp_palette(("#f7f9fb", "#8fc3e4", "#005a94"), 128)
@@ -41,6 +42,7 @@ _IN_FULL = {"power_limit_low": -5, "power_limit_high": 7}  # Numbers that need n
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _OPENS_MATH = re.compile(r"\$(?=\$)|\\(?=[(\[])")
 
+MAX_TARGETS = 4  # That get figures of their own.
 MAX_LETTERS = 300  # Of a whole name, in a heading, a table or a tip.
 _AXIS_LETTERS = 34  # In a line of an axis label, which fits the narrowest chart.
 _KEY_LETTERS = 42
@@ -55,6 +57,12 @@ _FLOWING_KEY = """
 """
 
 
+def series_style(number: int) -> tuple[str, str]:
+    """The colour and the dashes of a series. The dashes change when the colours run out."""
+    turn, place = divmod(number, len(SERIES))
+    return SERIES[place], _DASHES[turn % len(_DASHES)]
+
+
 def shortened(text: Any, most: int = MAX_LETTERS) -> str:
     """A user's name or label, without characters that would reorder the text around it."""
     text = _UNSAFE.sub("\ufffd", str(text))
@@ -64,12 +72,12 @@ def shortened(text: Any, most: int = MAX_LETTERS) -> str:
 
 
 def plain(text: Any, most: int = MAX_LETTERS) -> str:
-    """The same, in a form that Bokeh cannot take for TeX."""
+    """Like `shortened`, in a form that Bokeh cannot mistake for TeX."""
     return _OPENS_MATH.sub("\\g<0>\u2060", shortened(text, most))
 
 
 def _abridged(name: str, others: Sequence[str], most: int) -> str:
-    """The words at which the name parts from the others, and as many around them as fit."""
+    """Keep the words in which the name differs from the others, and as many more as fit."""
     if len(name) <= most:
         return name
     # A word is split at its underscores, or anywhere, only if it would not fit whole.
@@ -173,9 +181,14 @@ def new_plot(x_label: str = "", y_label: str = "", **options: Any) -> figure:
     return plot
 
 
+def text_style(size: int = 11, colour: Any = INK) -> dict[str, Any]:
+    """The properties of a text glyph, which would take a plain font name for a column's."""
+    return lettering("", size, colour) | {"text_font": {"value": FONT}}
+
+
 def add_text(plot: figure, size: int = 11, colour: Any = INK, **options: Any) -> None:
     """A text glyph, with the options of `figure.text`."""
-    plot.text(**lettering("", size, colour) | {"text_font": {"value": FONT}} | options)
+    plot.text(**text_style(size, colour) | options)
 
 
 def for_widths(least: float = 0, most: float = 1e9, margin: str = "") -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from netwright.views import marks, theme
 from netwright.views.chart import Chart
 
 _MAX_POINTS = 400  # For each of a curve's two axes.
-_UNIT = (-0.02, 1.02)
+_ZERO_TO_ONE = (-0.02, 1.02)
 _MARKED = (0.1, 0.5, 0.9)  # Thresholds.
 
 
@@ -26,10 +26,8 @@ def class_curves(curves: Mapping[Any, ClassCurve] | Iterable[ClassCurve]) -> lis
     whose = "Each class against the rest"
     if len(shown) < len(every):
         whose = f"The {len(shown)} hardest of {len(every):,} classes, each against the rest"
-    roc, precision = (
-        [marks.line([0, 1], [0, 1], color=theme.MUTED, line_dash="4 3", line_width=1)],
-        [],
-    )
+    roc = [marks.line([0, 1], [0, 1], color=theme.MUTED, line_dash="4 3", line_width=1)]
+    precision = []
     for curve in shown:
         at, name = _outline(curve), str(curve.label) if len(shown) > 1 else ""
         roc.append(marks.line(curve.false_alarm_rate[at], curve.recall[at], name))
@@ -53,7 +51,7 @@ def class_curves(curves: Mapping[Any, ClassCurve] | Iterable[ClassCurve]) -> lis
             f"Area {curve.roc_auc:.3f}, {legend}",
             f"Average precision {curve.average_precision:.3f}, {legend}",
         ]
-    frame: dict[str, Any] = {"x_range": _UNIT, "y_range": _UNIT, "height": 340}
+    frame: dict[str, Any] = {"x_range": _ZERO_TO_ONE, "y_range": _ZERO_TO_ONE, "height": 340}
     return [
         marks.plot("ROC curve", "False alarm rate", "Recall", *roc, caption=captions[0], **frame),
         marks.plot(

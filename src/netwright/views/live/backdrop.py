@@ -26,7 +26,7 @@ from netwright.views.activities import drawable
 from netwright.views.agreement import predicted_against_measured, sample
 from netwright.views.chart import Chart
 from netwright.views.diagram import with_steady_layout
-from netwright.views.dynamics import cell_diagram, played
+from netwright.views.dynamics import cell_diagram, run_with_signals
 from netwright.views.scene import Scene
 
 _FRAME_WORK = 2**24  # Multiply-adds for one figure of one frame: under a millisecond.
@@ -208,7 +208,7 @@ class Playback:
     def picture(self, cell: Network | Cell, figure: str, picked: Scene | None) -> Picture:
         assert isinstance(cell, Cell)
         output = self.figures.get(figure, 0)
-        steps = played(cell, self._data.inputs, self._segments, self._starts)
+        steps = run_with_signals(cell, self._data.inputs, self._segments, self._starts)
         is_scored = ~np.isnan(steps).all(axis=1)
         signals = drawable(steps[is_scored].T)
         diagram = with_steady_layout(cell_diagram(cell, signals, self._inputs, self._outputs))

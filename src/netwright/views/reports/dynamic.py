@@ -1,12 +1,12 @@
 """The report on a dynamic model: its free run, and what the residuals say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from netwright.analysis.evaluate.scores import shown, title
+from netwright.analysis.evaluate.scores import ClassScores, RegressionScores, shown, title
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError
 from netwright.core.models.dynamic import DynamicModel
@@ -17,11 +17,11 @@ from netwright.evaluate import class_scores, regression_scores
 from netwright.fitting.dynamic.recordings import Recordings, Span
 from netwright.views import agreement, dynamics, linear_models, marks, page, residuals, theme
 from netwright.views.activities import drawable
-from netwright.views.findings import MAX_TARGETS
+from netwright.views.chart import Chart
 from netwright.views.reports import headlines, parts
 from netwright.views.reports.clocks import Clock, own_times
 from netwright.views.reports.headlines import MEANINGS, Headline, named
-from netwright.views.reports.parts import MAX_LINES, Origin, heading
+from netwright.views.reports.parts import MAX_LINES, Origin, Part, heading
 
 _MIN_SCORED = 8
 _FAR_OFF = 3  # Times the RMSE that the fit found.
@@ -66,7 +66,9 @@ class DynamicReport:
                 f"warm-up, and there are {self.is_scored.sum()}"
             )
         truth, answers = self.measured[self.is_scored], self.simulated[self.is_scored]
-        self.scores: Any = (class_scores if self.classifies else regression_scores)(truth, answers)
+        self.scores: ClassScores | RegressionScores = (
+            class_scores(truth, answers) if self.classifies else regression_scores(truth, answers)
+        )
         self.is_trained_on = origin.trained_on or self._matches_training()
         self.clock = Clock.of(
             model, len(self.measured), own_times(pairs) if times is None else times
@@ -77,7 +79,7 @@ class DynamicReport:
             self.trace = "Forecast" if model.forecasting else "Predicted"
 
     def _matches_training(self) -> bool:
-        """A model keeps the means and spreads of its recordings.
+        """Whether these samples have the means and spreads that the model keeps from training.
 
         The outputs decide, because a new experiment often repeats an old sequence of inputs.
         """
@@ -106,7 +108,7 @@ class DynamicReport:
         return "In a simulation from the inputs alone" if model.inputs.names else "In a free run"
 
     def page(self) -> page.Page:
-        model, origin = self.model, self.origin
+        model, origin, scores = self.model, self.origin, self.scores
         fairness = "They are a fair test if they played no part in fitting or choosing the model."
         here = [
             f"On {self._samples}: {self._procedure()}",
@@ -119,7 +121,7 @@ class DynamicReport:
             f"{self._introduction()} {self._procedure()}",
             headlines.cards(self._headlines()),
             parts.chart_hint(),
-            *(self._labels() if self.classifies else self._runs()),
+            *(self._mistakes(scores) if isinstance(scores, ClassScores) else self._runs()),
             *self._inputs(),
             heading("How good it is"),
             self._score_table(),
@@ -148,7 +150,7 @@ class DynamicReport:
 
     def _headlines(self) -> Iterator[Headline]:
         metric, rows = self.metric, self._samples
-        if not self.classifies and len(self.model.target_names) == 1:
+        if isinstance(self.scores, RegressionScores) and len(self.model.target_names) == 1:
             meaning = "The typical error: how far off it usually is. Lower is better."
             yield Headline(f"RMSE on {rows}", theme.amount(self.scores.rmse), meaning)
         value = shown(metric, self.scores.measures().get(metric))
@@ -174,7 +176,8 @@ class DynamicReport:
 
     def _large_errors(self) -> Iterator[str]:
         """A smooth signal keeps a high R² even when its error has grown severalfold."""
-        if self.classifies or (expected := self.model.report.validation_rmse) is None:
+        expected = self.model.report.validation_rmse
+        if isinstance(self.scores, ClassScores) or expected is None:
             return
         outputs = zip(self.model.target_names, self.scores.by_target, expected, strict=True)
         for name, here, usual in outputs:
@@ -184,8 +187,8 @@ class DynamicReport:
                     f"above the {theme.amount(usual)} that the fit expected."
                 )
 
-    def _score_table(self) -> Any:
-        if self.classifies:
+    def _score_table(self) -> Part:
+        if isinstance(self.scores, ClassScores):
             return parts.class_table(self.scores)
         model, errors = self.model, {"RMSE here": [each.rmse for each in self.scores.by_target]}
         if model.report.validation_rmse is not None:
@@ -197,19 +200,19 @@ class DynamicReport:
         caption = "RMSE is the typical error, and lower is better. For R², 1 is perfect"
         return page.table("Scores", ["Output", "R² here", *errors], rows[:MAX_LINES], caption)
 
-    def _labels(self) -> Iterator[Any]:
+    def _mistakes(self, scores: ClassScores) -> Iterator[Part]:
         yield heading(f"Mistakes on {self._samples}")
-        yield agreement.confusion_matrix(self.scores.confusion, self.scores.classes, "samples")
+        yield agreement.confusion_matrix(scores.confusion, scores.classes, "samples")
 
     def _traces(
         self,
         title: str,
         label: str,
-        signals: Any,
+        signals: Mapping[str, Doubles],
         part: slice = slice(None),
         under: Sequence[marks.Mark] = (),
         **options: Any,
-    ) -> Any:
+    ) -> Chart:
         times = self.clock.times
         if 1 < len(self.starts) <= _MAX_MARKED:
             under = [*under, marks.rule(x=times[self.starts[1:]], name="New recording")]
@@ -232,10 +235,10 @@ class DynamicReport:
         runs = zip(self.us, self.ys, self.warmups, strict=True)
         bounds = [model.simulate_interval(u, y[:warmup]) for u, y, warmup in runs]
         low, high = np.concatenate(bounds, axis=1).reshape(2, len(times), -1)[:, first:, at]
-        return [dynamics.outline_band(times[first:], low, high, "90% band")]
+        return [dynamics.envelope_band(times[first:], low, high, "90% band")]
 
-    def _runs(self) -> Iterator[Any]:
-        for at, name in enumerate(self.model.target_names[:MAX_TARGETS]):
+    def _runs(self) -> Iterator[Part]:
+        for at, name in enumerate(self.model.target_names[: theme.MAX_TARGETS]):
             # During the warm-up, a run merely repeats what was measured.
             measured = self.measured[:, at]
             simulated = np.where(self.is_free, self.simulated[:, at], np.nan)
@@ -261,17 +264,19 @@ class DynamicReport:
                 )
             yield charts
 
-    def _checks(self) -> Iterator[Any]:
+    def _checks(self) -> Iterator[Part]:
         model, longest = self.model, int(np.argmax([len(y) for y in self.ys]))
         u, y = (
             each[longest][: self.warmups[longest] + _MAX_PREDICTED] for each in (self.us, self.ys)
         )
         # A forecaster is given nearly all of its series, which would leave little to check.
         settled = slice(model.warmup if model.forecasting else self.warmups[longest], None)
-        surprises = (y - model.predict(u, y).reshape(y.shape))[settled]
+        one_step_errors = (y - model.predict(u, y).reshape(y.shape))[settled]
         yield heading("Checks for a specialist")
         yield "If a model has learnt all there is, its errors one step ahead follow no pattern."
-        for name, errors in zip(model.target_names[:MAX_TARGETS], surprises.T, strict=False):
+        for name, errors in zip(
+            model.target_names[: theme.MAX_TARGETS], one_step_errors.T, strict=False
+        ):
             own = dynamics.correlations(errors, errors)
             own[0] = np.nan  # It is 1 by definition.
             title = "One-step errors against their own past"
@@ -288,8 +293,8 @@ class DynamicReport:
         if model.inputs.names:
             yield from self._linear_view()
 
-    def _inputs(self) -> Iterator[Any]:
-        names = self.model.inputs.names[:MAX_TARGETS]
+    def _inputs(self) -> Iterator[Part]:
+        names = self.model.inputs.names[: theme.MAX_TARGETS]
         if not names:
             return
         yield heading("The inputs, and the response to them")
@@ -298,7 +303,7 @@ class DynamicReport:
         if not self.classifies:
             yield [chart for at in range(len(names)) for chart in self._step_responses(at)]
 
-    def _linear_view(self) -> Iterator[Any]:
+    def _linear_view(self) -> Iterator[Part]:
         model = self.model
         linear = model.linearize(None, self.system.input_centres, minimal=True)
         if not len(linear.A) and not linear.D.any():
@@ -306,10 +311,10 @@ class DynamicReport:
         yield heading("Poles and frequency response, at the mean inputs")
         poles = np.linalg.eigvals(linear.A)
         yield [linear_models.pole_map(poles), linear_models.pole_table(poles, model.sample_time)]
-        names = model.inputs.names[: len(theme.SERIES)], model.target_names[:MAX_TARGETS]
+        names = model.inputs.names[: len(theme.SERIES)], model.target_names[: theme.MAX_TARGETS]
         yield from linear_models.bode_plots(linear, *names, model.sample_time)
 
-    def _step_responses(self, at: int) -> Iterator[Any]:
+    def _step_responses(self, at: int) -> Iterator[Chart]:
         """The difference that a step makes, to a run with every input at its mean."""
         model, system = self.model, self.system
         whole = Recordings(self.inputs, self.measured, (Span(0, 0, len(self.measured)),))
@@ -325,7 +330,7 @@ class DynamicReport:
         step = None if model.forecasting else model.sample_time
         times = np.arange(-1, count) * (step or 1.0)
         seconds = ", in seconds" if step and self.clock.has_dates else ""
-        for place, name in enumerate(model.target_names[:MAX_TARGETS]):
+        for place, name in enumerate(model.target_names[: theme.MAX_TARGETS]):
             level, up, down = (each[:, place] for each in outputs)
             yield marks.plot(
                 f"A step in {model.inputs.names[at]}",
@@ -337,12 +342,12 @@ class DynamicReport:
                 caption="What follows a sudden, lasting change of this input from its average",
             )
 
-    def _diagram(self) -> Any:
+    def _diagram(self) -> Chart:
         model, system = self.model, self.system
         member = max(system.members, key=lambda each: len(each.cell.weights))
         inputs = (self.us[0][:_DIAGRAM_STEPS] - system.input_centres) / system.input_scales
         whole = Recordings(inputs, inputs, (Span(0, 0, len(inputs)),)).segments(len(inputs))
-        steps = dynamics.played(member.cell, inputs, whole, member.rest[None])
+        steps = dynamics.run_with_signals(member.cell, inputs, whole, member.rest[None])
         names = model.inputs.names, model.output_names
         chart = dynamics.cell_diagram(member.cell, drawable(steps.T), *names)
         count = len(system.members)

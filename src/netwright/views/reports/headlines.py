@@ -73,7 +73,7 @@ def _misses(targets: Sequence[str], errors: Sequence[float]) -> str:
     return f"predictions are typically off by {each}"
 
 
-def _promise(targets: Sequence[str], found: Validation, errors: Sequence[float]) -> str:
+def _expectation(targets: Sequence[str], found: Validation, errors: Sequence[float]) -> str:
     """What to expect of the model, as the end of a sentence."""
     if found.metric == "accuracy":
         right = f"the model gives the right answer {found.score:.1%} of the time"
@@ -121,7 +121,7 @@ def of_table_fit(model: TableModel) -> Iterator[Markup | str]:
     figures: list[Headline] = []
     for found in every:
         errors = () if found.metric == "d2" else found.rmse  # A quantile is meant to miss.
-        sentences.append(f"For {found.describes}, {_promise(targets, found, errors)}.")
+        sentences.append(f"For {found.describes}, {_expectation(targets, found, errors)}.")
         remark = f"For {found.describes}." if len(every) > 1 else ""
         figures += _own_cards(targets, found, errors, rival_score(model, found), remark)
     if model.is_constant:
@@ -141,7 +141,7 @@ def of_dynamic_fit(model: DynamicModel, situation: str) -> Iterator[Markup | str
     errors = () if rmse is None or model.classifies else rmse.tolist()
     found = replace(found, metric="accuracy") if model.classifies else found
     linear = None if model.forecasting else found.linear_score  # A forecaster is the linear model.
-    yield element("p", f"{situation}, {_promise(targets, found, errors)}.", css="answer")
+    yield element("p", f"{situation}, {_expectation(targets, found, errors)}.", css="answer")
     yield _OUT_OF_SAMPLE
     yield cards(_own_cards(targets, found, errors, linear))
 

@@ -1,8 +1,7 @@
-"""What every report has."""
+"""The parts that the reports on tables and on recordings share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
@@ -22,9 +21,12 @@ from netwright.views import fitted, page, theme
 from netwright.views.chart import Chart
 from netwright.views.page import element
 
+# What a page is made of: text, HTML or a chart, or a list of them to place side by side.
+Part = str | Chart | Sequence[str | Chart]
+
 MAX_LINES = 40  # Of a table or a list.
 _MIN_GAP = 0.02  # Between two scores, to be worth a warning.
-_FAR_BEHIND = 1.25  # Times a linear model's RMSE, which is worth one however high both scores are.
+_FAR_BEHIND = 1.25  # An RMSE of this many times a linear model's is worth a warning too.
 
 
 @dataclass(frozen=True)
@@ -66,14 +68,15 @@ def shortfall(
     model: TableModel | DynamicModel, metric: str, score: float | None, count: int
 ) -> Iterator[str]:
     """A warning if the error is half as large again as the fit expected, beyond chance."""
-    if (expected := model.report.validation.score) is not None and score is not None:
-        miss = min(max(1 - expected, 0), 1)
-        if expected - score > max(0.5 * miss, _MIN_GAP, 3 * np.sqrt(miss * (1 - miss) / count)):
-            yield (
-                f"The model does much worse on this data than it should: {title(metric)} is "
-                f"{shown(metric, score)} here, well under the {shown(metric, expected)} that the "
-                "fit expected."
-            )
+    if (expected := model.report.validation.score) is None or score is None:
+        return
+    miss = min(max(1 - expected, 0), 1)
+    if expected - score > max(0.5 * miss, _MIN_GAP, 3 * np.sqrt(miss * (1 - miss) / count)):
+        yield (
+            f"The model does much worse on this data than it should: {title(metric)} is "
+            f"{shown(metric, score)} here, well under the {shown(metric, expected)} that the "
+            "fit expected."
+        )
 
 
 def linear_rival(metric: str, own: float | None, linear: float | None) -> Iterator[str]:
@@ -131,12 +134,9 @@ def class_table(scores: ClassScores) -> Markup:
     if len(classes) > MAX_LINES:
         caption += f". The {MAX_LINES} of {len(classes):,} with most misses"
         classes = sorted(classes, key=lambda each: -each.misses)[:MAX_LINES]
-    measures = [
-        "precision",
-        "recall",
-        "f_measure",
-        *([] if scores.roc_auc is None else ["roc_auc"]),
-    ]
+    measures = ["precision", "recall", "f_measure"]
+    if scores.roc_auc is not None:
+        measures.append("roc_auc")
     rows = (
         [
             each.label,
@@ -150,13 +150,13 @@ def class_table(scores: ClassScores) -> Markup:
 
 
 def number(value: float, error: float) -> str:
-    """With enough digits to show an error of that size."""
+    """Format a value with enough digits to show an error of that size."""
     if not (0 < error < abs(value) / 100 and abs(value) < 1e15):
         return theme.amount(value)
     return f"{value:,.{min(max(1 - int(np.floor(np.log10(error))), 0), 15)}f}"
 
 
-def network(model: TableModel | DynamicModel, *diagrams: Chart) -> Iterator[Any]:
+def network(model: TableModel | DynamicModel, *diagrams: Chart) -> Iterator[Part]:
     yield heading("Inside the model")
     yield (
         "You do not need this part to use the model. A network passes its inputs, on the left, "

@@ -9,7 +9,7 @@ import numpy as np
 
 from netwright import explain
 from netwright.analysis.evaluate.own_scores import rival_score
-from netwright.analysis.evaluate.scores import shown, title
+from netwright.analysis.evaluate.scores import ClassScores, RegressionScores, shown, title
 from netwright.analysis.explain.sensitivity import InputRanking
 from netwright.core.arrays import Floats
 from netwright.core.errors import NetwrightError
@@ -19,30 +19,40 @@ from netwright.core.text import counted, listed, quoted
 from netwright.data.model_inputs import exposure_for, finite_inputs, read_exposure, read_inputs
 from netwright.data.rows import take_rows
 from netwright.evaluate import score
-from netwright.views import agreement, findings, fitted, gallery, page, residuals, theme, thresholds
+from netwright.views import (
+    agreement,
+    explanations,
+    fitted,
+    gallery,
+    page,
+    residuals,
+    theme,
+    thresholds,
+)
 from netwright.views.chart import Chart
-from netwright.views.findings import MAX_TARGETS
 from netwright.views.reports import headlines, parts
 from netwright.views.reports.headlines import MEANINGS, Headline, named, written
-from netwright.views.reports.parts import MAX_LINES, Origin, heading
+from netwright.views.reports.parts import MAX_LINES, Origin, Part, heading
 from netwright.views.reports.what_if import WhatIf
 
 _MAX_ROWS = 20_000  # For rankings, curves and the coverage of each target. Scores use all rows.
 _MAX_CELLS = 2_000_000  # Wide rows get a smaller sample.
 _MAX_MISSES = 8
 _LEVELS = np.array([0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
-_FLATTERING = (
+_TRAINED_ON = (
     "The model was trained on these rows, so their errors are smaller than new rows will have."
 )
 
 
 class TableReport:
+    """Scores use all the rows that have a target. Slower figures use the sample `X_sample`."""
+
     def __init__(
         self, model: TableModel, X: Any, y: Any, origin: Origin, exposure: Any, **training: Any
     ) -> None:
         self.model, self.origin = model, origin
         exposure = exposure_for(model, X, exposure)
-        self.result: Any = score(model, X, y, exposure=exposure, **training)
+        self.result = score(model, X, y, exposure=exposure, **training)
         self.classifies, scored, n_given = model.classifies, self.result.rows, len(y)
         self.metric = self.result.metric
         self.is_trained_on = origin.trained_on or self.result.learnt is None
@@ -56,17 +66,23 @@ class TableReport:
         X = X if n_rows == n_given else take_rows(X, scored)
         most = max(min(_MAX_ROWS, _MAX_CELLS // len(model.schema.columns)), 200)
         self.X, self.sampled = X, agreement.sample(n_rows, most)
-        self.some = take_rows(X, self.sampled) if n_rows > most else X
+        self.X_sample = take_rows(X, self.sampled) if n_rows > most else X
 
     def page(self, *, what_if: bool) -> page.Page:
         model, origin = self.model, self.origin
-        ranking = explain.importance(model, self.some)
-        diagram = fitted.network(model, self.some, member=fitted.typical_member(model.graph))
+        ranking = explain.importance(model, self.X_sample)
+        diagram = fitted.network(model, self.X_sample, member=fitted.typical_member(model.graph))
         holds, panel = "values from some of the rows, as far as its figures show them", []
         if what_if and not model.image_shape:
-            trial = WhatIf(model, finite_inputs(model, self.some), ranking.ranking, self.exposure)
+            trial = WhatIf(
+                model, finite_inputs(model, self.X_sample), ranking.ranking, self.exposure
+            )
             panel = list(trial.parts())
             holds = holds if trial.obstacle else f"the whole model, and {holds}"
+        if isinstance(scores := self.result.scores, ClassScores):
+            errors = [*self._mistakes(scores), *self._thresholds(scores)]
+        else:
+            errors = [*self._errors(), *self._intervals()]
         return page.Page(
             f"{'Classifying' if self.classifies else 'Predicting'} {named(model.target_names)}",
             *headlines.of_table_fit(model),
@@ -76,8 +92,7 @@ class TableReport:
             *panel,
             *self._inputs(ranking),
             *self._scores(),
-            *(self._mistakes() if self.classifies else self._errors()),
-            *(self._thresholds() if self.classifies else self._intervals()),
+            *errors,
             *parts.network(model, *self._kernels(), diagram),
             parts.details(model, self._methods(), origin),
             parts.footer(holds),
@@ -115,7 +130,7 @@ class TableReport:
         if self.is_trained_on:
             is_scored = model.report.validation.score is not None
             advice = "Go by the out-of-sample score." if is_scored else "Test it on new rows."
-            yield f"{_FLATTERING} {advice}"
+            yield f"{_TRAINED_ON} {advice}"
         else:
             if not result.learnt:
                 yield result.verdict
@@ -126,6 +141,7 @@ class TableReport:
                 yield f"The 90% intervals hold only {result.coverage:.0%} of these rows."
             if result.overfitting and result.overfitting.overfits:
                 yield result.overfitting.verdict
+            assert result.resemblance
             for text in result.resemblance.differences:
                 yield f"Unlike the training data: {text}"
             for column, found in zip(model.schema.columns, result.resemblance.columns, strict=True):
@@ -145,11 +161,12 @@ class TableReport:
             return [
                 f"On training rows: all {result.n_rows:,} were scored, by a model that learnt them."
             ]
+        assert result.resemblance
         lines = [f"On these rows: {result.verdict}", result.resemblance.verdict]
         lines += [result.overfitting.verdict] if result.overfitting else []
         return [*lines, "They are a fair test if they played no part in making the model."]
 
-    def _scores(self) -> Iterator[Any]:
+    def _scores(self) -> Iterator[Part]:
         scores = self.result.scores
         own, guessed = scores.measures(), self.result.baseline.measures()
         rows = [
@@ -164,7 +181,7 @@ class TableReport:
             if name in MEANINGS and (len(self.model.target_names) == 1 or name == self.metric)
         ]
         caption = "A fixed guess gives every row the same answer, such as the average"
-        if self.classifies:
+        if isinstance(scores, ClassScores):
             caption = f"A fixed guess gives every row the same class. {scores.averaging}"
         elif len(scores.by_target) > 1:
             caption += ". This score is the mean over the targets"
@@ -173,30 +190,31 @@ class TableReport:
         table = page.table(f"Scores on {self._rows}", header, rows, caption.rstrip("."))
         yield page.element("div", table, css="explained")
         yield from parts.own_target_tables(self.model)
-        if not self.classifies and len(scores.by_target) > 1:
-            rows = [
-                [
-                    each.name,
-                    shown("r2", each.r2),
-                    *map(theme.amount, (each.rmse, each.mae, each.bias)),
-                ]
-                for each in scores.by_target[:MAX_LINES]
-            ]
-            count = len(scores.by_target)
-            caption = "Bias is how much too high the predictions are on average"
-            if count > MAX_TARGETS:
-                caption += f". Of {count:,} targets, the first {MAX_TARGETS} have figures below"
-            header = ["Target", "R²", "RMSE", "MAE", "Bias"]
-            if self.metric == "d2":  # A quantile has no R².
-                header, *rows = ([name, *rest] for name, _, *rest in (header, *rows))
-            yield page.table(f"Targets on {self._rows}", header, rows, caption)
+        if isinstance(scores, RegressionScores) and len(scores.by_target) > 1:
+            yield self._target_table(scores)
         yield parts.notes(self.model, self.origin)
+
+    def _target_table(self, scores: RegressionScores) -> Part:
+        has_r2, count = self.metric == "r2", len(scores.by_target)  # A quantile has none.
+        rows = [
+            [
+                each.name,
+                *([shown("r2", each.r2)] if has_r2 else []),
+                *map(theme.amount, (each.rmse, each.mae, each.bias)),
+            ]
+            for each in scores.by_target[:MAX_LINES]
+        ]
+        header = ["Target", *(["R²"] if has_r2 else []), "RMSE", "MAE", "Bias"]
+        caption = "Bias is how much too high the predictions are on average"
+        if count > theme.MAX_TARGETS:
+            caption += f". Of {count:,} targets, the first {theme.MAX_TARGETS} have figures below"
+        return page.table(f"Targets on {self._rows}", header, rows, caption)
 
     @functools.cached_property
     def _targets(self) -> list[tuple[int, str]]:
-        return list(enumerate(self.model.target_names[:MAX_TARGETS]))
+        return list(enumerate(self.model.target_names[: theme.MAX_TARGETS]))
 
-    def _errors(self) -> Iterator[Any]:
+    def _errors(self) -> Iterator[Part]:
         for at, name in self._targets:
             known = np.flatnonzero(~np.isnan(self.result.truth[:, at]))
             if not len(known):
@@ -228,22 +246,21 @@ class TableReport:
                 ),
             ]
 
-    def _mistakes(self) -> Iterator[Any]:
+    def _mistakes(self, scores: ClassScores) -> Iterator[Part]:
         result, model = self.result, self.model
-        assert model.classes is not None
+        assert model.classes is not None and result.probabilities is not None
         given = np.searchsorted(model.classes, result.predictions)
         confidence = result.probabilities[np.arange(len(given)), given]
         is_right = result.truth == result.predictions
         yield heading(f"Mistakes on {self._rows}")
         yield "The matrix's diagonal counts right answers, and each other cell a kind of mistake."
         charts = [
-            agreement.confusion_matrix(result.scores.confusion, result.scores.classes),
+            agreement.confusion_matrix(scores.confusion, scores.classes),
             residuals.calibration(confidence, is_right),
         ]
         yield from charts if len(model.classes) > agreement.MANY_CLASSES else [charts]
-        classes = parts.class_table(result.scores)
+        yield parts.class_table(scores)
         if not len(wrong := np.flatnonzero(~is_right)):
-            yield classes
             return
         worst = wrong[_largest(confidence[wrong])]
         caption = "The model was most sure of these, so their labels are worth checking"
@@ -257,7 +274,6 @@ class TableReport:
             for row in worst
         )
         header = ["Row", "True", "Predicted", "Probability"]
-        yield classes
         yield page.table("Surest mistakes", header, rows, caption)
         if self._image_size[0] > 1:
             values = self._images(take_rows(self.X, worst))
@@ -269,9 +285,8 @@ class TableReport:
                 "The images of those mistakes", {"": values}, notes, caption=caption
             )
 
-    def _thresholds(self) -> Iterator[Any]:
-        scores, curves = self.result.scores, self.result.curves
-        if not curves:
+    def _thresholds(self, scores: ClassScores) -> Iterator[Part]:
+        if not (curves := self.result.curves):
             return
         yield heading(f"Thresholds on {self._rows}")
         yield (
@@ -292,23 +307,22 @@ class TableReport:
         return shape[1:] if shape else (1, len(self.model.schema.columns))
 
     def _images(self, X: Any) -> Floats:
-        """In grey."""
+        """The rows as grey images."""
         values = read_inputs(self.model, X)
         return values.reshape(len(values), *self._image_size, -1).mean(axis=3)
 
     def _kernels(self) -> list[Chart]:
         layers = self.model.graph.members[0].layers
-        return (
-            [fitted.kernels(self.model)] if any(isinstance(x, Convolution) for x in layers) else []
-        )
+        convolves = any(isinstance(layer, Convolution) for layer in layers)
+        return [fitted.kernels(self.model)] if convolves else []
 
-    def _intervals(self) -> Iterator[Any]:
+    def _intervals(self) -> Iterator[Part]:
         yield heading("Intervals")
         if self.model.intervals is None:
             yield "This model has none, because they need errors on enough held-out rows."
             return
         truth, bounds = self.result.truth[self.sampled], {}
-        values = finite_inputs(self.model, self.some)
+        values = finite_inputs(self.model, self.X_sample)
         predictions = self.result.predictions[self.sampled]
         for level in _LEVELS:
             try:
@@ -329,20 +343,19 @@ class TableReport:
             low, high = np.array([*bounds.values()])[..., known, at].swapaxes(0, 1)
             floor, ceiling = (end[known, at] for end in bounds[0.9])
             chart = residuals.intervals(measured, floor, ceiling, name)
-            kept = ((low <= measured) & (measured <= high)).mean(axis=1)
-            labels, counts = ("Promised, %", "Rows inside, %"), np.full(len(kept), len(known))
-            coverage = residuals.promises(
+            inside = ((low <= measured) & (measured <= high)).mean(axis=1)
+            coverage = residuals.reliability(
                 "Do they hold?",
-                labels,
-                _LEVELS[: len(kept)],
-                kept,
-                counts,
-                "Under the line, they are too narrow",
+                labels=("Promised, %", "Rows inside, %"),
+                expected=_LEVELS[: len(inside)],
+                observed=inside,
+                counts=np.full(len(inside), len(known)),
+                caption="Under the line, they are too narrow",
             )
             # Training rows would fall inside too often, which says nothing of the intervals.
             yield [chart] if self.is_trained_on else [chart, coverage]
 
-    def _inputs(self, ranking: InputRanking) -> Iterator[Any]:
+    def _inputs(self, ranking: InputRanking) -> Iterator[Part]:
         model = self.model
         yield heading("The inputs that matter")
         yield " ".join(
@@ -353,13 +366,13 @@ class TableReport:
             ]
         )
         yield parts.chart_hint()
-        chart = findings.importance(ranking, model)
+        chart = explanations.importance(ranking, model)
         if model.image_shape:
             if self._image_size[0] == 1:
                 yield chart
             else:
-                mean = np.ma.masked_invalid(self._images(self.some)).mean(axis=0).filled(0)
-                yield [chart, findings.image("The mean image", mean, "Value", "For comparison")]
+                mean = np.ma.masked_invalid(self._images(self.X_sample)).mean(axis=0).filled(0)
+                yield [chart, explanations.image("The mean image", mean, "Value", "For comparison")]
             return
         yield [chart, map_] if (map_ := self._map()) else chart
 
@@ -369,7 +382,7 @@ class TableReport:
             "inputs. A line is the average prediction, and any band holds the predictions for 80% "
             "of the rows. The strongest inputs come first."
         )
-        yield from findings.response_rows(model, self.some, ranking)
+        yield from explanations.response_rows(model, self.X_sample, ranking)
 
     def _map(self) -> Chart | None:
         """The first target over the plane of the inputs, if they are two numbers."""
@@ -378,7 +391,7 @@ class TableReport:
             output = int(np.isnan(truth).all(axis=0).argmin())
         exposure = None if self.exposure is None else self.exposure[self.sampled]
         scene = fitted.scene_of(
-            "report", self.model, self.some, truth, output=output, exposure=exposure
+            "report", self.model, self.X_sample, truth, output=output, exposure=exposure
         )
         scene = replace(scene, rows=self.numbers[self.sampled][scene.rows])
         return scene.map(self.model.graph, output) if scene.has_map else None

@@ -19,7 +19,7 @@ from netwright.core.models.intervals import KnownRange, KnownSettings, Novelty
 from netwright.core.models.schema import Column
 from netwright.core.models.table import TableModel
 from netwright.views import theme
-from netwright.views.findings import spelt_outputs
+from netwright.views.explanations import output_labels
 from netwright.views.reports.parts import heading
 
 _MAX_BYTES = 2_600_000  # Of the model in the page, which then stays under 5 MB.
@@ -32,7 +32,7 @@ _PANEL = Markup('<div class="what-if" data-setup="{}" data-model="{}"></div>')
 
 
 class WhatIf:
-    """`values` are some rows, which only decide which inputs move in whole numbers."""
+    """The panel for one model. The rows in `values` only show which inputs are whole numbers."""
 
     def __init__(
         self, model: TableModel, values: Floats, ranking: list[str], exposures: Doubles | None
@@ -74,7 +74,7 @@ class WhatIf:
         return {
             "inputs": [self._control(at, typical[:, at]) for at in range(len(columns))],
             "order": [place[name] for name in self.ranking if name in place],
-            "outputs": [theme.shortened(name) for name in spelt_outputs(model)],
+            "outputs": [theme.shortened(name) for name in output_labels(model)],
             "classifies": model.classifies,
             "costs": None if model.costs is None else model.costs.tolist(),
             "exposure": model.exposure
@@ -142,7 +142,7 @@ def _cell(column: Column, value: float) -> float | str | None:
 
 
 def _without_runs(novelty: Novelty) -> Novelty:
-    """The settings of an experiment's runs are training rows, unless it ran every combination."""
+    """Drop an experiment's settings, which are training rows unless it ran every combination."""
     known = novelty.known
     if isinstance(known, KnownSettings) and len(known.cells) < math.prod(map(len, known.levels)):
         return replace(novelty, known=KnownRange(column=0, low=1, high=0))

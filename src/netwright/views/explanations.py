@@ -1,16 +1,14 @@
-"""The figures of what the tools find: rankings, responses, races, sizes and tours."""
+"""The figures of `nw.explain`: importances, contributions and response curves."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from netwright.analysis.explain.response_curves import ResponseCurve, response_curves
 from netwright.analysis.explain.sensitivity import InputRanking
 from netwright.core.arrays import Doubles
-from netwright.core.errors import NetwrightError
 from netwright.core.models.schema import Schema
 from netwright.core.models.table import TableModel, TableModelLike, as_table_model
 from netwright.core.networks.images import Shape
@@ -19,13 +17,11 @@ from netwright.data.windows import Window
 from netwright.views import marks, theme
 from netwright.views.chart import Chart
 
-if TYPE_CHECKING:  # Racing imports scikit-learn, which no figure needs.
+if TYPE_CHECKING:
     from netwright.analysis.explain.contributions import Waterfall
-    from netwright.estimators.racing import Lap
 
-MAX_TARGETS = 4  # That get figures of their own.
 _MAX_CURVES, _MAX_ASKED = 6, 30
-_MAX_BARS, _MAX_CATEGORIES, _MAX_NAMED_PLACES = 20, 12, 40
+_MAX_BARS, _MAX_CATEGORIES = 20, 12
 _MEASURES = {
     "contribution": (
         "Mean size of contribution",
@@ -123,36 +119,40 @@ def response(curve: ResponseCurve, output: int | None = None, **options: Any) ->
     """
     if output is None and len(curve.outputs) <= 2:
         output = len(curve.outputs) - 1
-    movers = np.argsort(-np.ptp(curve.mean, axis=0), kind="stable")[: len(theme.SERIES)]
-    outputs = sorted(movers) if output is None else [output]
-    label = "Probability" if output is None else curve.outputs[output]
-    parts, title = [], curve.input
-    keys = {at: curve.outputs[at] if output is None else "" for at in outputs}
+    if output is None:
+        movers = np.argsort(-np.ptp(curve.mean, axis=0), kind="stable")[: len(theme.SERIES)]
+        label, keys = "Probability", {at: curve.outputs[at] for at in sorted(movers)}
+    else:
+        label, keys = curve.outputs[output], {output: ""}
     if curve.kind == "category":
-        shown = slice(_MAX_CATEGORIES)
-        names, places = curve.points[shown], np.arange(len(curve.points))[shown]
-        for at in outputs:
-            if output is not None:
-                ends = curve.low[shown, at], places, curve.high[shown, at], places
-                parts.append(marks.segments(*ends, line_width=9, alpha=0.18))
-            means = curve.mean[shown, at]
-            tips = [f"{name}: {theme.amount(x)}" for name, x in zip(names, means, strict=True)]
-            parts.append(marks.points(means, places, keys[at], tips, size=8))
-        cut = (
-            f"{len(names)} of {len(curve.points):,} categories"
-            if len(names) < len(curve.points)
-            else ""
-        )
-        ranges = {"x_range": options["y_range"]} if "y_range" in options else {}
-        options = {"height": 290} | {k: v for k, v in options.items() if k != "y_range"} | ranges
-        options["height"] = max(options["height"], 70 + 26 * len(names))
-        return marks.plot(title, label, "", *parts, names=names, caption=cut, **options)
+        return _category_response(curve, label, keys, output, **options)
     x = np.array(curve.points, "datetime64[ms]" if curve.kind == "date" else float)
-    for at in outputs:
-        if output is not None:
-            parts.append(marks.band(x, curve.low[:, at], curve.high[:, at]))
-        parts.append(marks.line(x, curve.mean[:, at], keys[at]))
-    return marks.plot(title, curve.input, label, *parts, **options)
+    parts = [marks.line(x, curve.mean[:, at], key) for at, key in keys.items()]
+    if output is not None:
+        parts.insert(0, marks.band(x, curve.low[:, output], curve.high[:, output]))
+    return marks.plot(curve.input, curve.input, label, *parts, **options)
+
+
+def _category_response(
+    curve: ResponseCurve, label: str, keys: dict[int, str], banded: int | None, **options: Any
+) -> Chart:
+    """A line of the chart for each category, so the predictions run along the x axis."""
+    names = curve.points[:_MAX_CATEGORIES]
+    places, parts = np.arange(len(names)), []
+    if banded is not None:
+        ends = curve.low[places, banded], places, curve.high[places, banded], places
+        parts.append(marks.segments(*ends, line_width=9, alpha=0.18))
+    for at, key in keys.items():
+        means = curve.mean[places, at]
+        tips = [f"{name}: {theme.amount(x)}" for name, x in zip(names, means, strict=True)]
+        parts.append(marks.points(means, places, key, tips, size=8))
+    caption = ""
+    if len(names) < len(curve.points):
+        caption = f"{len(names)} of {len(curve.points):,} categories"
+    if "y_range" in options:
+        options["x_range"] = options.pop("y_range")
+    options["height"] = max(options.get("height", 290), 70 + 26 * len(names))
+    return marks.plot(curve.input, label, "", *parts, names=names, caption=caption, **options)
 
 
 def responses(curves: Sequence[ResponseCurve], output: int | None = None) -> list[Chart]:
@@ -176,7 +176,7 @@ def response_rows(
     model = as_table_model(model, "response_rows")
     if not curves and model.image_shape:  # One pixel's curve says little.
         return
-    targets = range(min(len(model.target_names), MAX_TARGETS))
+    targets = range(min(len(model.target_names), theme.MAX_TARGETS))
     most = _MAX_CURVES if len(targets) == 1 else 3
     for at in [None] if model.classifies else targets:
         shown = curves[:_MAX_ASKED]
@@ -186,13 +186,13 @@ def response_rows(
             made = response_curves(model, X, strongest.tolist())
             shown = [made[ranking.inputs[place]] for place in strongest]
         if model.classifies:
-            names = spelt_outputs(model)
+            names = output_labels(model)
             names = [f"Probability of {name}" for name in names] if len(names) == 2 else names
             shown = [_with_outputs(curve, names) for curve in shown]
         yield responses(shown, at)
 
 
-def spelt_outputs(model: TableModel) -> list[str]:
+def output_labels(model: TableModel) -> list[str]:
     """The targets or the classes. A class that is a mere number gets its target's name."""
     if model.classes is None or model.classes.dtype.kind not in "biuf":
         return list(model.output_names)
@@ -202,105 +202,3 @@ def spelt_outputs(model: TableModel) -> list[str]:
 def _with_outputs(curve: ResponseCurve, names: list[str]) -> ResponseCurve:
     cycles = {cycle: replace(each, outputs=names) for cycle, each in curve.cycles.items()}
     return replace(curve, outputs=names, cycles=cycles)
-
-
-def race(results: Mapping[str, Sequence["Lap"]], label: str = "Error") -> list[Chart]:
-    """Plot the errors and times in the result of `compare`, with the best entrant at the top."""
-    laps = [lap for each in results.values() for lap in each]
-    is_held_out = any(lap.held_out_error is not None for lap in laps)
-    measure = "held_out_error" if is_held_out else "all_rows_error"
-
-    def values(name: str, measure: str) -> list[float]:
-        return [getattr(lap, measure) for lap in results[name] if lap.all_rows_error is not None]
-
-    def rank(name: str) -> tuple[int, float]:
-        errors = values(name, measure)
-        return len(results[name]) - len(errors), float(np.median(errors or [0]))
-
-    order = sorted(results, key=rank)
-    names = [f"{name} ({n} diverged)" if (n := rank(name)[0]) else name for name in order]
-
-    def chart(title: str, label: str, measure: str) -> Chart:
-        runs = [values(name, measure) for name in order]
-        medians = [np.median(each or [np.nan]) for each in runs]
-        places = np.repeat(range(len(runs)), [len(each) for each in runs])
-        seeds = marks.points(np.concatenate(runs), places, color=theme.INK, line_color="white")
-        caption = "Bars are medians, and points are seeds"
-        return marks.bars(title, label, names, medians, seeds, caption=caption)
-
-    title = "Error on held-out rows" if is_held_out else "Error on the training rows"
-    return [chart(title, label, measure), chart("Training time", "Seconds", "seconds")]
-
-
-def sizes(model: TableModelLike) -> Chart:
-    """Plot the held-out score of each size that a `design` function tried for this model."""
-    model = as_table_model(model, "sizes")
-    history = model.report.size_history
-    if not history:
-        raise NetwrightError("sizes needs a model that came from a function of nw.design.")
-    weights, scores, is_chosen = (
-        history["n_weights"],
-        history["validation_score"],
-        history["chosen"] > 0,
-    )
-    label = "Held-out accuracy" if model.classifies else "Held-out R²"
-    if not np.isfinite(scores).any():
-        scores, label = history["training_error"], "Training error"
-    ring: dict[str, Any] = {"size": 15, "fill_alpha": 0, "line_width": 2.5, "color": theme.ORANGE}
-    return marks.plot(
-        "Score against size",
-        "Weights",
-        label,
-        marks.line(weights, scores, alpha=0.4),
-        marks.points(weights, scores, size=7),
-        marks.points(weights[:1], scores[:1], "First", size=10, marker="square", color=theme.INK),
-        marks.points(weights[is_chosen], scores[is_chosen], "Chosen", **ring),
-        log="x" if weights.max() > 10 * weights.min() > 0 else "",
-        height=340,
-    )
-
-
-def route(
-    coordinates: ArrayLike,
-    stops: ArrayLike,
-    labels: Sequence[str] = (),
-    axes: Sequence[str] = ("x", "y"),
-    title: str = "Route",
-    **options: Any,
-) -> Chart:
-    """Draw a map of places, joined in the order of `stops`.
-
-    Parameters
-    ----------
-    coordinates : array-like
-        The two coordinates of each place.
-    stops : array-like of int
-        The indices of the places in the order visited. A closed tour repeats its first stop at the
-        end.
-    labels : sequence of str, optional
-        The names of the places.
-    axes : (str, str)
-        The labels of the two axes.
-    title, **options
-        As for `plot`.
-    """
-    (x, y), stops = np.transpose(coordinates)[:2], np.asarray(stops)
-    parts = [
-        marks.line(x[stops], y[stops], line_width=1.7),
-        marks.points(x, y, tips=labels, color=theme.INK, size=6 if len(x) < 300 else 3),
-        marks.points(x[stops[0]], y[stops[0]], "Start", size=12, color=theme.ORANGE),
-    ]
-    if 0 < len(labels) <= _MAX_NAMED_PLACES:
-        parts.append(marks.labels(x, y, labels))
-    usual: dict[str, Any] = {"match_aspect": True, "height": 520}
-    return marks.plot(title, axes[0], axes[1], *parts, **usual | options)
-
-
-def legs(costs: Sequence[float], labels: Sequence[str]) -> Chart:
-    """Plot the cost of each leg of a tour. `labels` names the stops, so it has one more entry."""
-    if len(costs) > _MAX_NAMED_PLACES:
-        stops = np.arange(len(costs)) + 1
-        return marks.plot("Legs", "Leg", "Cost", marks.boxes(stops - 0.5, stops + 0.5, 0, costs))
-    ends = theme.distinct(labels, 17)
-    names = [f"{ends[at]} → {ends[at + 1]}" for at in range(len(costs))]
-    return marks.bars("Legs", "Cost", names, costs, caption="In order, from the top")
