@@ -61,7 +61,7 @@ def test_the_result_is_an_ordinary_model_with_a_true_score(name, classifies, tmp
     assert result.score(X_new, y_new) > 0.85
     assert result.validation_score_ == pytest.approx(result.score(X_new, y_new), abs=0.07)
     is_same = result.graph_.members == model.graph_.members
-    assert ("afresh" in result.validation_method_) != is_same
+    assert ("resizing" in result.validation_method_) != is_same
     record = result.size_history_
     assert record["n_weights"][record["chosen"] == 1] == [result.n_weights_]
     assert all(np.isfinite(column).all() for column in record.values())

@@ -6,7 +6,8 @@ from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 
 import netwright as nw
-from netwright.analysis.design.distillation import SoftTargets, offspring
+from netwright.analysis.design.distillation import SoftTargets
+from netwright.analysis.design.synthetic_rows import synthetic_rows
 from netwright.cli.main import main
 from netwright.core.networks.network import Network, dense_layers
 from netwright.data.model_inputs import read_inputs
@@ -41,7 +42,7 @@ def test_the_soft_loss_is_the_cross_entropy_with_its_true_gradient():
 
 def test_made_up_rows_are_possible_rows_and_mostly_new(committee):
     values, encoding = read_inputs(committee.model_, X), committee.graph_.encoding
-    made = offspring(values, np.ones(len(values)), encoding, 3000, np.random.default_rng(0))
+    made = synthetic_rows(values, np.ones(len(values)), encoding, 3000, np.random.default_rng(0))
     assert not encoding.outside(made).any() and set(made[:, 3]) == set(values[:, 3])
     assert 0.01 < np.isnan(made[:, 4]).mean() < 0.06
     assert len(np.unique(made[:, :3], axis=0)) > 2000
@@ -91,7 +92,7 @@ def test_a_teacher_fitted_to_other_rows_does_not_borrow_its_stand_ins_score():
     model = nw.NetRegressor(hidden=(8,), random_state=0).fit(X, Y + 15)
     small = nw.design.shrink(model, X, Y, 40, effort=0.02)
     assert small.validation_score_ == pytest.approx(small.score(X, Y), abs=1e-3)
-    assert small.validation_score_ < 0.7 and "fit again first" in small.notes_[0]
+    assert small.validation_score_ < 0.7 and "fit the model to them" in small.notes_[0]
 
 
 def test_several_unscaled_targets_and_bounded_outputs():

@@ -79,7 +79,7 @@ def test_obd_sees_the_size_of_an_input_and_magnitude_does_not():
 
 def test_mistakes_are_named():
     network = Network.random(3, CHAINS[0], 0)
-    with pytest.raises(nw.NetwrightError, match="no layer 1"):
+    with pytest.raises(nw.NetwrightError, match="no hidden layer 1"):
         nw.design.add_unit(network, 1)
     for units in [0, 1, 2, 3], [0, 0], [4], [-1]:
         with pytest.raises(nw.NetwrightError, match="must leave one unit"):

@@ -94,7 +94,6 @@ def shrink(
     saved.require_exposure(teacher, rows)
     notes = [*rows.inputs.notes, *unseen_categories(teacher, rows.inputs)]
     given: dict[str, Any] = {"groups": rows.groups, "max_bytes": max_bytes, "effort": effort}
-    given["exposure"] = rows.exposure
     if validation_data is not None:
         reading = reading.for_another_file()
         held_out = training.read_training_data(
@@ -115,6 +114,7 @@ def shrink(
             max_weights,
             progress=advance,
             rng=seed,
+            exposure=rows.exposure,
             **given,
         ).model_
         flash = flash_bytes(small.graph, small.classifies, small)  # It may compile a kernel.
@@ -143,7 +143,7 @@ def shrink(
                 f", which score {shown(small.report.validation.metric, before)} by the same test"
             )
         terminal.show(f"{'Before':8}{teacher.n_weights:,} weights{scored}")
-        terminal.show(f"{'Export':8}about {facts['flash_bytes']:,} bytes of flash as c-fixed")
+        terminal.show(f"{'Export':8}about {flash:,} bytes of flash as c-fixed")
     if figure:
         charts = nw.views.sizes(small), nw.views.network(small, rows.X)
         title = f"From {teacher.n_weights:,} weights to {small.n_weights:,}"

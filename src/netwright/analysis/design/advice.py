@@ -101,9 +101,9 @@ class Capacity:
             else "which is fewer than you have"
         )
         return (
-            f"A network of {self.n_weights:,} weights wants more than {self.rows_needed:,} rows "
+            f"A network of {self.n_weights:,} weights needs more than {self.rows_needed:,} rows "
             f"for an error of {100 * self.error:g}% on new ones. Your {self.n_rows:,} {verdict}\n"
-            f"It could learn about {self.vc_estimate:,} rows by heart, {memory}.\n"
+            f"It could memorise about {self.vc_estimate:,} rows, {memory}.\n"
             "Both rules are cautious. Weight penalties, early stopping and ensembles get by with "
             "fewer rows, and a held-out score is the better guide."
         )
@@ -188,7 +188,7 @@ def equivalent(
 
 
 def _outputs(given: Network | TableModelLike, X: Any) -> tuple[Doubles, list[Any]]:
-    """Quantities or probabilities, and any classes that those belong to."""
+    """The predicted quantities or probabilities, and any classes."""
     if isinstance(given, Network):
         return given.outputs(X).astype(np.float64), []
     model = as_table_model(given, "equivalent")

@@ -1,4 +1,4 @@
-"""The small dynamic models that fit a budget of weights, and the form in which they are kept."""
+"""The small dynamic models that `shrink` tries within a budget of weights."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +15,7 @@ _MAX_UNITS = 24
 
 
 class PlantStructure(NamedTuple):
-    """What is known of the plant."""
+    """What the teacher shows of the plant, which every student takes over."""
 
     n_outputs: int
     dead_times: tuple[int, ...]  # For each input.
@@ -23,10 +23,12 @@ class PlantStructure(NamedTuple):
 
 
 def _widths(budget: int, n_read: int, n_written: int) -> list[tuple[int, ...]]:
-    """The widest hidden layer that fits beside the linear path, and none."""
+    """The shapes that fit: no hidden layer, and the widest one beside the linear path."""
     spare = budget - (n_read + 1) * n_written
     width = min(spare // (n_read + 1 + n_written), _MAX_UNITS)
-    return [] if spare < 0 else [(), (width,)] if width else [()]
+    if spare < 0:
+        return []
+    return [(), (width,)] if width else [()]
 
 
 def students(shape: PlantStructure, budget: int, **shared: Any) -> Iterator[DynamicArguments]:
@@ -34,18 +36,18 @@ def students(shape: PlantStructure, budget: int, **shared: Any) -> Iterator[Dyna
     n_outputs, n_inputs = shape.n_outputs, len(shape.dead_times)
     shared |= {"dead_time": list(shape.dead_times), "increments": shape.increments}
     for order in _ORDERS:
-        for taps in [list(range(order + 1)), list(range(1, order + 1))][: 1 + (order < 3)]:
+        for first_lag in (0, 1) if order < 3 else (0,):
+            taps = list(range(first_lag, order + 1))
             for hidden in _widths(budget, order * n_outputs + len(taps) * n_inputs, n_outputs):
                 yield NARXArguments(hidden, order, taps, **shared)
-    for n_states in sorted(
-        {*range(1, n_outputs + 1), *(order * n_outputs for order in _ORDERS[:4])}
-    ):
+    state_counts = {*range(1, n_outputs + 1), *(order * n_outputs for order in _ORDERS[:4])}
+    for n_states in sorted(state_counts):
         for hidden in _widths(budget, n_states + n_inputs, n_states + n_outputs)[1:]:
             yield RecurrentArguments("state-space", hidden, n_states=n_states, **shared)
 
 
 def without_whitening(member: FilteredCell) -> FilteredCell:
-    """A NARX with its fixed first stage folded into those that read it, so C need not store it."""
+    """Fold a NARX's fixed whitening stage into the stages that read it, to save flash."""
     cell = member.cell
     (first, start, place), *later = cell.laid_out()
     white = range(start, start + first.width)

@@ -34,7 +34,7 @@ _FOLDS = 4  # The whole selection is repeated in each, to score it.
 _MAX_ROWS, _MAX_COLUMNS = 8000, 1000
 _PATIENCE = 8  # Inputs in a row that prove needed, after which the stronger ones are not tried.
 _ATTEMPTS = 3  # Fits without a weak input, since an unlucky start can make it look needed.
-_FLOOR = 0.02  # Of a constant's loss: differences between smaller losses are mostly luck.
+_FLOOR = 0.02  # Of a constant's loss. Differences between smaller losses are mostly chance.
 
 Tried = list[tuple[list[int], SurrogateFit]]
 
@@ -81,8 +81,8 @@ class _Elimination:
             queue, n_weak = self._weakest_first(columns, needed, present, surrogate.rows)
             count = min(batch, max(n_weak, len(columns) // 4, 1), len(columns) // 2, len(queue))
             fewer, fit = without(columns, queue[:count])
-            luck = 2.5 if count <= n_weak else 1  # A weak input needs clearer proof of its worth.
-            if self._holds(fit, best, luck):
+            n_errors = 2.5 if count <= n_weak else 1  # A weak input needs more evidence to stay.
+            if self._holds(fit, best, n_errors):
                 columns, present, batch, n_refusals = fewer, fit, 2 * count, 0
                 best = min(best, fit, key=lambda each: each.losses.mean())
             elif count > 1:
@@ -96,11 +96,11 @@ class _Elimination:
             columns, present = min(options, key=lambda option: option[1].losses.mean())
         return columns, tried
 
-    def _holds(self, fit: SurrogateFit, best: SurrogateFit, luck: float) -> bool:
-        """Whether the loss is within the tolerance of the best, or `luck` standard errors of it."""
+    def _holds(self, fit: SurrogateFit, best: SurrogateFit, n_errors: float) -> bool:
+        """Whether the loss is within the tolerance, or `n_errors` standard errors, of the best."""
         rise = fit.losses - best.losses
         allowed = self.tolerance * (best.losses.mean() + _FLOOR * best.guessing)
-        return bool(rise.mean() <= max(allowed, luck * rise.std() / np.sqrt(len(rise))))
+        return bool(rise.mean() <= max(allowed, n_errors * rise.std() / np.sqrt(len(rise))))
 
     def _weakest_first(
         self, columns: list[int], staying: list[int], fit: SurrogateFit, unique: UniqueRows
@@ -128,7 +128,7 @@ class _Elimination:
             queue.append(columns[place])
             n_weak += own[place] < self.threshold * effects.max()
             left[place] = False
-            if precision[place, place] > 1.5:  # Otherwise its going changes little for the rest.
+            if precision[place, place] > 1.5:  # Otherwise dropping it hardly affects the rest.
                 precision -= np.outer(precision[place], precision[place] / precision[place, place])
         return queue, n_weak
 

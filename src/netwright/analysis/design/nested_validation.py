@@ -1,7 +1,7 @@
 """Cross-validation of a whole design procedure.
 
 The given model has usually seen every row. So for each fold a copy of it is trained without that
-fold, goes through the same steps, and is judged on the fold's rows.
+fold, goes through the same steps, and is scored on the fold's rows.
 """
 
 import copy
@@ -12,20 +12,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from sklearn.base import clone
 
 from netwright.analysis.design.new_groups import subjects_of
 from netwright.analysis.refitting import E, exposure_of, is_fitted, require_estimator
-from netwright.core.arrays import Doubles, Floats, Indices
+from netwright.core.arrays import Floats, Indices
 from netwright.core.errors import DataError, NetwrightError
-from netwright.core.metrics import platt_targets
 from netwright.core.networks.graph import Graph
 from netwright.core.networks.layers import Periodic, Piecewise, Winner
 from netwright.core.networks.monotone import turned_to_signs
 from netwright.core.networks.network import Network
 from netwright.core.options import Seed, generator
-from netwright.engine.objectives.losses import SQUARED, Loss
+from netwright.engine.objectives.losses import SQUARED
 from netwright.engine.objectives.rows import EncodedData
 from netwright.estimators.tables import TableEstimator
 from netwright.fitting import candidates, monotone, pipeline
@@ -40,16 +38,14 @@ from netwright.fitting.recipes.warm_start import is_floored, without_base_rate
 from netwright.fitting.settings import Settings
 from netwright.fitting.splits import DRIFT_NOTE, Fold, Splits, Splitter, no_rows
 from netwright.fitting.studies import fit_study
-from netwright.fitting.summaries import Extent, moments, reciprocal
 from netwright.fitting.task import TableTask
 from netwright.fitting.training import CandidateSpec, Member, Workers
 from netwright.trainers import BayesianLM
 
-_MIN_GROUPS = 20  # Fewer rows could not tell one size from another.
-_MANY_GROUPS, _FOLDS = 2000, 5  # From that many rows on, one fold is evidence enough.
+_MIN_GROUPS = 20  # Fewer independent rows could not tell one size from another.
+_MANY_GROUPS, _FOLDS = 2000, 5  # With that many, one fold is enough.
 _STOPPING_FRACTION = 0.15
 _SAMPLE_ROWS = 2000
-_LOG_GAINS = (-7.0, 3.0)  # The range in which a classifier's calibration is sought.
 
 Fitted = TypeVar("Fitted", bound=TableEstimator, covariant=True)
 
@@ -68,22 +64,25 @@ class FitData(NamedTuple):
 
 @dataclass(frozen=True)
 class NestedValidation(Generic[Fitted]):
-    """A fitted estimator, and the rows and folds on which a design of it is trained and judged."""
+    """A fitted estimator, and the rows and folds that train and score networks made from it."""
 
     model: Fitted
     task: TableTask
     prepared: Prepared
     rng: np.random.Generator
-    design: DesignedExperiment | None = None  # If the rows are one, its runs are held out.
-    subjects: Subjects | None = None  # If the model reads the identifier of the rows' groups.
-    why_unscored: str | None = None  # If there are no folds although the rows are enough.
+    design: DesignedExperiment | None = None  # Set if the rows are a designed experiment.
+    subjects: Subjects | None = None  # Set if a group identifier is one of the inputs.
+    why_unscored: str | None = None  # Set if there are enough rows for folds, but none are used.
     _encoded: dict[str, EncodedData] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(
         tool: str, model: E, given: FitData, rng: Seed, *, images: bool = False
     ) -> "NestedValidation[E]":
-        """An unfitted model is fitted first. `images` admits a ConvClassifier."""
+        """Read the rows for the function named `tool`, and split them into folds.
+
+        An unfitted model is fitted first, as a copy. `images` allows a ConvClassifier.
+        """
         require_estimator(model, tool)
         if isinstance(model, ConvArguments) and not images:
             raise NetwrightError(f"{tool} is for dense networks. Use prune or shrink.")
@@ -99,7 +98,7 @@ class NestedValidation(Generic[Fitted]):
         task = replace(task, settings=replace(task.settings, callbacks=()), notes=())
         task = task.with_validation_set(given.X_val, given.y_val, exposure)
         if task.data.n_validation == 1:
-            raise DataError("One row of X_val cannot judge a design. Give more, or leave it out.")
+            raise DataError("X_val has one row, too few for a score. Give more, or leave it out.")
         if subjects := subjects_of(task):  # The folds are then of further rows of known groups.
             task = replace(task, data=replace(task.data, groups=None))
         prepared, design = _prepare(task, rng)
@@ -118,7 +117,7 @@ class NestedValidation(Generic[Fitted]):
         return replace(self, prepared=prepared, why_unscored=reason)
 
     def in_blocks(self) -> Self:
-        """The same rows, held out as those of a log."""
+        """The same rows, with blocks of consecutive rows as the folds."""
         splitter = replace(_splitter(self.task, self.prepared.training), ordered=True)
         splits = splitter.split(self.data, self.prepared.training, self.rng)
         prepared = replace(self.prepared, splits=replace(splits, notes=(DRIFT_NOTE,)))
@@ -134,7 +133,7 @@ class NestedValidation(Generic[Fitted]):
 
     @property
     def rows(self) -> UniqueRows:
-        """Any validation rows of the user's come last."""
+        """The distinct rows. Any from `X_val` come last."""
         return self.prepared.rows
 
     @property
@@ -158,7 +157,11 @@ class NestedValidation(Generic[Fitted]):
 
     @functools.cached_property
     def network(self) -> Network:
-        """The model's one network. Of an ensemble, the weightiest of its plain networks."""
+        """The model's network. An ensemble is represented by one member.
+
+        That is, by preference, one with a hidden layer, with no periodic or piecewise features,
+        with no floor on its outputs, and with the largest weight in the ensemble.
+        """
         graph = without_base_rate(self.model.graph_, self.settings)
 
         def merit(at: int) -> tuple[bool, bool, bool, float]:
@@ -176,18 +179,17 @@ class NestedValidation(Generic[Fitted]):
 
     @property
     def n_folds(self) -> int:
-        """The user's own validation rows need none, since the model has not seen them."""
+        """The number of folds, which is 0 with `X_val`: the model has not seen those rows."""
         return self.splits.n_members if self.splits and not self.data.n_validation else 0
 
     def fold_trainers(self) -> list["FoldTrainer"]:
-        """The one for all rows, then one for each fold."""
+        """A trainer for all rows, and then one for each fold."""
         folds = self.splits.member_folds[: self.n_folds] if self.splits else []
         parts = [np.arange(self.n_training), *(fold.train for fold in folds)]
+        rngs = self.rng.spawn(len(parts))
         return [
-            FoldTrainer(self, places, rng, has_all_rows=not number)
-            for number, (places, rng) in enumerate(
-                zip(parts, self.rng.spawn(len(parts)), strict=True)
-            )
+            FoldTrainer(self, places, rngs[number], has_all_rows=number == 0)
+            for number, places in enumerate(parts)
         ]
 
 
@@ -204,7 +206,7 @@ def _splitter(task: TableTask, unique: UniqueRows) -> Splitter:
 def _prepare(
     task: TableTask, rng: np.random.Generator
 ) -> tuple[Prepared, DesignedExperiment | None]:
-    """The rows in folds, and the experiment that they are, if they are scored as one."""
+    """Split the rows into folds. If they are scored as a designed experiment, return it too."""
     data, settings = task.data, task.settings
     if not settings.validate or task.signature.image_shape:
         unique = unique_rows(data, data.training_rows())[0]
@@ -225,7 +227,7 @@ class FoldTrainer:
     """Trains networks on all rows, or on all but one fold. It serves one thread at a time."""
 
     nested: NestedValidation[TableEstimator]
-    places: Indices  # Among the validation's rows.
+    places: Indices  # The positions of its training rows in `nested.rows`.
     rng: np.random.Generator
     has_all_rows: bool
     log: list[Member] = field(default_factory=list)
@@ -253,6 +255,7 @@ class FoldTrainer:
         return self.nested.network if self.has_all_rows else self.train(self.untrained_copy())
 
     def untrained_copy(self) -> Network:
+        """The model's network with new random weights, and the same masks, ties and signs."""
         network = self.nested.network
         untrained = Network.random(network.n_inputs, network.layers, self.rng)
         if is_floored(network):  # Outputs that start below the floor would learn nothing.
@@ -262,12 +265,12 @@ class FoldTrainer:
         return turned_to_signs(network.with_parameters(network.per_parameter(untrained.weights)))
 
     def untrained(self, hidden: Sequence[int] | None, n_inputs: int | None = None) -> Network:
-        """A new network with the model's activation and first weights."""
+        """A new network of this shape, with the model's activation and initialisation."""
         return self._spec(hidden, n_inputs).start(self.rng)
 
     @functools.cached_property
     def sample(self) -> Floats:
-        """Encoded rows, enough to see what each unit and weight does."""
+        """A sample of the encoded rows, on which to rank units and weights."""
         places = self.rng.permutation(self.places)[:_SAMPLE_ROWS]
         nested = self.nested
         return nested.preprocessor.encoding.encode(
@@ -277,9 +280,8 @@ class FoldTrainer:
     def _spec(
         self, hidden: Sequence[int] | None, n_inputs: int | None = None, **changes: Any
     ) -> CandidateSpec:
-        size = self.nested.preprocessor.size(
-            self.nested.n_training
-        )  # So that all folds choose alike.
+        # The number of all rows is used, so that every fold chooses the same trainer.
+        size = self.nested.preprocessor.size(self.nested.n_training)
         settings = replace(
             self.nested.settings, hidden=None if hidden is None else tuple(hidden), **changes
         )
@@ -287,7 +289,7 @@ class FoldTrainer:
 
     @functools.cached_property
     def _stopping_fold(self) -> Fold:
-        """Early stopping gets rows of its own, so that the judged rows steer no training."""
+        """Early stopping gets rows of its own, so that the scored rows affect no training."""
         nested, rows = self.nested, self.nested.rows.only(self.places)
         if not (nested.splits and nested.settings.validate and rows.n_groups > 1):
             return Fold(self.places)
@@ -298,9 +300,9 @@ class FoldTrainer:
         return splits.folds[0].among(self.places)
 
     def train(self, network: Network, *, again: bool = False, **changes: Any) -> Network:
-        """The network trained as the model would train it.
+        """Train the network with the model's settings, except for `changes`.
 
-        `again` says that it is nearly there, and `changes` replace some of the settings.
+        `again` says that it has been trained before, so that fewer epochs will do.
         """
         spec = replace(self._spec(network.sizes[1:-1], **changes), start=lambda _: network)
         trainer = spec.trainer
@@ -318,7 +320,7 @@ class FoldTrainer:
         return self.run(replace(spec, trainer=trainer), encoded, fold)
 
     def training_of(self, network: Network) -> Member | None:
-        """The last one here of a network with that shape and size."""
+        """The record of the latest training of a network with that shape and size."""
         wanted = network.layers, len(network.parameters)
         matches = (
             each
@@ -328,50 +330,6 @@ class FoldTrainer:
         return next(matches, None)
 
     def run(self, spec: CandidateSpec, encoded: EncodedData, fold: Fold) -> Network:
+        """Train as `spec` says, log the training, and return the network at its best epoch."""
         self.log.append(member := Workers().train_one(spec, encoded, fold, self.rng))
         return member.at(member.best_epoch)
-
-
-@dataclass(frozen=True)
-class JudgedRows:
-    """Rows with their targets, on which outputs are judged by the model's loss."""
-
-    values: Floats
-    targets: Doubles  # For classes, a probability of each.
-    weights: Doubles  # They add up to 1.
-    gains: Doubles | None  # Which standardise the errors. None for classes.
-    loss: Loss
-
-    @classmethod
-    def of(cls, nested: NestedValidation[TableEstimator], places: Indices) -> Self:
-        data, rows, weights = nested.data, nested.rows.rows[places], nested.rows.weights[places]
-        targets, gains, loss = data.targets[rows], None, nested.settings.usual_loss
-        if data.exposure is not None:
-            weights = weights * data.exposure[rows]
-        if data.class_weights is None:
-            everyone = (data.targets, nested.rows.rows)
-            gains = reciprocal(moments(*everyone, Extent.of(*everyone))[1])
-        else:
-            weights = weights * data.class_weights[data.labels(rows)]
-            targets = platt_targets(data.labels(rows), data.n_outputs, len(rows))
-        return cls(data.values[rows], targets, weights / weights.sum(), gains, loss)
-
-    def losses(self, outputs: Doubles) -> Doubles:
-        """Each row's part of the error."""
-        gains = 1.0 if self.gains is None else self.gains
-        targets = np.where(np.isnan(self.targets), outputs, self.targets)  # A gap costs nothing.
-        return self.weights * self.loss.row_errors(outputs * gains, targets * gains)
-
-    def error(self, outputs: Doubles) -> float:
-        return float(self.losses(outputs).sum())
-
-    def calibration(self, outputs: Doubles) -> float:
-        """The factor that makes a classifier's outputs the best log-odds."""
-        if self.gains is not None:
-            return 1.0
-        found = minimize_scalar(
-            lambda power: self.error(np.exp(power) * outputs),
-            bounds=_LOG_GAINS,
-            options={"xatol": 0.01},
-        )
-        return float(np.exp(found.x))

@@ -13,7 +13,7 @@ from netwright.fitting.task import TableTask
 
 
 def subjects_of(task: TableTask) -> Subjects | None:
-    """The rows with their groups, if the identifier of those is an input."""
+    """The rows with their groups, or None if no group identifier is among the inputs."""
     name, data = task.signature.group_column, task.data
     inputs = [column.name for column in task.signature.schema.columns]
     if name is None or name not in inputs:
@@ -26,7 +26,7 @@ def subjects_of(task: TableTask) -> Subjects | None:
     return Subjects(data, column, is_wanted=True)
 
 
-def with_new_groups(
+def with_new_group_scores(
     known: FitResult, given: Graph, task: TableTask, subjects: Subjects, rng: np.random.Generator
 ) -> FitResult:
     """Add the score and intervals for unseen groups to the result of a design tool.
@@ -40,13 +40,13 @@ def with_new_groups(
     if data.groups is None or not np.ptp(data.groups[data.training_rows()]):
         return known
     population = pipeline.fit(data, task.recipe(), rng)
-    if (faithful := population.held_out) is None:
+    if (baseline := population.held_out) is None:
         return known
-    values, loss = data.values[faithful.rows.rows], settings.usual_loss
-    outputs = faithful.outputs + known.graph.outputs(values) - given.outputs(values)
-    departing = replace(faithful, outputs=np.maximum(outputs, 0) if loss.output else outputs)
-    # The design has seen these groups, so a departure that helps earns no credit.
-    held_out = min(faithful, departing, key=lambda each: each.score(loss))
+    values, loss = data.values[baseline.rows.rows], settings.usual_loss
+    outputs = baseline.outputs + known.graph.outputs(values) - given.outputs(values)
+    with_difference = replace(baseline, outputs=np.maximum(outputs, 0) if loss.output else outputs)
+    # The new model has seen these groups, so a difference that lowers the error does not count.
+    held_out = min(baseline, with_difference, key=lambda each: each.score(loss))
     validation = held_out.validation(population.report.validation.method, loss)
     new = replace(population, intervals=pipeline.intervals_of(held_out, settings, rng))
     return identifier_fit.with_new_groups(known, new.reporting(validation=validation), subjects)

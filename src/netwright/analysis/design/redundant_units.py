@@ -10,10 +10,9 @@ import numpy as np
 from netwright.analysis.design.nested_validation import (
     FitData,
     FoldTrainer,
-    JudgedRows,
     NestedValidation,
 )
-from netwright.analysis.design.size_search import SizeSearch
+from netwright.analysis.design.size_search import ScoredRows, SizeSearch
 from netwright.analysis.design.surgery import (
     activities,
     hidden_layers,
@@ -29,34 +28,41 @@ from netwright.core.options import Seed, require_between, require_number
 from netwright.core.parallel import stop_if_cancelled
 from netwright.fitting.summaries import sample_of
 
-# From the units' covariances and the squared lengths of their outgoing weights: the unit to
-# remove next, if any, and the mix of the others that stands in for it.
+# Given the units' covariances and the squared norms of their outgoing weights, it returns the unit
+# to remove next, if any, and the linear combination of the others that replaces it.
 Finder = Callable[[Doubles, Doubles], tuple[int, Doubles] | None]
 _CHECKED_ROWS = 4000
 _ROUNDING = 1e-10  # A mean squared change that float32 makes by itself.
 
 
-def _dead(threshold: float, covariances: Doubles, reach: Doubles) -> tuple[int, Doubles] | None:
-    effects = covariances.diagonal() * reach
+def _with_ridge(covariances: Doubles) -> Doubles:
+    """A small ridge keeps the coefficients of a least-squares fit moderate."""
+    ridge = 1e-6 * covariances.diagonal().mean() + 1e-12
+    return covariances + ridge * np.eye(len(covariances))
+
+
+def _dead(threshold: float, covariances: Doubles, norms: Doubles) -> tuple[int, Doubles] | None:
+    effects = covariances.diagonal() * norms
     unit = int(effects.argmin())
-    return (unit, np.zeros(len(reach))) if effects[unit] <= threshold**2 else None
+    return (unit, np.zeros(len(norms))) if effects[unit] <= threshold**2 else None
 
 
-def _twin(correlation: float, covariances: Doubles, reach: Doubles) -> tuple[int, Doubles] | None:
+def _correlated(
+    correlation: float, covariances: Doubles, norms: Doubles
+) -> tuple[int, Doubles] | None:
     variances = covariances.diagonal() + 1e-300
-    slopes = covariances / variances  # Of the row's unit, as a line in the column's.
-    explained = slopes * slopes.T - 2 * np.eye(len(reach))
-    harms = np.where(explained >= correlation**2, (1 - explained.T) * variances * reach, np.inf).T
+    slopes = covariances / variances  # Of the regression of each row's unit on each column's.
+    explained = slopes * slopes.T - 2 * np.eye(len(norms))
+    harms = np.where(explained >= correlation**2, (1 - explained.T) * variances * norms, np.inf).T
     unit, twin = np.unravel_index(harms.argmin(), harms.shape)
-    mix = slopes[unit] * (np.arange(len(reach)) == twin)
+    mix = slopes[unit] * (np.arange(len(norms)) == twin)
     return (int(unit), mix) if harms[unit, twin] < np.inf else None
 
 
-def best_explained(covariances: Doubles, reach: Doubles) -> tuple[int, Doubles]:
-    """The unit whose work a least-squares mix of all the others takes over best."""
-    ridge = 1e-6 * covariances.diagonal().mean() + 1e-12  # Keeps the mix moderate.
-    precision = np.linalg.inv(covariances + ridge * np.eye(len(reach)))
-    unit = int(np.argmin(reach / precision.diagonal()))
+def best_explained(covariances: Doubles, norms: Doubles) -> tuple[int, Doubles]:
+    """The unit that a least-squares combination of all the others replaces best."""
+    precision = np.linalg.inv(_with_ridge(covariances))
+    unit = int(np.argmin(norms / precision.diagonal()))
     return unit, -precision[unit] / precision[unit, unit]
 
 
@@ -67,19 +73,20 @@ def _keeping_signs(
     assert network.signs is not None
     outgoing = links(network, layer)[1][:-1]
     weights, is_masked = network.weights[outgoing], param_index_of(network)[outgoing] < 0
-    ridge = 1e-6 * covariances.diagonal().mean() + 1e-12
+    ridged = _with_ridge(covariances)
     while True:
         change = np.outer(mix, weights[unit])
         breaks = (network.signs[outgoing] * (weights + change) < 0) | (is_masked & (change != 0))
         if not breaks.any():
             return mix
         able, mix = np.flatnonzero((mix != 0) & ~breaks.any(axis=1)), np.zeros(len(mix))
-        among = covariances[np.ix_(able, able)] + ridge * np.eye(len(able))
-        mix[able] = np.linalg.solve(among, covariances[able, unit])
+        mix[able] = np.linalg.solve(ridged[np.ix_(able, able)], covariances[able, unit])
 
 
-def thinner(network: Network, layer: int, sample: Floats, find: Finder) -> Iterator[Network]:
-    """The network with ever fewer units in that layer."""
+def without_units_in_turn(
+    network: Network, layer: int, sample: Floats, find: Finder
+) -> Iterator[Network]:
+    """Yield the network after each removal of a unit from that layer, until `find` has none."""
     signals = activities(network, layer, sample).astype(np.float64)
     means, covariances = signals.mean(axis=0), np.atleast_2d(np.cov(signals.T, bias=True))
     while len(means) > 1:
@@ -95,13 +102,16 @@ def thinner(network: Network, layer: int, sample: Floats, find: Finder) -> Itera
         means, covariances = means[others], covariances[others][:, others]
 
 
-def _thinned(network: Network, features: Floats, find: Finder, most_change: float) -> Network:
-    """Units are judged on many rows, since one may serve only a few."""
+def _thinned(network: Network, features: Floats, find: Finder, max_change: float) -> Network:
+    """Remove units until the outputs would change too much.
+
+    Many rows are checked, since a unit may matter for only a few of them.
+    """
     sample = features[:: len(features) // _CHECKED_ROWS + 1]
     before = network.outputs(sample)
     for layer in range(len(hidden_layers(network))):
-        for smaller in thinner(network, layer, features, find):
-            if np.mean((smaller.outputs(sample) - before) ** 2) > most_change + _ROUNDING:
+        for smaller in without_units_in_turn(network, layer, features, find):
+            if np.mean((smaller.outputs(sample) - before) ** 2) > max_change + _ROUNDING:
                 break
             network = smaller
     return network
@@ -112,10 +122,10 @@ def _without_units(nested: NestedValidation[E], how: str, find: Finder, toleranc
 
     def path(fold_trainer: FoldTrainer) -> Iterator[Graph]:
         yield (graph := fold_trainer.graph())
-        judged = JudgedRows.of(fold_trainer.nested, sample_of(fold_trainer.places, 16))
-        features = graph.encoding.encode(judged.values, np.arange(len(judged.values)), np.float64)
-        most_change = tolerance * judged.error(graph.outputs(judged.values))
-        members = (_thinned(member, features, find, most_change) for member in graph.members)
+        scored = ScoredRows.of(fold_trainer.nested, sample_of(fold_trainer.places, 16))
+        features = graph.encoding.encode(scored.values, np.arange(len(scored.values)), np.float64)
+        max_change = tolerance * scored.error(graph.outputs(scored.values))
+        members = (_thinned(member, features, find, max_change) for member in graph.members)
         yield replace(graph, members=tuple(members))
 
     return SizeSearch(nested, how, retrains=False).follow(path)
@@ -211,5 +221,5 @@ def merge_units(
     require_between("correlation", correlation, 0, 1)
     rows = FitData(X, y, sample_weight, groups, X_val, y_val, exposure)
     nested = NestedValidation.of("merge_units", model, rows, rng, images=True)
-    find = functools.partial(_twin, correlation - 1e-9)
+    find = functools.partial(_correlated, correlation - 1e-9)
     return _without_units(nested, "after equivalent units were merged", find, tolerance)

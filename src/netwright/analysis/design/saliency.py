@@ -1,4 +1,4 @@
-"""Which weights of a bare network matter least, and cutting them."""
+"""Ranking the weights of a bare network, and pruning those that matter least."""
 
 import math
 from bisect import bisect_left
@@ -103,7 +103,7 @@ def prune_weights(
 
 
 def pruned_to(network: Network, sample: Floats, n_weights: int, method: str = "obd") -> Network:
-    """The network with at most so many free parameters, unless only biases are left."""
+    """Prune to at most `n_weights` free parameters, or until only biases are left."""
     if (excess := len(network.parameters) - n_weights) <= 0:
         return network
     n_rows = max(_SALIENCY_CELLS // (len(network.weights) * network.n_outputs), 100)

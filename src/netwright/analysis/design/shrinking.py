@@ -1,4 +1,4 @@
-"""Any model as one small network within a budget."""
+"""`shrink`: distilling any model into one small network that fits a budget."""
 
 import functools
 import threading
@@ -42,20 +42,22 @@ from netwright.fitting.task import TableTask
 
 _USUAL_WEIGHTS = 300
 _MAX_WEIGHTS = 50_000  # Of a student, whatever the budget. More would not be a small network.
-_DEEP_WEIGHTS = 500  # With fewer, a third layer gains too little for the RAM that it takes.
+_MIN_WEIGHT_CAP = 100  # A student has no more weights than its teacher, or than this.
+_DEEP_WEIGHTS = 500  # With fewer weights, a third layer gains too little for the RAM that it takes.
 _MAX_EFFORT = 1000
+_ROUNDS = 12  # Of pruning and retraining.
 _TRIAL_EFFORT, _TRIAL_ROUNDS = 0.15, 4
 _FOLD_TEACHER_EFFORT = 0.6  # With any less, the automatic recipe would try fewer kinds of network.
-_READER_EFFORT = 0.05  # Of the fit that finds what the columns of a foreign predictor mean.
+_READER_EFFORT = 0.05  # Of the quick fit that reads the columns for a foreign predictor.
 _SPREAD_HIDDEN = (6,)  # So that the intervals of a small model are small too.
-_TICKS = 4  # Of progress, for each student.
-_UNSCORED = "not scored: the given model has seen the rows, and cannot be fitted without them"
-_GIVE_NEW_ROWS = "For a score and intervals, give rows that it never saw as `X_val=` and `y_val=`."
+_TICKS = 4  # Reports of progress, for each student.
+_UNSCORED = "not scored: the given model has seen these rows, and cannot be refitted without them"
+_GIVE_NEW_ROWS = "For a score and intervals, give rows that are new to it as `X_val=` and `y_val=`."
 _TOO_FEW_BYTES = "No network for these columns fits in so few bytes. Raise `max_bytes=`."
 
 
 def _student_preprocessor(nested: NestedValidation[TableEstimator]) -> Preprocessor:
-    """The teacher's, unless those leave the inputs unscaled or the log-odds calibrated outside."""
+    """The teacher's preprocessor, with the default input scaling and no factor on log-odds."""
     preprocessor, data = nested.preprocessor, nested.data
     if nested.settings.scaling:
         rows = nested.rows.rows[: nested.n_training]
@@ -67,15 +69,25 @@ def _student_preprocessor(nested: NestedValidation[TableEstimator]) -> Preproces
     return preprocessor
 
 
-def _flash(nested: NestedValidation[TableEstimator], graph: Graph) -> int:
+def _flash_bytes(nested: NestedValidation[TableEstimator], graph: Graph) -> int:
     from netwright.export import flash_bytes  # Only a budget in bytes needs the exporter.
 
     model = nested.model.model_
     return flash_bytes(graph.measured(nested.data.values), model.classifies, model)
 
 
-def _least_network(size: Size, depth: int, loss: Loss) -> Network:
-    """One unit in each layer, and one input."""
+def _already_fits(
+    nested: NestedValidation[TableEstimator], max_weights: int, max_bytes: int | None
+) -> bool:
+    """Whether the given model is a single network within the budget."""
+    given = nested.model.graph_
+    n_stored = max(given.n_weights, int(np.count_nonzero(given.members[0].weights)))
+    is_small = len(given.members) == 1 and n_stored <= max_weights
+    return is_small and not (max_bytes and _flash_bytes(nested, given) > max_bytes)
+
+
+def _smallest_network(size: Size, depth: int, loss: Loss) -> Network:
+    """The smallest possible student: one unit in each hidden layer, reading one input."""
     layers = student_layers((1,) * depth, size.n_outputs, loss)
     network = Network.random(size.n_features, layers, 0)
     network.matrices()[0][1:-1] = 0
@@ -84,14 +96,14 @@ def _least_network(size: Size, depth: int, loss: Loss) -> Network:
 
 def _depths(budget: Budget, size: Size, loss: Loss) -> tuple[int, ...]:
     """The numbers of hidden layers that are worth a trial. A tight budget favours few."""
-    n_weights = budget.aim(_least_network(size, 2, loss)).n_weights
+    n_weights = budget.target_size(_smallest_network(size, 2, loss)).n_weights
     if n_weights < 12 * (size.n_features + size.n_outputs):
         return 0, 1, 2
     return (2, 3) if n_weights > _DEEP_WEIGHTS else (2,)
 
 
 def _reading_notes(reader: TableEstimator, rows: FitData) -> tuple[str, ...]:
-    """What its fit left out or guessed of the columns, without its notes on its own networks."""
+    """The notes on how the columns were read, without those on the reader's own networks."""
     task = TableTask.read(reader.arguments, rows.X, rows.y, groups=rows.groups)
     if not task.identifier:
         return task.notes
@@ -101,6 +113,7 @@ def _reading_notes(reader: TableEstimator, rows: FitData) -> tuple[str, ...]:
 
 
 def _counter(progress: Callable[[float], Any] | None, total: int) -> Callable[[], None]:
+    """A function that any thread may call to report one more of `total` steps."""
     lock, counts = threading.Lock(), iter(range(1, total + 1))
 
     def tick() -> None:
@@ -116,7 +129,7 @@ class _Shrinker:
     """Distils a student on all rows and, for its score, one without each fold."""
 
     nested: NestedValidation[TableEstimator]
-    foreign: ForeignPredictor | None  # If there is one, the validation's model only reads the rows.
+    foreign: ForeignPredictor | None  # If given, it is the teacher, in place of `nested.model`.
     budget: Budget
     effort: float
     progress: Callable[[float], Any] | None
@@ -125,18 +138,20 @@ class _Shrinker:
     def _preprocessor(self) -> Preprocessor:
         return _student_preprocessor(self.nested)
 
-    def _least(self, depth: int) -> Network:
-        return _least_network(self._preprocessor.size(n_rows=0), depth, self.nested.settings.loss)
+    def _smallest(self, depth: int) -> Network:
+        return _smallest_network(
+            self._preprocessor.size(n_rows=0), depth, self.nested.settings.loss
+        )
 
     def within(self, max_bytes: int | None) -> Self:
-        """With a budget that bounds the flash too."""
+        """Add any limit on flash memory to the budget."""
         if max_bytes is None:
             return self
 
         def spare_bytes(network: Network) -> int:
-            return max_bytes - _flash(self.nested, self._preprocessor.graph((network,)))
+            return max_bytes - _flash_bytes(self.nested, self._preprocessor.graph((network,)))
 
-        if (spare := spare_bytes(self._least(depth=0))) < 0:
+        if (spare := spare_bytes(self._smallest(depth=0))) < 0:
             raise NetwrightError(
                 f"{_TOO_FEW_BYTES} The smallest takes about {max_bytes - spare:,}."
             )
@@ -151,15 +166,18 @@ class _Shrinker:
             foreign = given.refitted(rows, seed=int(fold_trainer.rng.integers(2**31)))
         return ForeignTeacher(foreign, nested.model.model_, nested.data.values, rows.rows)
 
-    def _stages(self, distiller: Distiller, depth: int, **rounds: int) -> list[Network]:
-        """The student on its way down to the budget, or nothing if it cannot get there."""
-        start = distiller.oversized(self.budget.aim(self._least(depth)), depth)
-        *stages, last = distiller.stages(start, self.budget, **rounds)
+    def _stages(self, distiller: Distiller, depth: int, n_rounds: int) -> list[Network]:
+        """The student after each round of pruning, or an empty list if it cannot fit."""
+        start = distiller.oversized(self.budget.target_size(self._smallest(depth)), depth)
+        *stages, last = distiller.stages(start, self.budget, n_rounds)
         student = distiller.within(last, self.budget)
         return [*stages, student] if student else []
 
     def _ranked_depths(self) -> list[int]:
-        """The best first, by how closely a short trial copies the teacher. No target has a say."""
+        """The depths to try, ranked by how closely a short trial copies the teacher.
+
+        The targets play no part, so this choice does not bias the score.
+        """
         size, loss = self._preprocessor.size(n_rows=0), self.nested.settings.loss
         if len(depths := _depths(self.budget, size, loss)) == 1:
             return list(depths)
@@ -167,9 +185,7 @@ class _Shrinker:
         effort = _TRIAL_EFFORT * self.effort
         distiller = Distiller(whole, self._teacher(whole), self._preprocessor, effort)
         with serial_blas():
-            trials = {
-                each: self._stages(distiller, each, n_rounds=_TRIAL_ROUNDS) for each in depths
-            }
+            trials = {each: self._stages(distiller, each, _TRIAL_ROUNDS) for each in depths}
         losses = {each: distiller.excess_loss(run[-1]) for each, run in trials.items() if run}
         return sorted(depths, key=lambda depth: losses.get(depth, np.inf))
 
@@ -184,7 +200,7 @@ class _Shrinker:
                 yield teacher.graph
             distiller = Distiller(fold_trainer, teacher, preprocessor, self.effort)
             tick()
-            runs = (self._stages(distiller, depth) for depth in depths)
+            runs = (self._stages(distiller, depth, _ROUNDS) for depth in depths)
             if not (stages := next(filter(None, runs), None)):
                 raise NetwrightError(_TOO_FEW_BYTES)
             tick()
@@ -277,19 +293,16 @@ def shrink(
         seed = int(generator(0 if rng is None else rng).integers(2**32))
         model = kind(effort=_READER_EFFORT, categorical=categorical, random_state=seed)
     elif categorical is not None:
-        raise NetwrightError("The model knows its categories already. Leave out `categorical=`.")
+        raise NetwrightError("Leave out `categorical=`: this model knows its own categories.")
     nested = NestedValidation.of("shrink", model, rows, rng, images=True)
     if max_weights is not None:
         require_count("max_weights", max_weights, nested.data.n_outputs + 1)
     most = min(max_weights or _MAX_WEIGHTS, _MAX_WEIGHTS)
     if foreign is None:
-        given = nested.model.graph_
-        n_stored = max(given.n_weights, int(np.count_nonzero(given.members[0].weights)))
-        is_small = len(given.members) == 1 and n_stored <= (max_weights or _MAX_WEIGHTS)
-        if is_small and not (max_bytes and _flash(nested, given) > max_bytes):
-            search = SizeSearch(nested, "within the budget as it was", retrains=False)
+        if _already_fits(nested, max_weights or _MAX_WEIGHTS, max_bytes):
+            search = SizeSearch(nested, "unchanged, since it is within the budget", retrains=False)
             return search.follow(lambda fold_trainer: iter([fold_trainer.graph()]))
-        most = min(most, max(given.n_weights, 100))
+        most = min(most, max(nested.model.n_weights_, _MIN_WEIGHT_CAP))
 
     settings = replace(nested.settings, spread_hidden=_SPREAD_HIDDEN)
     notes = _reading_notes(nested.model, rows) if foreign else ()
@@ -304,4 +317,4 @@ def shrink(
     loss = settings.loss
     kept = ["n_jobs", "loss"] if loss.suits_any_network and not loss.classifies else ["n_jobs"]
     like = plain_estimator(nested.model, *kept, activation=student_activation(settings))
-    return with_design(like, replace(student, image_shape=None))  # Even of a convolutional teacher.
+    return with_design(like, replace(student, image_shape=None))  # A student reads flat rows.

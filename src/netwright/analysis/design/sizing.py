@@ -18,13 +18,13 @@ from netwright.core.options import Seed, require_choice, require_count, require_
 from netwright.fitting.options import read_hidden
 
 _WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
-_WIDE_WEIGHTS = 1000
+_WIDE_WEIGHTS = 1000  # A larger member of an ensemble is retrained by distillation.
 
 
 def _widths(network: Network) -> dict[int, int]:
-    """By hidden layer. One without an activation only projects, and gains nothing by growing."""
-    bent = [layer for layer, (at, to) in enumerate(hidden_layers(network)) if to > at + 1]
-    return {layer: links(network, layer)[0].shape[1] for layer in bent}
+    """The width of each hidden layer that has an activation. A linear one is not worth growing."""
+    nonlinear = [layer for layer, (at, to) in enumerate(hidden_layers(network)) if to > at + 1]
+    return {layer: links(network, layer)[0].shape[1] for layer in nonlinear}
 
 
 def grow(
@@ -208,13 +208,13 @@ def prune(
     while counts[-1] > least:
         counts.append(max(int(counts[-1] * (1 - share)), least))
 
-    def on_rows(fold_trainer: FoldTrainer) -> Iterator[Network]:
+    def on_targets(fold_trainer: FoldTrainer) -> Iterator[Network]:
         network = fold_trainer.network()
         for count in counts:
             cut = pruned_to(network, fold_trainer.sample, count, method)
             yield (network := fold_trainer.train(cut, again=True))
 
-    def on_answers(fold_trainer: FoldTrainer) -> Iterator[Network]:
+    def on_predictions(fold_trainer: FoldTrainer) -> Iterator[Network]:
         distiller = Distiller(fold_trainer, GraphTeacher(fold_trainer.graph()), nested.preprocessor)
         network = distiller.trained(
             nested.network if fold_trainer.has_all_rows else fold_trainer.untrained_copy()
@@ -229,4 +229,4 @@ def prune(
     how = "pruned by " + ("Optimal Brain Damage" if method == "obd" else method)
     rules: dict[str, Any] = {} if max_weights else {"tolerance": tolerance, "patience": patience}
     search = SizeSearch(nested, how, retrains=not distils, **rules)
-    return search.follow(on_answers if distils else on_rows)
+    return search.follow(on_predictions if distils else on_targets)

@@ -1,6 +1,6 @@
 """Networks with fewer free weights by construction: sparse inputs, principal axes and sharing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,26 +27,9 @@ _LLOYD_ROUNDS = 50
 
 
 def _falling(most: int) -> list[int]:
-    """From `most` down to 1, each about a fifth less."""
-    return (
-        np.unique(np.geomspace(1, most, 1 + int(5 * np.log(most))).round())[::-1]
-        .astype(int)
-        .tolist()
-    )
-
-
-def _try_counts(
-    nested: NestedValidation[E],
-    how: str,
-    labels: dict[str, Sequence[int]],
-    tolerance: float | None,
-    build: Callable[[FoldTrainer, int], Network],
-) -> E:
-    (counts,) = labels.values()
-    search = SizeSearch(nested, how, tolerance, labels=labels)
-    return search.follow(
-        lambda fold_trainer: (fold_trainer.train(build(fold_trainer, count)) for count in counts)
-    )
+    """Counts from `most` down to 1, each about a fifth less than the one before."""
+    counts = np.geomspace(1, most, 1 + int(5 * np.log(most))).round().astype(int)
+    return np.unique(counts)[::-1].tolist()
 
 
 def _hidden(fold_trainer: FoldTrainer) -> tuple[int, ...]:
@@ -111,11 +94,16 @@ def sparse_inputs(
     n_inputs = nested.preprocessor.encoding.n_features
     counts = _falling(n_inputs) if is_auto(per_unit) else [n_inputs, min(int(per_unit), n_inputs)]
 
-    def build(fold_trainer: FoldTrainer, count: int) -> Network:
-        return _sparse(fold_trainer.untrained(_hidden(fold_trainer)), count, fold_trainer.rng)
+    def path(fold_trainer: FoldTrainer) -> Iterator[Network]:
+        for count in counts:
+            dense = fold_trainer.untrained(_hidden(fold_trainer))
+            yield fold_trainer.train(_sparse(dense, count, fold_trainer.rng))
 
     within = tolerance if is_auto(per_unit) else None
-    return _try_counts(nested, "from a trial of sparse inputs", {"per_unit": counts}, within, build)
+    search = SizeSearch(
+        nested, "from a trial of sparse inputs", within, labels={"per_unit": counts}
+    )
+    return search.follow(path)
 
 
 def _projected(body: Network, axes: Doubles, means: Doubles) -> Network:
@@ -177,12 +165,13 @@ def reduce_inputs(
     n_kept = max(int(np.sum(np.cumsum(spreads) - spreads < share * spreads.sum())), 1)
     counts = _falling(len(spreads)) if is_auto(variance) else [len(spreads), n_kept]
 
-    def build(fold_trainer: FoldTrainer, count: int) -> Network:
-        body = fold_trainer.untrained(_hidden(fold_trainer), count)
-        return _projected(body, rotation.axes[:, :count], rotation.means)
+    def path(fold_trainer: FoldTrainer) -> Iterator[Network]:
+        for count in counts:
+            body = fold_trainer.untrained(_hidden(fold_trainer), count)
+            yield fold_trainer.train(_projected(body, rotation.axes[:, :count], rotation.means))
 
     within = tolerance if is_auto(variance) else None
-    return _try_counts(nested, "on principal axes", {"n_axes": counts}, within, build)
+    return SizeSearch(nested, "on principal axes", within, labels={"n_axes": counts}).follow(path)
 
 
 def tie_weights(network: Network, groups: Sequence[ArrayLike]) -> Network:
@@ -206,19 +195,19 @@ def tie_weights(network: Network, groups: Sequence[ArrayLike]) -> Network:
     param_index, weights = param_index_of(network).copy(), network.weights.copy()
     for group in map(np.ravel, groups):
         if group.dtype.kind not in "iu" or not ((group >= 0) & (group < len(param_index))).all():
-            raise NetwrightError(f"Each group must list places from 0 to {len(param_index) - 1}.")
+            raise NetwrightError(
+                f"Each group must list positions from 0 to {len(param_index) - 1}."
+            )
         if (param_index[group] < 0).any():
             raise NetwrightError("A pruned or frozen weight cannot be shared.")
         together = np.isin(param_index, param_index[group])
-        param_index[together], weights[together] = (
-            param_index[group].min(),
-            weights[together].mean(),
-        )
+        param_index[together] = param_index[group].min()
+        weights[together] = weights[together].mean()
     return replace(network, weights=weights, param_index=renumbered(param_index))
 
 
 def _clusters(values: Doubles, count: int) -> Indices:
-    """k-means on a line, from evenly spaced centres so that the rare large weights keep theirs."""
+    """One-dimensional k-means. Evenly spaced first centres give rare large weights a cluster."""
     centres = np.linspace(values.min(), values.max(), count)
     for _ in range(_LLOYD_ROUNDS):
         nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)

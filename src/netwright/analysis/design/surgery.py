@@ -1,4 +1,4 @@
-"""Changing the hidden units of a bare network. Masks, signs and shared weights go along."""
+"""Changing the hidden units of a bare network. Masks, signs and shared weights are kept."""
 
 import itertools
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _UNIT_BY_UNIT = UNITS | Dropout | Slope | Threshold
 
 
 def hidden_layers(network: Network) -> list[tuple[int, int]]:
-    """For each hidden layer, the places in `layers` of its dense op and of the next."""
+    """For each hidden layer, the positions in `layers` of its dense op and of the next one."""
     mixing = [at for at, op in enumerate(network.layers) if not isinstance(op, _UNIT_BY_UNIT)]
     dense = {at for at in mixing if isinstance(network.layers[at], Dense)}
     return [(at, to) for at, to in itertools.pairwise(mixing) if {at, to} <= dense]
@@ -26,7 +26,7 @@ def hidden_layers(network: Network) -> list[tuple[int, int]]:
 def _ends(network: Network, layer: int) -> tuple[int, int]:
     found = hidden_layers(network)
     if not (isinstance(layer, int | np.integer) and -len(found) <= layer < len(found)):
-        raise NetwrightError(f"This network has {len(found)} hidden layers, so no layer {layer!r}.")
+        raise NetwrightError(f"There is no hidden layer {layer!r}: this network has {len(found)}.")
     return found[layer]
 
 
@@ -50,14 +50,14 @@ def param_index_of(network: Network) -> Indices:
 
 
 def renumbered(param_index: Indices) -> Indices | None:
-    """Parameters counted from 0 again, or None if every weight is free and on its own."""
+    """Number the parameters from 0 again. Return None if no weight is masked or shared."""
     param_index, free = param_index.copy(), param_index >= 0
     used, param_index[free] = np.unique(param_index[free], return_inverse=True)
     return None if len(used) == len(param_index) else param_index
 
 
 def with_weights(network: Network, weights: Floats, loose: Indices) -> Network:
-    """Other weights, of which those at `loose` become free parameters on their own."""
+    """The network with these weights. Those at `loose` become free, unshared parameters."""
     param_index = param_index_of(network).copy()
     param_index[loose] = param_index.max() + 1 + np.arange(len(param_index))[loose]
     return replace(network, weights=weights, param_index=renumbered(param_index))
@@ -82,7 +82,7 @@ def with_outputs(network: Network, outputs: Indices) -> Network:
 
 
 def activities(network: Network, layer: int, inputs: ArrayLike) -> Floats:
-    """What a hidden layer's units put out, for each row."""
+    """The outputs of a hidden layer's units, for each row."""
     _, end = _ends(network, layer)
     weights = network.weights[: places(network)[end][0, 0]]
     return Network(network.n_inputs, network.layers[:end], weights).outputs(inputs)
@@ -129,7 +129,7 @@ def add_unit(
     own = np.concatenate([into, slopes, out_of])
     if wider.signs is None:
         return with_weights(wider, wider.weights, own)
-    # In a monotone network it is wired as the first unit is, and rises and falls in turn.
+    # In a monotone network it copies the first unit's mask, with alternating signs.
     wider.signs[np.append(into, out_of)] *= -1 if width % 2 else 1
     is_wired, signs, sizes = param_index_of(wider)[own] >= 0, wider.signs[own], wider.weights[own]
     wider.weights[own] = np.where(is_wired, np.where(signs, signs * abs(sizes), sizes), 0)
@@ -169,19 +169,21 @@ def remove_units(
             f"units must be different numbers below {len(outgoing) - 1}, and must leave one unit."
         )
     if stand_ins is not None:
-        change, weights = np.asarray(stand_ins) @ network.weights[outgoing[gone]], network.weights
-        weights = weights.copy()
+        weights = network.weights.copy()
+        change = np.asarray(stand_ins) @ weights[outgoing[gone]]
         weights[outgoing] += change
         network = with_weights(network, weights, outgoing[change != 0])
     return _selected(network, *_ends(network, layer), kept)
 
 
 def without_loose_ends(network: Network) -> Network:
-    """The same function, less the units that pruning has cut off from the inputs or outputs."""
+    """Remove the units that pruning has cut off from the inputs or outputs. No output changes."""
     for layer in range(len(hidden_layers(network))):
         is_live, (incoming, outgoing) = network.weights != 0, links(network, layer)
         is_needed = is_live[incoming[:-1]].any(axis=0) & is_live[outgoing[:-1]].any(axis=1)
-        if len(loose := np.flatnonzero(~is_needed)[int(not is_needed.any()) :]):
+        if not is_needed.any():  # A layer must keep one unit.
+            is_needed[0] = True
+        if len(loose := np.flatnonzero(~is_needed)):
             constants = np.zeros((len(outgoing), len(loose)))
             constants[-1] = activities(network, layer, np.zeros((1, network.n_inputs)))[0, loose]
             return without_loose_ends(remove_units(network, layer, loose, constants))

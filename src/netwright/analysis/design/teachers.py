@@ -1,7 +1,7 @@
-"""What a student learns from: a model of ours, or a fitted predictor of any other library.
+"""The teachers of distillation: a netwright model, or a fitted predictor of another library.
 
-Another library's predictor reads the user's own table, with its types, labels and gaps. So it is
-asked only about rows that are pieced together from that table's cells.
+Another library's predictor reads the user's own table, with its types, labels and missing values.
+So every row that it is given consists of cells from that table.
 """
 
 from dataclasses import dataclass, replace
@@ -30,15 +30,17 @@ _MIN_AGREEMENT = 0.98  # Between the most probable class and the predicted one.
 
 
 class Teacher(Protocol):
-    def lesson(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Doubles]:
-        """These rows, or the nearest that it can answer, and its quantities or log-odds."""
+    def label(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Doubles]:
+        """Return the nearest rows that it can predict, and its quantities or log-odds there."""
 
 
 @dataclass(frozen=True)
 class GraphTeacher:
+    """A netwright model, which can predict any row."""
+
     graph: Graph
 
-    def lesson(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Doubles]:
+    def label(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Doubles]:
         return values, self.graph.outputs(values)
 
 
@@ -68,7 +70,7 @@ def is_foreign(model: object) -> bool:
 
 
 def _as_table(X: Any) -> Any:
-    """A Narwhals frame or a matrix."""
+    """X as a Narwhals frame, or else as a matrix."""
     table = narwhals.from_native(X, eager_only=True, pass_through=True)
     if isinstance(table, narwhals.DataFrame):
         return table
@@ -84,7 +86,7 @@ def _rows_of(table: Any, rows: Indices) -> Any:
 
 
 def _pieced_together(table: Any, sources: Indices) -> Any:
-    """The rows in which each cell is from the row of the table that `sources` gives for it."""
+    """New rows, in which cell (i, j) is column j of the table's row `sources[i, j]`."""
     if isinstance(table, np.ndarray):
         return np.take_along_axis(table, sources, axis=0)
     columns = [narwhals.maybe_reset_index(table[:, [at]][own]) for at, own in enumerate(sources.T)]
@@ -102,7 +104,7 @@ class ForeignPredictor:
 
     @classmethod
     def of(cls, predictor: Any, X: Any, y: Any, sample_weight: Any) -> Self:
-        """An unfitted scikit-learn estimator is fitted first."""
+        """Check that the predictor can read X. An unfitted one is fitted first, as a copy."""
         table, names = _as_table(X), getattr(predictor, "feature_names_in_", None)
         is_frame = isinstance(table, narwhals.DataFrame)
         if is_frame and isinstance(predictor, _CatBoost):  # It numbers the columns of a matrix.
@@ -138,7 +140,7 @@ class ForeignPredictor:
 
     @property
     def gives_probabilities(self) -> bool:
-        """Asked of the object, since a pipeline's class has the method whatever its last step."""
+        """Whether it has `predict_proba`. For a pipeline, that depends on the last step."""
         return hasattr(self.predictor, "predict_proba")
 
     @property
@@ -157,7 +159,7 @@ class ForeignPredictor:
             ) from error
 
     def refitted(self, rows: UniqueRows, seed: int) -> Self:
-        """With a copy of the predictor that has seen only these rows, in the table's order."""
+        """Fit a copy of the predictor to only these rows, in the table's order."""
         rows = rows.only(np.argsort(rows.rows))
         try:
             copy, prefix, options = _unfitted_copy(self.predictor, seed)
@@ -168,7 +170,7 @@ class ForeignPredictor:
             options = {prefix + name: value for name, value in options.items()}
             few = _rows_of(self.table, chosen[:2])
             if _can_predict(copy, few):
-                raise NetwrightError("a new copy predicts already, so it keeps what it has learnt")
+                raise NetwrightError("a new copy is already fitted, so it has seen every row")
             copy.fit(_rows_of(self.table, chosen), self.y[chosen], **options)
             copy.predict(few)
         except Exception as error:  # Each library has errors of its own.
@@ -197,13 +199,13 @@ def _cloned(predictor: Any) -> Any:
 
 
 def _unfitted_copy(predictor: Any, seed: int) -> tuple[Any, str, dict[str, Any]]:
-    """The copy, what goes before the name of an argument of its `fit`, and those that it needs."""
+    """Return a copy, the prefix of the arguments of its `fit`, and the arguments that it needs."""
     if not isinstance(predictor, _HasParameters):
         raise NetwrightError("it has no get_params")
     copy, options = _cloned(predictor), dict[str, Any]()
     parameters = copy.get_params()
     if any(isinstance(each, FrozenEstimator) for each in (copy, *parameters.values())):
-        raise NetwrightError("it is frozen, or a part of it is")
+        raise NetwrightError("all or part of it is frozen")
     # Without a seed, it would draw on NumPy's global generator.
     unset = [name for name, value in parameters.items() if value is None]
     changes: dict[str, Any] = {name: seed for name in unset if name.endswith("random_state")}
@@ -223,17 +225,17 @@ def _unfitted_copy(predictor: Any, seed: int) -> tuple[Any, str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class ForeignTeacher:
-    """Answers rows of numbers, as `reader` makes them, by asking about cells of the listed rows."""
+    """Turns rows of numbers back into cells of the user's table, for a foreign predictor."""
 
     foreign: ForeignPredictor
-    reader: TableModel
+    reader: TableModel  # The model whose schema turned the table into numbers.
     values: Floats  # Of the whole table.
-    rows: Indices
+    rows: Indices  # Those whose cells may be used.
 
-    def lesson(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Doubles]:
-        """Each number moves to the nearest that its column holds, which keeps codes and counts.
+    def label(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Doubles]:
+        """Move each number to the nearest one in its column, so that codes and counts stay valid.
 
-        A column that the student does not read gets cells at random, so it learns their average.
+        A column that the student does not read gets random cells, so it learns their mean effect.
         """
         schema, values = self.reader.schema, values.copy()
         sources = rng.choice(self.rows, (len(values), len(schema.names)))
@@ -246,62 +248,62 @@ class ForeignTeacher:
             else:
                 sources[:, own], values[:, at] = found, cells
         X = _pieced_together(self.foreign.table, sources)
-        answers = self._log_odds(X) if self.reader.classifies else self._quantities(X)
-        if not np.isfinite(answers).all():
-            raise NetwrightError(f"The {self.foreign.name} gave answers that are not finite.")
-        return values, answers
+        outputs = self._log_odds(X) if self.reader.classifies else self._quantities(X)
+        if not np.isfinite(outputs).all():
+            raise NetwrightError(f"The {self.foreign.name} predicted NaN or infinity.")
+        return values, outputs
 
     def _nearest(self, at: int, wanted: Floats, rng: np.random.Generator) -> Indices:
-        """For each value, a row with the nearest in that column: any one, if there are several."""
+        """For each wanted value, a random one of the rows whose cell is nearest to it."""
         order = self.rows[np.argsort(self.values[self.rows, at], kind="stable")]
         levels, starts, counts = np.unique(
             self.values[order, at], return_index=True, return_counts=True
         )
-        # NaN sorts last, so a missing value finds the level of the missing ones, and only it does.
+        # NaN sorts last, so the last level is that of the missing values, if there are any.
         level = np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, wanted)
         level[np.isnan(wanted)] = len(levels) - 1
         return order[starts[level] + rng.integers(counts[level])]
 
     def _quantities(self, X: Any) -> Doubles:
-        answers = self.foreign.ask("predict", X).astype(np.float64).reshape(len(X), -1)
-        if answers.shape[1] != len(self.reader.target_names):
+        outputs = self.foreign.ask("predict", X).astype(np.float64).reshape(len(X), -1)
+        if outputs.shape[1] != len(self.reader.target_names):
             raise DataError(
-                f"The {self.foreign.name} gives {answers.shape[1]} numbers for a row, and y has "
+                f"The {self.foreign.name} gives {outputs.shape[1]} numbers for a row, and y has "
                 f"{len(self.reader.target_names)}."
             )
-        return answers
+        return outputs
 
     def _log_odds(self, X: Any) -> Doubles:
         foreign, n_classes = self.foreign, len(self.reader.output_names)
         if self._follows_probabilities():
             probabilities = np.zeros((len(X), n_classes))
-            probabilities[:, self._numbers(self._classes())] = foreign.ask("predict_proba", X)
+            probabilities[:, self._class_numbers(self._classes())] = foreign.ask("predict_proba", X)
         else:
-            probabilities = np.eye(n_classes)[self._numbers(foreign.ask("predict", X))]
+            probabilities = np.eye(n_classes)[self._class_numbers(foreign.ask("predict", X))]
         return np.log(probabilities.clip(_MIN_PROBABILITY))
 
     def _classes(self) -> NDArray[Any]:
         return np.asarray(getattr(self.foreign.predictor, "classes_", self.reader.classes))
 
     def _follows_probabilities(self) -> bool:
-        """One with a threshold of its own does not, and its classes are then what counts."""
+        """Whether it predicts its most probable class. With a custom threshold, it does not."""
         foreign = self.foreign
         if not foreign.gives_probabilities:
             return False
         X = _rows_of(foreign.table, self.rows[:: len(self.rows) // _CHECKED_ROWS + 1])
         likeliest = self._classes()[foreign.ask("predict_proba", X).argmax(axis=1)]
-        agree = self._numbers(likeliest) == self._numbers(foreign.ask("predict", X))
+        agree = self._class_numbers(likeliest) == self._class_numbers(foreign.ask("predict", X))
         return bool(agree.mean() >= _MIN_AGREEMENT)
 
-    def _numbers(self, labels: NDArray[Any]) -> Indices:
-        """Each label's place among the classes of y. Some libraries give every label as text."""
+    def _class_numbers(self, labels: NDArray[Any]) -> Indices:
+        """Each label's position among the classes of y. Some libraries give every label as text."""
         assert self.reader.classes is not None
         places = {label: at for at, label in enumerate(self.reader.classes.tolist())}
         places = {str(label): at for label, at in places.items()} | places
         found, inverse = np.unique(labels.ravel(), return_inverse=True)
-        if strangers := [label for label in found.tolist() if label not in places]:
+        if unknown := [label for label in found.tolist() if label not in places]:
             raise DataError(
-                f"The {self.foreign.name} knows the class {listed(strangers)}, which y lacks. Give "
-                "rows of every class, labelled as they were for its fit."
+                f"The {self.foreign.name} knows the class {listed(unknown)}, which y lacks. Give "
+                "rows of every class, with the labels that the model was fitted on."
             )
         return np.array([places[label] for label in found.tolist()], np.intp)[inverse]
