@@ -81,12 +81,14 @@ def test_the_header_gives_inputs_units_codes_and_offsets(tmp_path):
     rng = np.random.default_rng(0)
     mass = rng.integers(10, 90, 60)
     X = pd.DataFrame({"mass": [f"{each} kg" for each in mass], "note": None})
+    X["fat"] = [f"{each}%" for each in rng.integers(10, 90, 60)]
     X["oil"], X["clock"] = rng.choice(["olive", "palm"], 60), 1.7e9 + 60 * rng.permutation(60)
     X["day"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(rng.integers(21, size=60), "D")
     model = nw.NetRegressor((), validation=None).fit(X, pd.Series(mass * 2.0, name="cost"))
     report = nw.export.to_c(model, tmp_path)
     header = report.files[0].read_text()
     assert f'MODEL_IN_MASS = 0, /* "mass", in kg, trained on {mass.min()} to {mass.max()}' in header
+    assert '"fat", a fraction, so 0.45 for 45%, trained on 0.' in header
     assert re.search(r'MODEL_CODE_OIL_PALM = \d,? /\* "palm"', header)
     assert re.search(r"MODEL_OFFSET_IN_CLOCK \(1700000000.0\)", header)
     assert re.search(r'"day", in days since 2024-03-\d\d 00:00:00', header)
@@ -226,7 +228,7 @@ def test_the_command_writes_each_format_and_prints_the_cost(export, zoo):
         ("m.nw --to c-fixed -o out --tolerance 1e-9", "accept this with --tolerance"),
         ("m.nw --to c-fixed -o out --data absent.csv", "absent.csv"),
         ("rows.csv --to c -o out", "not a netwright model"),
-        ("model.onnx --to onnx -o .", "is an input"),
+        ("model.onnx --to onnx -o .", "not ONNX that netwright wrote"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(export, line, message):

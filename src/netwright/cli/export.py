@@ -93,14 +93,11 @@ def export(
 ) -> None:
     """Write a model as C, ONNX, Python, JavaScript, MATLAB or an Excel workbook."""
     from netwright.cli import saved
-    from netwright.cli.destinations import check_destination
     from netwright.export.writing import exportable_model
 
     function, _ = _WRITERS[to]
     given = _options_for(to, precision=precision, tolerance=tolerance, interval=interval, rows=rows)
     options.require_coverage(interval)
-    if to == "onnx" and (path := output / f"{name}.onnx").is_file():
-        check_destination(path, [model, data])
     fitted = exportable_model(saved.open_model(model, reading))
     with terminal.compile_notice():
         if start_after is not None:
@@ -120,7 +117,7 @@ def export(
 
 
 def _options_for(kind: Kind, **values: object) -> dict[str, object]:
-    """The options that were given, unless one is not for this kind of export."""
+    """The options that were given. One that is for another kind of export is an error."""
     given = {option: value for option, value in values.items() if value is not None}
     for option in given:
         kinds = [each for each, (_, own) in _WRITERS.items() if option in own]
@@ -176,7 +173,7 @@ def _recording(
 
 
 def _rows(model: "TableModel", path: str, file_options: "FileOptions") -> tuple["Table", Any, Any]:
-    """The same for a table model. Rows with no target are left out, unless all are so."""
+    """The file as a table, X and any y. Rows without a target are left out, unless all are."""
     import polars as pl
 
     from netwright.cli.predictions import unseen_categories

@@ -14,10 +14,10 @@ from netwright.cli.destinations import WORKBOOK, WORKBOOK_MARK
 from netwright.core.errors import NetwrightError
 from netwright.core.files import replacing
 from netwright.core.text import quoted
-from netwright.core.workbooks import new_workbook, write_value
+from netwright.core.workbooks import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, new_workbook, write_value
 from netwright.data.parsing.categories import as_labels
 
-_MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1  # Excel's, less the header.
+_MAX_CHARACTERS = 2**15 - 1  # Excel's limit for one cell.
 _MAX_DIGITS = 15  # Excel shows zeros in place of any more.
 _MIN_WIDTH, _MAX_WIDTH = 12, 40  # Of a column, in characters.
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
@@ -34,10 +34,10 @@ class Workbook:
 
     def add(self, rows: pl.DataFrame) -> None:
         self._n_rows += rows.height
-        if self._n_rows > _MAX_ROWS:
-            raise self._too_large(f"a sheet holds at most {_MAX_ROWS:,} rows below its header")
-        if rows.width > _MAX_COLUMNS:
-            raise self._too_large(f"a sheet holds at most {_MAX_COLUMNS:,} columns")
+        if self._n_rows > MAX_SHEET_ROWS:
+            raise self._too_large(f"a sheet holds at most {MAX_SHEET_ROWS:,} rows below its header")
+        if rows.width > MAX_SHEET_COLUMNS:
+            raise self._too_large(f"a sheet holds at most {MAX_SHEET_COLUMNS:,} columns")
         self._blocks.append(rows)
 
     def save(self) -> None:

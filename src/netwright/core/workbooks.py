@@ -9,6 +9,8 @@ from zipfile import ZipFile
 
 import xlsxwriter
 
+MAX_SHEET_ROWS, MAX_SHEET_COLUMNS = 2**20 - 1, 2**14  # Excel's limits, less one row of headings.
+
 
 @contextmanager
 def new_workbook(file: io.BytesIO, mark: bytes) -> Iterator[Any]:

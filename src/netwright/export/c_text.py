@@ -1,6 +1,5 @@
 """Writing C. A user's text enters it only through `comment`, `string` and `identifiers`."""
 
-import datetime
 import functools
 import re
 import textwrap
@@ -14,19 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 
 import netwright
 from netwright.export.export_model import ExportModel
-from netwright.export.ports import Port
+from netwright.export.ports import Port, describe_values
 from netwright.export.range_check import channel_ports
-from netwright.export.templating import source_templates
+from netwright.export.templating import SIGNATURE, item_lines, printable, source_templates
 
-SIGNATURE = "/* Written by netwright"
 _SIGNS = {"<=": "LE", ">=": "GE", "<": "LT", ">": "GT", "+": "PLUS", "-": "MINUS", "%": "PERCENT"}
-_LONGEST_WORD = 40
+_LONGEST_WORD, _LINE_WIDTH = 40, 96
 
 
 def comment(text: object) -> str:
     """Text that cannot end a comment, start another, join lines or spell a trigraph."""
-    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
-    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)|(?<=\\)$", " ", shown)
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)|(?<=\\)$", " ", printable(str(text)))
 
 
 def string(text: str) -> str:
@@ -37,7 +34,7 @@ def string(text: str) -> str:
 
 
 def identifiers(prefix: str, texts: Iterable[str], taken: set[str] | None = None) -> list[str]:
-    """A name in capitals for each text, which is like no other and is added to those `taken`."""
+    """A distinct name in capitals for each text. The names are added to `taken`."""
     names, taken = [], set() if taken is None else taken
     for position, text in enumerate(texts):
         spelt = re.sub(r"[<>]=?|[+%]|^-|-$", lambda sign: f" {_SIGNS[sign[0]]} ", text)
@@ -71,31 +68,16 @@ def array(name: str, values: NDArray[Any]) -> str:
     """A table in read-only memory. C has no empty arrays, so an empty one holds a zero."""
     suffix = "f" if values.dtype == np.float32 else ""
     items = (values.ravel() if values.size else np.zeros(1, values.dtype)).astype(str).tolist()
-    step = max(96 // (max(map(len, items)) + len(suffix) + 2), 1)
-    rows = (f"{suffix}, ".join(items[at : at + step]) for at in range(0, len(items), step))
-    body = "".join(f"    {row}{suffix},\n" for row in rows)
+    body = "".join(f"    {line}\n" for line in item_lines(items, f"{suffix}, ", _LINE_WIDTH))
     return f"static const ROM {type_name(values.dtype)} {name}[{len(items)}] IN_ROM = {{\n{body}}};"
 
 
 def described(port: Port) -> str:
     """What to pass for a column, or what comes back."""
-    column, parts = port.column, []
-    if column.n_codes:
-        return f"{string_in_comment(column.name)}: one of the codes below"
-    if column.kind == "date":
-        epoch = np.datetime64(round(port.offset * 86400), "s").astype(datetime.datetime)
-        zone = f" by the clocks of {comment(column.zone)}" if column.zone else ""
-        parts.append(f"in days since {epoch}{zone}")
-    elif column.unit:
-        parts.append(f"in {comment(column.unit)}")
-    if port.offset and column.kind != "date":
-        parts.append(f"LESS ITS OFFSET of {port.offset!r}")
-    if port.limits:
-        low, high = (limit - port.offset for limit in port.limits)
-        parts.append(f"trained on {low:.6g} to {high:.6g}")
-    if column.missing:
-        parts.append(f"missing if {' or '.join(f'{code:.15g}' for code in column.missing)}")
-    return ", ".join([string_in_comment(column.name), *parts])
+    name = string_in_comment(port.column.name)
+    if port.column.n_codes:
+        return f"{name}: one of the codes below"
+    return ", ".join([name, *map(comment, describe_values(port, dates_as_days=True))])
 
 
 def string_in_comment(text: str) -> str:
@@ -137,7 +119,7 @@ def render(body: str, exported: ExportModel, name: str, **facts: Any) -> dict[st
         "window": window,
         "signals": signals,  # What has a scale and an offset: the channels, or else the inputs.
         "signal_words": words("IN", signals),
-        "signature": f"{SIGNATURE} {netwright.__version__}",
+        "signature": f"/* {SIGNATURE} {netwright.__version__}",
         "recipe": textwrap.wrap(recipe, 94),
         "input_words": input_words,
         "output_words": words("CLASS" if exported.classifies else "OUT", exported.outputs),

@@ -72,11 +72,11 @@ class DynamicExport(ExportModel):
     def rest(self) -> Doubles:
         return self.system.rest.values
 
-    def schedule(self, lanes: int) -> Schedule:
+    def schedule(self, lanes: int = 1, *, fixed_point: bool = False) -> Schedule:
         schedule = Schedule(
             self.encoding, self.system.output_centres, self.spreads, 0, [], is_dynamic=True
         )
-        system, probes = self.system, self.probes(seed=1) if lanes == 1 else []
+        system, probes = self.system, self.probes(seed=1) if fixed_point else []
         scaling = system.output_centres.tolist(), system.output_scales.tolist()
         warps = list(map(Warp.rescaled, system.warps, *scaling))
         peaks = [
@@ -96,10 +96,10 @@ class DynamicExport(ExportModel):
         return replace(schedule, corrections=[]) if self.classifies or is_stateless else schedule
 
     def _peaks(self, member: FilteredCell, vectors: TestVectors) -> Doubles:
-        """A sudden input drives some signals far beyond what a smooth recording showed.
+        """Each signal's largest size on a probe, whose sudden inputs may exceed the recording's.
 
-        One that only creeps away, behind a saturated unit, is not followed: that would cost it
-        all its precision where it matters.
+        The peak of a signal that only drifts away, behind a saturated unit, is capped. Otherwise it
+        would lose all its precision in the range that matters.
         """
         cell, inputs = member.cell, self.system.scaled_inputs(vectors.values)
         watched = cell.with_every_signal()
@@ -135,7 +135,6 @@ class DynamicExport(ExportModel):
 
     def read(self, X: Any, y: Any = None) -> TestVectors:
         """With measurements, the first few find the state, and the rest is a free run."""
-
         model = self.model
         if y is None:
             if not len(values := model.inputs.read(X) - offsets_of(self.inputs)):

@@ -61,6 +61,8 @@ class IntervalBand:
 
 @dataclass(frozen=True, eq=False)
 class ExportModel(ABC):
+    """A model as every exporter sees it: its inputs, its outputs and the steps between them."""
+
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]  # For a classifier, one for each class.
     model: TableModel | DynamicModel | None = field(default=None, kw_only=True)  # Or a bare graph.
@@ -101,6 +103,16 @@ class ExportModel(ABC):
         return self.model.costs if isinstance(self.model, TableModel) else None
 
     @property
+    def relative_costs(self) -> Doubles | None:
+        """The cost matrix divided by its largest entry, which any number format can hold."""
+        return None if self.costs is None else self.costs / (abs(self.costs).max() or 1)
+
+    @property
+    def exposure(self) -> str | None:
+        """The name of the exposure column, if the outputs are rates."""
+        return self.model.exposure if isinstance(self.model, TableModel) else None
+
+    @property
     def classes(self) -> NDArray[Any]:
         assert self.model is not None and self.model.classes is not None
         return self.model.classes
@@ -123,9 +135,9 @@ class ExportModel(ABC):
     @property
     def rate_note(self) -> str:
         """What the outputs are, if the model has an exposure."""
-        if not isinstance(self.model, TableModel) or self.model.exposure is None:
+        if self.exposure is None:
             return ""
-        name = quoted(self.model.exposure)
+        name = quoted(self.exposure)
         return f"The output is a rate, for each unit of {name}. Multiply it by that for a total."
 
     @property
@@ -142,7 +154,7 @@ class ExportModel(ABC):
         return np.empty(0)
 
     def examples(self) -> TestVectors:
-        """A few made-up rows for the self-test, so that no training row is needed."""
+        """A few synthetic rows for the self-test, so that no training row is needed."""
         vectors, count = self.probes(seed=3)[0], _EXAMPLE_CELLS // max(len(self.inputs), 1)
         return vectors._replace(values=np.nan_to_num(vectors.values[: np.clip(count, 2, 8)]))
 
@@ -162,15 +174,18 @@ class ExportModel(ABC):
     @property
     @abstractmethod
     def spreads(self) -> Doubles:
-        """Of each output, and never zero."""
+        """The standard deviation of each output, or a stand-in for it that is never zero."""
 
     @abstractmethod
-    def schedule(self, lanes: int) -> Schedule:
-        """With one lane it is for fixed point, and its ops know how large their outputs grow."""
+    def schedule(self, lanes: int = 1, *, fixed_point: bool = False) -> Schedule:
+        """The model as steps, each with room to write a whole multiple of `lanes` signals.
+
+        For `fixed_point`, the ops also record how large their outputs grow.
+        """
 
     @abstractmethod
     def probes(self, seed: int) -> list[TestVectors]:
-        """Made-up rows that resemble those of training."""
+        """Probe points: synthetic rows that resemble those of training."""
 
     @abstractmethod
     def read(self, X: Any, y: Any = None) -> TestVectors:
@@ -186,14 +201,14 @@ class ExportModel(ABC):
 
 
 def perturbed(weights: Any, size: float) -> Doubles:
-    """Weights in single precision stay as they are: Python computes no more exactly with them."""
+    """Weights with random relative errors. Those in single precision are already rounded."""
     if weights.dtype == np.float32:
         return weights
     return weights * np.random.default_rng(0).normal(1, size, len(weights))
 
 
 def without_offsets(encoding: Encoding, offsets: Doubles) -> Encoding:
-    """A column that is never read is moved to zero, since a float may not even hold it."""
+    """The encoding for columns less their offsets. One that is never read is moved to zero."""
     parts = encoding.centres, encoding.lows, encoding.highs
     centres, lows, highs = (np.where(encoding.gains > 0, part - offsets, 0) for part in parts)
     waves = encoding.waves
@@ -287,19 +302,19 @@ class TableExport(ExportModel):
             peaks[: len(self._peaks)] = [np.pad(each, (n_clamps, 0)) for each in self._peaks]
         return list(map(lower, networks, peaks, weights))
 
-    def schedule(self, lanes: int) -> Schedule:
+    def schedule(self, lanes: int = 1, *, fixed_point: bool = False) -> Schedule:
         graph = self.graph
-        chains = self.chains(measured=lanes == 1)
-        if lanes == 1:
+        chains = self.chains(measured=fixed_point)
+        if fixed_point:
             chains = list(map(without_opposite_units, chains))
             if not graph.centres.any() and (graph.scales >= 0).all():
                 chains = list(map(ending_in_link, chains))
-        layout = ensemble_steps(chains, graph.encoding.n_features, lanes)
+        layout = ensemble_steps(chains, graph.encoding.n_features, lanes, fixed_point=fixed_point)
         return Schedule(graph.encoding, graph.centres, graph.scales, *layout)
 
     @functools.cached_property
     def _peaks(self) -> list[Any]:
-        """Those of the fit, which saw few rows, and of probes with each column at its extremes."""
+        """Each layer's largest output, in the fit and on probes with a column at its extreme."""
         graph, encoding = self.graph, self.graph.encoding
         (probes,), spreads = self.probes(seed=1), spreads_of(encoding)
         reaches = np.divide(
@@ -345,10 +360,8 @@ class TableExport(ExportModel):
             return TestVectors(values, targets)
         labelled.require_same_order(X, y=y)
         targets, weights, _ = model_inputs.read_measured(model, y, np.ones(len(values)))
-        if (
-            model.exposure
-            and names.find(model.exposure, list(map(str, getattr(X, "columns", ())))) is not None
-        ):
+        present = list(map(str, getattr(X, "columns", ())))
+        if model.exposure and names.find(model.exposure, present) is not None:
             weights = weights * model_inputs.read_exposure(model.exposure, X, len(values))
         known = weights > 0
         rates = targets[known] / weights[known, None]

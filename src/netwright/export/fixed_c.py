@@ -11,7 +11,7 @@ from netwright.engine.kernels import integers
 from netwright.export import c_text
 from netwright.export.c_text import narrowest
 from netwright.export.fixed_intervals import LOG2_E, IntegerIntervals
-from netwright.export.range_check import RangeCheck, Tables
+from netwright.export.range_check import NamedTables, RangeCheck
 from netwright.export.schedule import padded
 from netwright.export.simulator import Quantized
 
@@ -66,7 +66,7 @@ _STACK_BYTES = {
 
 
 @dataclass(frozen=True)
-class _Network:
+class _NetworkC:
     """One integer network: the model itself, or one that gives the spread of its errors."""
 
     quantized: Quantized
@@ -135,15 +135,15 @@ class _Network:
         return ops[[name for name, _ in fields]].astype(np.dtype(fields, align=True))
 
     @functools.cached_property
-    def tables(self) -> dict[str, NDArray[Any]]:
+    def tables(self) -> NamedTables:
         quantized, parts = self.quantized, self.parts
         tables = quantized.model.tables
-        found: dict[str, NDArray[Any]] = {
+        found: NamedTables = {
             "weights": tables.weights.astype(self._signal_type),
             "biases": tables.biases.astype(np.int32),
             "shifts": tables.shifts.astype(np.uint8),
         }
-        optional: dict[str, NDArray[Any]] = {
+        optional: NamedTables = {
             "columns": narrowest(tables.columns),
             "centres": tables.centres.astype(np.int32),
             "counts": narrowest(tables.counts),
@@ -210,8 +210,8 @@ class FixedC:
 
     def __init__(self, quantized: Quantized) -> None:
         self._quantized, self._exported = quantized, quantized.exported
-        self._network, self.intervals = _Network(quantized), IntegerIntervals.of(quantized)
-        self._spreads = [_Network(band.spread) for band in self.intervals.bands]
+        self._network, self.intervals = _NetworkC(quantized), IntegerIntervals.of(quantized)
+        self._spreads = [_NetworkC(band.spread) for band in self.intervals.bands]
         self._ranges = RangeCheck.of(
             self._exported,
             lambda rows: quantized.whole(rows).astype(np.int32),
@@ -251,7 +251,10 @@ class FixedC:
     def files(self, name: str) -> dict[str, str]:
         quantized, exported, network = self._quantized, self._exported, self._network
         inputs = quantized.whole(exported.examples().values)
-        examples: Tables = {"known_inputs": inputs, "known_outputs": quantized.predict_q(inputs)}
+        examples: NamedTables = {
+            "known_inputs": inputs,
+            "known_outputs": quantized.predict_q(inputs),
+        }
         if exported.bands:
             examples["known_bounds"] = np.hstack(self.intervals.bounds(inputs))
         spreads = [

@@ -16,7 +16,7 @@ from netwright.core.errors import NetwrightError
 from netwright.engine.kernels.integers import LIMIT, MISSING, Integers
 from netwright.export.export_model import IntervalBand, TableExport
 from netwright.export.ports import offsets_of
-from netwright.export.range_check import Tables, box_tables
+from netwright.export.range_check import NamedTables, box_tables
 from netwright.export.simulator import Quantized, quantize_model
 
 _FRACTION, _MANTISSA = 24, 30  # Bits after the point, of a logarithm and of a number from 1 to 2.
@@ -134,7 +134,7 @@ def _widened(band: IntervalBand, model: Quantized) -> TableExport:
 class IntegerIntervals:
     model: Quantized
     bands: tuple[IntegerBand, ...]
-    tables: Tables
+    tables: NamedTables
 
     @classmethod
     def of(cls, model: Quantized) -> Self:

@@ -13,9 +13,9 @@ from netwright.export import c_text
 from netwright.export.curves import CURVES
 from netwright.export.export_model import ExportModel, IntervalBand, TableExport, TestVectors
 from netwright.export.float_sizes import float_flash_bytes, float_ram_bytes
-from netwright.export.ops import Affine, ArgMax, SlidingWindow
+from netwright.export.ops import Affine, ArgMax, SlidingWindow, packed_places
 from netwright.export.ports import Port, offsets_of
-from netwright.export.range_check import RangeCheck, Tables, as_floats, box_tables
+from netwright.export.range_check import NamedTables, RangeCheck, box_tables, to_float32
 from netwright.export.schedule import Encode, Step, padded
 
 _LANES = 4  # Compilers make vectors of loops over a multiple of this, even at -O2.
@@ -25,7 +25,11 @@ _SELF_TEST_TOLERANCE = 2e-4  # Of the target's spread.
 _BOUND_TOLERANCE = 1e-3  # Of a bound's distance from the prediction.
 
 
-class _Source(NamedTuple):
+def _is_sparse(op: Affine) -> bool:
+    return bool(op.weights.nnz < _SPARSE_BELOW * np.prod(op.weights.shape))
+
+
+class _NetworkInputs(NamedTuple):
     """What a network reads: its encoding, its inputs, and how the names of its tables end."""
 
     encoding: Encoding
@@ -46,7 +50,7 @@ class _Printer:
         self.tiles: set[int] = set()
         self.curves: dict[str, str] = {}  # The formula of each function.
         self._parts: dict[str, list[NDArray[Any]]] = {"weights": [], "places": []}
-        self._scalings: Tables = {}
+        self._scalings: NamedTables = {}
         self._sizes = dict.fromkeys(self._parts, 0)
 
     def _stored(self, table: str, values: Any) -> str:
@@ -56,7 +60,7 @@ class _Printer:
         self._sizes[table] += len(flat)
         return f"{table} + {start}"
 
-    def tables(self) -> dict[str, NDArray[Any]]:
+    def tables(self) -> NamedTables:
         weights, places = (np.concatenate([[], *parts]) for parts in self._parts.values())
         tables = {"weights": weights.astype(self.dtype), "places": c_text.narrowest(places)}
         return self._scalings | {name: table for name, table in tables.items() if len(table)}
@@ -65,10 +69,10 @@ class _Printer:
         self.used.add(function)
         return f"{function}({', '.join(map(str, arguments))});"
 
-    def statements(self, steps: list[Step], source: _Source) -> list[str]:
+    def statements(self, steps: list[Step], source: _NetworkInputs) -> list[str]:
         return [line for step in steps for line in self._step(step, source)]
 
-    def _step(self, step: Step, source: _Source) -> Iterator[str]:
+    def _step(self, step: Step, source: _NetworkInputs) -> Iterator[str]:
         op, x = step.op, f"signals + {step.source}"
         array, start = ("part", 0) if step.target is None else ("signals", step.target)
         y, count = f"{array} + {start}", op.n_out
@@ -84,9 +88,7 @@ class _Printer:
                 yield from self._pool(window, "mean", step.source, start)
             case Affine(window=SlidingWindow() as window):
                 yield from self._convolve(op, window, step.source, start)
-            case Affine() if step.in_place or op.weights.nnz < _SPARSE_BELOW * np.prod(
-                op.weights.shape
-            ):
+            case Affine() if step.in_place or _is_sparse(op):
                 yield self._sparse(op, x, y)
             case Affine():
                 yield from self._dense(op, x, array, start)
@@ -99,7 +101,7 @@ class _Printer:
         if step.target is None:
             yield f"for (i = 0; i < {op.n_out}; i++) sums[i] += part[i];"
 
-    def _encode(self, op: Encode, target: int, given: _Source) -> Iterator[str]:
+    def _encode(self, op: Encode, target: int, given: _NetworkInputs) -> Iterator[str]:
         encoding, suffix = given.encoding, given.suffix
         runs = encoding.encoder.steps.tolist()
         if op.n_out < encoding.n_features:  # A dynamic model's inputs, or its measurements.
@@ -153,7 +155,7 @@ class _Printer:
     def _sparse(self, op: Affine, x: str, y: str) -> str:
         matrix, starts = op.weights, op.weights.indptr[:-1]
         weights = self._stored("weights", np.insert(matrix.data, starts, op.biases))
-        places = self._stored("places", np.insert(matrix.indices, starts, np.diff(matrix.indptr)))
+        places = self._stored("places", packed_places(matrix))
         return self._call("sparse", weights, places, x, op.n_out, y)
 
     def _pool(
@@ -198,24 +200,24 @@ class FloatC:
         self._exported, self._dtype = exported, "float64" if double else "float32"
         self._schedule = schedule = exported.schedule(_LANES)
         self._printer = printer = _Printer(self._dtype)
-        source = _Source(schedule.encoding, exported.inputs)
+        source = _NetworkInputs(schedule.encoding, exported.inputs)
         self._steps = printer.statements(schedule.steps, source)
         self._corrections = printer.statements(schedule.corrections, source)
         self._spreads = [self._spread(band, n) for n, band in enumerate(exported.bands, start=1)]
-        self._ranges = RangeCheck.of(exported, as_floats)
+        self._ranges = RangeCheck.of(exported, to_float32)
         self._tables = self._own_tables() | printer.tables() | self._ranges.tables
         self._table_bytes = sum(table.nbytes for table in self._tables.values())
 
     def _spread(self, band: IntervalBand, number: int) -> _Spread:
         schedule = band.spread.schedule(_LANES)
-        source = _Source(schedule.encoding, band.spread.inputs, f"_{number}")
+        source = _NetworkInputs(schedule.encoding, band.spread.inputs, f"_{number}")
         return _Spread(schedule.n_signals, self._printer.statements(schedule.steps, source))
 
-    def _own_tables(self) -> Tables:
+    def _own_tables(self) -> NamedTables:
         exported, schedule = self._exported, self._schedule
         parts = {"out_centres": schedule.centres, "out_scales": schedule.scales}
-        if exported.costs is not None:
-            parts["costs"] = exported.costs / (abs(exported.costs).max() or 1)
+        if (costs := exported.relative_costs) is not None:
+            parts["costs"] = costs
         if exported.is_dynamic:
             parts["rest"] = np.zeros(schedule.n_signals)
             parts["rest"][list(schedule.past)] = schedule.rest
@@ -223,10 +225,10 @@ class FloatC:
             graph, offsets = band.spread.graph, offsets_of(exported.outputs)
             own = graph.centres, graph.scales, *band.limits, band.below, band.above, offsets
             parts[f"parts_{number}"] = np.column_stack(own)
-        tables: Tables = {key: part.astype(self._dtype) for key, part in parts.items()}
+        tables: NamedTables = {key: part.astype(self._dtype) for key, part in parts.items()}
         if exported.bands and (floors := exported.bound_floors) is not None:
-            tables["floors"] = as_floats(floors)
-        return tables | box_tables(exported, as_floats)
+            tables["floors"] = to_float32(floors)
+        return tables | box_tables(exported, to_float32)
 
     @property
     def flash_bytes(self) -> int:
@@ -282,7 +284,7 @@ class FloatC:
             ranges=self._ranges,
             spreads=self._spreads,
             n_examples=len(vectors.values),
-            examples={key: as_floats(table) for key, table in self._answers(vectors).items()},
+            examples={key: to_float32(table) for key, table in self._answers(vectors).items()},
         )
 
     def _examples(self) -> TestVectors:

@@ -20,7 +20,7 @@ from netwright.engine.kernels.columns import FEATURE_LIMIT
 from netwright.export.curves import CURVES
 from netwright.export.export_model import ExportModel, TableExport
 from netwright.export.ops import Affine, ArgMax, Op, SlidingWindow
-from netwright.export.ports import Port
+from netwright.export.ports import Port, named_labels
 from netwright.export.schedule import Encode, Schedule, Step
 
 _OPSETS = {"": 17, "ai.onnx.ml": 2}  # Old enough for the runtimes that people have.
@@ -33,29 +33,23 @@ Ends = list[onnx.ValueInfoProto]
 def _as_numbers(column: Column) -> list[float] | None:
     """A column's labels as numbers, if they all are, and a float tells them apart."""
     try:
-        numbers = np.array([float(label) for label in _named_codes(column)])
+        numbers = np.array([float(label) for label in named_labels(column).values()])
     except ValueError:
         return None
     is_exact = (abs(numbers) < 2**24).all() and len(set(numbers.astype(np.float32))) == len(numbers)
     return numbers.tolist() if is_exact and len(numbers) else None
 
 
-def _named_codes(column: Column) -> dict[str, int]:
-    """Each label's code, without the stand-ins for labels that an old file has had hidden."""
-    hidden = {code for _, code in column.digests}
-    return {label: code for code, label in enumerate(column.categories) if code not in hidden}
-
-
 def _codes(column: Column) -> dict[Any, int]:
     """Each label's code. As in Python, text is known in other cases too, and "" is missing."""
-    codes = _named_codes(column)
+    codes = {label: code for code, label in named_labels(column).items()}
     if numbers := _as_numbers(column):
         return dict(zip(numbers, codes.values(), strict=True))
     cases = (str.lower, str.upper, str.title, str.capitalize)
     return {"": -1} | {case(label): code for label, code in codes.items() for case in cases} | codes
 
 
-class _Builder:
+class _GraphBuilder:
     """Each method adds nodes, and returns the name of their result."""
 
     def __init__(self, dtype: DTypeLike) -> None:
@@ -83,7 +77,7 @@ class _Builder:
         return self.node("Cast", x, name=name, to=to)
 
     def in_single(self, kind: str, x: str, *constants: ArrayLike, **attributes: Any) -> str:
-        """For the ops that runtimes lack in double. Python trains their layers in single too."""
+        """An op that runtimes have only in single precision, in which its layer was trained."""
         singles = (self.constant(each, np.float32) for each in constants)
         return self.cast(self.node(kind, self.cast(x, np.float32), *singles, **attributes))
 
@@ -173,7 +167,7 @@ class _Builder:
         return self.reshaped(y, window.n_out)
 
 
-def _without_codes(builder: _Builder, ports: list[Port]) -> str:
+def _without_missing_codes(builder: _GraphBuilder, ports: list[Port]) -> str:
     """The matrix of numbers, with NaN in place of each column's codes for a missing value."""
     matrix = "inputs"
     for row in itertools.zip_longest(*(port.missing_codes for port in ports), fillvalue=np.nan):
@@ -182,12 +176,14 @@ def _without_codes(builder: _Builder, ports: list[Port]) -> str:
     return matrix
 
 
-def _features(builder: _Builder, exported: TableExport, texts: dict[int, str]) -> str:
+def _features(builder: _GraphBuilder, exported: TableExport, texts: dict[int, str]) -> str:
     """`texts` names the inputs of the columns that are not in the matrix."""
     encoding, node = exported.graph.encoding, builder.node
     places = np.cumsum([at not in texts for at in range(len(exported.inputs))]) - 1
     numbers, flags, categories = [], [], []
-    matrix = _without_codes(builder, [p for at, p in enumerate(exported.inputs) if at not in texts])
+    matrix = _without_missing_codes(
+        builder, [p for at, p in enumerate(exported.inputs) if at not in texts]
+    )
     if len(plain := np.flatnonzero(encoding.n_codes == 0)):
         x = matrix if len(plain) == places[-1] + 1 else builder.columns(matrix, places[plain])
         numbers = [builder.scaled(x, encoding, plain)]
@@ -244,18 +240,18 @@ def _listed(ports: Sequence[Port]) -> list[dict[str, Any]]:
     ]
 
 
-def _ends(builder: _Builder, exported: TableExport, outputs: str) -> Ends:
+def _ends(builder: _GraphBuilder, exported: TableExport, outputs: str) -> Ends:
     shape, describe = (_ROWS, len(exported.outputs)), helper.make_tensor_value_info
     if not exported.classifies:
         return [describe(builder.cast(outputs, np.float32, "outputs"), TensorProto.FLOAT, shape)]
     chances = builder.node("Softmax", outputs, axis=1)
-    if (costs := exported.costs) is not None:
-        outputs = builder.node("MatMul", chances, -costs / (abs(costs).max() or 1))
+    if (costs := exported.relative_costs) is not None:
+        outputs = builder.node("MatMul", chances, -costs)
     probabilities = builder.cast(chances, np.float32, "probabilities")
     return [_label(builder, exported, outputs), describe(probabilities, TensorProto.FLOAT, shape)]
 
 
-def _label(builder: _Builder, exported: ExportModel, scores: str) -> onnx.ValueInfoProto:
+def _label(builder: _GraphBuilder, exported: ExportModel, scores: str) -> onnx.ValueInfoProto:
     best, labels = builder.node("ArgMax", scores, axis=1, keepdims=0), exported.classes
     kind = {"i": np.int64, "u": np.int64, "b": np.bool_, "f": np.float64}.get(labels.dtype.kind)
     stored = builder.constant(labels if kind else list(map(str, labels)), kind or object)
@@ -265,7 +261,7 @@ def _label(builder: _Builder, exported: ExportModel, scores: str) -> onnx.ValueI
 
 
 def _table_model(exported: TableExport, name: str, dtype: DTypeLike) -> bytes:
-    builder, texts = _Builder(dtype), _text_inputs(exported.inputs)
+    builder, texts = _GraphBuilder(dtype), _text_inputs(exported.inputs)
     features, total = _features(builder, exported, texts), None
     for chain in exported.chains():
         x = features
@@ -279,7 +275,8 @@ def _table_model(exported: TableExport, name: str, dtype: DTypeLike) -> bytes:
     describe = helper.make_tensor_value_info
     inputs = [describe("inputs", TensorProto.FLOAT, [_ROWS, len(numeric)])] if numeric else []
     inputs += [describe(text, TensorProto.STRING, [_ROWS]) for text in texts.values()]
-    labels = {text: list(_named_codes(exported.inputs[at].column)) for at, text in texts.items()}
+    columns = {text: exported.inputs[at].column for at, text in texts.items()}
+    labels = {text: list(named_labels(column).values()) for text, column in columns.items()}
     about = {"inputs": _listed(numeric), "outputs": _listed(exported.outputs), "labels": labels}
     return builder.model(exported, name, inputs, outputs, about)
 
@@ -287,7 +284,7 @@ def _table_model(exported: TableExport, name: str, dtype: DTypeLike) -> bytes:
 class _SignalTensors:
     """A dynamic model's signals: for each place, the tensor and the column that hold it now."""
 
-    def __init__(self, builder: _Builder, schedule: Schedule) -> None:
+    def __init__(self, builder: _GraphBuilder, schedule: Schedule) -> None:
         self._builder, self._schedule = builder, schedule
         self._sources: dict[int, tuple[str, int]] = {}
 
@@ -324,7 +321,7 @@ def _step_model(
     exported: ExportModel, schedule: Schedule, name: str, dtype: DTypeLike, *, corrects: bool
 ) -> bytes:
     """The state is counted from the one that the model starts in, so a run starts from zeros."""
-    builder, describe = _Builder(dtype), helper.make_tensor_value_info
+    builder, describe = _GraphBuilder(dtype), helper.make_tensor_value_info
     node, signals = builder.node, _SignalTensors(builder, schedule)
     # A model with no state gets one that stays 0, so that all are called alike.
     places, rest = list(schedule.past) or [-1], schedule.rest if schedule.past else np.zeros(1)
@@ -363,7 +360,7 @@ def onnx_files(exported: ExportModel, name: str, *, double: bool) -> dict[str, b
     dtype = np.float64 if double else np.float32
     if isinstance(exported, TableExport):
         return {f"{name}.onnx": _table_model(exported, name, dtype)}
-    schedule = exported.schedule(lanes=2)  # With one lane, it would measure for fixed point.
+    schedule = exported.schedule()
     files = {f"{name}.onnx": _step_model(exported, schedule, name, dtype, corrects=False)}
     if schedule.corrections:
         files[f"{name}_correct.onnx"] = _step_model(exported, schedule, name, dtype, corrects=True)

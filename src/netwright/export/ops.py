@@ -101,6 +101,11 @@ def scaling(gains: ArrayLike, curve: str = "linear") -> Affine:
     return affine(sparse.diags_array(gains), curve=curve)
 
 
+def packed_places(weights: sparse.csr_array) -> Indices:
+    """For each unit in turn, its number of weights and then the inputs that they read."""
+    return np.insert(weights.indices, weights.indptr[:-1], np.diff(weights.indptr))
+
+
 def lower(network: Network, peaks: Doubles | None = None, weight: float | None = None) -> list[Op]:
     """The ops that give the network's outputs.
 

@@ -1,5 +1,6 @@
 """A model's inputs and outputs, as the caller of exported code sees them."""
 
+import datetime
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from netwright.core.text import quoted
 _COARSEST_STEP = 2**-14  # Between neighbouring floats, as a share of a column's spread.
 _WHOLE_FLOATS = 2**24  # Beyond it, a float cannot hold every whole number.
 _SMALLEST, _LARGEST = 1e-25, 1e25
+_MAX_DURATION = 366  # Days. Dates that all lie so soon after 1970 began are times with no day.
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,22 @@ class Port:
 
     @property
     def trusted_range(self) -> tuple[float, float]:
-        """Less the offset. For a category, it holds the codes of the labels that are known."""
+        """The range that counts as inside, less the offset. For a category, the known codes."""
         column = self.column
         if column.n_codes:
             return 0, (column.n_codes if column.unknown_code < 0 else column.unknown_code) - 1
         low, high = self.limits or (-math.inf, math.inf)
         return low - self.margin - self.offset, high + self.margin - self.offset
+
+    @property
+    def is_time(self) -> bool:
+        """Whether the column holds times of day or durations, in days, and not dates."""
+        low, high = self.limits or (-1, -1)
+        return self.column.kind == "date" and low >= 0 and high < _MAX_DURATION
+
+    @property
+    def is_date(self) -> bool:
+        return self.column.kind == "date" and not self.is_time
 
     @property
     def missing_codes(self) -> NDArray[np.float32]:
@@ -47,7 +59,7 @@ class Port:
 def port_for(
     column: Column, centre: float, spread: float, limits: tuple[float, float] | None = None
 ) -> Port:
-    """With a round number near the centre as its offset, if a float would blur the column."""
+    """A port whose offset is a round number near the centre, if a float is too coarse for it."""
     if column.n_codes or not spread:
         return Port(column, 0.0, limits)
     if not _SMALLEST < spread < _LARGEST:
@@ -82,3 +94,42 @@ def input_ports(columns: Sequence[Column], encoding: Encoding, *, single: bool) 
 
 def offsets_of(ports: Sequence[Port]) -> Doubles:
     return np.array([port.offset for port in ports])
+
+
+def named_labels(column: Column) -> dict[int, str]:
+    """The labels by their codes, except those that a format 1 file stores only as a hash."""
+    hidden = {code for _, code in column.digests}
+    return {code: label for code, label in enumerate(column.categories) if code not in hidden}
+
+
+def describe_values(port: Port, *, dates_as_days: bool) -> list[str]:
+    """Phrases that tell a caller the unit, offset, range and missing-value codes of a number.
+
+    `dates_as_days` is for code that takes a date only as a number of days.
+    """
+    column, phrases = port.column, []
+    zone = f" by the clocks of {column.zone}" if column.zone else ""
+    if port.is_date:
+        form = f"in days since {_moment(port.offset)}" if dates_as_days else "a date"
+        phrases.append(form + zone)
+    elif port.is_time:
+        phrases.append("a time in days, so 0.5 for 12:00")
+    elif column.unit:
+        phrases.append("a fraction, so 0.45 for 45%" if column.unit == "%" else f"in {column.unit}")
+    if port.offset and not port.is_date:
+        phrases.append(f"LESS ITS OFFSET of {port.offset!r}")
+    if port.limits:
+        low, high = (limit - port.offset for limit in port.limits)
+        if port.is_date and not dates_as_days:
+            ends = [_moment(end).removesuffix(" 00:00:00") for end in (low, high)]
+        else:
+            digits = 6 if high - low >= 1e-3 * abs(high) else 15
+            ends = [f"{end:.{digits}g}" for end in (low, high)]
+        phrases.append(f"trained on {' to '.join(ends)}")
+    if column.missing:
+        phrases.append(f"missing if {' or '.join(f'{code:.15g}' for code in column.missing)}")
+    return phrases
+
+
+def _moment(days: float) -> str:
+    return str(np.datetime64(round(days * 86400), "s").astype(datetime.datetime))

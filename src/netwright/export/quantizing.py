@@ -16,7 +16,7 @@ from netwright.core.errors import NetwrightError
 from netwright.engine.kernels import integers
 from netwright.engine.kernels.integers import MISSING, ONE, OP, TURN, Integers, Tables
 from netwright.export.curves import DETAILS, decay, knots
-from netwright.export.ops import Affine, ArgMax, SlidingWindow
+from netwright.export.ops import Affine, ArgMax, SlidingWindow, packed_places
 from netwright.export.scales import ScaledAffine, Scales
 from netwright.export.schedule import Encode, Step
 
@@ -122,8 +122,7 @@ class _Packer:
             self.add(gains=_whole(units.gains, _MAX_32))
         saving = 2 * n_units * n_in - 3 * weights.nnz - n_units
         if not op.window and (in_place or saving > _SPARSE_SAVING):
-            places = np.insert(weights.indices, weights.indptr[:-1], np.diff(weights.indptr))
-            self.add(weights=weights.data, places=places)
+            self.add(weights=weights.data, places=packed_places(weights))
             return fields | {"kind": integers.SPARSE, "n_in": n_in}
         self.add(weights=weights.toarray().ravel())
         if op.window:

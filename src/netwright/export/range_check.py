@@ -14,14 +14,14 @@ from netwright.data.windows import Window
 from netwright.export.export_model import ExportModel
 from netwright.export.ports import Port, offsets_of
 
-Tables = dict[str, NDArray[Any]]
+NamedTables = dict[str, NDArray[Any]]
 Convert = Callable[[Doubles], NDArray[Any]]  # From rows of inputs to what the C takes.
 
 _MAX_FLOAT, _MAX_INT16, _MAX_INT32 = float(np.finfo(np.float32).max), 2**15 - 1, 2**31 - 1
 
 
-def as_floats(values: Doubles) -> NDArray[np.float32]:
-    """C has no literal for infinity."""
+def to_float32(values: Doubles) -> NDArray[np.float32]:
+    """The values as finite floats, since C has no literal for infinity."""
     return np.clip(values, -_MAX_FLOAT, _MAX_FLOAT).astype(np.float32)
 
 
@@ -39,7 +39,7 @@ def channel_ports(exported: ExportModel, window: Window) -> tuple[Port, ...]:
 class RangeCheck:
     """`range_lows` and `range_highs` bound each input, and `window_bounds` each window."""
 
-    tables: Tables
+    tables: NamedTables
     period: int = 0  # After so many inputs, the ranges repeat.
     n_statistics: int = 0
     from_centres: bool = False  # Whether each range is stored less its input's centre.
@@ -65,14 +65,14 @@ class RangeCheck:
         distances = {name: table - centres for name, table in self.tables.items()}
         if max(abs(table).max() for table in distances.values()) > _MAX_INT16:
             return self
-        tables: Tables = {name: table.astype(np.int16) for name, table in distances.items()}
+        tables: NamedTables = {name: table.astype(np.int16) for name, table in distances.items()}
         return replace(self, tables=tables, from_centres=True)
 
 
 def _window_bounds(
     exported: ExportModel, window: Window, lows: NDArray[Any], scales: Doubles | None
 ) -> NDArray[Any] | None:
-    """By class, channel, statistic and side.
+    """The bounds of a window's statistics, by class, channel, statistic and side.
 
     The C takes sums where Python takes means, and it counts a level from the channel's low.
     """
@@ -87,13 +87,13 @@ def _window_bounds(
     bounds[:, :, 0] -= lows[channels, None]
     bounds *= np.array([length, 1, *(length - lag for lag in lags_for(length))])[:, None]
     if scales is None:
-        return as_floats(bounds)
+        return to_float32(bounds)
     return np.clip(np.rint(bounds), -_MAX_INT32, _MAX_INT32).astype(np.int32)
 
 
-def box_tables(exported: ExportModel, convert: Convert) -> Tables:
+def box_tables(exported: ExportModel, convert: Convert) -> NamedTables:
     """For each band of the intervals that is only for new kinds of row, the rows that are known."""
-    tables: Tables = {}
+    tables: NamedTables = {}
     for number, band in enumerate(exported.bands, start=1):
         if band.unless_in is not None:
             columns, *ends = band.unless_in

@@ -33,7 +33,7 @@ class ScaledAffine(NamedTuple):
     gains: Doubles | None = None  # Of exp units, in counts before that rounding.
 
 
-class _Format(NamedTuple):
+class _SignalFormat(NamedTuple):
     """What one count is worth in an op's potentials and in its outputs."""
 
     curve: FixedCurve
@@ -76,13 +76,13 @@ def _value_bounds(op: Affine, potentials: Doubles) -> Doubles:
     return op.gain * potentials
 
 
-def _linear(outputs: Doubles, name: str = "linear") -> _Format:
+def _linear(outputs: Doubles, name: str = "linear") -> _SignalFormat:
     """For units without a range of their own, whose outputs may have any scale."""
     potentials = np.full_like(outputs, 1 / UNIT) if name == "exp" else outputs / 2
-    return _Format(FIXED_CURVES[name], 1, potentials, outputs)
+    return _SignalFormat(FIXED_CURVES[name], 1, potentials, outputs)
 
 
-def _format(op: Affine, bounds: Doubles, most: int) -> _Format:
+def _format(op: Affine, bounds: Doubles, most: int) -> _SignalFormat:
     curve = FIXED_CURVES[op.curve]
     if not np.isscalar(op.peaks):  # A noise model's unit has no weights: corrections set it.
         bounds = np.where((bounds > 0) | np.isinf(op.peaks), bounds, np.inf)
@@ -97,19 +97,21 @@ def _format(op: Affine, bounds: Doubles, most: int) -> _Format:
         count = 2**BOWL_SHIFT / UNIT**2 / curve.inner
         drop = int(np.clip(np.ceil(np.log2(scales[~plain].max() / count)), 1, _MAX_DROP))
         potentials = np.where(plain, scales / 2**drop, 1 / UNIT / curve.inner)
-        return _Format(curve, drop, potentials, np.where(plain, scales, count * 2**drop))
+        return _SignalFormat(curve, drop, potentials, np.where(plain, scales, count * 2**drop))
     if curve.outer:
         drop = 2 if curve.form == "LOGISTIC" else 1
         potentials = np.where(plain, scales / 2, 1 / UNIT / curve.inner)
-        return _Format(curve, drop, potentials, np.where(plain, scales, curve.outer * 2 / UNIT))
+        return _SignalFormat(
+            curve, drop, potentials, np.where(plain, scales, curve.outer * 2 / UNIT)
+        )
     if curve.form == "SILU" and peaks.max() < LIMIT / UNIT:  # Beyond, it is as good as ReLU.
         drop = max(1, int(np.ceil(np.log2(scales.max() * UNIT))))
-        return _Format(curve, drop, ones / UNIT, ones * 2**drop / UNIT)
+        return _SignalFormat(curve, drop, ones / UNIT, ones * 2**drop / UNIT)
     return _linear(scales, "linear" if curve.form == "LINEAR" else "relu")
 
 
 def _in_counts(
-    weights: sparse.csr_array, biases: Doubles, gains: Doubles, form: _Format
+    weights: sparse.csr_array, biases: Doubles, gains: Doubles, form: _SignalFormat
 ) -> ScaledAffine:
     """The gains go into the weights, except those of exp units, which come after the curve."""
     after = None
@@ -181,7 +183,7 @@ class Scales:
         weights.data *= scales[weights.indices]
         return weights, op.biases + op.weights @ offsets[: weights.shape[1]]
 
-    def _write(self, step: Step, form: _Format | None) -> None:
+    def _write(self, step: Step, form: _SignalFormat | None) -> None:
         """Note the scales of the signals that the step writes."""
         if step.target is None or step.in_place:
             return
@@ -195,7 +197,7 @@ class Scales:
             scales = self._signals[0, step.source :][corners]
         written[0], written[1] = scales.repeat(op.n_out // len(scales)), 0
 
-    def _own_formats(self) -> tuple[list[_Format | None], Doubles]:
+    def _own_formats(self) -> tuple[list[_SignalFormat | None], Doubles]:
         """Of the steps that write new signals; and the most that each output can ever be."""
         formats, output_bounds = [], abs(self.schedule.centres)
         for step in self.steps:
@@ -211,7 +213,7 @@ class Scales:
             formats.append(form)
         return formats, output_bounds
 
-    def _all_units(self, formats: list[_Format | None]) -> list[ScaledAffine | None]:
+    def _all_units(self, formats: list[_SignalFormat | None]) -> list[ScaledAffine | None]:
         found: list[ScaledAffine | None] = []
         centres = self.schedule.centres  # The first member brings them.
         for step, form in zip(self.steps, formats, strict=True):

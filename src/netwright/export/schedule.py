@@ -48,7 +48,7 @@ def padded(count: int, lanes: int) -> int:
 
 
 def ensemble_steps(
-    chains: Sequence[list[Op]], n_features: int, lanes: int
+    chains: Sequence[list[Op]], n_features: int, lanes: int, *, fixed_point: bool
 ) -> tuple[int, list[Step]]:
     """The number of signals and the steps. Each op may write up to a whole number of `lanes`.
 
@@ -58,7 +58,7 @@ def ensemble_steps(
     ops = [op for chain in chains for op in chain]
     plain = [op for op in ops if isinstance(op, Affine) and not op.window]
     is_small = len(plain) == len(ops) and sum(op.weights.nnz for op in plain) <= _FEW_PRODUCTS
-    start = 0 if is_small and lanes == 1 else n_features
+    start = 0 if is_small and fixed_point else n_features
     widths = [[0, *(padded(op.n_out, lanes) for op in chain[:-1]), 0] for chain in chains]
     end = start + max(max(np.add(each[1:], each[:-1])) for each in widths)
     steps = [Step(Encode(0, n_features), None, 0)] if start else []

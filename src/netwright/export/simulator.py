@@ -67,7 +67,7 @@ class Quantized:
 
     @property
     def bits(self) -> int:
-        """Of weights and signals: 16, or 24 for a dynamic model that 16 would harm."""
+        """The bits of each weight and signal: 16, or 24 for a dynamic model that needs more."""
         return self.model.tables.most.bit_length() + 1
 
     @property
@@ -122,10 +122,10 @@ class Quantized:
 
     @property
     def costs(self) -> Integers | None:
-        """Small enough that their mean, weighted by probabilities, fits in 32 bits."""
-        if (costs := self.exported.costs) is None:
+        """The cost matrix, scaled so that an expected cost fits in 32 bits."""
+        if (costs := self.exported.relative_costs) is None:
             return None
-        return np.rint(costs * SHORT / (abs(costs).max() or 1)).astype(np.int64)
+        return np.rint(costs * SHORT).astype(np.int64)
 
     def _decide(self, outputs: Integers) -> Any:
         costs = self.costs
@@ -161,7 +161,7 @@ class Quantized:
     def loss(
         self, batches: list[TestVectors], expected: list[Doubles] | None = None
     ) -> AccuracyLoss:
-        """`expected` are the original's outputs, if they are known already."""
+        """Measure the accuracy lost on these rows. `expected` are the original's outputs."""
         exported, tables = self.exported, self.model.tables
         before = np.vstack(expected or [exported.expected(vectors) for vectors in batches])
         inputs = [self.whole(vectors.values) for vectors in batches]
@@ -237,11 +237,11 @@ def _interval_reach(exported: ExportModel) -> Doubles | float:
 def quantize_model(
     exported: ExportModel, *, frugal: bool = True, max_input_bits: Integers | None = None
 ) -> Quantized:
-    """With the narrowest sums and the fewest segments that do no harm on probe points.
+    """Quantise with the narrowest sums and shortest curve tables that do no harm on probe points.
 
     If not `frugal`, a regressor is taken to be exact, so that any loss at all is harm.
     """
-    schedule = exported.schedule(lanes=1)
+    schedule = exported.schedule(fixed_point=True)
     if window := exported.window:  # All samples of a channel get one scale.
         bits = input_bits_for(schedule.encoding, SHORT).reshape(window.length, -1)
         max_input_bits = np.tile(bits.min(axis=0), window.length)
@@ -277,10 +277,8 @@ def quantize_model(
         return next((each for each in candidates if difference(each) <= goal), model)
 
     if exported.is_dynamic:  # Feedback can magnify every rounding a thousand times.
-        short, model = (
-            model,
-            rounded(Scales(schedule, LONG, gives_probabilities=False), narrow=False),
-        )
+        short = model
+        model = rounded(Scales(schedule, LONG, gives_probabilities=False), narrow=False)
         return Quantized(exported, first_harmless([short], _MAX_FOR_CURVES))
     if is_small and (narrow := rounded(scales, narrow=True)).fits_32_bits:
         model = first_harmless([narrow], _MAX_FOR_BITS)

@@ -1,28 +1,17 @@
 """What a standalone export says of its model and its columns, and how it knows their labels."""
 
-import datetime
 import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
 
 import netwright
 from netwright.core.models.schema import Column
 from netwright.core.models.spellings import FORMS, folded
 from netwright.core.models.table import TableModel
 from netwright.export.export_model import ExportModel
-from netwright.export.ports import Port
-
-SIGNATURE = "Written by netwright"
-_MAX_DURATION = 366  # Days. Dates that all lie so soon after 1970 began are times with no day.
-
-
-def named_labels(column: Column) -> dict[int, str]:
-    """By code, without the stand-ins for labels that an old file has had hidden."""
-    hidden = {code for _, code in column.digests}
-    return {code: label for code, label in enumerate(column.categories) if code not in hidden}
+from netwright.export.ports import Port, describe_values, named_labels
+from netwright.export.templating import SIGNATURE
 
 
 def numeric_labels(column: Column) -> dict[int, float]:
@@ -53,12 +42,6 @@ def loose_labels(column: Column) -> dict[int, str]:
     forms = {code: folded(label) for code, label in named_labels(column).items()}
     counts = Counter(forms.values())
     return {code: form for code, form in forms.items() if counts[form] == 1}
-
-
-def is_time(port: Port) -> bool:
-    """Whether the column holds times of day or durations, in days, and not dates."""
-    low, high = port.limits or (-1, -1)
-    return port.column.kind == "date" and low >= 0 and high < _MAX_DURATION
 
 
 def offered_names(exported: ExportModel) -> list[str]:
@@ -92,37 +75,12 @@ def reading_rules(exported: ExportModel) -> list[dict[str, Any]]:
     return rules
 
 
-def _moment(days: float) -> str:
-    moment = np.datetime64(round(days * 86400), "s").astype(datetime.datetime)
-    return str(moment).removesuffix(" 00:00:00")
-
-
-def _unit_of(port: Port) -> str:
-    column = port.column
-    if is_time(port):
-        return "a time in days, so 0.5 for 12:00"
-    if column.kind == "date":
-        return f"a date, by the clocks of {column.zone}" if column.zone else "a date"
-    if column.unit == "%":
-        return "a fraction, so 0.45 for 45%"
-    return f"in {column.unit}" if column.unit else ""
-
-
 def details(port: Port) -> str:
     """A column's unit and training range, or its labels with their keys."""
-    column, parts = port.column, [_unit_of(port)]
-    if column.n_codes:
-        labels, keys = named_labels(column), category_keys(column)
-        parts = [f"{label!r} = {keys[code]:.15g}" for code, label in labels.items()]
-    elif port.limits and column.kind == "date" and not is_time(port):
-        parts.append("trained on {} to {}".format(*map(_moment, port.limits)))
-    elif port.limits:
-        low, high = port.limits
-        digits = 6 if high - low >= 1e-3 * abs(high) else 15
-        parts.append(f"trained on {low:.{digits}g} to {high:.{digits}g}")
-    if column.missing:
-        parts.append(f"missing if {' or '.join(f'{code:.15g}' for code in column.missing)}")
-    return ", ".join(filter(None, parts))
+    if not port.column.n_codes:
+        return ", ".join(describe_values(port, dates_as_days=False))
+    labels, keys = named_labels(port.column), category_keys(port.column)
+    return ", ".join(f"{label!r} = {keys[code]:.15g}" for code, label in labels.items())
 
 
 def class_labels(exported: ExportModel) -> list[Any]:

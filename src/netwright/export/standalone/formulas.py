@@ -62,7 +62,7 @@ class Cells(NamedTuple):
         return Cells(self.first + place, width)
 
 
-class _Formula(NamedTuple):
+class _CellFormula(NamedTuple):
     text: str
     cost: int = 0  # In multiplications.
     depth: int = 0
@@ -106,7 +106,7 @@ class Working:
             self.cost += formulas[x].cost
             return self.add(f"IF({condition},{formulas[x].text},0)", x.width)
 
-        formulas: dict[Expression, _Formula] = {}
+        formulas: dict[Expression, _CellFormula] = {}
         for x in order:
             if x.operation == "slice":
                 kept[x] = kept[x.operands[0]].at(int(x.data[0]), x.width)
@@ -118,29 +118,29 @@ class Working:
                 if x in must_keep or _is_worth_keeping(x, formulas[x], n_uses[x]):
                     kept[x] = keep(x)
             if x in kept:
-                formulas[x] = _Formula(str(kept[x]), x.width)
+                formulas[x] = _CellFormula(str(kept[x]), x.width)
         return [kept[result] for result in results]
 
-    def _formula(self, x: Expression, operands: list[_Formula]) -> _Formula:
+    def _formula(self, x: Expression, operands: list[_CellFormula]) -> _CellFormula:
         if x.operation == "constant" and x.width == 1:
             text = number(x.data[0]).upper()
-            return _Formula(f"({text})" if x.data[0] < 0 else text)
+            return _CellFormula(f"({text})" if x.data[0] < 0 else text)
         if x.operation == "constant":
-            return _Formula(self._table(x.data[None]), x.width)
+            return _CellFormula(self._table(x.data[None]), x.width)
         weights = x.data
         if x.operation == "take":
             weights = (np.arange(x.operands[0].width)[:, None] == x.data).astype(np.float64)
         form = _OPERATIONS[x.operation]
         table = self._table(weights) if weights.size else ""
         repeated = sum(form.count(f"{{{at}}}") * each.cost for at, each in enumerate(operands))
-        return _Formula(
+        return _CellFormula(
             form.format(*(each.text for each in operands), table=table),
             repeated + (weights.size or x.width),
             max(each.depth for each in operands) + 1,
         )
 
 
-def _is_worth_keeping(x: Expression, formula: _Formula, n_uses: int) -> bool:
+def _is_worth_keeping(x: Expression, formula: _CellFormula, n_uses: int) -> bool:
     if x.operation == "constant":
         return False
     is_too_large = n_uses * len(formula.text) > _MAX_LENGTH or formula.depth > _MAX_DEPTH

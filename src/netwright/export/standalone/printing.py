@@ -16,7 +16,7 @@ from netwright.export.export_model import ExportModel
 from netwright.export.standalone import columns
 from netwright.export.standalone.expressions import Expression, in_order
 from netwright.export.standalone.routines import Routine, routines_of
-from netwright.export.templating import source_templates
+from netwright.export.templating import item_lines, printable, source_templates
 
 _LINE_WIDTH = 94
 _MAX_INLINE = 50  # Characters. A longer expression gets a statement of its own.
@@ -24,10 +24,10 @@ _MAX_INLINE = 50  # Characters. A longer expression gets a statement of its own.
 
 @dataclass(frozen=True)
 class Language:
-    """`operations` has a format for each. Its fields are the operands, and then these:
+    """How a language spells each operation, as a format string.
 
-    `table` names the weights or places, `all` is the operands with commas between, and a slice
-    runs from `first` to `last`, or up to `end`.
+    The numbered fields are the operands. `table` names the weights or positions, and `all` is the
+    operands with commas between. A slice runs from `first` to `last`, or up to `end`.
     """
 
     operations: Mapping[str, str]
@@ -109,16 +109,14 @@ def number(value: float) -> str:
 
 def number_lines(values: NDArray[Any], separator: str = ", ") -> list[str]:
     """The numbers, row after row, in lines that each end in the separator."""
-    items = list(map(number, values.ravel().tolist()))
-    step = max(_LINE_WIDTH // (max(map(len, items), default=0) + len(separator)), 1)
-    lines = (separator.join(items[at : at + step]) + separator for at in range(0, len(items), step))
-    return [line.rstrip() for line in lines]
+    return item_lines(list(map(number, values.ravel().tolist())), separator, _LINE_WIDTH)
 
 
 def comment_lines(text: str, indent: str = "") -> list[str]:
-    """Text with no character that could end a line, wrapped."""
-    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    return textwrap.wrap(shown, _LINE_WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+    """The text as wrapped lines for a comment."""
+    return textwrap.wrap(
+        printable(text), _LINE_WIDTH, subsequent_indent=indent, break_on_hyphens=False
+    )
 
 
 @functools.cache
@@ -158,7 +156,7 @@ def facts_for(exported: ExportModel, language: Language) -> dict[str, Any]:
         "rules": columns.reading_rules(exported),
         "kinds": {port.column.kind for port in exported.inputs},
         "n_offered": len(columns.offered_names(exported)),
-        "has_exposure": bool(exported.rate_note),
+        "has_exposure": exported.exposure is not None,
         "is_named": not isinstance(exported.model, TableModel) or exported.model.schema.named,
         "typography": TYPOGRAPHY,
         "missing_words": list(MISSING),

@@ -36,7 +36,6 @@ _HUGE = 1e300  # In place of infinity, and within what a spreadsheet holds.
 _MAX_JOINED = 64  # Features. A spreadsheet needs a cell in each row for each one that is joined.
 # A value at the end of its range must stay inside when cut to 15 digits, or a date to milliseconds.
 _NUMBER_SLACK, _DATE_SLACK = 1e-14, 1e-7
-_LANES = 2  # With one, a schedule would measure its signals for fixed point.
 
 
 class Row(NamedTuple):
@@ -59,22 +58,20 @@ def _without_nan(x: Expression) -> Row:
 
 def without_missing_codes(exported: ExportModel, row: Row) -> Row:
     """The row with numbers such as -999 as missing, in the columns where they mean that."""
-    own_codes, present = (
-        (both_precisions(port.column.missing) for port in exported.inputs),
-        row.present,
-    )
+    own_codes = (both_precisions(port.column.missing) for port in exported.inputs)
+    present = row.present
     for codes in map(np.array, zip_longest(*own_codes, fillvalue=np.nan)):
         present *= 1 - apply("equal", row.values, np.nan_to_num(codes)) * (1.0 - np.isnan(codes))
     return row if present == row.present else Row(row.values * present, present)
 
 
 def read_row(exported: ExportModel, inputs: Expression) -> Row:
-    """From numbers in which NaN is missing, and a category is given by one of its keys."""
+    """Read a row in which NaN is missing, and a category is its number from `category_keys`."""
     columns = [port.column for port in exported.inputs]
     values, present = row = without_missing_codes(exported, _without_nan(inputs))
     if not (places := [at for at, column in enumerate(columns) if column.n_codes]):
         return row
-    # An old file may have had every label of a column hidden.
+    # A format 1 file may store every label of a column as a hash.
     keys = [category_keys(columns[at]) or {0: _LARGEST} for at in places]
     owners = np.repeat(places, [len(each) for each in keys])
     is_key = apply(
@@ -211,10 +208,8 @@ def _is_in_any(boxes: Boxes, row: Row) -> Expression:
 
 def routines_of(exported: ExportModel) -> dict[str, Routine]:
     """The functions that a file of source code holds, by their names."""
-    inputs, outputs = (
-        argument("inputs", len(exported.inputs)),
-        argument("outputs", len(exported.outputs)),
-    )
+    inputs = argument("inputs", len(exported.inputs))
+    outputs = argument("outputs", len(exported.outputs))
     routines = {}
     if isinstance(exported, TableExport):
         row = read_row(exported, inputs)
@@ -235,11 +230,9 @@ def routines_of(exported: ExportModel) -> dict[str, Routine]:
 
 def _step(exported: ExportModel, inputs: Expression) -> Routine:
     """The state is corrected only if every output was measured."""
-    schedule = exported.schedule(_LANES)
-    state, measured = (
-        argument("state", len(schedule.past)),
-        argument("measured", len(exported.outputs)),
-    )
+    schedule = exported.schedule()
+    state = argument("state", len(schedule.past))
+    measured = argument("measured", len(exported.outputs))
     known = _without_nan(measured)
     outputs, stepped, corrected = step_results(schedule, state, inputs, known.values)
     if schedule.corrections:

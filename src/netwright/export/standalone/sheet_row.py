@@ -7,7 +7,7 @@ from typing import NamedTuple
 from netwright.export.export_model import TableExport
 from netwright.export.ports import Port
 from netwright.export.standalone import routines
-from netwright.export.standalone.columns import is_time, offered_names
+from netwright.export.standalone.columns import offered_names
 from netwright.export.standalone.expressions import argument
 from netwright.export.standalone.formulas import Cells, Working
 
@@ -16,8 +16,10 @@ _UNREADABLE = '"unreadable"'
 
 
 class SheetRow(NamedTuple):
-    """Its formulas read lists of text by these names: input_names, classes and missing_words, and
-    for input number N, labels_N, loose_labels_N and numeric_labels_N.
+    """The cells and formulas of one row.
+
+    The formulas read lists by these names: input_names, classes and missing_words, and for input
+    number N, labels_N, loose_labels_N and numeric_labels_N.
     """
 
     typed: dict[str, Cells]  # By heading, with the columns that the model ignores.
@@ -62,7 +64,7 @@ def _readers(ports: tuple[Port, ...], typed: list[Cells]) -> Iterator[tuple[str,
     """Formulas and their widths. Each gives numbers, or text for what is missing or unreadable."""
 
     def run_of(at: int) -> int | None:
-        is_number = ports[at].column.kind == "number" or is_time(ports[at])
+        is_number = ports[at].column.kind == "number" or ports[at].is_time
         return typed[at].first - at if is_number else None
 
     for run, group in itertools.groupby(range(len(ports)), run_of):
@@ -83,10 +85,10 @@ def _first_with(problem: str, value: object, cells: Cells) -> str:
     return f'IF({count},"{problem}: "&{name}&{more}&". ","")'
 
 
-def _result_headings(exported: TableExport, exposure: str | None) -> list[str]:
-    """As `netwright predict` names its columns."""
+def _result_headings(exported: TableExport) -> list[str]:
+    """The headings of the results, as `netwright predict` names its columns."""
     assert exported.model is not None
-    names = [port.column.name for port in exported.outputs]
+    names, exposure = [port.column.name for port in exported.outputs], exported.exposure
     if exported.classifies:
         return [*(f"p_{name}" for name in names), exported.model.target_names[0]]
     rates = [f"{name}_per_{exposure}" for name in names] if exposure else []
@@ -94,7 +96,7 @@ def _result_headings(exported: TableExport, exposure: str | None) -> list[str]:
     return [*rates, *(name + ending for ending in endings for name in names)]
 
 
-class _Reading(NamedTuple):
+class _InputCells(NamedTuple):
     """Cells with an entry for each input, and then one for any exposure."""
 
     read: Cells  # Numbers, or text for what is missing or unreadable.
@@ -103,7 +105,7 @@ class _Reading(NamedTuple):
     is_ready: Cells  # Whether the row has something in it, and all of that can be read.
 
 
-def _add_reading(working: Working, typed: Cells, readers: list[tuple[str, int]]) -> _Reading:
+def _add_reading(working: Working, typed: Cells, readers: list[tuple[str, int]]) -> _InputCells:
     is_filled = working.add(f"COUNTBLANK({typed})<{typed.width}")
     read = Cells(working.end, sum(width for _, width in readers))
     for formula, width in readers:
@@ -111,17 +113,14 @@ def _add_reading(working: Working, typed: Cells, readers: list[tuple[str, int]])
     is_ready = working.add(f"AND({is_filled},COUNTIF({read},{_UNREADABLE})=0)")
     values = working.add(f"IF({is_ready},IF(ISNUMBER({read}),{read},0),0)", read.width)
     present = working.add(f"IF({is_ready},ISNUMBER({read})*1,0)", read.width)
-    return _Reading(read, values, present, is_ready)
+    return _InputCells(read, values, present, is_ready)
 
 
-def _add_model(working: Working, exported: TableExport, reading: _Reading) -> dict[str, Cells]:
+def _add_model(working: Working, exported: TableExport, reading: _InputCells) -> dict[str, Cells]:
     """The cells of all that the model gives, by name."""
     width = len(exported.inputs)
-    values, present, exposure = (
-        argument("values", width),
-        argument("present", width),
-        argument("exposure", 1),
-    )
+    values, present = argument("values", width), argument("present", width)
+    exposure = argument("exposure", 1)
     row = routines.without_missing_codes(exported, routines.Row(values, present))
     outputs = routines.outputs_of(exported, row, dense=True)
     wanted = {
@@ -129,7 +128,7 @@ def _add_model(working: Working, exported: TableExport, reading: _Reading) -> di
         "present": row.present,
         "outside": routines.is_outside(exported, row),
     }
-    if exported.rate_note:
+    if exported.exposure is not None:
         wanted["totals"] = outputs = outputs * exposure
     if exported.bands:
         wanted["low"], wanted["high"] = routines.bounds_of(exported, row, outputs, dense=True)
@@ -146,7 +145,7 @@ def _add_model(working: Working, exported: TableExport, reading: _Reading) -> di
     return dict(zip(wanted, found, strict=True))
 
 
-def _result_formulas(found: dict[str, Cells], reading: _Reading) -> Iterator[str]:
+def _result_formulas(found: dict[str, Cells], reading: _InputCells) -> Iterator[str]:
     """In the order of the headings, and then the check."""
     is_ready, has_exposure = reading.is_ready, reading.present.at(reading.present.width - 1)
     for name in filter(found.__contains__, ["outputs", "totals", "low", "high"]):
@@ -166,14 +165,13 @@ def _result_formulas(found: dict[str, Cells], reading: _Reading) -> Iterator[str
 
 
 def sheet_row(exported: TableExport) -> SheetRow:
-    assert exported.model is not None
-    exposure = exported.model.exposure
+    exposure = exported.exposure
     names = dict.fromkeys([*offered_names(exported), *filter(None, [exposure])])
     typed = {name: Cells(at) for at, name in enumerate(names)}
     readers = list(_readers(exported.inputs, [typed[port.column.name] for port in exported.inputs]))
     if exposure:
         readers.append((_read_exposure(typed[exposure]), 1))
-    headings = [*_result_headings(exported, exposure), "check"]
+    headings = [*_result_headings(exported), "check"]
     # An empty column comes first, so that sorting and filtering leave the working alone.
     working = Working(len(typed) + len(headings) + 1)
     reading = _add_reading(working, Cells(0, len(typed)), readers)

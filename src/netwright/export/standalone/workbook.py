@@ -15,14 +15,14 @@ from netwright.core.models.schema import Column
 from netwright.core.models.spellings import MISSING
 from netwright.core.networks.images import ImageLayer
 from netwright.core.text import counted, listed
-from netwright.core.workbooks import new_workbook, write_value
+from netwright.core.workbooks import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, new_workbook, write_value
 from netwright.export.export_model import TableExport, TestVectors
-from netwright.export.ports import Port
+from netwright.export.ports import Port, named_labels
 from netwright.export.standalone import columns
 from netwright.export.standalone.formulas import ROW, Cells
 from netwright.export.standalone.sheet_row import EXCEL_1970, SheetRow, sheet_row
 
-_MAX_COLUMNS, _LAST_ROW, _MAX_PROMPT = 2**14, 2**20 - 1, 255  # Excel's.
+_MAX_PROMPT = 255  # Excel's limit, in characters.
 _MIN_WIDTH, _MAX_WIDTH, _CHECK_WIDTH = 7, 30, 60  # Of columns, in characters.
 _PARAGRAPH_WIDTH, _LINE_POINTS = 115, 15
 _MAX_LISTED = 40  # Labels of one column, on the sheet about the model.
@@ -31,7 +31,7 @@ _MAX_WEIGHTS, _MAX_ROWS, _MAX_CELLS = 2_000_000, 100_000, 20_000_000
 _SHEET_COST, _MIN_ROWS, _USUAL_ROWS = 300_000_000, 20, 1000
 _BLANK = " "  # XlsxWriter would store "" as a number with no value, which a viewer may show as 0.
 _SHRINK = (
-    "Export a smaller model, which this makes: netwright shrink MODEL DATA --max-weights 2000 "
+    "Make a smaller model with: netwright shrink MODEL DATA --max-weights 2000 "
     "-o small.nw. Or export this one to Python, MATLAB or JavaScript."
 )
 _STYLES: dict[str, dict[str, Any]] = {
@@ -48,7 +48,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 def _input_format(port: Port) -> str:
     """Text keeps a label such as 3/4 from becoming a date as it is typed."""
     if port.column.kind == "date":
-        return "[h]:mm:ss" if columns.is_time(port) else "yyyy-mm-dd hh:mm"
+        return "[h]:mm:ss" if port.is_time else "yyyy-mm-dd hh:mm"
     return "@" if port.column.n_codes else "General"
 
 
@@ -58,15 +58,14 @@ def _output_format(spread: float) -> str:
 
 
 def _typical_value(port: Port, centre: float, frequencies: Doubles) -> tuple[float, Any]:
-    """As the model reads it, and as it is typed."""
-    if labels := columns.named_labels(port.column):
+    """A typical value of an input, both as the model reads it and as it is typed."""
+    if labels := named_labels(port.column):
         code = max(labels, key=frequencies.__getitem__)
         return code, labels[code]
     low, high = port.trusted_range
     digits = 1 - math.floor(math.log10(high - low)) if high > low else 0
     value = min(max(round(centre, digits), low), high)
-    is_date = port.column.kind == "date" and not columns.is_time(port)
-    return value, value + EXCEL_1970 if is_date else value
+    return value, value + EXCEL_1970 if port.is_date else value
 
 
 def _example(exported: TableExport) -> tuple[dict[str, Any], list[Any]]:
@@ -152,7 +151,9 @@ class _Writer:
         def mark(cells: Cells, condition: str, style: str) -> None:
             rule = {"type": "formula", "criteria": condition.replace(ROW, "2")}
             rule["format"] = self.styles[style]
-            sheet.conditional_format(1, cells.first, _LAST_ROW, cells.first + cells.width - 1, rule)
+            sheet.conditional_format(
+                1, cells.first, MAX_SHEET_ROWS, cells.first + cells.width - 1, rule
+            )
 
         inputs, first_result = Cells(0, len(row.typed)), Cells(len(row.typed))
         has_no_formulas = f"=AND(COUNTA({inputs.fixed()})>0,ISBLANK({first_result.fixed()}))"
@@ -165,7 +166,7 @@ class _Writer:
                 rule["error_message"] = "The model does not know this label by name."
             else:
                 rule = {"validate": "any", "input_message": columns.details(port)[:_MAX_PROMPT]}
-            sheet.data_validation(1, cell.first, _LAST_ROW, cell.first, rule)
+            sheet.data_validation(1, cell.first, MAX_SHEET_ROWS, cell.first, rule)
 
     def about(self) -> None:
         sheet, exported = self.book.add_worksheet("About"), self.exported
@@ -190,12 +191,12 @@ class _Writer:
         first = len(paragraphs) + 1
         sheet.write_row(first, 0, ["Input", "Unit and range, or labels"], self.styles["title"])
         for at, port in enumerate(exported.inputs, start=first + 1):
-            labels = listed([*columns.named_labels(port.column).values()], _MAX_LISTED, show=str)
+            labels = listed([*named_labels(port.column).values()], _MAX_LISTED, show=str)
             write_value(sheet, at, 0, port.column.name, self.styles["paragraph"])
             write_value(sheet, at, 1, labels or columns.details(port), self.styles["paragraph"])
 
     def lists(self) -> None:
-        """Those that `SheetRow` names. A label's place in each of its lists is its code."""
+        """Write the lists that `SheetRow` names. A label's position in its lists is its code."""
         exported = self.exported
         lists: dict[str, Sequence[Any]] = {
             "input_names": list(self.example),
@@ -206,7 +207,7 @@ class _Writer:
         for at, column in enumerate(port.column for port in exported.inputs):
             if not (codes := range(len(column.categories))):
                 continue
-            lists[f"labels_{at}"] = list(map(columns.named_labels(column).get, codes))
+            lists[f"labels_{at}"] = list(map(named_labels(column).get, codes))
             lists[f"loose_labels_{at}"] = list(map(columns.loose_labels(column).get, codes))
             lists[f"numeric_labels_{at}"] = list(map(columns.numeric_labels(column).get, codes))
         self._named_tables("Lists", {name: [values] for name, values in lists.items()})
@@ -243,13 +244,13 @@ def _checked_row(exported: TableExport) -> SheetRow:
     row = sheet_row(exported)
     tables = row.working.tables.values()
     widest = max([row.working.end, *(1 + table.shape[1] for table in tables)])
-    _require_within(widest, _MAX_COLUMNS, "columns")
+    _require_within(widest, MAX_SHEET_COLUMNS, "columns")
     _require_within(sum(table.size for table in tables), _MAX_WEIGHTS, "cells of weights")
     return row
 
 
 def workbook(exported: TableExport, n_rows: int | None, mark: bytes) -> tuple[bytes, int]:
-    """The file, which ends in the mark, and its number of rows. By default they suit its size."""
+    """Return the file and its number of rows, which by default suits the model's size."""
     row = _checked_row(exported)
     if n_rows is None:
         n_rows = int(np.clip(round(_SHEET_COST / row.working.cost, -1), _MIN_ROWS, _USUAL_ROWS))

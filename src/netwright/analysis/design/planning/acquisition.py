@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netwright.analysis.design.planning.domain import Domain
-from netwright.analysis.design.planning.posterior import N_DRAWS, Features, Posterior
+from netwright.analysis.design.planning.posterior import N_DRAWS, Features, ResponsePosterior
 from netwright.analysis.design.suggesting.fronts import non_dominated
 from netwright.analysis.design.suggesting.goals import Goals
 from netwright.core.arrays import Doubles, Floats, Indices
@@ -37,7 +37,7 @@ class Acquisition:
         self,
         goals: Goals,
         domain: Domain,
-        posteriors: Sequence[Posterior],
+        posteriors: Sequence[ResponsePosterior],
         runs: Doubles,
         typical: Doubles,
         rng: np.random.Generator,

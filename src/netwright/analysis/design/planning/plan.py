@@ -9,7 +9,7 @@ import numpy as np
 from netwright.analysis.design.planning.acquisition import Acquisition, choose_batch
 from netwright.analysis.design.planning.campaign import Campaign
 from netwright.analysis.design.planning.domain import Domain
-from netwright.analysis.design.planning.posterior import Posterior
+from netwright.analysis.design.planning.posterior import ResponsePosterior
 from netwright.analysis.design.planning.space_filling import fill_space
 from netwright.analysis.design.suggesting.goals import Formulas, Goals, Target, quantity_names
 from netwright.analysis.design.suggesting.region import Region, by_name
@@ -237,7 +237,7 @@ def _acquisition(
             notes.append(f"{quoted(label)} is the same in every run, so this plan only explores.")
         if len(rows) > _MAX_RUNS:
             rows = rng.choice(rows, _MAX_RUNS, replace=False)
-        posteriors.append(Posterior(places[rows], domain.n_codes, values[rows], rng))
+        posteriors.append(ResponsePosterior(places[rows], domain.n_codes, values[rows], rng))
     typical, classifies = pool[:: len(pool) // _N_TYPICAL + 1], campaign.signature.classifies
     return Acquisition(
         goals, domain, posteriors, campaign.runs, typical, rng, classifies=classifies

@@ -118,7 +118,7 @@ class _Networks:
         return np.concatenate([hidden, features.additive * sizes[:, None], bias], axis=2)
 
 
-class _Warp:
+class _YeoJohnson:
     """Each network's Yeo-Johnson transform of a response, standardised over the runs."""
 
     def __init__(self, values: Doubles, skew: Doubles) -> None:
@@ -138,7 +138,7 @@ class _Warp:
         return np.copysign(np.expm1((np.log1p(powers * abs(warped)) / powers).clip(max=20)), warped)
 
 
-class Posterior:
+class ResponsePosterior:
     """`N_DRAWS` networks, any of which could be the truth behind the runs."""
 
     def __init__(
@@ -154,7 +154,7 @@ class Posterior:
         sample = rng.permutation(len(values))[:_MAX_EVIDENCE_RUNS]
         sampled = Features.of(places[sample], n_codes)
         self._given = self._sample_hyperparameters(sampled, values[sample], len(n_codes), rng)
-        self._warp = _Warp(values, self._given.skew)
+        self._warp = _YeoJohnson(values, self._given.skew)
         units = self._networks.units(features, self._given, None)
         layers = [
             _fit_output_layer(*each, rng)
@@ -182,7 +182,10 @@ class Posterior:
 
     def _log_evidence(self, features: Features, values: Doubles, normals: Doubles) -> Doubles:
         given, n_runs = _Hyperparameters.of(normals), len(values)
-        units, warp = self._networks.units(features, given, _MIN_UNITS), _Warp(values, given.skew)
+        units, warp = (
+            self._networks.units(features, given, _MIN_UNITS),
+            _YeoJohnson(values, given.skew),
+        )
         # With the targets as a last row, the factor's last row holds them whitened.
         matrix = np.full((_N_NETWORKS, n_runs + 1, n_runs + 1), 1e30)
         matrix[:, :-1, :-1], matrix[:, -1, :-1] = units @ units.swapaxes(1, 2), warp.targets

@@ -38,7 +38,7 @@ class Assessment(NamedTuple):
         return np.asarray(is_finite & self.is_near & ~self.violations.any(axis=1))
 
 
-class Search:
+class SettingsSearch:
     """A constrained search from many starting points.
 
     Each point stays within a radius of some row of the data, and within the data's range along

@@ -11,7 +11,7 @@ from netwright.analysis.design.suggesting.goals import Formulas, Target, quantit
 from netwright.analysis.design.suggesting.model_checks import open_identifier, require_learnt
 from netwright.analysis.design.suggesting.model_goals import ModelGoals
 from netwright.analysis.design.suggesting.region import Region, by_name
-from netwright.analysis.design.suggesting.search import Assessment, Search
+from netwright.analysis.design.suggesting.search import Assessment, SettingsSearch
 from netwright.core.arrays import Doubles
 from netwright.core.errors import DataError, DataWarning, NetwrightError
 from netwright.core.models.schema import Schema
@@ -91,7 +91,11 @@ def _unmet(goals: ModelGoals, assessment: Assessment) -> NetwrightError:
 
 
 def _found(
-    goals: ModelGoals, search: Search, coverages: Sequence[float | None], n: int, apart: float
+    goals: ModelGoals,
+    search: SettingsSearch,
+    coverages: Sequence[float | None],
+    n: int,
+    apart: float,
 ) -> Doubles:
     """The best settings at the first of the coverages that any setting meets."""
     for coverage in coverages:
@@ -254,7 +258,7 @@ def suggest(
         region.restrict(fixed, bounds, whole)
         goals.calibrate(region.rows[:: len(region.rows) // 500 + 1], region.scales)
         coverages = _coverages(model, goals, region.rows, confidence, coverage)
-        points = _found(goals, Search(goals, region, reach, rng), coverages, n, apart)
+        points = _found(goals, SettingsSearch(goals, region, reach, rng), coverages, n, apart)
         if confidence == "auto" and goals.specifications and not model.classifies:
             _warn_if_unsure(goals, coverages[0], coverage or _USUAL_COVERAGE)
         more = _predictions(model, goals, points, coverage)
