@@ -213,6 +213,13 @@ def test_24_bits_are_used_only_where_feedback_needs_them(tmp_path):
         Program(tmp_path).run(np.zeros((1, 2)))
 
 
+def test_the_loss_in_a_percentage_is_not_shown_as_if_it_were_in_percent(tmp_path):
+    model = fitted("narx")[0].model_
+    units = dict(zip(model.output_names, ["%", "m"], strict=True))
+    report = nw.export.to_fixed_c(replace(model, cell_units=units), tmp_path)
+    assert [each.unit for each in report.loss.targets] == ["", "m"]
+
+
 def test_the_command_scores_a_recording_in_free_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model, u, y = fitted("narx")

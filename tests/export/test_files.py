@@ -214,6 +214,8 @@ def test_the_command_writes_each_format_and_prints_the_cost(export, zoo):
     assert facts["loss"]["errors"][0] == pytest.approx(1 - model.score(X, labels))
     X.to_csv("inputs.csv", index=False)
     assert "lacks the target" in export("m.nw --to c-fixed -o a --data inputs.csv")[2]
+    X.assign(**{model.model_.target_names[0]: [None, *labels[1:]]}).to_csv("gap.csv", index=False)
+    assert "Skipped 1 row without a target" in export("m.nw --to c-fixed -o a --data gap.csv")[2]
     assert export("m.nw --to c -o c")[0] == export("m.nw --to onnx -o c")[0] == 0
     written = {str(path) for path in Path().glob("[ac]/**/*.*")}
     assert written >= {"a/b/net.h", "a/b/net.c", "c/model.h", "c/model.c", "c/model.onnx"}

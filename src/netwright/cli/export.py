@@ -9,7 +9,7 @@ import typer
 import netwright as nw
 from netwright.cli import groups, options, terminal
 from netwright.core.errors import NetwrightError
-from netwright.core.text import listed
+from netwright.core.text import counted, listed
 
 if TYPE_CHECKING:
     from netwright.core.models.dynamic import DynamicModel
@@ -198,6 +198,8 @@ def _rows(model: "TableModel", path: str, file_options: "FileOptions") -> tuple[
     known = y.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     if not known.any():
         return inputs, X, None
+    if n_skipped := len(known) - known.sum():
+        inputs = inputs.noting(f"Skipped {counted(int(n_skipped), 'row')} without a target.")
     X, y = X.filter(known), y.filter(known)
     if (exposure := exposure_in(table.filter(known), model.exposure)) is not None:
         X, y = X.filter(exposure > 0), (y / exposure).filter(exposure > 0)  # Exports give rates.

@@ -196,7 +196,7 @@ class Quantized:
             differences = abs(new - old)
             yield TargetLoss(
                 name=port.column.name,
-                unit=port.column.unit,
+                unit="" if port.column.unit == "%" else port.column.unit,  # It is a fraction.
                 difference=_rms(differences),
                 worst=float(differences.max()),
                 worst_at=float(old[differences.argmax()] + port.offset),

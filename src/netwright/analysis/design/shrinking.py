@@ -300,7 +300,7 @@ def shrink(
     most = min(max_weights or _MAX_WEIGHTS, _MAX_WEIGHTS)
     if foreign is None:
         if _already_fits(nested, max_weights or _MAX_WEIGHTS, max_bytes):
-            search = SizeSearch(nested, "unchanged, since it is within the budget", retrains=False)
+            search = SizeSearch(nested, "already within the budget", retrains=False)
             return search.follow(lambda fold_trainer: iter([fold_trainer.graph()]))
         most = min(most, max(nested.model.n_weights_, _MIN_WEIGHT_CAP))
 
