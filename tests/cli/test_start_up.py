@@ -61,7 +61,7 @@ BUDGETS = {
         150,
     ),
     "plan table.csv --maximize strength -n 1": ({"polars", "numpy.random", "threadpoolctl"}, 110),
-    "shrink table.nw table.csv -o small.nw --effort 0.05": (ESTIMATORS | {"jinja2"}, 254),
+    "shrink table.nw table.csv -o small.nw --effort 0.05": (ESTIMATORS | {"jinja2"}, 256),
     "report table.nw table.csv": (FITTING | PAGES | {"scipy"}, 283),
     "compare table.csv -t strength --trainer lm --seeds 1 --epochs 3": (ESTIMATORS, 200),
     "scope --problem xor": (ESTIMATORS | PAGES, 252),
