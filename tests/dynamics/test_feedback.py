@@ -4,7 +4,7 @@ import numpy as np
 import plants
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.signal import chirp, lfilter
+from scipy.signal import chirp, lfilter, max_len_seq
 
 import netwright as nw
 from netwright.fitting.dynamic.design import Design, NoiseModel
@@ -181,38 +181,114 @@ def test_the_kept_model_filters_as_the_predictor_that_was_trained(noise, increme
     assert_allclose(np.diff(predicted - data.outputs - errors, axis=0)[600:], 0, atol=2e-3)
 
 
+def thermostat(b, a, band, wanted, seed=0, load=0.0, drift=0.0, noise=0.01):
+    """u and y of a plant under a relay with hysteresis."""
+    rng, n = np.random.default_rng(seed), len(wanted)
+    slow, white = lfilter([1], [1, -0.97], rng.normal(size=n)), rng.normal(0, noise, n)
+    u, y, state, heating = np.zeros(n), np.zeros(n), np.zeros(max(len(a), len(b)) - 1), 1
+    for t in range(n):
+        y[t] = state[0] + white[t] + drift * slow[t]
+        u[t] = heating = np.sign(wanted[t] - y[t]) if abs(wanted[t] - y[t]) > band else heating
+        _, state = lfilter(b, a, [heating + load * slow[t]], zi=state)
+    return u, y
+
+
+def set_point_steps(seed, n=800):
+    rng = np.random.default_rng([seed, 1])
+    return np.repeat(rng.uniform(-0.5, 0.5, n), rng.integers(20, 80, n))[:n]
+
+
 @pytest.mark.parametrize("band", [0.25, 0.1])  # With the narrow one, it switches all the time.
-@pytest.mark.parametrize("swing", [0, 0.5])
+@pytest.mark.parametrize("swing", [0, 1])
 def test_a_thermostat_does_not_bias_the_plant(swing, band):
-    rng, x, load, heating, record = np.random.default_rng(0), 0, 0, 1, []
-    for wanted in swing * np.repeat(rng.uniform(-1, 1, 16), 50):
-        y, load = x + rng.normal(0, 0.01), 0.97 * load + rng.normal(0, 0.05)
-        heating = np.sign(wanted - y) if abs(wanted - y) > band else heating
-        record.append((heating, y))
-        x = 0.8 * x + 0.2 * (heating + load)
-    model = nw.NARX(()).fit(*np.transpose(record))
+    u, y = thermostat(*LOOPS["lag"][:2], band, swing * set_point_steps(0), load=0.05)
+    model = nw.NARX(()).fit(u, y)
     assert "under feedback" in model.notes_[0]
     assert miss(model, "lag") < 0.1
 
 
-@pytest.mark.parametrize("plant", PLANTS)
-def test_planned_switching_is_not_taken_for_a_relay(plant):
-    rng, t = np.random.default_rng(1), np.arange(600)
+@pytest.mark.parametrize(
+    ("b", "a", "band", "swing", "disturbance"),
+    [
+        ([0, 0, 0, 0.05], [1, -1], 0.25, 1, {"load": 0.05}),  # Three switches to a step.
+        ([0] * 6 + [0.15], [1, -0.85], 0.1, 1, {"drift": 0.02}),
+        ([0, -0.1, 0.15], [1, -1.5, 0.55], 0.1, 1, {"drift": 0.02}),
+        ([0, 0.1], [1, -0.9], 0.03, 0, {"noise": 0.03}),  # Only the noise moves the switches.
+        ([0, 0.2], [1, -0.8], 0.1, 0, {"drift": 0.02}),
+    ],
+)
+def test_a_relay_is_found_however_often_it_switches(b, a, band, swing, disturbance):
+    runs = [thermostat(b, a, band, swing * set_point_steps(s), s, **disturbance) for s in range(10)]
+    found = [found_in(u, y) for u, y in runs]
+    assert found.count(Feedback(controlled=(0,))) >= 9
+    assert found == [found_in(u < 0, 20 + y) for u, y in runs]
+
+
+def test_a_relay_is_found_in_several_recordings():
+    runs = [thermostat(*LOOPS["lag"][:2], 0.2, set_point_steps(s, 300), s, 0.05) for s in range(3)]
+    assert found_in([u for u, _ in runs], [y for _, y in runs]).controlled == (0,)
+
+
+@pytest.mark.parametrize("name", ["lag", "integrator", "unstable", "relay"])
+def test_a_log_may_hold_each_output_as_measured_after_the_input_has_acted(name):
+    b, a, _ = LOOPS.get(name, LOOPS["lag"])
+    u, y = (
+        thermostat(b, a, 0.2, set_point_steps(0), load=0.05)
+        if name == "relay"
+        else record(name)[:2]
+    )
+    model, step = nw.NARX(()).fit(u[:-1], y[1:]), np.repeat([0, 0.5], [30, 20])
+    truth = lfilter(b[1:], a, step)
+    assert model.model_.report.under_feedback
+    assert_allclose(model.simulate(step, np.zeros(30)), truth, atol=0.1 * truth.max())
+
+
+def test_a_relay_that_follows_a_quick_set_point_is_found_if_that_is_logged():
+    wanted = lfilter([0.02], [1, -1.7, 0.76], np.random.default_rng(5).normal(size=800)) * 3
+    u, y = thermostat(*LOOPS["lag"][:2], 0.1, wanted, load=0.05)
+    assert 1 in found_in(np.c_[wanted, u], y).controlled
+
+
+TWO_LEVEL_PLANTS = PLANTS | {
+    "high-pass": lambda u: lfilter([1, -1], [1, -0.9], u),
+    "falling high-pass": lambda u: lfilter([-1, 1], [1, -0.9], u),
+    "jumps the wrong way": lambda u: lfilter([-0.1, 0.2], [1, -0.9], u),
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("plant", TWO_LEVEL_PLANTS)
+def test_planned_switching_is_not_taken_for_a_relay(plant, seed):
+    rng, t = np.random.default_rng(seed), np.arange(600)
     for u in (
-        np.repeat(rng.choice([-1.0, 1], 200), 3),
+        np.repeat(max_len_seq(9, length=600)[0] - 0.5, 1 + 4 * seed)[:600],
         np.repeat((-1.0) ** t, np.repeat(rng.integers(2, 15, 300), 2))[:600],
         np.sign(chirp(t, 0.005, 600, 0.1)),
+        np.sign(np.sin(t / 3.3 + 0.1)),
+        np.sign(np.repeat(rng.uniform(0.2, 0.8, 10), 60) - t / 20 % 1),  # Pulse-width modulation.
     ):
-        y = PLANTS[plant](u)
-        assert found_in(u, y + rng.normal(0, 0.05 * y.std(), 600)) == Feedback()
+        y = TWO_LEVEL_PLANTS[plant](u)
+        white = rng.normal(0, 0.05 * y.std(), 600)
+        assert found_in(u, y + white) == Feedback()
+        assert found_in(u, y + lfilter([0.5], [1, -0.97], white)) == Feedback()
 
 
-@pytest.mark.parametrize(("signal", "noise"), [("coloured", 0), ("steps", 0.03), ("chirp", 0.03)])
-def test_a_high_pass_plant_in_open_loop_is_learnt_though_it_looks_like_a_controller(signal, noise):
+@pytest.mark.parametrize(
+    ("signal", "noise", "gain"),
+    [
+        ("coloured", 0, 1),
+        ("steps", 0.03, 1),
+        ("steps", 0.03, -1),
+        ("chirp", 0.03, 1),
+        ("chirp", 0.03, -1),
+        ("square", 0.03, -1),
+    ],
+)
+def test_a_high_pass_plant_is_learnt_though_it_looks_like_a_controller(signal, noise, gain):
     rng = np.random.default_rng(0)
     at_input, at_output = rng.normal(0, noise, (2, 600))
     u = INPUTS[signal](rng)
-    y = lfilter([1, -1], [1, -0.9], u)
+    y = gain * lfilter([1, -1], [1, -0.9], u)
     model = nw.NARX(()).fit(u + at_input, y + at_output / 3)
     assert not model.model_.report.under_feedback
     assert plants.rmse(model.simulate(u, y[:30]), y) < 0.05 * y.std()

@@ -22,10 +22,10 @@ from netwright.fitting.dynamic.innovations import (
     NoisyPlant,
     linear_start,
     network_start,
-    prefiltered,
     resting_at,
 )
 from netwright.fitting.dynamic.recordings import Recordings
+from netwright.fitting.dynamic.regression import prefiltered
 from netwright.fitting.dynamic.search import SearchSpace
 from netwright.fitting.dynamic.stability import is_stable, poles
 from netwright.fitting.dynamic.training import SearchProgress, TrainedCell, lowered
@@ -92,9 +92,9 @@ class PlantSearch:
         self._seed, self._n_jobs, self._progress = seed, n_jobs, progress
         self._space, self._fits = space, dict[Design, FittedPlant]()
         self._least_linear = np.inf  # The criterion that a network must beat.
-        columns = range(data.inputs.shape[1])
-        # A controller acts on what it has just measured, so the plant cannot answer at once.
-        self._least_dead = tuple(int(column in feedback.controlled) for column in columns)
+        # A loop has a delay somewhere. If the controller has none, the plant must.
+        immediate = set(feedback.controlled).difference(feedback.delayed)
+        self._least_dead = tuple(int(at in immediate) for at in range(data.inputs.shape[1]))
         self._first = self._first_designs(data, feedback)
         longest = max(span.length for span in data.spans)
         self._max_order = max(min(_MAX_ORDER, longest // 20), 1)

@@ -123,7 +123,7 @@ def _feedback(data: Measurements, settings: IdentificationSettings) -> Feedback:
     found = find_feedback(replace(data, limits=None).scaled)
     if settings.feedback:
         controlled = found.controlled or tuple(range(data.u.shape[1]))
-        return found._replace(controlled=controlled, may_be_open=False, is_rather_open=False)
+        return found._replace(controlled=controlled, may_be_open=False, is_likely_open=False)
     return found
 
 

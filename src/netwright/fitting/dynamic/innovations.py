@@ -20,10 +20,10 @@ from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Activation, Dense, Layer
 from netwright.fitting.dynamic import linear_path
 from netwright.fitting.dynamic.design import Design, NoiseModel
-from netwright.fitting.dynamic.feedback import least_squares
 from netwright.fitting.dynamic.kalman import with_prior
 from netwright.fitting.dynamic.objective import SequenceObjective
 from netwright.fitting.dynamic.recordings import Recordings
+from netwright.fitting.dynamic.regression import least_squares, prefiltered
 
 _SMOOTHINGS = (0.0, 0.5, 0.8, 0.92)  # Poles of the predictors that training may start from.
 _FIRST_POLE = 0.95  # Of a disturbance.
@@ -199,17 +199,6 @@ def _without_first_after_gaps(outputs: Doubles) -> Doubles:
     is_gap = np.isnan(outputs)
     is_unfit = is_gap | np.roll(is_gap, 1, axis=0)
     return outputs if is_unfit.mean() > 0.6 else np.where(is_unfit, np.nan, outputs)
-
-
-def prefiltered(signals: Doubles, numerator: Doubles, denominator: Doubles) -> Doubles:
-    """Through that filter, as if the first sample had always been held."""
-    from scipy.linalg import solve_banded
-
-    padded = np.pad(signals - signals[0], ((len(numerator) - 1, 0), (0, 0)))
-    above = sum(c * padded[at : at + len(signals)] for at, c in enumerate(numerator[::-1]))
-    bands = np.repeat(denominator[:, None], len(signals), axis=1)
-    below = solve_banded((len(denominator) - 1, 0), bands, above, check_finite=False)
-    return np.asarray(below + signals[0] * numerator.sum() / denominator.sum())
 
 
 def _polynomial(root: float, degree: int, size: int = 0) -> Doubles:

@@ -61,16 +61,18 @@ def _on_fold(
 
 def _notes(data: Measurements, feedback: Feedback, outcome: Outcome, doubt: float) -> list[str]:
     controlled, radius = input_names(data, feedback.controlled), outcome.growth_ratio
-    how = "The model was trained on its errors one step ahead, with a noise model and"
+    how = "The model was trained on its errors one step ahead, with a noise model"
     if not outcome.has_noise_model:
         how = (
             "The disturbances are small, and a fit with a noise model gave the same response. So "
-            "the model was trained in free run, with"
+            "the model was trained in free run"
         )
+    if not feedback.delayed:
+        how += ", and has no direct feed-through"
     is_sure = not feedback.may_be_open or (doubt < _DOUBTFUL and not feedback.unexcited)
     verdict = "Recorded under feedback" if is_sure else "Probably recorded under feedback"
     notes = [
-        f"{verdict}: {controlled} answers the outputs. {how} no direct feed-through. If no "
+        f"{verdict}: {controlled} responds to the outputs. {how}. If no "
         "controller was acting, use `feedback=False`."
     ]
     if feedback.set_points:
@@ -115,7 +117,7 @@ def fit_under_feedback(
     linear = search.best_linear()
     if linear.criterion == np.inf:
         raise DivergenceError("No model could predict this recording one step ahead.")
-    if feedback.is_rather_open and (
+    if feedback.is_likely_open and (
         feedback.unexcited or not search.doubt(linear, feedback.controlled) < _DOUBTFUL
     ):
         return None
