@@ -80,6 +80,6 @@ def test_no_suggestion_expects_a_negative_count(model):
 
 def test_cross_validation_compares_with_a_log_linear_model(model):
     result = evaluate.cross_validate(model, X, COUNTS, folds=3, rivals=True)
-    straight = evaluate.cross_validate(nw.NetRegressor(()), X, COUNTS, folds=3)
+    straight = evaluate.cross_validate(nw.NetRegressor((), random_state=0), X, COUNTS, folds=3)
     assert result.learnt and result.predictions.min() >= 0
     assert result.overfitting.rivals["a linear model"].held_out < 0.9 * (1 - straight.scores.r2)

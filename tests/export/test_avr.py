@@ -73,7 +73,7 @@ def test_intervals_pass_the_self_test(zoo, write, tmp_path):
 
 
 def line_through(name, values, targets):
-    model = nw.NetRegressor((), trainer="lm", validation=None)
+    model = nw.NetRegressor((), trainer="lm", validation=None, random_state=0)
     return model.fit(pd.DataFrame({name: values}), pd.Series(targets, name="y"))
 
 
@@ -105,7 +105,9 @@ def test_what_the_chip_would_get_wrong_does_not_compile(zoo, tmp_path):
     with pytest.raises(AssertionError, match="needs a 64-bit double"):
         run_on_avr(tmp_path, "return 0;")
     X = np.random.default_rng(0).normal(size=(50, 4))
-    large = nw.NetRegressor((200, 200), trainer="adam:epochs=1", validation=None).fit(X, X[:, 0])
+    large = nw.NetRegressor(
+        (200, 200), trainer="adam:epochs=1", validation=None, random_state=0
+    ).fit(X, X[:, 0])
     nw.export.to_fixed_c(large, tmp_path)
     with pytest.raises(AssertionError, match="reach only 64 KB"):
         run_on_avr(tmp_path, "return 0;")

@@ -41,7 +41,9 @@ def hostile():
     for name in HOSTILE[-2:]:
         X[name] = rng.choice([*HOSTILE[:3], *HOSTILE[4:5], "Olive oil", "OLIVE OIL"], 200)
     y = np.resize(np.array([*HOSTILE, "<=50K", ">50K", "", "-1", "1"], object), 200)
-    return nw.NetClassifier((3,), trainer="adam:epochs=1", validation=None).fit(X, y), X
+    return nw.NetClassifier((3,), trainer="adam:epochs=1", validation=None, random_state=0).fit(
+        X, y
+    ), X
 
 
 @pytest.mark.parametrize("write", WRITERS[:2])
@@ -84,7 +86,9 @@ def test_the_header_gives_inputs_units_codes_and_offsets(tmp_path):
     X["fat"] = [f"{each}%" for each in rng.integers(10, 90, 60)]
     X["oil"], X["clock"] = rng.choice(["olive", "palm"], 60), 1.7e9 + 60 * rng.permutation(60)
     X["day"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(rng.integers(21, size=60), "D")
-    model = nw.NetRegressor((), validation=None).fit(X, pd.Series(mass * 2.0, name="cost"))
+    model = nw.NetRegressor((), validation=None, random_state=0).fit(
+        X, pd.Series(mass * 2.0, name="cost")
+    )
     report = nw.export.to_c(model, tmp_path)
     header = report.files[0].read_text()
     assert f'MODEL_IN_MASS = 0, /* "mass", in kg, trained on {mass.min()} to {mass.max()}' in header
@@ -156,7 +160,9 @@ def test_only_our_own_onnx_is_overwritten(zoo, tmp_path):
 def test_no_export_names_a_label_seen_once(write, tmp_path):
     labels = ["red", "blue"] * 60 + [f"person{number}@example.org" for number in range(30)]
     X = pd.DataFrame({"who": labels, "x": np.arange(150.0)})
-    model = nw.NetRegressor((), validation=None, categorical=["who"]).fit(X, X.x + (X.who == "red"))
+    model = nw.NetRegressor((), validation=None, random_state=0, categorical=["who"]).fit(
+        X, X.x + (X.who == "red")
+    )
     written = b"".join(path.read_bytes() for path in write(model, tmp_path).files)
     assert b"blue" in written and b"example" not in written.lower()
 

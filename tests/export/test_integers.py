@@ -29,7 +29,9 @@ SHAPES = [spec.fixed.shape for spec in SPECS.values() if spec.fixed.shape]
 
 def by_hand(layers, weights, X):
     """A regressor that is exactly this network, on inputs as they are."""
-    model = nw.NetRegressor((), trainer="lm:epochs=1", validation=None, scaling="none")
+    model = nw.NetRegressor(
+        (), trainer="lm:epochs=1", validation=None, random_state=0, scaling="none"
+    )
     graph = model.fit(X, X[:, 0]).graph_
     member = Network(X.shape[1], layers, np.array(weights, float))
     graph = replace(graph, members=(member,), centres=np.zeros(1), scales=np.ones(1))

@@ -67,7 +67,9 @@ def test_a_new_fault_is_flagged_although_it_is_taken_for_idle(monitor, tmp_path)
 
 def test_further_training_keeps_the_ranges_of_the_earlier_windows():
     first, later = (windows_of(motor_log(each, 2, seed=0)) for each in (STATES, STATES[:2]))
-    model = nw.NetClassifier((4,), trainer="adam:epochs=2", validation=None, warm_start=True)
+    model = nw.NetClassifier(
+        (4,), trainer="adam:epochs=2", validation=None, random_state=0, warm_start=True
+    )
     before = model.fit(first.X, first.y).model_.window_ranges
     after = model.fit(later.X, later.y).model_.window_ranges
     assert (after.lows <= before.lows).all() and (after.highs >= before.highs).all()
@@ -98,7 +100,9 @@ def test_samples_pushed_one_at_a_time_give_pythons_classes_and_flags(monitor, wr
 def test_each_channel_of_any_network_has_one_scale_and_one_offset(tmp_path):
     log = motor_log(STATES, 2, seed=0)
     cut = windows_of(log.with_columns(az=log["az"] * 40 + 1e8))
-    model = nw.NetClassifier((4,), trainer="adam:epochs=5", validation=None).fit(cut.X, cut.y)
+    model = nw.NetClassifier((4,), trainer="adam:epochs=5", validation=None, random_state=0).fit(
+        cut.X, cut.y
+    )
     report = nw.export.to_fixed_c(model, tmp_path)
     header = report.files[0].read_text()
     scales = dict(re.findall(r"#define MODEL_SCALE_IN_(\w+) INT32_C\((\d+)\)", header))
