@@ -151,20 +151,14 @@ def remove_dead_units(
 
     Parameters
     ----------
-    model : estimator
-        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
-    X, y : table and array-like
-        The inputs and the targets, as for the estimator's `fit`.
+    model, X, y, rng, sample_weight, groups, X_val, y_val, exposure
+        As for `grow`. The model is not changed.
     threshold : float
         A unit is dead if the standard deviation of its output, times the norm of its outgoing
         weights, is at most this.
     tolerance : float
         Units are kept if removing them would change the outputs by more than this fraction of the
         model's error.
-    rng : int or Generator, optional
-        The random seed. By default, the model's `random_state` is used.
-    sample_weight, groups, X_val, y_val, exposure : optional
-        As for the estimator's `fit`.
 
     Returns
     -------
@@ -199,19 +193,13 @@ def merge_units(
 
     Parameters
     ----------
-    model : estimator
-        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
-    X, y : table and array-like
-        The inputs and the targets, as for the estimator's `fit`.
+    model, X, y, rng, sample_weight, groups, X_val, y_val, exposure
+        As for `grow`. The model is not changed.
     correlation : float
         Two units are merged only if the absolute correlation of their outputs is at least this.
     tolerance : float
         Units are kept if merging them would change the outputs by more than this fraction of the
         model's error.
-    rng : int or Generator, optional
-        The random seed. By default, the model's `random_state` is used.
-    sample_weight, groups, X_val, y_val, exposure : optional
-        As for the estimator's `fit`.
 
     Returns
     -------

@@ -111,19 +111,13 @@ def smallest(
 
     Parameters
     ----------
-    model : estimator
-        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
-    X, y : table and array-like
-        The inputs and the targets, as for the estimator's `fit`.
+    model, X, y, rng, sample_weight, groups, X_val, y_val, exposure
+        As for `grow`. The model is not changed.
     hidden : iterable, optional
         The shapes to try, such as [4, 8, (8, 4)]. The default is no hidden layer, and then 1 to 32
         units in each of as many layers as the model has.
     tolerance : float
         The fraction by which the held-out error may exceed the lowest one found.
-    rng : int or Generator, optional
-        The random seed. By default, the model's `random_state` is used.
-    sample_weight, groups, X_val, y_val, exposure : optional
-        As for the estimator's `fit`.
 
     Returns
     -------
@@ -173,10 +167,8 @@ def prune(
 
     Parameters
     ----------
-    model : estimator
-        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
-    X, y : table and array-like
-        The inputs and the targets, as for the estimator's `fit`.
+    model, X, y, rng, sample_weight, groups, X_val, y_val, exposure
+        As for `grow`. The model is not changed.
     method : {"obd", "magnitude"}
         How the weights are ranked, as for `saliencies`. "obd" is Optimal Brain Damage.
     share : float
@@ -187,10 +179,6 @@ def prune(
         Pruning stops once this many more rounds have not changed the choice.
     max_weights : int, optional
         Prune down to this many weights instead, whatever the error.
-    rng : int or Generator, optional
-        The random seed. By default, the model's `random_state` is used.
-    sample_weight, groups, X_val, y_val, exposure : optional
-        As for the estimator's `fit`.
 
     Returns
     -------

@@ -68,19 +68,13 @@ def sparse_inputs(
 
     Parameters
     ----------
-    model : estimator
-        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
-    X, y : table and array-like
-        The inputs and the targets, as for the estimator's `fit`.
+    model, X, y, rng, sample_weight, groups, X_val, y_val, exposure
+        As for `grow`. The model is not changed.
     per_unit : int or "auto"
         The number of encoded inputs for each unit. "auto" chooses the fewest whose error is within
         `tolerance` of the lowest.
     tolerance : float
         With "auto", the fraction by which the held-out error may exceed the lowest one found.
-    rng : int or Generator, optional
-        The random seed. By default, the model's `random_state` is used.
-    sample_weight, groups, X_val, y_val, exposure : optional
-        As for the estimator's `fit`.
 
     Returns
     -------
@@ -136,19 +130,13 @@ def reduce_inputs(
 
     Parameters
     ----------
-    model : estimator
-        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
-    X, y : table and array-like
-        The inputs and the targets, as for the estimator's `fit`.
+    model, X, y, rng, sample_weight, groups, X_val, y_val, exposure
+        As for `grow`. The model is not changed.
     variance : float or "auto"
         The fraction of the inputs' variance to keep. "auto" chooses the fewest components whose
         error is within `tolerance` of the lowest.
     tolerance : float
         With "auto", the fraction by which the held-out error may exceed the lowest one found.
-    rng : int or Generator, optional
-        The random seed. By default, the model's `random_state` is used.
-    sample_weight, groups, X_val, y_val, exposure : optional
-        As for the estimator's `fit`.
 
     Returns
     -------
@@ -244,19 +232,13 @@ def share_weights(
 
     Parameters
     ----------
-    model : estimator
-        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
-    X, y : table and array-like
-        The inputs and the targets, as for the estimator's `fit`.
+    model, X, y, rng, sample_weight, groups, X_val, y_val, exposure
+        As for `grow`. The model is not changed.
     n_values : int or "auto"
         The most distinct values in each layer. "auto" chooses the fewest whose error is within
         `tolerance` of the lowest.
     tolerance : float
         With "auto", the fraction by which the held-out error may exceed the lowest one found.
-    rng : int or Generator, optional
-        The random seed. By default, the model's `random_state` is used.
-    sample_weight, groups, X_val, y_val, exposure : optional
-        As for the estimator's `fit`.
 
     Returns
     -------
@@ -302,18 +284,12 @@ def soft_share(
 
     Parameters
     ----------
-    model : estimator
-        The starting model, which is not changed. If it is not fitted, a copy is fitted first.
-    X, y : table and array-like
-        The inputs and the targets, as for the estimator's `fit`.
+    model, X, y, rng, sample_weight, groups, X_val, y_val, exposure
+        As for `grow`. The model is not changed.
     components : int
         The number of clusters. Their centres and widths are learnt.
     weight : float
         The strength of the penalty.
-    rng : int or Generator, optional
-        The random seed. By default, the model's `random_state` is used.
-    sample_weight, groups, X_val, y_val, exposure : optional
-        As for the estimator's `fit`.
 
     Returns
     -------

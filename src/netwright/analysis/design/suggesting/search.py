@@ -66,9 +66,8 @@ class SettingsSearch:
         n_objectives, n_starts = len(self._goals.objectives), max(_MIN_STARTS, _STARTS_FOR_EACH * n)
         points = self._improved(Tradeoffs.equal(n_objectives), self._starts, n_starts, apart)
         if n_objectives > 1:
-            ends = self._improved(
-                Tradeoffs.ends(n_objectives), self._starts, _MIN_STARTS // 2, apart
-            )
+            alone = Tradeoffs.ends(n_objectives)
+            ends = self._improved(alone, self._starts, _MIN_STARTS // 2, apart)
             points = np.vstack([points, ends])
             assessment = self.assess(points)
             if len(objectives := assessment.objectives[assessment.is_allowed]):
@@ -88,9 +87,8 @@ class SettingsSearch:
         objectives, misses, _, distances, _ = self.assess(points)
         if objectives.shape[1] > 1:
             front = non_dominated(objectives)
-            return points[
-                front[spread_along(objectives[front], points[front], self._region, n, apart)]
-            ]
+            points = points[front]
+            return points[spread_along(objectives[front], points, self._region, n, apart)]
         points = points[np.lexsort((distances, objectives.sum(axis=1) + misses.round(4)))]
         return points[self._region.spread_out(points, n, apart)]
 
@@ -136,9 +134,8 @@ class SettingsSearch:
             values, slopes = self._measure(points, anchors[which], span)
             costs, weights = tradeoffs.only(which).costs(values[:, :n_objectives])
             downhill = np.einsum("na,nad->nd", weights, slopes[:, :n_objectives])[:, None]
-            return np.c_[costs, values[:, n_objectives:]], np.hstack(
-                [downhill, slopes[:, n_objectives:]]
-            )
+            limited, limited_slopes = values[:, n_objectives:], slopes[:, n_objectives:]
+            return np.c_[costs, limited], np.hstack([downhill, limited_slopes])
 
         is_inequality = self._is_hard & (self._limits[0] < self._limits[1])
         limits = self._limits + np.outer([_MARGIN, -_MARGIN], is_inequality)
@@ -214,9 +211,8 @@ class SettingsSearch:
             trials: Doubles = np.column_stack([*map(np.round, points.T, places.clip(-300, 300))])
             trials = np.where(is_exact, points, trials.clip(*region.box))
             new = self.assess(trials)
-            is_as_good = (new.objectives < old.objectives + _ROUNDING_COST).all(
-                axis=1
-            ) | ~old.is_allowed
+            is_as_good = (new.objectives < old.objectives + _ROUNDING_COST).all(axis=1)
+            is_as_good |= ~old.is_allowed
             is_as_good &= new.is_allowed & (new.misses < old.misses + _MARGIN)
             result[is_as_good] = trials[is_as_good]
         return result
