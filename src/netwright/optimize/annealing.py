@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from netwright.core.arrays import Doubles
-from netwright.core.options import (
-    Seed,
-)
+from netwright.core.options import Seed
 from netwright.core.search_settings import AnnealingSettings
 from netwright.optimize.search import BoxSearch, Evaluate
 
@@ -70,7 +68,7 @@ class Walk(BoxSearch):
         self._trail: deque[Doubles] = deque(maxlen=_TRAIL_LENGTH)
 
     @property
-    def level(self) -> float:
+    def progress(self) -> float:
         # While it is hot, the walk can stay far above its best point for a long time.
         return float(self.values.min())
 
@@ -85,7 +83,7 @@ class Walk(BoxSearch):
 
     def _energies(self, values: Doubles) -> Doubles:
         """Over a vast range, values differ by more orders of magnitude than cooling could cross."""
-        is_vast = self.coordinates.are_bent and self.method.temperature is None
+        is_vast = self.coordinates.are_compressed and self.method.temperature is None
         return np.arcsinh(values) if is_vast else values
 
     def _iterate(self, evaluate: Evaluate) -> None:

@@ -12,7 +12,8 @@ from scipy.optimize import OptimizeResult
 from netwright.core.arrays import Doubles
 from netwright.core.options import Seed, generator, require_between, require_count, require_flag
 from netwright.engine.kernels.ants import walk
-from netwright.optimize.routes import Cities, Routes, following
+from netwright.optimize.assignment import Cities
+from netwright.optimize.routes import Routes, following
 from netwright.optimize.search import IterativeSearch
 
 _STEPS_PER_KICK = 4  # Of the ants. Kicks then take most of the time, and gain the most for it.
@@ -81,7 +82,10 @@ class Trip:
 
 
 class Colony(IterativeSearch):
-    """To suit any scale, `pheromone` counts 1 / the nearest-neighbour tour's length as 1."""
+    """A running search for a tour.
+
+    To suit any scale, `pheromone` is measured in units of 1 / the nearest-neighbour tour's length.
+    """
 
     def __init__(
         self,
@@ -100,7 +104,7 @@ class Colony(IterativeSearch):
         self.pheromone = np.full(routes.distances.shape, pheromone, dtype=np.float32)
         self._visibility = _visibility(routes.edge_costs, method.beta)
         first_tour = routes.nearest_neighbour_tour()
-        self._unit = routes.cost(first_tour) or 1.0
+        self._reference_cost = routes.cost(first_tour) or 1.0
         self.best = Trip(first_tour, math.inf)
         self.x = routes.to_order(first_tour)[0]
         self._settled_successors = np.full(len(first_tour), -1)
@@ -111,7 +115,7 @@ class Colony(IterativeSearch):
         return self.n_ants
 
     @property
-    def level(self) -> float:
+    def progress(self) -> float:
         # Unlike `fun`, this falls while the ants are still shedding forbidden edges.
         return self.best.cost
 
@@ -166,14 +170,18 @@ class Colony(IterativeSearch):
         return min(trip, self._settled(tour), key=lambda each: each.cost)
 
     def _settled(self, tour: Cities) -> Trip:
-        """The trip of a tour that local search is done with."""
+        """Measure a tour that local search has finished with, and remember the best such tour."""
         trip = Trip(tour, self.routes.cost(tour))
         if trip.cost < self._settled_cost:
             self._settled_successors[tour], self._settled_cost = following(tour), trip.cost
         return trip
 
     def _unsettled(self, tour: Cities) -> NDArray[np.bool_]:
-        """The ends of edges that the best improved tour lacks: moves elsewhere were tried on it."""
+        """Flag the cities from which local search must start.
+
+        They are the ends of edges that the best improved tour lacks. Moves from all other cities
+        were already tried on that tour.
+        """
         successors, after = self._settled_successors, following(tour)
         new = successors[tour] != after
         if self.routes.symmetric:
@@ -191,7 +199,7 @@ class Colony(IterativeSearch):
 
     def _quality(self, trip: Trip) -> float:
         """1 / L in the pheromone's units, kept finite for a tour of no length."""
-        return self._unit / max(trip.cost, 1e-9 * self._unit)
+        return self._reference_cost / max(trip.cost, 1e-9 * self._reference_cost)
 
     def _lay(self, tour: Cities, amount: float, *, kept: float = 1.0) -> None:
         """τ ← kept·τ + amount on the edges of a tour."""

@@ -85,7 +85,7 @@ class Coordinates:
         largest = np.maximum(abs(bounds.low), abs(bounds.high))
         smallest = abs(bounds.clip(np.zeros_like(largest)))
         self._vast = np.flatnonzero(largest / _VAST > np.maximum(smallest, 1))
-        self.are_bent = len(self._vast) > 0
+        self.are_compressed = len(self._vast) > 0
         self._knees = largest[self._vast] / np.arcsinh(largest[self._vast])
         low, high = self.of(bounds.low), self.of(bounds.high)
         self.box = Box(low, high, high - low)
@@ -97,7 +97,7 @@ class Coordinates:
         return points
 
     def variables(self, points: Doubles) -> Doubles:
-        if not self.are_bent:
+        if not self.are_compressed:
             return points
         variables, u, knees = points.copy(), points[..., self._vast], np.arcsinh(self._knees)
         inner = u.clip(-knees, knees)

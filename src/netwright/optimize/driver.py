@@ -68,7 +68,7 @@ class Stop:
         require_number("tol", self.tol, zero=True)
 
     def with_defaults(self, *, maxfev: int, patience: int) -> "Stop":
-        """A caller who sets a budget gets all of it; otherwise the search decides."""
+        """Add the default limits. A caller who sets a budget, and no `tol`, gets all of it."""
         has_budget = self.maxiter or self.maxfev or self.max_seconds
         if has_budget and not self.tol:
             return self
@@ -93,6 +93,7 @@ class Stop:
 def run(
     search: IterativeSearch, advance: Callable[[], None], stop: Stop, callback: Callback | None
 ) -> OptimizeResult:
+    """Call `advance` until a stop rule holds or the callback asks to stop."""
     if callback is not None and not callable(callback):
         raise NetwrightError(f"callback must be a function of one argument, not {callback!r}.")
     if stop.maxfev and stop.maxfev < search.next_cost:
@@ -102,10 +103,10 @@ def run(
         )
     advance()
     started = time.monotonic()
-    level, changed_at = search.level, search.nit
+    last_progress, changed_at = search.progress, search.nit
     while True:
-        if abs(search.level - level) > stop.tol:
-            level, changed_at = search.level, search.nit
+        if abs(search.progress - last_progress) > stop.tol:
+            last_progress, changed_at = search.progress, search.nit
         reason = stop.reason(search, search.nit - changed_at, time.monotonic() - started)
         if callback is not None and _asks_to_stop(callback, search):
             reason = reason or StopReason.CALLBACK

@@ -6,7 +6,8 @@ import numpy as np
 
 from netwright.core.options import require_between, require_count
 from netwright.optimize.ants import Colony, TourMethod, Trip
-from netwright.optimize.routes import Cities, Routes
+from netwright.optimize.assignment import Cities
+from netwright.optimize.routes import Routes
 
 # Arithmetic on float32 turns many times slower as it nears zero.
 _FAINTEST_TRAIL = 1e-25
@@ -23,10 +24,10 @@ class AntSystem(TourMethod):
     """
 
     def _colony(self, routes: Routes, rng: np.random.Generator) -> Colony:
-        return _AllLay(self, routes, rng)
+        return _AntSystemColony(self, routes, rng)
 
 
-class _AllLay(Colony):
+class _AntSystemColony(Colony):
     def __init__(self, method: AntSystem, routes: Routes, rng: np.random.Generator) -> None:
         n_ants = method.n_ants or min(routes.n_cities, 100)
         super().__init__(method, routes, rng, n_ants=n_ants, pheromone=n_ants)
@@ -68,10 +69,10 @@ class AntColonySystem(TourMethod):
         require_between("wear", self.wear, 0, 1)
 
     def _colony(self, routes: Routes, rng: np.random.Generator) -> Colony:
-        return _WearAndRenew(self, routes, rng)
+        return _AcsColony(self, routes, rng)
 
 
-class _WearAndRenew(Colony):
+class _AcsColony(Colony):
     def __init__(self, method: AntColonySystem, routes: Routes, rng: np.random.Generator) -> None:
         self._base = 1 / routes.n_cities
         self._wear, self._evaporation = method.wear, method.evaporation or 0.1
@@ -117,10 +118,10 @@ class MaxMinAntSystem(TourMethod):
             require_count("restart_after", self.restart_after)
 
     def _colony(self, routes: Routes, rng: np.random.Generator) -> Colony:
-        return _BestLays(self, routes, rng)
+        return _MaxMinColony(self, routes, rng)
 
 
-class _BestLays(Colony):
+class _MaxMinColony(Colony):
     def __init__(self, method: MaxMinAntSystem, routes: Routes, rng: np.random.Generator) -> None:
         self._evaporation = method.evaporation or (0.2 if method.local_search else 0.02)
         self._restart_after = method.restart_after or round(10 / self._evaporation)
@@ -139,7 +140,7 @@ class _BestLays(Colony):
             self.pheromone.fill(ceiling)
             self._leader = None
             return
-        layer = shortest if self.nit % 2 else self._leader
+        chosen = shortest if self.nit % 2 else self._leader
         self.pheromone *= 1 - self._evaporation
-        self._lay(layer.tour, self._quality(layer))
+        self._lay(chosen.tour, self._quality(chosen))
         self.pheromone.clip(ceiling / (2 * len(self.pheromone)), ceiling, out=self.pheromone)

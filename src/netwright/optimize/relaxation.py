@@ -21,7 +21,7 @@ from netwright.core.options import (
     require_number,
 )
 
-_WIDTH = 0.02  # Of a unit's steep part: V = σ(u/0.02).
+_SIGMOID_WIDTH = 0.02  # A unit's output is V = σ(u/0.02).
 _STEP, _STEPS = 1e-3, 3000
 _STIFFNESS = 70  # The largest eigenvalue that such a step keeps stable, halved.
 _STAGES, _NOISE = 30, 0.01
@@ -48,18 +48,18 @@ def _vector(name: str, values: Any, size: int) -> Doubles:
     return vector + np.zeros(size)
 
 
-def _flow(
+def _integrate(
     weights: Any,
     currents: Doubles,
     u: Doubles,
-    unit: Callable[[Doubles], Doubles],
+    activation: Callable[[Doubles], Doubles],
     step: float,
     method: str,
 ) -> Iterator[Doubles]:
-    """The potentials after each step of du/dt = -u + W·unit(u) + I. Runs are columns."""
+    """The potentials after each step of du/dt = -u + W·activation(u) + I. Runs are columns."""
 
     def slope(u: Doubles) -> Doubles:
-        return weights @ unit(u) + currents - u
+        return weights @ activation(u) + currents - u
 
     while True:
         rate = slope(u)
@@ -116,15 +116,17 @@ def hopfield_dynamics(
         require_number("dt", dt, 2 * tau)  # Beyond, even a lone unit's decay is unstable.
     require_choice("method", method, ("rk4", "euler"))
     require_memory(8 * steps * size, f"A path of {steps:,} steps", "Take fewer steps.")
-    flow = _flow(weights, currents, u0, activation, 0.01 if dt is None else dt / tau, method)
+    flow = _integrate(weights, currents, u0, activation, 0.01 if dt is None else dt / tau, method)
     return np.vstack([u0, np.fromiter(flow, (np.float64, (size,)), steps)])
 
 
 def _downhill(
     quadratic: Any, linear: Doubles, u: Doubles, steps: int, step: float = _STEP
 ) -> Doubles:
-    """Where du/dt = -u - ∂E/∂V takes each column of potentials."""
-    flow = _flow(-quadratic, -linear[:, None], u, lambda u: expit(u / _WIDTH), step, "euler")
+    """Integrate du/dt = -u - ∂E/∂V from each column of potentials, and return where it ends."""
+    flow = _integrate(
+        -quadratic, -linear[:, None], u, lambda u: expit(u / _SIGMOID_WIDTH), step, "euler"
+    )
     return next(itertools.islice(flow, steps - 1, None))
 
 
@@ -246,7 +248,9 @@ def hopfield_tour(
     scaled = distances / (distances.max() or 1)
     for attempt in range(1, 11):
         quadratic, linear, _ = tour_energy(scaled, penalty, push + (attempt - 1) / 4)
-        u = rng.uniform(-0.002, 0.002, (n * n, runs)) - _WIDTH * np.log(n - 1)  # So V is near 1/n.
+        u = rng.uniform(-0.002, 0.002, (n * n, runs)) - _SIGMOID_WIDTH * np.log(
+            n - 1
+        )  # So V is near 1/n.
         u = _downhill(quadratic, linear, u, steps, _STEP * min(1, 4 / penalty))
         grids = (u.T > 0).reshape(runs, n, n)
         is_tour = ((grids.sum(axis=1) == 1) & (grids.sum(axis=2) == 1)).all(axis=1)

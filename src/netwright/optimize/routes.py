@@ -9,13 +9,11 @@ from netwright.core.arrays import Doubles
 from netwright.core.errors import NetwrightError
 from netwright.core.options import as_floats, require_between, require_count, require_flag
 from netwright.engine.kernels.tour_moves import Unsettled, improve_tour, kick_tour
-from netwright.optimize.assignment import cheapest_successors, patched_tour, reduced_costs
-
-Cities = NDArray[np.intp]
+from netwright.optimize.assignment import Cities, cheapest_successors, patched_tour, reduced_costs
 
 MAX_CITIES = 5_000
 _LONGEST_DISTANCE = 1e290
-_MAX_STRETCH = 50  # Cities that a kick moves at once. Local search soon mends so small a change.
+_MAX_STRETCH = 50  # Cities that a kick moves at once. Local search soon repairs so small a change.
 _FIRST_ALLOWANCE = 1.25  # Times the usual distance to a nearest neighbour.
 
 

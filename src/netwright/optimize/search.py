@@ -33,8 +33,8 @@ class IterativeSearch(ABC):
         """How many evaluations the next advance will make."""
 
     @property
-    def level(self) -> float:
-        """A value that keeps changing for as long as the search is getting anywhere."""
+    def progress(self) -> float:
+        """The value that `patience` watches. The search has stalled once it stops changing."""
         return self.fun
 
     def snapshot(self) -> OptimizeResult:

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netwright.core.options import (
-    Seed,
-)
+from netwright.core.options import Seed
 from netwright.core.search_settings import SwarmSettings
 from netwright.engine.kernels.swarm import choose_leaders, fly, remember, send_scouts
 from netwright.optimize.search import BoxSearch, Evaluate
