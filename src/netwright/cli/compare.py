@@ -77,6 +77,7 @@ def compare(
     """Compare trainers, or values of a setting, from the same initial weights."""
     from netwright.cli.destinations import check_page
     from netwright.core.cluster import connected
+    from netwright.core.models.report import outlier_note
     from netwright.trainers.names import split_list
 
     check_page(figure, [data, test] if test else [data])
@@ -92,7 +93,7 @@ def compare(
     names = _trainers(",".join(trainer or ["backprop" if varied else _USUAL_TRAINERS]))
     has_one_layer = any(nw.trainers.from_text(name).is_single_layer for name in names)
     settings = {"hidden": () if has_one_layer else (12,), "n_jobs": 1, **settings}
-    settings["missing"] = rows.missing
+    settings |= groups.column_arguments(rows)
     model = (nw.NetClassifier if classifies else nw.NetRegressor)(**settings)
     with (
         connected(scheduler),
@@ -112,16 +113,12 @@ def compare(
             y_test=tested.y if tested else None,
             on_progress=bar,
         )
-    from netwright.core.models.report import outlier_note
-
     every_lap = [lap for laps in results.values() for lap in laps]
-    outliers = sorted({row for lap in every_lap for row in lap.wild_rows})
-    notes = (note for lap in every_lap for note in lap.notes)
-    found = (
-        [*notes, outlier_note(rows.inputs.rows.gather(outliers).to_list())] if outliers else notes
-    )
-    test_notes = tested.inputs.notes if tested else ()
-    for note in dict.fromkeys([*rows.inputs.notes, *test_notes, *found]):
+    notes = [*rows.inputs.notes, *(tested.inputs.notes if tested else ())]
+    notes += [note for lap in every_lap for note in lap.notes]
+    if outliers := sorted({row for lap in every_lap for row in lap.wild_rows}):
+        notes.append(outlier_note(rows.inputs.rows.gather(outliers).to_list()))
+    for note in dict.fromkeys(notes):
         terminal.note(note)
     suffix = "".join(f" {name}={value}" for name, value in common.items())
     results = {label.removesuffix(suffix): laps for label, laps in results.items()}
@@ -221,13 +218,13 @@ def _summary(label: str, laps: list["Lap"]) -> dict[str, Any]:
 
 
 def _by_error(entrant: dict[str, Any]) -> tuple[float, ...]:
-    """Those that diverged come last, since their medians leave out their worst runs."""
+    """Sort by error. Entrants that diverged come last, as their medians omit their worst runs."""
     errors = entrant["held_out_error"] or 0, entrant["all_rows_error"] or 0
     return entrant["stop_reasons"].get("diverged", 0), *errors
 
 
 def _by_epochs(entrant: dict[str, Any]) -> tuple[float, ...]:
-    """For a race to a goal, in which all who finish have about the same error."""
+    """Sort a race to a goal, in which all entrants that finish have about the same error."""
     from netwright.trainers.stopping import ALL_CORRECT, GOAL_REACHED
 
     n_finished = sum(entrant["stop_reasons"].get(why, 0) for why in (GOAL_REACHED, ALL_CORRECT))

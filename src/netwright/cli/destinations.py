@@ -60,7 +60,7 @@ def check_destination(
 
 
 def check_page(output: Path | None, others: Iterable[FilePath | None]) -> None:
-    """The same for any HTML page. `others` are all that the command reads or writes besides."""
+    """Check where an HTML page goes. `others` are the command's other inputs and outputs."""
     if output is None:
         return
     if output.suffix.lower() not in (".html", ".htm") and not output.is_char_device():
@@ -72,7 +72,7 @@ def check_page(output: Path | None, others: Iterable[FilePath | None]) -> None:
 
 
 def check_table(output: Path, inputs: Iterable[FilePath | None]) -> None:
-    """The same for a table, as CSV or as a workbook."""
+    """Check where a table goes, as CSV or as a workbook."""
     if output.suffix.lower() in _OTHER_FORMATS:
         check_destination(output, inputs)
         raise NetwrightError(

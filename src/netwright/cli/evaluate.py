@@ -12,11 +12,11 @@ from netwright.core.errors import NetwrightError
 from netwright.core.text import listed
 
 if TYPE_CHECKING:
-    from netwright.core.models.costs import CostMatrix
     from netwright.core.models.table import TableModel
     from netwright.data import FileOptions
     from netwright.data.files.training import TrainingData
     from netwright.estimators.tables import TableEstimator
+    from netwright.evaluate import Evaluation, LearningCurve
 
 Scheme = Literal["k-fold", "rotating", "leave-one-out", "leave-some-out", "time"]
 
@@ -135,14 +135,13 @@ def evaluate(
     if least_cost and cost_matrix is None:
         raise NetwrightError("--least-cost needs --cost-matrix")
     recipe, group = network | training | holding_out, columns.group
-    cutting: dict[str, Any] = {"cv": cv, "folds": folds, "leave_out": leave_out, "time": time}
-    is_cut = any(value is not None for value in cutting.values())
-    by_folds = len(files) == 1 or is_cut or bool(group or curve or rivals or recipe)
+    splitting: dict[str, Any] = {"cv": cv, "folds": folds, "leave_out": leave_out, "time": time}
+    names_folds = any(value is not None for value in splitting.values())
+    by_folds = len(files) == 1 or names_folds or bool(group or curve or rivals or recipe)
     if scheduler is not None and not by_folds:
         raise NetwrightError("--scheduler is for cross-validation, not for scoring a saved model")
     if by_folds and train is not None:
         raise NetwrightError("--train is for scoring a saved model, not for cross-validation")
-
     if len(files) == 2 and exposure is not None:
         raise NetwrightError("a model keeps its columns: leave out --exposure")
 
@@ -157,30 +156,33 @@ def evaluate(
         _check_thresholds(thresholds, classifies=fitted.classifies)
         rows = saved.read_rows(fitted, data, reading, group, time)
         if least_cost:
-            fitted = _deciding_by(fitted, scoring["cost_matrix"])
+            fitted = saved.with_costs(fitted, scoring["cost_matrix"])
         if not by_folds:
             result = _score(fitted, rows, train, reading, scoring)
             _write_curves(result, thresholds)
             _show(result, None, rows, as_json)
             return
         model, X = saved.for_refit(fitted, rows, seed, jobs)
-    recipe |= {"cost_matrix": scoring["cost_matrix"]} if least_cost else {}
+    if least_cost:
+        recipe["cost_matrix"] = scoring["cost_matrix"]
     if unknown := [name for name in recipe if name not in model.get_params()]:
         raise NetwrightError(f"`{unknown[0]}=` does not apply to a {type(model).__name__}")
     model.set_params(**recipe)
 
-    cutting |= {"groups": rows.groups, "exposure": rows.exposure, "rng": seed}
+    splitting |= {"groups": rows.groups, "exposure": rows.exposure, "rng": seed}
     if time is not None:
-        cutting["time"] = rows.X[rows.inputs.select([time])[0]]
+        splitting["time"] = rows.X[rows.inputs.select([time])[0]]
     learning = None
     with connected(scheduler), terminal.compile_notice(), rows.inputs.located():
         with terminal.progress_bar("Cross-validating") as bar:
             result = nw.evaluate.cross_validate(
-                model, X, rows.y, rivals=rivals, on_progress=bar, **cutting, **scoring
+                model, X, rows.y, rivals=rivals, on_progress=bar, **splitting, **scoring
             )
         if curve:
             with terminal.progress_bar("Learning curve") as bar:
-                learning = nw.evaluate.learning_curve(model, X, rows.y, on_progress=bar, **cutting)
+                learning = nw.evaluate.learning_curve(
+                    model, X, rows.y, on_progress=bar, **splitting
+                )
     _write_curves(result, thresholds)
     _show(result, learning, rows, as_json)
 
@@ -190,7 +192,7 @@ def _check_thresholds(path: Path | None, *, classifies: bool) -> None:
         raise NetwrightError("--thresholds is for classes, and this target is a quantity")
 
 
-def _write_curves(result: Any, path: Path | None) -> None:
+def _write_curves(result: "Evaluation", path: Path | None) -> None:
     """A line for each class at each of its distinct probabilities."""
     if path is None:
         return
@@ -213,23 +215,13 @@ def _write_curves(result: Any, path: Path | None) -> None:
             write(pl.DataFrame(columns)[1:].insert_column(0, pl.lit(str(label)).alias("class")))
 
 
-def _deciding_by(model: "TableModel", cost_matrix: "CostMatrix") -> "TableModel":
-    from netwright.core.models.costs import read_costs
-
-    if model.classes is None:
-        raise NetwrightError(f"`cost_matrix=` does not apply to a {model.estimator_name}")
-    costs = read_costs(cost_matrix, model.classes.tolist())
-    report = model.report.unscored("not scored for these decisions")
-    return replace(model, costs=costs, report=report)
-
-
 def _score(
     model: "TableModel",
     rows: "TrainingData",
     train: str | None,
     reading: "FileOptions",
     scoring: dict[str, Any],
-) -> Any:
+) -> "Evaluation":
     from netwright.cli import saved
     from netwright.cli.predictions import unseen_categories
 
@@ -262,7 +254,7 @@ def _new_recipe(
         terminal.note(note)
     kind = nw.NetClassifier if rows.task == "classification" else nw.NetRegressor
     ignore = () if place is None else [ignored[place]]
-    return kind(ignore=ignore, categorical=rows.categorical, missing=rows.missing), rows
+    return kind(ignore=ignore, **groups.column_arguments(rows)), rows
 
 
 def _saved(
@@ -280,12 +272,16 @@ def _saved(
     return model
 
 
-def _show(result: Any, learning: Any, rows: "TrainingData", as_json: bool) -> None:
+def _show(
+    result: "Evaluation", learning: "LearningCurve | None", rows: "TrainingData", as_json: bool
+) -> None:
     result = replace(result, wild_rows=rows.inputs.rows.gather(result.wild_rows).to_list())
     notes = [terminal.with_flags(note) for note in result.notes]
     result = replace(result, verdict=terminal.with_flags(result.verdict), notes=notes)
     if as_json:
-        terminal.show_json(result.to_json() | {"learning_curve": learning and learning.to_json()})
+        terminal.show_json(
+            result.to_json() | {"learning_curve": learning.to_json() if learning else None}
+        )
         return
     for line in (*result.lines(), *(("", *learning.lines()) if learning else ())):
         terminal.show(line)

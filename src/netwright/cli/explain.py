@@ -1,6 +1,8 @@
 """`netwright explain`: which inputs and rows matter to a saved model."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from netwright.cli.output import TableWriter
     from netwright.core.models.table import TableModel
     from netwright.data.files.table import Table
+    from netwright.data.files.training import TrainingData
+    from netwright.estimators.tables import TableEstimator
     from netwright.explain import InputRanking, ResponseCurve, Waterfall
     from netwright.views import Page
 
@@ -121,10 +125,8 @@ def explain(
 ) -> None:
     """Rank a model's inputs on a table, or give the reasons for its predictions."""
     from netwright.cli import saved, summary
-    from netwright.cli.destinations import check_destination, check_page, check_table
     from netwright.cli.output import table_writer
     from netwright.cli.predictions import unseen_categories
-    from netwright.core.models.container import MODEL
     from netwright.data.files.training import group_noun
     from netwright.data.windows import Window
 
@@ -132,26 +134,17 @@ def explain(
         raise NetwrightError("give --select or --retrain, and then the other on the new model")
     if group and not (select or retrain):
         raise NetwrightError("--group goes with --select or --retrain")
-    splits = row is not None or contributions is not None
-    if not splits and (background or effort != 1):
+    wants_reasons = row is not None or contributions is not None
+    if not wants_reasons and (background or effort != 1):
         raise NetwrightError("--background and --effort go with --row or --contributions")
     if of is not None and row is None:
         raise NetwrightError("--of goes with --row")
     if sensitivity and row is not None:
         raise NetwrightError("--row takes the place of the ranking: leave out --sensitivity")
     sources: list[Path | str | None] = [model, data, background]
-    if destination := select or retrain:
-        check_destination(destination, sources, MODEL)
-    written = {"derivatives": derivatives, "contributions": contributions, "new model": destination}
-    for (first, path), (second, other) in itertools.combinations(written.items(), 2):
-        if path and other and path.resolve() == other.resolve():
-            raise NetwrightError(f"give the {first} and the {second} different names")
-    for name in ("derivatives", "contributions"):
-        if (path := written[name]) == Path("-"):
-            raise NetwrightError(f"--{name} needs a file, since the ranking takes standard output")
-        if path:
-            check_table(path, sources)
-    check_page(figure, [*sources, *written.values()])
+    destination = select or retrain
+    tables = {"derivatives": derivatives, "contributions": contributions}
+    _check_outputs(sources, tables, destination, figure)
     fitted = saved.with_jobs(saved.open_table_model(model, reading, "explain"), jobs)
     rows = saved.read_rows(fitted, data, reading, group or ()) if destination else None
     inputs = rows.inputs if rows else saved.read_inputs(fitted, data, reading)
@@ -160,7 +153,7 @@ def explain(
         terminal.note(note)
 
     X, by, tools, parts = inputs.frame, patterns or "sensitivity", nw.explain, dict[str, Any]()
-    if splits:
+    if wants_reasons:
         from netwright.cli.contributions import Reasons
 
         with terminal.compile_notice():
@@ -195,40 +188,21 @@ def explain(
             _page(fitted, X, main, list(responses.values()), row).save(figure)
         new = None
         if rows and destination:
-            estimator, X = saved.for_refit(fitted, rows, seed, jobs)
-            window = Window.of(fitted.schema)
+            refit = functools.partial(tools.train_on_significant, by=by, share=share)
             if select:
-                noun = group_noun(has_recordings=bool(group)) if window else "groups"
-                refit = nw.design.select_inputs(
-                    estimator,
-                    X,
-                    rows.y,
-                    groups=rows.groups,
-                    exposure=rows.exposure,
-                    group_noun=noun,
-                )
-            else:
-                refit = tools.train_on_significant(
-                    estimator,
-                    X,
-                    rows.y,
-                    by=by,
-                    share=share,
-                    groups=rows.groups,
-                    exposure=rows.exposure,
-                )
-            new = refit.model_
-            if window:
-                new = replace(new, schema=window.schema)  # It has any units of measure.
-            new = summary.in_file(new, inputs.rows.gather(new.report.outlier_rows).to_list())
+                is_log = Window.of(fitted.schema) is not None
+                noun = group_noun(has_recordings=bool(group)) if is_log else "groups"
+                refit = functools.partial(nw.design.select_inputs, group_noun=noun)
+            new = _refitted(fitted, rows, refit, seed, jobs)
             new.save(destination)
 
     if as_json:
         extras = {name: part.to_json() for name, part in parts.items()}
-        extras |= {"curves": {k: v.to_json() for k, v in responses.items()}} if responses else {}
-        terminal.show_json(
-            main.to_json() | extras | ({"new_model": summary.of(new)} if new else {})
-        )
+        if responses:
+            extras["curves"] = {name: each.to_json() for name, each in responses.items()}
+        if new:
+            extras["new_model"] = summary.of(new)
+        terminal.show_json(main.to_json() | extras)
         return
     for number, part in enumerate([main, *responses.values(), *parts.values()]):
         if number:
@@ -238,6 +212,48 @@ def explain(
     if new:
         terminal.show("")
         summary.show(new, summary.of(new), as_json=False)
+
+
+def _check_outputs(
+    sources: list[Path | str | None],
+    tables: dict[str, Path | None],
+    new_model: Path | None,
+    figure: Path | None,
+) -> None:
+    """Refuse, before any work, outputs that clash with each other or with an input."""
+    from netwright.cli.destinations import check_destination, check_page, check_table
+    from netwright.core.models.container import MODEL
+
+    if new_model:
+        check_destination(new_model, sources, MODEL)
+    written = tables | {"new model": new_model}
+    for (first, path), (second, other) in itertools.combinations(written.items(), 2):
+        if path and other and path.resolve() == other.resolve():
+            raise NetwrightError(f"give the {first} and the {second} different names")
+    for name, path in tables.items():
+        if path == Path("-"):
+            raise NetwrightError(f"--{name} needs a file, since the ranking takes standard output")
+        if path:
+            check_table(path, sources)
+    check_page(figure, [*sources, *written.values()])
+
+
+def _refitted(
+    model: "TableModel",
+    rows: "TrainingData",
+    refit: Callable[..., "TableEstimator"],
+    seed: int,
+    jobs: int | None,
+) -> "TableModel":
+    """Call `refit` on an estimator with the model's arguments, and return the model to save."""
+    from netwright.cli import saved, summary
+    from netwright.data.windows import Window
+
+    estimator, X = saved.for_refit(model, rows, seed, jobs)
+    new = refit(estimator, X, rows.y, groups=rows.groups, exposure=rows.exposure).model_
+    if window := Window.of(model.schema):
+        new = replace(new, schema=window.schema)  # It has any units of measure.
+    return summary.in_file(new, rows.inputs.rows.gather(new.report.outlier_rows).to_list())
 
 
 def _page(

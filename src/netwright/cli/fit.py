@@ -121,7 +121,7 @@ def fit(
     if table_rows.window:
         given.setdefault("ordered", False)  # The windows are already grouped in blocks.
     if earlier is None and not convolves:
-        given |= {"missing": rows.missing, "categorical": rows.categorical}
+        given |= groups.column_arguments(rows)
     if earlier is not None:
         saved.require_exposure(earlier, rows)
     arguments = _arguments("convolution" if convolves else rows.task, given, earlier)

@@ -81,6 +81,11 @@ class ColumnRoles(NamedTuple):
         )
 
 
+def column_arguments(rows: "TrainingData") -> dict[str, Any]:
+    """The arguments with which an estimator reads the columns as the options asked."""
+    return {"categorical": rows.categorical, "missing": rows.missing}
+
+
 def _columns(
     task: options.Task = None,
     ignore: options.Ignore = None,

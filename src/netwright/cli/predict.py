@@ -1,7 +1,6 @@
 """`netwright predict`: a row of predictions for each row of a table."""
 
 from contextlib import closing
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -35,17 +34,13 @@ def predict(
         with_kept,
         with_windows,
     )
-    from netwright.core.models.costs import read_costs
     from netwright.data.files.reading import stream_table
     from netwright.data.files.training import exposure_in, other_columns
 
     options.require_coverage(interval)
     fitted = saved.open_table_model(model, reading, "predict")
     if cost_matrix is not None:
-        if fitted.classes is None:
-            raise NetwrightError(f"{model} predicts quantities, and --cost-matrix is for classes")
-        costs = read_costs(options.read_cost_matrix(cost_matrix), fitted.classes.tolist())
-        fitted = replace(fitted, costs=costs)
+        fitted = saved.with_costs(fitted, options.read_cost_matrix(cost_matrix))
     if probabilities and not fitted.classifies:
         raise NetwrightError(f"{model} predicts quantities: use --interval, not --probabilities")
     if interval is not None and fitted.classifies:

@@ -95,7 +95,7 @@ def with_windows(blocks: Generator[Table, None, None], model: TableModel) -> Ite
 
 
 def with_kept(cells: pl.DataFrame, keep: Sequence[str], results: pl.DataFrame) -> pl.DataFrame:
-    """The results after the kept columns. A kept target is renamed, to leave its name to them."""
+    """Put the kept columns before the results. One with a result's name gets "_given" added."""
     results = results.clone()  # insert_column works in place.
     for position, name in enumerate(keep):
         results.insert_column(
@@ -126,7 +126,7 @@ class Doubts:
         self._unseen: dict[str, _Tally] = defaultdict(_Tally)
 
     def read(self, inputs: Table) -> Floats:
-        """The rows as the model takes them, once they are counted."""
+        """Count the doubtful rows, and return all rows as the numbers that the model takes."""
         schema, values = self._model.schema, read_inputs(self._model, inputs.frame)
         self._n_rows += len(values)
         self._incomplete.add(np.isnan(values).any(axis=1), inputs.rows)

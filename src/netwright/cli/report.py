@@ -38,13 +38,13 @@ def report(
     from netwright.cli import saved
     from netwright.cli.destinations import check_page
     from netwright.core.models.dynamic import DynamicModel
-    from netwright.core.models.table import TableModel
     from netwright.core.text import listed
     from netwright.data import read_recording_for
+    from netwright.views.reports.report import require_reportable
 
     output = output or Path(f"{model.stem}-report.html")
     check_page(output, [model, data, train])
-    fitted = saved.open_model(model, reading)
+    fitted = require_reportable(saved.open_model(model, reading))
     if isinstance(fitted, DynamicModel):
         if train is not None:
             raise NetwrightError("--train is for models of a table's rows, and this one is dynamic")
@@ -59,27 +59,14 @@ def report(
         timing = {"warmup": warmup, "times": recording.sample_times()}
         write(fitted, recording.u, recording.y, recording.table, output, **timing)
         return
-    if not isinstance(fitted, TableModel):
-        raise NetwrightError(
-            "A report needs a regressor, a classifier or a dynamic model, and this is a "
-            f"{fitted.estimator_name}."
-        )
     if warmup is not None or time != "auto":
         raise NetwrightError("--warmup and --time are for dynamic models, which identify writes")
-    rows, known = saved.read_rows(fitted, data, reading), {}
+    rows = saved.read_rows(fitted, data, reading)
+    known: dict[str, Any] = {"exposure": rows.exposure, "what_if": what_if}
     if train is not None:
         old = saved.read_rows(fitted, train, reading.for_another_file())
-        known = {"X_train": old.X, "y_train": old.y}
-    write(
-        fitted,
-        rows.X,
-        rows.y,
-        rows.inputs,
-        output,
-        exposure=rows.exposure,
-        what_if=what_if,
-        **known,
-    )
+        known |= {"X_train": old.X, "y_train": old.y}
+    write(fitted, rows.X, rows.y, rows.inputs, output, **known)
 
 
 def write(

@@ -15,6 +15,7 @@ from netwright.core.text import quoted
 from netwright.data.files.options import FileOptions
 
 if TYPE_CHECKING:
+    from netwright.core.models.costs import CostMatrix
     from netwright.data.files.table import Table
     from netwright.data.files.training import TrainingData
     from netwright.estimators.tables import TableEstimator
@@ -38,6 +39,18 @@ def open_table_model(path: FilePath, reading: FileOptions, command: str) -> Tabl
 def with_jobs(model: TableModel, jobs: int | None) -> TableModel:
     """Return the model, set to run on `jobs` threads. None means one for each core."""
     return replace(model, arguments=model.arguments | {"n_jobs": jobs or -1})
+
+
+def with_costs(model: TableModel, cost_matrix: "CostMatrix") -> TableModel:
+    """Return the model, set to predict the class with the lowest expected cost."""
+    from netwright.core.models.costs import read_costs
+
+    if model.classes is None:
+        raise NetwrightError("--cost-matrix is for classes, and this model predicts quantities")
+    costs = read_costs(cost_matrix, model.classes.tolist())
+    return replace(
+        model, costs=costs, report=model.report.unscored("not scored for these decisions")
+    )
 
 
 def estimator_of(model: TableModel) -> "TableEstimator":

@@ -83,7 +83,7 @@ def scope(
     rows = None
     if data is not None:
         rows = columns.read(data, target or (), reading)
-        arguments["missing"] = rows.missing
+        arguments |= groups.column_arguments(rows)
     with terminal.compile_notice(), rows.inputs.located() if rows else nullcontext():
         chosen = _task(rows) if rows else problem or "xor"
         bench = Workbench(chosen, arguments, seed=seed, output=output, tell=terminal.tell)

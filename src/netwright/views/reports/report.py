@@ -14,15 +14,19 @@ from netwright.views.page import Page
 from netwright.views.reports.parts import Origin
 
 
-def is_dynamic(model: Model | HasModel[Model]) -> bool:
-    """Which of the two kinds of report the model gets. One that gets neither is refused."""
+def require_reportable(model: Model | HasModel[Model]) -> TableModel | DynamicModel:
+    """Return the fitted model, or refuse one of a kind that has no report."""
     model_class = model.model_class if isinstance(model, HasModel) else type(model)
-    if not issubclass(model_class, DynamicModel | TableModel):
-        raise NetwrightError(
-            "A report needs a regressor, a classifier or a dynamic model, and this is a "
-            f"{class_name(model)}."
-        )
-    return issubclass(model_class, DynamicModel)
+    if issubclass(model_class, TableModel):
+        return as_table_model(model, "A report")
+    if issubclass(model_class, DynamicModel) and isinstance(
+        fitted := as_model(model), DynamicModel
+    ):
+        return fitted
+    raise NetwrightError(
+        "A report needs a regressor, a classifier or a dynamic model, and this is a "
+        f"{class_name(model)}."
+    )
 
 
 def report(
@@ -80,7 +84,8 @@ def report(
     known = Origin(row_numbers=None if row_numbers is None else np.asarray(row_numbers), **origin)
     if path is not None:
         check_writable(path, PAGE)
-    if is_dynamic(model):
+    fitted = require_reportable(model)
+    if isinstance(fitted, DynamicModel):
         if X_train is not None or y_train is not None:
             raise NetwrightError(
                 "Training data can be compared only for a model of a table's rows."
@@ -90,9 +95,7 @@ def report(
         # Each kind is imported when it is needed, since other pages need neither.
         from netwright.views.reports.dynamic import DynamicReport
 
-        dynamic = as_model(model)
-        assert isinstance(dynamic, DynamicModel)
-        page = DynamicReport(dynamic, X, y, known, warmup, times).page()
+        page = DynamicReport(fitted, X, y, known, warmup, times).page()
     else:
         if warmup is not None or times is not None:
             raise NetwrightError(
@@ -100,15 +103,8 @@ def report(
             )
         from netwright.views.reports.tables import TableReport
 
-        page = TableReport(
-            as_table_model(model, "A report"),
-            X,
-            y,
-            known,
-            exposure,
-            X_train=X_train,
-            y_train=y_train,
-        ).page(what_if=what_if)
+        training = {"X_train": X_train, "y_train": y_train}
+        page = TableReport(fitted, X, y, known, exposure, **training).page(what_if=what_if)
     if path is not None:
         page.save(path)
     return page
