@@ -48,6 +48,19 @@ class Lesson:
     def __init__(self, text):
         self.text, self.commands = text, commands_in(text)
 
+    def quotes(self, figures, *measured):
+        """Check that the lesson gives these figures, each within a quarter of what was measured.
+
+        They are rounded, so half of the last digit is allowed too. They describe the default seeds.
+        """
+        prose = re.sub(r"(?s)```.*?```", "", self.text)
+        for figure, value in zip(figures.split(), measured, strict=True):
+            assert re.search(rf"(?<![\d.]){re.escape(figure)}(?!\.?\d)", prose), figure
+            number = figure.replace(",", "").removesuffix("%")
+            rounding = 0.5 / 10 ** len(number.partition(".")[2])
+            value = 100 * value if figure.endswith("%") else value
+            assert SHIFT or value == pytest.approx(float(number), rel=0.25, abs=rounding), figure
+
     def races(self):
         """For each race, a function that finds an entrant by the end of its name."""
 

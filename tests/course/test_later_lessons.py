@@ -11,6 +11,8 @@ def test_overfitting(lesson):
         plain, decayed = found["on_new"].values()
         long, short = (line.columns["y"][-1] for line in found["norms"])
         assert decayed[-1] < min(plain[-1], 1.6 * min(plain)) and long > 2 * short
+        training = found["errors"][0].data["0"]["y"]
+        assert training[-1] == min(training) < plain[-1] / 3
         ratios.append(plain[-1] / min(plain))
     assert np.median(ratios) > 1.5
 
@@ -19,27 +21,33 @@ def test_the_number_of_hidden_units(lesson):
     small, right, large = lesson.race("1", "6", "40")
     assert small.training > right.training > large.training
     assert 1.4 * right.new < min(small.new, large.new)
+    lesson.quotes("0.67 0.12 0.01", small.training, right.training, large.training)
+    lesson.quotes("0.70 0.15 0.29", small.new, right.new, large.new)
 
 
 def test_early_stopping(lesson):
     to_the_end, stopped = lesson.race("None", "0.25")
-    assert to_the_end.training < stopped.training and stopped.new < 0.8 * to_the_end.new
+    assert to_the_end.training < 0.01 and stopped.new < 0.8 * to_the_end.new
+    lesson.quotes("0.69 0.43", to_the_end.new, stopped.new)
 
 
 def test_weight_decay(lesson):
     none, little, much = lesson.race("0", "0.001", "0.1")
     assert 1.2 * little.new < min(none.new, much.new)
     assert none.training < little.training < much.training
+    lesson.quotes("0.67 0.41 0.60", none.new, little.new, much.new)
 
 
 def test_training_with_noise(lesson):
     none, little, much = lesson.race("adam", "0.1,noise_decay=1", "0.6,noise_decay=1")
     assert little.training > none.training and 1.05 * little.new < min(none.new, much.new)
+    lesson.quotes("0.54 0.44", none.new, little.new)
 
 
 def test_ensembles(lesson):
     one, ten = lesson.race("1", "10")
     assert one.training < 0.01 and ten.new < 0.75 * one.new
+    lesson.quotes("0.7 0.3", one.new, ten.new)
 
 
 def test_the_number_of_examples(lesson):
@@ -56,12 +64,15 @@ def test_growing_and_optimal_brain_damage(lesson):
     assert grown[4] < grown[0] / 4 and grown[4] - grown[-1] < 0.1
     obd, smallest, random = np.median([list(found["pruned"].values()) for found in runs], axis=0)
     assert obd[-1] < 1.2 * obd[0] and random[-1] > max(3 * obd[-1], smallest[-1])
+    assert smallest[:3] == pytest.approx(obd[:3], rel=0.25)
+    worst = {rule: max(found["pruned"][rule][-1] for found in runs) for rule in runs[0]["pruned"]}
+    assert worst["magnitude"] > 1.5 * worst["obd"]
 
 
 def test_distilling(lesson):
     for large, small in lesson.reports(2):
         assert small["n_weights"] <= 60 < large["n_weights"] / 5
-        assert small["validation_score"] > large["validation_score"] - 0.01
+        assert small["validation_score"] > max(0.97, small["validation_score_before"] - 0.01)
 
 
 def test_choosing_where_to_measure(lesson):
@@ -77,9 +88,12 @@ def test_choosing_where_to_measure(lesson):
 
 
 def test_cross_validation(lesson):
-    for (report,) in lesson.reports():
-        errors = report["overfitting"]["errors"]
-        assert report["spread"]["r2"] > 0.08 and errors["held_out"] > 1.3 * errors["training"]
+    reports = [report for (report,) in lesson.reports()]
+    errors = [report["overfitting"]["errors"] for report in reports]  # They are squared.
+    assert np.median([each["held_out"] / each["training"] for each in errors]) ** 0.5 > 2
+    assert sum(report["overfitting"]["overfits"] for report in reports) >= 2
+    assert all(report["spread"]["r2"] > 0.08 for report in reports)
+    lesson.quotes("0.2", reports[0]["spread"]["r2"])
 
 
 def test_confusion_matrices_precision_and_recall(lesson):
@@ -93,13 +107,13 @@ def test_confusion_matrices_precision_and_recall(lesson):
 
 def test_convolution_and_shared_weights(lesson):
     for found in lesson.demos(2):
-        assert found["accuracy"] > max(0.95, found["dense_accuracy"] + 0.015)
+        assert found["accuracy"] > max(0.95, found["dense_accuracy"] + 0.02)
 
 
 def test_invariance(lesson):
     for found in lesson.demos(2):
         none, *routes = found["accuracies"].values()
-        assert none["shifted"] < 0.35 and min(each["shifted"] for each in routes) > 0.7
+        assert none["shifted"] < 0.35 and min(each["shifted"] for each in routes) > 0.75
         _, fourier, _, augmented = routes
         assert fourier["rotated"] < none["rotated"] < augmented["rotated"] - 0.1
 
@@ -115,7 +129,7 @@ def test_particle_swarms(lesson):
 def test_ant_colonies(lesson):
     for found in lesson.demos():
         first, last, best = found["lengths"][0], found["lengths"][-1], found["polished"].fun
-        assert best - 1e-9 <= last < min(0.85 * first, 1.1 * best)
+        assert best - 1e-9 <= last < min(0.8 * first, 1.1 * best)
 
 
 def test_training_without_gradients(lesson):
@@ -132,7 +146,7 @@ def test_a_search_and_then_gradients(lesson):
 
 def test_delay_lines(lesson):
     for static, narx in lesson.reports():
-        assert narx["validation_rmse"][0] < static["scores"][0]["rmse"][0] / 5
+        assert narx["validation_rmse"][0] < static["scores"][0]["rmse"][0] / 12
 
 
 def test_elman_networks(lesson):
@@ -164,22 +178,22 @@ def test_optimising_by_energy(lesson):
     for found in lesson.demos():
         network = found["network"]
         assert network.fun == pytest.approx(found["ants"].fun, rel=0.03)
-        assert network.lengths.mean() > network.fun
+        assert network.lengths.mean() > 1.02 * network.fun
 
 
 def test_boltzmann_machines(lesson):
     for found in lesson.demos():
         assert len(np.unique(found["codes"], axis=0)) == 4
         assert (found["completed"] == found["patterns"]).all()
-        assert found["exact"].sum() > 0.95
+        assert found["exact"] == pytest.approx([0.25] * 4, abs=0.03)
         assert found["frequencies"] == pytest.approx(found["exact"], abs=0.05)
 
 
 def test_error_networks(lesson):
     for found in lesson.demos():
-        assert all(sums[-1] < sums[0] / 50 for sums in found["sse"].values())
+        assert all(sums[-1] < min(0.2, sums[0] / 50) for sums in found["sse"].values())
         informed, misled = found["expert_slopes"].values()
-        assert informed[-1] > max(1.2, 1.5 * misled[-1])
+        assert informed[-1] == pytest.approx(1.4, abs=0.15) and misled[-1] < informed[-1] / 2
         assert found["errors_after"].sum() < found["errors_before"].sum() / 2
 
 
@@ -193,26 +207,30 @@ def test_sensitivity_analysis(lesson):
         slopes = dict(zip(report["inputs"], report["slopes"][0], strict=True))
         assert (report["ranking"][0], report["ranking"][-1]) == ("hardener", "humidity")
         assert slopes["humidity"] == pytest.approx(-0.08, abs=0.02)
+        assert abs(slopes["hardener"]) < 2 * abs(slopes["humidity"])
 
 
 def test_controlling_sensitivity(lesson):
+    losses = []
     for plain_fit, calm_fit, plain, calm in lesson.reports():
         *others, humidity = np.divide(calm["importance"], plain["importance"])
-        assert humidity < 0.25 and others == pytest.approx([1] * 4, abs=0.15)
-        assert calm_fit["validation_score"] > plain_fit["validation_score"] - 0.03
+        assert humidity < 0.2 and others == pytest.approx([1] * 4, abs=0.15)
+        losses.append(plain_fit["validation_score"] - calm_fit["validation_score"])
+    assert np.median(losses) > 0 and max(losses) < 0.03
 
 
 def test_feature_selection(lesson):
     for found in lesson.demos(2):
         assert "decoy" in found["sensitivity"].ranking[-3:] and "decoy" not in found["kept"]
-        assert len(found["kept"]) <= 4 and found["reduced_accuracy"] > 0.97
+        assert len(found["kept"]) <= 4
+        assert found["reduced_accuracy"] > found["evaluation"].scores.accuracy - 0.01
 
 
 def test_significant_patterns(lesson):
-    table, losses = pl.read_csv("rings.csv"), []
+    table, accuracies = pl.read_csv("rings.csv"), []
     to_border = abs(abs(np.hypot(table["x"], table["y"]).to_numpy() - 2) - 0.5)
     for _, found, whole, part in lesson.reports():
         listed = np.subtract(found["patterns"]["rows"], 2)  # A spreadsheet's first row of data.
         assert to_border[listed].mean() < 0.85 * to_border.mean()
-        losses.append(whole["scores"]["accuracy"] - part["scores"]["accuracy"])
-    assert np.median(losses) > 0.02
+        accuracies.append([each["scores"]["accuracy"] for each in (whole, part)])
+    assert np.median(np.subtract(*np.transpose(accuracies))) > 0.05
