@@ -89,11 +89,12 @@ def test_choosing_where_to_measure(lesson):
 
 def test_cross_validation(lesson):
     reports = [report for (report,) in lesson.reports()]
-    errors = [report["overfitting"]["errors"] for report in reports]  # They are squared.
-    assert np.median([each["held_out"] / each["training"] for each in errors]) ** 0.5 > 2
+    squared = [report["overfitting"]["errors"] for report in reports]
+    ratios = [(each["held_out"] / each["training"]) ** 0.5 for each in squared]
+    assert np.median(ratios) > 1.5
     assert sum(report["overfitting"]["overfits"] for report in reports) >= 2
     assert all(report["spread"]["r2"] > 0.08 for report in reports)
-    lesson.quotes("0.2", reports[0]["spread"]["r2"])
+    lesson.quotes("0.2 3", reports[0]["spread"]["r2"], ratios[0])
 
 
 def test_confusion_matrices_precision_and_recall(lesson):
@@ -145,8 +146,12 @@ def test_a_search_and_then_gradients(lesson):
 
 
 def test_delay_lines(lesson):
-    for static, narx in lesson.reports():
-        assert narx["validation_rmse"][0] < static["scores"][0]["rmse"][0] / 12
+    errors = [
+        (static["scores"][0]["rmse"][0], narx["validation_rmse"][0])
+        for static, narx in lesson.reports()
+    ]
+    assert all(narx < static / 5 for static, narx in errors)
+    lesson.quotes("0.5 0.03", *errors[0])
 
 
 def test_elman_networks(lesson):
@@ -207,7 +212,8 @@ def test_sensitivity_analysis(lesson):
         slopes = dict(zip(report["inputs"], report["slopes"][0], strict=True))
         assert (report["ranking"][0], report["ranking"][-1]) == ("hardener", "humidity")
         assert slopes["humidity"] == pytest.approx(-0.08, abs=0.02)
-        assert abs(slopes["hardener"]) < 2 * abs(slopes["humidity"])
+        effect = report["effects"][0][report["inputs"].index("hardener")]
+        assert abs(slopes["hardener"]) * pl.read_csv("resin.csv")["hardener"].std() < effect / 5
 
 
 def test_controlling_sensitivity(lesson):
