@@ -43,7 +43,11 @@ goal = views.points(
 reels = [
     [
         views.plot(
-            *(name, "First weight", "Second weight", ground, goal),
+            name,
+            "First weight",
+            "Second weight",
+            ground,
+            goal,
             views.line(*path[: step + 1].T, color=colour),
             views.points(
                 path[: step + 1, 0],
@@ -52,7 +56,7 @@ reels = [
                 color=colour,
                 line_color="white",
             ),
-            caption="The ground is darker where the error is lower",
+            caption="The shading is darker where the error is lower",
             aspect_ratio=2.1,
         )
         for step in range(n_steps + 1)

@@ -49,7 +49,7 @@ page = views.Page.about(
             caption="Units 0-3 and 4-7 are the two groups, and 8 and 9 the hidden ones",
         ),
         views.bars(
-            "What it dreams",
+            "The patterns that it generates",
             "Probability",
             names,
             probabilities,

@@ -1,8 +1,8 @@
 """Local minima, and how momentum rolls through them.
 
 One unit with a rippled activation has one weight, so its whole error surface can be drawn: a bowl
-with hollows in its sides. Gradient descent stops in the first hollow that it meets. Momentum keeps
-the speed that it gained on the way down, and that carries it over the low ridges.
+with local minima in its sides. Gradient descent stops in the first one that it meets. Momentum
+keeps the speed that it gained on the way down, and that carries it over the low ridges.
 """
 
 import numpy as np
@@ -52,7 +52,7 @@ page = views.Page.about(
         "Last weight",
         views.rule(y=0, name="The lowest point"),
         *endings,
-        caption="A point for each run. Each level is one hollow",
+        caption="A point for each run. Each level is one local minimum",
     ),
 )
 if __name__ == "__main__":

@@ -51,7 +51,9 @@ for name, decay in ("No decay", 0), ("Weight decay", 1e-3):
     )
     errors.append(
         views.plot(
-            *(f"{name}: errors", "Epoch", "Mean squared error"),
+            f"{name}: errors",
+            "Epoch",
+            "Mean squared error",
             views.line(epochs, on_training, "Training"),
             views.line(epochs, on_new[name], "New points"),
             views.rule(x=epochs[np.argmin(on_new[name])], name="Best time to stop"),

@@ -12,14 +12,14 @@ from netwright import views
 
 
 def hills(points: np.ndarray) -> np.ndarray:
-    """A bowl with many hollows. The deepest is at the origin."""
+    """A bowl with many local minima. The deepest is at the origin."""
     return np.sum(0.25 * points**2 + 1 - np.cos(np.pi * points), axis=-1)
 
 
 seed = 0
 bounds, n_steps = [(-6, 6), (-2.5, 2.5)], 60
 x, y = np.linspace(*bounds[0], 110), np.linspace(*bounds[1], 50)
-ground = views.relief(x, y, hills(np.stack(np.meshgrid(x, y), axis=-1)), levels=range(0, 16, 1))
+ground = views.relief(x, y, hills(np.stack(np.meshgrid(x, y), axis=-1)), levels=range(16))
 
 reels, curves, spreads, found = [], [], [], {}
 topologies: list = ["star", "ring", "wheel", "random"]
@@ -35,22 +35,14 @@ for topology, colour in zip(topologies, views.COLOURS, strict=False):
     found[topology] = search.fun
     print(f"{topology:7} best value after {n_steps} steps: {search.fun:.1e}")
 
-    reel, caption = [], "Darker ground is lower. The deepest hollow is at (0, 0)"
+    reel, title = [], topology.capitalize()
+    caption = "Darker shading is lower. The global minimum is at (0, 0)"
     for before, now in zip([steps[0], *steps], steps, strict=False):
         (x0, y0), (x1, y1) = (0.5 * (before + now)).T, now.T
         tails = views.segments(x0, y0, x1, y1, "Its last move", color=colour, alpha=0.6)
         heads = views.points(x1, y1, "Particle", color=colour, size=8, line_color="white")
         reel.append(
-            views.plot(
-                topology.capitalize(),
-                "x",
-                "y",
-                ground,
-                tails,
-                heads,
-                aspect_ratio=1.8,
-                caption=caption,
-            )
+            views.plot(title, "x", "y", ground, tails, heads, aspect_ratio=1.8, caption=caption)
         )
     reels.append(reel)
     curves.append(views.line(range(n_steps + 1), best, topology))

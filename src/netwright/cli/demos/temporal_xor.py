@@ -1,7 +1,7 @@
 """Temporal XOR: an Elman network finds the rule in a stream of bits.
 
 Every third bit is the XOR of the two before it, and the others are random (Elman 1990). The network
-sees one bit at a time and foretells the next, so it must remember two bits and keep count.
+sees one bit at a time and predicts the next, so it must remember two bits and keep count.
 """
 
 import numpy as np
@@ -35,7 +35,7 @@ is_xor = places[times] == 2
 page = views.Page.about(
     __doc__,
     views.bars(
-        "Bits foretold rightly", "Fraction", names, accuracy, views.rule(x=0.5, name="Guessing")
+        "Bits predicted correctly", "Fraction", names, accuracy, views.rule(x=0.5, name="Guessing")
     ),
     views.plot(
         "The error dips at every third bit",
