@@ -62,7 +62,7 @@ def test_a_recipe_by_folds_groups_and_time(fitted):
 
 def test_a_model_of_an_array_can_be_judged_and_fitted_again(run):
     X = np.random.default_rng(0).normal(size=(60, 3))
-    nw.NetRegressor(hidden=(), ignore=[2]).fit(X, X[:, 0]).save("m.nw")
+    nw.NetRegressor(hidden=(), ignore=[2], random_state=0).fit(X, X[:, 0]).save("m.nw")
     pl.DataFrame(X, ["a", "b", "c"]).with_columns(y="a").write_csv("t.csv")
     assert facts(run, "evaluate m.nw t.csv --folds 3 --jobs 1")["scores"]["r2"] > 0.999
     assert len(facts(run, "explain m.nw t.csv --select s.nw --jobs 1")["new_model"]["inputs"]) == 1

@@ -45,6 +45,8 @@ class Entrant:
 
 
 class Lesson:
+    is_as_written = not SHIFT  # Whether its first run has the seeds that a reader gets.
+
     def __init__(self, text):
         self.text, self.commands = text, commands_in(text)
 
@@ -59,7 +61,8 @@ class Lesson:
             number = figure.replace(",", "").removesuffix("%")
             rounding = 0.5 / 10 ** len(number.partition(".")[2])
             value = 100 * value if figure.endswith("%") else value
-            assert SHIFT or value == pytest.approx(float(number), rel=0.25, abs=rounding), figure
+            if self.is_as_written:
+                assert value == pytest.approx(float(number), rel=0.25, abs=rounding), figure
 
     def races(self):
         """For each race, a function that finds an entrant by the end of its name."""

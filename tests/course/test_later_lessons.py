@@ -122,6 +122,7 @@ def test_invariance(lesson):
 def test_particle_swarms(lesson):
     runs = list(lesson.demos(7))
     assert np.median([max(found["found"].values()) for found in runs]) < 0.01  # The next is 0.9.
+    assert max(runs[0]["found"].values()) < 0.01 or not lesson.is_as_written
     spreads = [[line.columns["y"][20:].mean() for line in found["spreads"]] for found in runs]
     star, ring, *_ = np.median(spreads, axis=0)
     assert star < ring

@@ -11,6 +11,7 @@ def n_solved(entrant):
 def test_the_perceptron(lesson):
     runs = [found["mistakes"] for found in lesson.demos(5)]
     assert np.median([each["And"][-1] for each in runs]) == 0
+    assert runs[0]["And"][-1] == 0 or not lesson.is_as_written
     assert all(min(each["Exclusive or"]) > 0 for each in runs)
 
 

@@ -103,7 +103,8 @@ def test_the_training_table_shows_what_summaries_cannot():
 
 def test_coarse_readings_that_meet_the_training_extremes_are_still_new():
     X = np.random.default_rng(0).integers(256, size=(1030, 400))
-    fitted = nw.NetRegressor((), trainer="adam:epochs=1", validation=None).fit(X[30:], X[30:, 0])
+    fitted = nw.NetRegressor((), trainer="adam:epochs=1", validation=None, random_state=0)
+    fitted.fit(X[30:], X[30:, 0])
     assert score(fitted, X[:30], X[:30, 0]).learnt is not None
 
 

@@ -330,7 +330,7 @@ def test_a_plant_s_report_has_its_poles_and_a_forecaster_s_its_band():
     from plants import linear
 
     u, y = linear(300, 0, noise=0.001)
-    model = nw.NARX((), 2, 1, validation=None).fit(u, y, sample_time=0.5)
+    model = nw.NARX((), 2, 1, validation=None, random_state=0).fit(u, y, sample_time=0.5)
     text = text_of(nw.report(model, u, y))
     pole = np.roots([1, -1.2, 0.5])[0]
     assert "Poles and frequency response" in text and "Gain to y" in text
