@@ -48,7 +48,12 @@ class SearchProgress:
         self._watchers, self._others = events.parted(callbacks)
         self._n_expected = n_expected
         self._lock, self._count = threading.Lock(), 0
-        self.wants_each_epoch = not all(isinstance(each, Meter) for each in callbacks)
+        self._has_listener = not all(isinstance(each, Meter) for each in self._others)
+
+    @property
+    def wants_each_epoch(self) -> bool:
+        """A meter shows only the work done, and a watcher says when it needs the next epoch."""
+        return self._has_listener or any(each.is_stepping for each in self._watchers)
 
     def announce(self, inside: events.Inside) -> int:
         """Show watchers a run that is about to start, and give it its number."""
