@@ -32,8 +32,9 @@ _ROUNDING = 1e-12
 _NONE = np.empty((0, 0))
 
 
-def segments_between(edges: Indices, next_segments: Indices) -> NDArray[np.void]:
-    segments = np.empty(len(next_segments), loop.SEGMENT)
+def segments_between(edges: Indices, next_segments: Indices | int = -1) -> NDArray[np.void]:
+    """Segments from each edge to the next. One passes its last state on to its next, if any."""
+    segments = np.empty(len(edges) - 1, loop.SEGMENT)
     segments["first"] = segments["scored"] = edges[:-1]
     segments["end"], segments["next_segment"] = edges[1:], next_segments
     return segments
@@ -59,10 +60,7 @@ class TimeLoop:
     def __init__(self, cell: Cell, dtype: DTypeLike = np.float64) -> None:
         self.dtype, laid_out = np.dtype(dtype), list(cell.laid_out())
         self._weights, self._n_outputs = cell.weights, len(cell.outputs)
-        is_free = (
-            np.ones(len(cell.weights), bool) if cell.param_index is None else cell.param_index >= 0
-        )
-        learns = [is_free[place].any() for *_, place in laid_out]
+        learns = [(cell.owners[place] >= 0).any() for *_, place in laid_out]
         in_learning_stage = np.repeat(learns, [stage.n_weights for stage in cell.stages])
         self.order = np.argsort(~in_learning_stage, kind="stable")
         self.n_learning = int(in_learning_stage.sum())
@@ -154,9 +152,8 @@ class TimeLoop:
             while (left := len(inputs) - done) >= _MIN_PIECES * lead:
                 length = lead * min(max(left // (_LANES * lead), 1), _MAX_LEADS_IN_A_PIECE)
                 count = min(left // length, _MAX_PIECES)
-                pieces = inputs[done : done + count * length].reshape(
-                    count, length, inputs.shape[1]
-                )
+                block = inputs[done : done + count * length]
+                pieces = block.reshape(count, length, inputs.shape[1])
                 part, state = self._side_by_side(pieces, state, lead)
                 outputs[done : done + len(part)] = part
                 done += len(part)
@@ -205,10 +202,8 @@ class TimeLoop:
         outputs = np.empty((len(inputs), self._n_outputs))
         for first in range(0, len(inputs), _ROWS_AT_A_TIME):
             rows = inputs[first : first + _ROWS_AT_A_TIME]
-            held, segments = (
-                np.repeat(rows, SETTLING_STEPS, axis=0),
-                held_segments(len(rows), SETTLING_STEPS),
-            )
+            held = np.repeat(rows, SETTLING_STEPS, axis=0)
+            segments = held_segments(len(rows), SETTLING_STEPS)
             states = np.tile(state, (len(rows), 1))
             for _ in range(_MAX_ROUNDS):
                 before = states.copy()

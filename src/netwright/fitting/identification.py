@@ -1,5 +1,6 @@
 """The way in for every dynamic fit: a forecaster for a series, or the search among networks."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -29,20 +30,20 @@ _UNEXPLAINED = 0.95  # An R² under which a plant's residuals are searched for s
 _LINKED_HORIZON = 4
 _FREE_RUN = 100  # Steps ahead at which a forecaster is compared with a plant's model.
 
-# The search, given how far ahead to judge, or None for as far as its arguments say.
-Search = Callable[[Any, Any, int | None], DynamicModel]
+# The search among networks, given u, y and any arguments to change.
+Search = Callable[..., DynamicModel]
 
 
 def identify_as(
     arguments: DynamicArguments, u: Any, y: Any, sample_time: float | None = None
 ) -> DynamicModel:
-    """Learn from one recording, or from a list of each. For a plain series, `u` is None."""
+    """Fit the kind of model that the arguments describe, to one recording or a list of them.
 
-    def search(u: Any, y: Any, horizon: int | None) -> DynamicModel:
-        if horizon is None:
-            return fit_dynamic(arguments, u, y)
-        model = fit_dynamic(replace(arguments, horizon=horizon), u, y)
-        return replace(model, arguments=stored_arguments(arguments))
+    For a plain series, `u` is None.
+    """
+
+    def search(u: Any, y: Any, **changes: Any) -> DynamicModel:
+        return fit_dynamic(replace(arguments, **changes) if changes else arguments, u, y)
 
     return _identify(arguments, search, u, y, sample_time)
 
@@ -50,19 +51,15 @@ def identify_as(
 def identify_either(
     shared: Mapping[str, Any], u: Any, y: Any, sample_time: float | None = None
 ) -> DynamicModel:
-    """Likewise, where a plant may also get a state-space model, with arguments that both take."""
-    arguments = NARXArguments(**shared)
+    """As `identify_as`, for the best NARX or state-space model with arguments that both take."""
 
-    def search(u: Any, y: Any, horizon: int | None) -> DynamicModel:
-        if horizon is None:
-            return fit_either(shared, u, y)
-        model = fit_either({**shared, "horizon": horizon}, u, y)
-        return replace(model, arguments=stored_arguments(arguments))
+    def search(u: Any, y: Any, **changes: Any) -> DynamicModel:
+        return fit_either({**shared, **changes}, u, y)
 
-    return _identify(arguments, search, u, y, sample_time)
+    return _identify(NARXArguments(**shared), search, u, y, sample_time)
 
 
-def read_seasons(given: Any) -> tuple[float, ...] | None:
+def _read_seasons(given: Any) -> tuple[float, ...] | None:
     """None if they are to be found."""
     if is_auto(given):
         return None
@@ -90,7 +87,7 @@ def _identify(
 ) -> DynamicModel:
     if sample_time is not None:
         require_number("sample_time", sample_time)
-    seasons, timed = read_seasons(arguments.seasons), on_even_times(u, y)
+    seasons, timed = _read_seasons(arguments.seasons), on_even_times(u, y)
     u, y = timed.u, timed.y
     data = read_measurements(arguments, u, y)
     settings = read_settings(arguments, data)
@@ -101,9 +98,9 @@ def _identify(
             "the lags and the other options of the network, or else the seasons."
         )
     if is_open and (seasons or not data.inputs.names):
-        model = _series(arguments, data, settings, seasons, lambda horizon: search(u, y, horizon))
+        model = _series(arguments, data, settings, seasons, functools.partial(search, u, y))
     else:
-        model = _bounded_if_series(search(u, y, None), data)
+        model = _bounded_if_series(search(u, y), data)
         if is_open and seasons is None:
             model = _seasonal_if_better(model, arguments, data, settings)
     step = timed.sample_time if sample_time is None else float(sample_time)
@@ -130,7 +127,7 @@ def _series(
     data: Measurements,
     settings: IdentificationSettings,
     seasons: tuple[float, ...] | None,
-    search: Callable[[int], DynamicModel],
+    search: Search,
 ) -> DynamicModel:
     """A forecaster, unless the series is nonlinear, or has outputs that drive one another."""
     from netwright.fitting.forecasting.fit import fit_forecaster, recordings_of
@@ -149,10 +146,12 @@ def _series(
         return model
     horizon = horizon if settings.options.horizon else reach
     try:
-        networks = _bounded_if_series(search(horizon), data)
+        networks = _bounded_if_series(search(horizon=horizon), data)
     except (DataError, DivergenceError):  # Too short for networks, or none was stable.
         return model
-    return networks if _is_clearly_better(networks, backtest.rmse_within(horizon)) else model
+    if not _is_clearly_better(networks, backtest.rmse_within(horizon)):
+        return model
+    return replace(networks, arguments=stored_arguments(arguments))  # With the user's horizon.
 
 
 def _seasonal_if_better(

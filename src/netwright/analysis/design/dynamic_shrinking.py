@@ -2,9 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,21 +24,29 @@ from netwright.fitting.dynamic.arguments import DynamicArguments, NARXArguments
 from netwright.fitting.dynamic.design import Design
 from netwright.fitting.dynamic.fit import fit_dynamic
 from netwright.fitting.dynamic.kalman import fit_filter
-from netwright.fitting.dynamic.recordings import Recordings, Span
+from netwright.fitting.dynamic.recordings import Recordings, spans_of
 from netwright.fitting.identification import identify_as
 
-_MIN_SAMPLES, _MIN_MADE_UP, _MAX_MADE_UP = 40, 2000, 8000
+_MIN_SAMPLES, _MIN_SYNTHETIC, _MAX_SYNTHETIC = 40, 2000, 8000
 _USUAL_WEIGHTS, _MAX_WEIGHTS, _MAX_EFFORT = 30, 300, 100
 _N_FINALISTS, _N_RETRIES = 2, 3
 _WORTH_IT = 1.02  # A smaller student is kept if its error is within this of the best.
-_FELT = 0.02  # Of an impulse response's peak: where a dead time ends.
+_FELT = 0.02  # A dead time ends where the impulse response reaches this share of its peak.
 _LONGEST_RESPONSE = 500
 
 Pair = tuple[Doubles, Doubles]  # Inputs and outputs.
 
 
+class _Student(NamedTuple):
+    design: DynamicArguments
+    model: DynamicModel
+    error: float  # Its distance from the teacher and the teacher's own error, added in squares.
+
+
 @dataclass(frozen=True)
-class Job:
+class _Shrinking:
+    """The model to shrink, its recordings and the budget."""
+
     teacher: DynamicModel
     recordings: list[Pair]
     max_weights: int
@@ -48,29 +56,30 @@ class Job:
     rng: np.random.Generator
 
     def fits(self, model: DynamicModel) -> bool:
-        if model.n_weights > self.max_weights or not self.max_bytes:
-            return model.n_weights <= self.max_weights
+        if model.n_weights > self.max_weights:
+            return False
+        if not self.max_bytes:
+            return True
         from netwright.export.writing import dynamic_flash_bytes
 
         return dynamic_flash_bytes(model) <= self.max_bytes
 
 
-def recordings_for(model: DynamicModel, u: Any, y: Any) -> list[Pair]:
+def _read_recordings(model: DynamicModel, u: Any, y: Any) -> list[Pair]:
     even = on_even_times(u, y)
     model.check_sample_time(even.sample_time)
     measured = [
         (own_u, model.read_measured(own_y, gaps=True)) for own_u, own_y in paired(even.u, even.y)
     ]
     recordings = [(model.inputs.read(own_u, len(own_y)), own_y) for own_u, own_y in measured]
-    if (
-        longest := max(np.isfinite(own_y).sum(axis=0).min() for _, own_y in recordings)
-    ) < _MIN_SAMPLES:
+    longest = max(np.isfinite(own_y).sum(axis=0).min() for _, own_y in recordings)
+    if longest < _MIN_SAMPLES:
         raise DataError(f"too few samples: {longest:,}, and shrinking needs {_MIN_SAMPLES}")
     return recordings
 
 
 def _shape(system: System) -> PlantStructure:
-    """From the teacher's response to impulses."""
+    """The teacher's dead times, from its impulse responses, and whether it integrates."""
     A, B, C, D = system.linearised(system.rest, system.input_centres)
     responses = [D]
     for _ in range(_LONGEST_RESPONSE):
@@ -83,7 +92,7 @@ def _shape(system: System) -> PlantStructure:
     return PlantStructure(len(C), tuple(np.maximum(felt - 1, 0).tolist()), increments)
 
 
-def _made_up(job: Job, n_samples: int) -> list[Pair]:
+def _synthetic_runs(job: _Shrinking, n_samples: int) -> list[Pair]:
     """The teacher's runs on stretches of the inputs, joined in new orders and some reversed.
 
     Each run starts where a recording did, and is no longer, so that an integrator stays near.
@@ -93,7 +102,7 @@ def _made_up(job: Job, n_samples: int) -> list[Pair]:
     lengths = np.array([len(u) for u, _ in job.recordings])
     while sum(len(u) for u, _ in runs) < n_samples:
         u, y = job.recordings[rng.choice(len(lengths), p=lengths / lengths.sum())]
-        count = min(len(u), _MAX_MADE_UP // 4)
+        count = min(len(u), _MAX_SYNTHETIC // 4)
         first, warmup = rng.integers(len(u) - count + 1), min(WARM_UP, count // 4)
         pieces = [u[first : first + warmup]]
         while sum(map(len, pieces)) < count:
@@ -106,7 +115,7 @@ def _made_up(job: Job, n_samples: int) -> list[Pair]:
     return runs
 
 
-def _misses(student: DynamicModel, runs: Sequence[Pair]) -> Doubles:
+def _free_run_rmse(student: DynamicModel, runs: Sequence[Pair]) -> Doubles:
     """Each output's root mean square error in free run."""
     try:
         errors = [(student.free_run(u, y).rmse, len(u)) for u, y in runs]
@@ -118,7 +127,9 @@ def _misses(student: DynamicModel, runs: Sequence[Pair]) -> Doubles:
     return np.sqrt(np.average([each for each, _ in known], 0, [count for _, count in known]))
 
 
-def _trained(job: Job, arguments: DynamicArguments, runs: Sequence[Pair]) -> DynamicModel | None:
+def _trained(
+    job: _Shrinking, arguments: DynamicArguments, runs: Sequence[Pair]
+) -> DynamicModel | None:
     try:
         model = fit_dynamic(arguments, [u for u, _ in runs], [y for _, y in runs])
     except (DataError, DivergenceError):  # It is too long for the runs, or it is unstable.
@@ -128,64 +139,60 @@ def _trained(job: Job, arguments: DynamicArguments, runs: Sequence[Pair]) -> Dyn
     return model if job.fits(model) else None
 
 
-def _best_student(job: Job, shape: PlantStructure, own_error: Doubles) -> DynamicModel:
-    n_samples = int(np.clip(3 * sum(len(u) for u, _ in job.recordings), _MIN_MADE_UP, _MAX_MADE_UP))
-    training, choosing = _made_up(job, n_samples), _made_up(job, n_samples // 2)
+def _best_student(job: _Shrinking, shape: PlantStructure, own_error: Doubles) -> DynamicModel:
+    n_samples = int(
+        np.clip(3 * sum(len(u) for u, _ in job.recordings), _MIN_SYNTHETIC, _MAX_SYNTHETIC)
+    )
+    training, choosing = _synthetic_runs(job, n_samples), _synthetic_runs(job, n_samples // 2)
     how: dict[str, Any] = {"validation": None, "feedback": False, "missing": None, "n_jobs": 1}
     how["regularization"] = 0.1  # The runs have no noise to overfit.
     n_jobs, scales = job.teacher.arguments.get("n_jobs", -1), job.teacher.system.output_scales
 
-    def tried(
-        designs: Sequence[DynamicArguments],
-    ) -> list[tuple[float, DynamicArguments, DynamicModel]]:
+    def error_of(model: DynamicModel) -> float:
+        return float(np.linalg.norm(np.hypot(own_error, _free_run_rmse(model, choosing)) / scales))
+
+    def tried(designs: Iterable[DynamicArguments]) -> list[_Student]:
         seeded = [replace(each, random_state=int(job.rng.integers(2**31))) for each in designs]
-        models = run_all(
-            [functools.partial(_trained, job, each, training) for each in seeded], n_jobs
-        )
-        return [
-            (
-                float(np.linalg.norm(np.hypot(own_error, _misses(model, choosing)) / scales)),
-                design,
-                model,
-            )
-            for design, model in zip(seeded, models, strict=True)
-            if model
-        ]
+        tasks = [functools.partial(_trained, job, each, training) for each in seeded]
+        pairs = zip(seeded, run_all(tasks, n_jobs), strict=True)
+        return [_Student(design, model, error_of(model)) for design, model in pairs if model]
 
     budget = min(job.max_weights, _MAX_WEIGHTS)
-    results = tried(list(students(shape, budget, **how)))
-    while job.max_bytes and budget > 10 and not any(design.hidden for _, design, _ in results):
+    results = tried(students(shape, budget, **how))
+    while job.max_bytes and budget > 10 and not any(each.design.hidden for each in results):
         budget = 2 * budget // 3
-        results += tried([each for each in students(shape, budget, **how) if each.hidden])
-    if not (results := sorted((each for each in results if each[0] < np.inf), key=lambda r: r[0])):
+        results += tried(each for each in students(shape, budget, **how) if each.hidden)
+    results = sorted((each for each in results if each.error < np.inf), key=lambda each: each.error)
+    if not results:
         raise NetwrightError("No stable model of this plant fits in so little. Raise the budget.")
     job.progress(0.6)
-    finalists = [design for _, design, _ in results if design.hidden][:_N_FINALISTS]
+    finalists = [each.design for each in results if each.design.hidden][:_N_FINALISTS]
     results += tried(finalists * round(_N_RETRIES * job.effort))
-    bar = _WORTH_IT * min(error for error, *_ in results)
-    return min((each for each in results if each[0] <= bar), key=lambda r: (r[2].n_weights, r[0]))[
-        2
-    ]
+    bar = _WORTH_IT * min(each.error for each in results)
+    near_the_best = (each for each in results if each.error <= bar)
+    return min(near_the_best, key=lambda each: (each.model.n_weights, each.error)).model
 
 
-def _with_filter(student: DynamicModel, job: Job, shape: PlantStructure) -> System:
+def _with_filter(student: DynamicModel, job: _Shrinking, shape: PlantStructure) -> System:
     """The teacher's runs have no noise, so the filter is tuned on the measurements."""
     system = student.system
     inputs, outputs = map(np.concatenate, zip(*job.recordings, strict=True))
-    ends = np.cumsum([len(u) for u, _ in job.recordings]).tolist()
-    spans = tuple(Span(first, first, end) for first, end in zip([0, *ends], ends, strict=False))
+    spans = spans_of([len(u) for u, _ in job.recordings])
     data = Recordings(system.scaled_inputs(inputs), system.scaled_outputs(outputs), spans)
     design = Design(increments=shape.increments)
     return replace(system, members=tuple(fit_filter(each, data, design) for each in system.members))
 
 
-def _distilled(job: Job, held_out: list[Pair] | None) -> DynamicModel:
+def _distilled(job: _Shrinking, held_out: list[Pair] | None) -> DynamicModel:
     teacher, shape = job.teacher, _shape(job.teacher.system)
     before, scales = teacher.report.validation_rmse, teacher.system.output_scales
     student = _best_student(job, shape, 0 * scales if before is None else before)
     # The recorded inputs are the truest test, but pieces of them were trained on.
     recorded = [(u, teacher.free_run(u, y).outputs.reshape(y.shape)) for u, y in job.recordings]
-    extra = np.maximum(_misses(student, _made_up(job, _MIN_MADE_UP)), _misses(student, recorded))
+    extra = np.maximum(
+        _free_run_rmse(student, _synthetic_runs(job, _MIN_SYNTHETIC)),
+        _free_run_rmse(student, recorded),
+    )
     model = replace(
         teacher,
         estimator=student.estimator,
@@ -195,7 +202,7 @@ def _distilled(job: Job, held_out: list[Pair] | None) -> DynamicModel:
     )
     rmse, method = None, "not scored, as the large model was not"
     if held_out:
-        before, rmse = _misses(teacher, held_out), _misses(model, held_out)
+        before, rmse = _free_run_rmse(teacher, held_out), _free_run_rmse(model, held_out)
         method = f"free run on {sum(len(u) for u, _ in held_out):,} samples that were given for it"
     elif before is not None:
         rmse = np.hypot(before, extra)
@@ -227,8 +234,8 @@ def _distilled(job: Job, held_out: list[Pair] | None) -> DynamicModel:
     return replace(model, report=report, error_growth=growth)
 
 
-def _refitted(job: Job) -> DynamicModel:
-    """Where no free run is worth copying: a series, or a plant whose model has a noise model."""
+def _refitted(job: _Shrinking) -> DynamicModel:
+    """Fit a small model afresh. A series or a closed loop has no free run that is worth copying."""
     teacher, designs = job.teacher, list[NARXArguments]()
     how: dict[str, Any] = {"random_state": int(job.rng.integers(2**31))}
     how["missing"] = teacher.arguments.get("missing", "auto")
@@ -255,11 +262,9 @@ def _refitted(job: Job) -> DynamicModel:
         raise NetwrightError(
             f"The smallest model of this kind has {least:,} weights. Raise the budget."
         )
-    best = (
-        fitting[0]
-        if teacher.forecasting
-        else max(fitting, key=lambda each: each.report.validation.score or 0)
-    )
+    best = fitting[0]  # For a forecaster, the largest ensemble.
+    if not teacher.forecasting:
+        best = max(fitting, key=lambda each: each.report.validation.score or 0)
     note = f"Fitted anew in place of {counted(teacher.n_weights, 'weight')}."
     kept = ("inputs", "outputs", "one_dimensional", "sample_time", "time_name", "cell_units")
     report = replace(best.report, notes=(note,))
@@ -287,8 +292,8 @@ def shrink_dynamic(
         if value is not None:
             require_count(name, value)
     most = max_weights or (_MAX_WEIGHTS if max_bytes else _USUAL_WEIGHTS)
-    recordings, show = recordings_for(teacher, u, y), progress or (lambda _: None)
-    job = Job(teacher, recordings, most, max_bytes, effort, show, generator(rng))
+    recordings, show = _read_recordings(teacher, u, y), progress or (lambda _: None)
+    job = _Shrinking(teacher, recordings, most, max_bytes, effort, show, generator(rng))
     if job.fits(teacher):
         notes = ["It was within the budget already."]
         return teacher.annotated(teacher.time_name, teacher.cell_units, notes)
@@ -296,4 +301,4 @@ def shrink_dynamic(
         if y_val is not None:
             raise NetwrightError("This model is fitted anew and scores itself: give no other data.")
         return _refitted(job)
-    return _distilled(job, None if y_val is None else recordings_for(teacher, u_val, y_val))
+    return _distilled(job, None if y_val is None else _read_recordings(teacher, u_val, y_val))

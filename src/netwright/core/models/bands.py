@@ -14,11 +14,12 @@ COVERAGES = np.array([0.1, 0.3, 0.5, 0.68, 0.8, 0.9, 0.95])
 _MAX_LOG_SIZE = 300.0
 
 
-def _normal_width(coverage: float) -> float:
+def normal_half_width(coverage: float) -> float:
+    """The half-width of the interval that holds this share of a standard normal distribution."""
     return NormalDist().inv_cdf((1 + coverage) / 2)
 
 
-_NORMAL_WIDTHS = np.array([_normal_width(each) for each in COVERAGES])
+_NORMAL_WIDTHS = np.array([normal_half_width(each) for each in COVERAGES])
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class ErrorGrowth:
 
     def half_widths(self, n_steps: int, coverage: float) -> Doubles:
         """Of bands that hold this share of the measurements. Far tails are taken as normal."""
-        normal, widths = _normal_width(coverage), self.stretches * _NORMAL_WIDTHS
+        normal, widths = normal_half_width(coverage), self.stretches * _NORMAL_WIDTHS
         inside = np.interp(normal, [0, *_NORMAL_WIDTHS], [0, *widths])
         beyond = max(normal - _NORMAL_WIDTHS[-1], 0) * max(self.stretches[-1], 1)
         return self.sizes(n_steps) * (inside + beyond)

@@ -1,12 +1,12 @@
 """What a forecaster has besides its system: its seasons, and the width of its bands."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 
 from netwright.core.arrays import Doubles
+from netwright.core.models.bands import normal_half_width
 from netwright.core.models.model import require_agreement
 from netwright.core.models.storage import Json, TensorStore
 from netwright.core.networks.filtered_cell import State
@@ -19,7 +19,7 @@ _TREND_DOUBT, _MAX_DOUBT = 0.6, 2.0  # As a share of the trend, and in the membe
 
 def half_width(coverage: float) -> float:
     """Of Student's t, by the first two terms of its expansion about the normal law."""
-    normal = NormalDist().inv_cdf((1 + coverage) / 2)
+    normal = normal_half_width(coverage)
     return normal + (normal**3 + normal) / (4 * _DEGREES_OF_FREEDOM)
 
 

@@ -4,7 +4,7 @@ A step's signals are numbered: first the inputs, then each stage's outputs in tu
 """
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -46,6 +46,10 @@ class Stage:
     def n_weights(self) -> int:
         return count_weights(len(self.links), self.layers)
 
+    def renumbered(self, signals: Sequence[int] | Mapping[int, int]) -> "Stage":
+        """The same stage in another cell, given the new number of each signal."""
+        return Stage(tuple(Link(signals[old], delay) for old, delay in self.links), self.layers)
+
 
 @dataclass(frozen=True, eq=False)
 class Cell(Weighted):
@@ -80,9 +84,9 @@ class Cell(Weighted):
         return loop_of(self)
 
     def _with(self, **changes: Any) -> Self:
-        return (
-            self.with_weights(**changes) if [*changes] == ["weights"] else super()._with(**changes)
-        )
+        if changes.keys() == {"weights"}:
+            return self.with_weights(changes["weights"])
+        return super()._with(**changes)
 
     def with_weights(self, weights: Floats) -> Self:
         """Training changes only the weights, so what follows from the wiring is kept."""
@@ -102,6 +106,11 @@ class Cell(Weighted):
     @functools.cached_property
     def n_signals(self) -> int:
         return self.n_inputs + sum(stage.width for stage in self.stages)
+
+    @property
+    def owners(self) -> Indices:
+        """`param_index`, written out even if every weight is free."""
+        return np.arange(len(self.weights)) if self.param_index is None else self.param_index
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -221,14 +230,11 @@ def with_outputs_measured(cell: Cell) -> Cell:
 
 def with_outputs_summed(cell: Cell, scales: Doubles) -> Cell:
     """The cell whose outputs grow at each step by those of this one, times `scales`."""
-    assert cell.param_index is not None
     sums = range(cell.n_signals, cell.n_signals + len(scales))
     stage = Stage((*lagged(cell.outputs, 0), *lagged(sums, 1)), (Dense(len(sums)),))
     matrix = np.vstack([np.diag(scales), np.eye(len(sums) + 1, len(sums))])
-    weights, param_index = (
-        np.append(cell.weights, matrix),
-        np.append(cell.param_index, [-1] * matrix.size),
-    )
+    weights = np.append(cell.weights, matrix)
+    param_index = np.append(cell.owners, np.full(matrix.size, -1))
     return Cell(cell.n_inputs, (*cell.stages, stage), tuple(sums), weights, param_index)
 
 
@@ -236,6 +242,5 @@ def unsummed(cell: Cell) -> Cell:
     """Undo `with_outputs_summed`."""
     *stages, last = cell.stages
     outputs = tuple(signal for signal, delay in last.links if not delay)
-    assert cell.param_index is not None
     kept = slice(len(cell.weights) - last.n_weights)
-    return Cell(cell.n_inputs, tuple(stages), outputs, cell.weights[kept], cell.param_index[kept])
+    return Cell(cell.n_inputs, tuple(stages), outputs, cell.weights[kept], cell.owners[kept])

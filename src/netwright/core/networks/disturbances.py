@@ -35,13 +35,10 @@ def _disturbed(cell: Cell, *, at_input: bool) -> tuple[Cell, list[int], range]:
     if not at_input:
         after = [_sums(outputs, disturbances)]
         outputs = tuple(range(cell.n_signals + shift, cell.n_signals + shift + count))
-    own = [
-        Stage(tuple(Link(moved[s], d) for s, d in each.links), each.layers) for each in cell.stages
-    ]
+    own = [stage.renumbered(moved) for stage in cell.stages]
     stages = (*(stage for stage, _ in before), *own, *(stage for stage, _ in after))
     first, last = (np.concatenate([[], *(m.ravel() for _, m in part)]) for part in (before, after))
-    owners = np.arange(len(cell.weights)) if cell.param_index is None else cell.param_index
-    param_index = np.pad(owners, (len(first), len(last)), constant_values=-1)
+    param_index = np.pad(cell.owners, (len(first), len(last)), constant_values=-1)
     weights = np.concatenate([first, cell.weights, last])
     return Cell(n_inputs, stages, outputs, weights, param_index), moved, disturbances
 
@@ -81,9 +78,10 @@ def _with_disturbances(member: FilteredCell, time_constant: int, *, at_input: bo
 
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        low, high = (
-            (middle, high) if left_after_the_time_constant(middle) > _LEFT else (low, middle)
-        )
+        if left_after_the_time_constant(middle) > _LEFT:
+            low = middle
+        else:
+            high = middle
     return with_noise(high)
 
 

@@ -111,7 +111,7 @@ def side_by_side(cells: Sequence[Cell]) -> tuple[Cell, list[list[int]]]:
         moved += range(next_signal, next_signal + n_own)
         next_input, next_signal = next_input + cell.n_inputs, next_signal + n_own
         for stage in cell.stages:
-            stages.append(Stage(tuple(Link(moved[s], d) for s, d in stage.links), stage.layers))
+            stages.append(stage.renumbered(moved))
         outputs += [moved[signal] for signal in cell.outputs]
         moves.append(moved)
     weights = np.concatenate([cell.weights for cell in cells])

@@ -29,7 +29,7 @@ def _runs(
     edges = np.append(0, np.cumsum(lengths))
     ahead = np.arange(edges[-1]) - np.repeat(edges[:-1], lengths)
     samples = np.repeat(firsts, lengths) + ahead
-    inputs, segments = held.inputs[samples], segments_between(edges, np.full(len(firsts), -1))
+    inputs, segments = held.inputs[samples], segments_between(edges)
     runs = [
         each.cell.loop.play(inputs, segments, states_at(each, held, firsts)) for each in members
     ]

@@ -29,14 +29,11 @@ from netwright.fitting.dynamic.free_runs import fit_with_validation, fit_without
 from netwright.fitting.dynamic.kalman import fit_filter, with_peaks
 from netwright.fitting.dynamic.limits import limiting_warps, with_limits
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.minimising import SearchProgress
 from netwright.fitting.dynamic.outcome import Outcome
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.report import notes_without_a_noise_model, report_on
-from netwright.fitting.dynamic.training import (
-    SearchProgress,
-    TrainedCell,
-    TrainingOptions,
-)
+from netwright.fitting.dynamic.training import TrainedCell, TrainingOptions
 from netwright.fitting.dynamic.validation import ValidationSplits
 from netwright.fitting.stored_arguments import encode_arguments
 

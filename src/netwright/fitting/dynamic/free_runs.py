@@ -12,18 +12,14 @@ from netwright.fitting.dynamic import search
 from netwright.fitting.dynamic.arguments import (
     IdentificationSettings,
 )
+from netwright.fitting.dynamic.minimising import SearchProgress
 from netwright.fitting.dynamic.objective import require_settling
 from netwright.fitting.dynamic.outcome import Outcome
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.search import SearchSpace
 from netwright.fitting.dynamic.selection import MAX_RESTARTS, DesignSelection
 from netwright.fitting.dynamic.stability import error_of_false_starts, is_stable
-from netwright.fitting.dynamic.training import (
-    HorizonCurriculum,
-    LinearStarts,
-    SearchProgress,
-    TrainedCell,
-)
+from netwright.fitting.dynamic.training import HorizonCurriculum, LinearStarts, TrainedCell
 from netwright.fitting.dynamic.validation import HeldOutRuns, ValidationSplits
 
 _MAX_DESIGNS, _USUAL_MEMBERS = 4, 8

@@ -37,7 +37,6 @@ class _Extension:
 
     def __init__(self, cell: Cell, n_new_inputs: int, fed_back: Sequence[int] | None) -> None:
         """New inputs follow the cell's. Its outputs' past is read from `fed_back`, if given."""
-        assert cell.param_index is not None
         instead = dict(zip(cell.outputs, fed_back or (), strict=False))
 
         def moved(link: Link) -> Link:
@@ -47,7 +46,7 @@ class _Extension:
             return Link(link.signal + shift, link.delay)
 
         self._stages = [Stage(tuple(map(moved, each.links)), each.layers) for each in cell.stages]
-        self._weights, self._owners = cell.weights, cell.param_index
+        self._weights, self._owners = cell.weights, cell.owners
         self._n_inputs, self._next = cell.n_inputs + n_new_inputs, cell.n_signals + n_new_inputs
 
     def add(
@@ -258,13 +257,10 @@ def network_start(
 def resting_at(linear: NoisyPlant, inputs: Doubles, outputs: Doubles) -> NoisyPlant:
     """The linear plant with the biases, held for good, under which these values are at rest."""
     cell, p = linear.cell, len(outputs)
-    assert cell.param_index is not None
     own = np.zeros(p) if linear.design.increments else outputs
     signals = [signal for signal, _ in linear_path.measured_links(linear.design, p)]
     biases = own - np.append(inputs, own)[signals] @ linear_path.slopes_of(cell)[:-1]
-    weights, owners = (
-        np.append(cell.weights[:-p], biases),
-        np.append(cell.param_index[:-p], [-1] * p),
-    )
+    weights = np.append(cell.weights[:-p], biases)
+    owners = np.append(cell.owners[:-p], np.full(p, -1))
     cell = replace(cell, weights=weights, param_index=owners)
     return replace(linear, cell=cell, strengths=linear.strengths[:-p])

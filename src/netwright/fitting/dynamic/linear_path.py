@@ -213,9 +213,8 @@ def with_path_held(cell: Cell, design: Design, shrink: float) -> tuple[Cell, NDA
 
     Also gives which of the earlier parameters are still free.
     """
-    assert cell.param_index is not None
     stage, _, place = list(cell.laid_out())[-1 - design.increments]
-    weights, owners, n_outputs = cell.weights.copy(), cell.param_index.copy(), len(cell.outputs)
+    weights, owners, n_outputs = cell.weights.copy(), cell.owners.copy(), len(cell.outputs)
     matrix, own = weights[place].reshape(-1, stage.width), owners[place].reshape(-1, stage.width)
     held: tuple[slice, slice]
     if design.kind == "narx":

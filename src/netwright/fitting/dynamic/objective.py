@@ -67,7 +67,6 @@ class SequenceObjective:
         *,
         free_starts: bool = False,
         dtype: DTypeLike = np.float64,
-        together: int | None = None,
     ) -> None:
         self.cell, self.dtype = cell, np.dtype(dtype)
         self._loop = cell.loop if self.dtype == np.float64 else TimeLoop(cell, dtype)
@@ -88,7 +87,7 @@ class SequenceObjective:
 
         self._longest = int(np.max(segments["end"] - segments["first"]))
         fitting = _TAPE_NUMBERS // (self._longest * cell.n_signals) // 8 * 8
-        self._together = min(len(segments), together or max(min(fitting, 32), 8))
+        self._together = min(len(segments), max(min(fitting, 32), 8))
         none = np.empty((0, 0), dtype)
         inputs, targets = (np.asarray(part, dtype) for part in (data.inputs, data.outputs))
         self._course = loop.Course(
@@ -97,8 +96,7 @@ class SequenceObjective:
         self._frame = self._loop.frame(cell.weights, max(self._together, STEPS))
         self._tape = self._loop.tape(2 * (self._longest + self._loop.wiring.depth), self._together)
         self._all = np.arange(len(segments))
-        param_index = np.arange(len(cell.weights)) if cell.param_index is None else cell.param_index
-        self._owners = param_index[self._loop.order[: self._loop.n_learning]]
+        self._owners = cell.owners[self._loop.order[: self._loop.n_learning]]
         self._is_plain = np.array_equal(self._owners, np.arange(len(self._owners)))
 
     @property
@@ -165,15 +163,11 @@ class SequenceObjective:
             self._sweep(self._frame, self._course._replace(outputs=outputs), block)
         return np.asarray(outputs - self._course.targets, np.float64)
 
-    def _sums(self, parameters: Floats, numbers: Indices) -> tuple[float, Floats]:
-        """½Σe² over the listed segments, and its gradient by the cell's parameters."""
+    def batch_gradient(self, parameters: Floats, segments: Indices) -> tuple[float, Doubles]:
         self._set(parameters)
         frame, course = self._learning
-        total = self._sweep(frame, course, numbers)
-        return total, self._by_parameter(frame.gradient[: len(self._owners)])
-
-    def batch_gradient(self, parameters: Floats, segments: Indices) -> tuple[float, Doubles]:
-        total, sums = self._sums(parameters, segments)
+        total = self._sweep(frame, course, segments)
+        sums = self._by_parameter(frame.gradient[: len(self._owners)])
         count = max(self.counts[segments].sum(), 1)
         return total, (sums + total * self.penalty(parameters)[1]) / count
 
@@ -184,7 +178,7 @@ class SequenceObjective:
 
     def value(self, parameters: Floats) -> float:
         value = self.loss(parameters) * self.penalty(parameters)[0]
-        return value if value == value else np.inf
+        return np.inf if math.isnan(value) else value
 
     def values(self, points: Doubles) -> Doubles:
         return np.array([self.value(point) for point in points])
@@ -192,32 +186,29 @@ class SequenceObjective:
     def _penalised(self, parameters: Floats, total: float, sums: Doubles) -> tuple[float, Doubles]:
         factor, pull = self.penalty(parameters)
         scale = factor / self.n_scored
-        return (total * scale if total == total else np.inf), (sums + total * pull) * scale
+        return (np.inf if math.isnan(total) else total * scale), (sums + total * pull) * scale
 
-    def value_and_gradient(self, parameters: Floats) -> tuple[float, Doubles]:
-        """By back-propagation through time."""
-        total, gradient = 0.0, np.zeros(self.size)
-        for block in self._blocks(self._all, self._block_size):
-            part, by_weights = self._sums(parameters, block)
-            total += part
-            gradient[: self._n_weights] += by_weights
-        if self._n_free:
-            by_start = self._learning[1].start_gradients[:, -self._n_free :]
-            gradient[self._n_weights :] = self._start_scale * by_start.ravel()
-        return self._penalised(parameters, total, gradient)
-
-    def gradient_of(self, parameters: Floats, errors: Doubles, instead: Doubles) -> Doubles:
-        """The gradient of L if its `errors` at these parameters were other ones: Jᵀ·instead."""
-        frame, course = self._learning
-        course = course._replace(targets=course.targets + errors - instead)
+    def _back_propagate(self, parameters: Floats, course: loop.Course) -> tuple[float, Doubles]:
+        """½Σe² against the course's targets, and its gradient by all parameters."""
         self._set(parameters)
-        gradient = np.zeros(self.size)
+        frame, total, gradient = self._learning[0], 0.0, np.zeros(self.size)
         for block in self._blocks(self._all, self._block_size):
-            self._sweep(frame, course, block)
+            total += self._sweep(frame, course, block)
             gradient[: self._n_weights] += self._by_parameter(frame.gradient[: len(self._owners)])
         if self._n_free:
             by_start = course.start_gradients[:, -self._n_free :]
             gradient[self._n_weights :] = self._start_scale * by_start.ravel()
+        return total, gradient
+
+    def value_and_gradient(self, parameters: Floats) -> tuple[float, Doubles]:
+        """By back-propagation through time."""
+        return self._penalised(parameters, *self._back_propagate(parameters, self._learning[1]))
+
+    def gradient_of(self, parameters: Floats, errors: Doubles, instead: Doubles) -> Doubles:
+        """The gradient of L if its `errors` at these parameters were other ones: Jᵀ·instead."""
+        course = self._learning[1]
+        course = course._replace(targets=course.targets + errors - instead)
+        gradient = self._back_propagate(parameters, course)[1]
         return gradient * self.penalty(parameters)[0] / self.n_scored
 
     @functools.cached_property

@@ -14,12 +14,12 @@ from netwright.core.arrays import Doubles, Indices
 from netwright.core.cluster import run_anywhere
 from netwright.core.metrics import cross_select
 from netwright.fitting.dynamic.design import TANH, Design
+from netwright.fitting.dynamic.minimising import SearchProgress
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.stability import error_of_false_starts
 from netwright.fitting.dynamic.training import (
     HorizonCurriculum,
     LinearStarts,
-    SearchProgress,
     TrainedCell,
     TrainingOptions,
 )

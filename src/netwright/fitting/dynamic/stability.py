@@ -34,16 +34,21 @@ def poles(cell: Cell, state: Doubles | None = None) -> np.ndarray:
     return np.linalg.eigvals(np.nan_to_num(slopes[fed_back, fed_back]))
 
 
+def largest_pole(cell: Cell, state: Doubles | None = None) -> float:
+    """The spectral radius: the largest absolute value among `poles`."""
+    return float(np.abs(poles(cell, state)).max(initial=0))
+
+
 def path_radius(cell: Cell) -> float:
     """The largest size of a pole of the linear path."""
     weights = cell.weights.copy()
     for stage, _, place in cell.laid_out():
         if len(stage.layers) > 1:
             weights[place] = 0
-    return float(np.abs(poles(cell.with_weights(weights))).max(initial=0))
+    return largest_pole(cell.with_weights(weights))
 
 
-def has_bounded_units(cell: Cell) -> bool:
+def _has_bounded_units(cell: Cell) -> bool:
     units = [layer for stage in cell.stages for layer in stage.layers[1:]]
     return all(isinstance(unit, Activation) and unit.name in SATURATIONS for unit in units)
 
@@ -65,7 +70,7 @@ def is_stable(cell: Cell, design: Design, data: Recordings) -> bool:
     """
     if design.increments:
         cell, data = unsummed(cell), data.changes[0]
-    if has_bounded_units(cell) and not path_radius(cell) < 1:
+    if _has_bounded_units(cell) and not path_radius(cell) < 1:
         return False
     if not design.hidden:
         return True
@@ -75,7 +80,7 @@ def is_stable(cell: Cell, design: Design, data: Recordings) -> bool:
     everywhere = data.inputs[data.samples]
     held = np.repeat([everywhere.min(axis=0), everywhere.max(axis=0)], n_steps // 2, axis=0)
     inputs = np.concatenate([held, 1.2 * recorded[::-1], *[recorded] * (len(starts) - 2)])
-    segments = segments_between(np.arange(len(starts) + 1) * n_steps, np.full(len(starts), -1))
+    segments = segments_between(np.arange(len(starts) + 1) * n_steps)
     outputs = cell.loop.play(inputs, segments, starts)
     by_quarter = np.abs(outputs).reshape(len(starts), 4, -1).max(axis=2)
     size, (stressed, far) = np.abs(data.bridged).max() + 1, np.split(by_quarter, [2])

@@ -1,16 +1,12 @@
 """Training one cell: a start, and then free runs that grow longer."""
 
 import functools
-import math
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netwright.core import events
 from netwright.core.arrays import Doubles
-from netwright.core.events import Callback, Meter
 from netwright.core.models.dynamic import WARM_UP
 from netwright.core.networks.cell import unsummed, with_outputs_measured
 from netwright.core.networks.filtered_cell import FilteredCell
@@ -18,13 +14,12 @@ from netwright.engine.time_loop import SETTLING_STEPS
 from netwright.fitting.dynamic import linear_path
 from netwright.fitting.dynamic.classical import classical
 from netwright.fitting.dynamic.design import Design
-from netwright.fitting.dynamic.geodesic import GeodesicLM
 from netwright.fitting.dynamic.kalman import fit_filter, states_at
+from netwright.fitting.dynamic.minimising import INTERRUPTIONS, SearchProgress, minimise
 from netwright.fitting.dynamic.objective import SequenceObjective, SettledObjective
 from netwright.fitting.dynamic.recordings import Recordings
-from netwright.fitting.dynamic.stability import is_stable, path_radius, poles
-from netwright.trainers import Adam, LevenbergMarquardt, Run, Trainer
-from netwright.trainers.loop import Monitor, run_training, tell_callbacks
+from netwright.fitting.dynamic.stability import is_stable, largest_pole, path_radius
+from netwright.trainers import Adam, Trainer
 
 MAX_HORIZON = 32_768  # Bounds the tape's memory.
 FEW_SAMPLES = 3000  # Up to here every fold is held out in turn. Beyond, one is enough.
@@ -32,90 +27,10 @@ TRUNCATION = 32  # The usual horizon of a mini-batch trainer.
 MAX_LM_WEIGHTS = 700  # Parameters, beyond which the automatic trainer is Adam.
 _MAX_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
-_DEAR_MATRIX = 10**8  # Products, beside which a few more runs cost little.
 _MAX_MENDINGS, _FIRMER = 3, 10.0
-_ROUGHLY = 10  # Times the tolerance, for a stage that only leads up to the next.
 _MAX_LOG_GROWTH = 4.0  # Over a whole recording.
 # Stages up to these horizons only lead up to the next, on a short recording and on a long one.
 _FIRST_HORIZON, _EARLY_HORIZON = 16, 128
-_ASKED, _NOT_FINITE = _STOPS = "a callback asked", "the loss is not finite"
-
-
-class SearchProgress:
-    """Numbers each stage of each network as it starts, and reports on one at a time."""
-
-    def __init__(self, callbacks: Sequence[Callback], n_expected: int) -> None:
-        self._watchers, self._others = events.parted(callbacks)
-        self._n_expected = n_expected
-        self._lock, self._count = threading.Lock(), 0
-        self._has_listener = not all(isinstance(each, Meter) for each in self._others)
-
-    @property
-    def wants_each_epoch(self) -> bool:
-        """A meter shows only the work done, and a watcher says when it needs the next epoch."""
-        return self._has_listener or any(each.is_stepping for each in self._watchers)
-
-    def announce(self, inside: events.Inside) -> int:
-        """Show watchers a run that is about to start, and give it its number."""
-        with self._lock:
-            number, self._count = self._count, self._count + 1
-        events.show_inside(self._watchers, inside)  # They may wait, so not under the lock.
-        return number
-
-    def report(self, number: int, run: Run) -> bool:
-        """Whether a callback asks this run to stop."""
-        with self._lock:
-            # A search does not know its own length, so the fraction only approaches one.
-            fraction = float(np.tanh((self._count - 1) / self._n_expected))
-            stop = tell_callbacks(self._others, number, run, fraction)
-        return tell_callbacks(self._watchers, number, run, fraction) or stop
-
-
-class _StageMonitor(Monitor):
-    """Reports on one stage, and ends it if a callback asks or the loss is not finite."""
-
-    def __init__(self, progress: SearchProgress | None, inside: events.Inside) -> None:
-        self._progress = progress
-        self._number = progress.announce(inside) if progress else 0
-
-    def next_pause(self, run: Run) -> int | None:
-        return run.epoch + 1 if self._progress and self._progress.wants_each_epoch else None
-
-    def after_slice(self, run: Run) -> None:
-        if self._progress and self._progress.report(self._number, run):
-            run.stop_reason = _ASKED
-        elif run.losses and not math.isfinite(run.losses[-1]):
-            run.stop_reason = _NOT_FINITE
-
-
-def lowered(
-    objective: SequenceObjective,
-    n_steps: int,
-    rng: np.random.Generator,
-    progress: SearchProgress | None,
-    trainer: Trainer | None = None,
-    *,
-    roughly: bool = False,
-) -> Run | None:
-    """The trainer's finished run, or `n_steps` of our own. None if the start is not finite."""
-    if not np.isfinite(value := objective.value(objective.parameters)):
-        return None
-    if trainer:
-        run = trainer.start(objective, objective.parameters, rng)
-    else:
-        # A smaller fall in the loss would add less than a fortieth to the log-likelihood.
-        tolerance = min(max(0.05 / objective.n_scored, 1e-5), 1e-3) * (_ROUGHLY if roughly else 1)
-        damping = min(max(value, 1e-12), 1.0)
-        if objective.cell.parameters.size**2 * objective.n_scored > _DEAR_MATRIX:
-            trainer = GeodesicLM(epochs=n_steps, damping=damping, tolerance=tolerance)
-            run = trainer.start(objective, objective.parameters, rng)
-        else:
-            trainer = LevenbergMarquardt(epochs=n_steps, damping=damping, tolerance=tolerance)
-            run = objective.marquardt(trainer, rng)
-    monitor = _StageMonitor(progress, events.Inside(trainer, objective, run))
-    with np.errstate(all="ignore"):  # A trial step may make the run unstable.
-        run_training(run, trainer.epochs, [monitor])
-    return run
 
 
 @dataclass(frozen=True)
@@ -145,7 +60,7 @@ class TrainedCell:
     @functools.cached_property
     def slowest_pole(self) -> float:
         """Its size, at the mean state of training."""
-        return float(np.abs(poles(self.member.cell, self.member.rest)).max(initial=0))
+        return largest_pole(self.member.cell, self.member.rest)
 
     @functools.cached_property
     def has_silent_units(self) -> bool:
@@ -334,7 +249,7 @@ class HorizonCurriculum:
             objective = self._free_run(replace(trained, strengths=strengths), horizon, trainer)
         early = _FIRST_HORIZON if self._is_short else _EARLY_HORIZON
         leads_up = horizon <= early and horizon < self.horizons(trained)[-1]
-        run = lowered(objective, n_steps, self._rng, self._progress, trainer, roughly=leads_up)
+        run = minimise(objective, n_steps, self._rng, self._progress, trainer, roughly=leads_up)
         if not run:
             return replace(trained, stopped=True)
         cell = cell.with_parameters(run.parameters[: len(trained.strengths)].astype(np.float64))
@@ -348,7 +263,7 @@ class HorizonCurriculum:
             horizon=horizon,
             losses=(*trained.losses, *run.losses),
             has_converged=bool(run.stop_reason),
-            stopped=run.stop_reason in _STOPS,
+            stopped=run.stop_reason in INTERRUPTIONS,
         )
         return self._with_filter(trained) if is_due or not self._is_short else trained
 

@@ -10,16 +10,16 @@ from netwright.core.cluster import run_anywhere
 from netwright.core.errors import DivergenceError
 from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic.arguments import IdentificationSettings
-from netwright.fitting.dynamic.closed_loop import FittedPlant, PlantSearch, step_responses
 from netwright.fitting.dynamic.feedback import Feedback
 from netwright.fitting.dynamic.free_runs import ensemble_of
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.minimising import SearchProgress
 from netwright.fitting.dynamic.outcome import Outcome, expected_error
+from netwright.fitting.dynamic.plant_search import FittedPlant, PlantSearch, step_responses
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.report import ADVICE, input_names
 from netwright.fitting.dynamic.search import with_friction
 from netwright.fitting.dynamic.selection import DesignSelection
-from netwright.fitting.dynamic.training import SearchProgress
 from netwright.fitting.dynamic.validation import (
     STEPS_AHEAD,
     HeldOutRuns,

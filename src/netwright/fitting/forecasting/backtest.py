@@ -37,8 +37,9 @@ class Backtest:
     n_refits: int
     n_tested: int  # Samples.
 
-    def _rmse(self, guesses: Doubles) -> Doubles:
-        return np.sqrt(np.nanmean((guesses - self.forecasts.measured) ** 2, axis=(0, 1)))
+    def _rmse(self, guesses: Doubles, horizon: int | None = None) -> Doubles:
+        errors = (guesses - self.forecasts.measured)[:, :horizon]
+        return np.sqrt(np.nanmean(errors**2, axis=(0, 1)))
 
     @property
     def rmse(self) -> Doubles:
@@ -46,11 +47,11 @@ class Backtest:
 
     @property
     def repeating_rmse(self) -> Doubles:
+        """The RMSE of the naive forecast, which repeats the last season or the last value."""
         return self._rmse(self.forecasts.repeated)
 
     def rmse_within(self, horizon: int) -> Doubles:
-        errors = (self.forecasts.forecast - self.forecasts.measured)[:, :horizon]
-        return np.sqrt(np.nanmean(errors**2, axis=(0, 1)))
+        return self._rmse(self.forecasts.forecast, horizon)
 
     def errors_at(self, step: int) -> Doubles:
         """Of the first output, where it was measured."""
@@ -108,7 +109,7 @@ def _forecasts(
     inside = np.minimum(samples, len(outputs) - 1)
     measured = np.where((samples == inside)[..., None], outputs[inside], np.nan)
     edges = np.arange(len(origins) + 1) * horizon
-    segments = segments_between(edges, next_segments=np.full(len(origins), -1))
+    segments = segments_between(edges)
     forecast = system.play(inputs[inside.ravel()], segments, starts).reshape(measured.shape)
     deviations = spread(system, state, inputs[inside[0]])[1]
     surprises = (system.warped(measured) - system.warped(forecast)) / deviations

@@ -6,10 +6,11 @@ import numpy as np
 
 from netwright.core.arrays import Doubles
 from netwright.core.networks.activations import SATURATIONS
-from netwright.core.networks.cell import Cell, Link, Stage, lagged
+from netwright.core.networks.cell import Cell, Stage, lagged
 from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.core.networks.layers import Activation, Dense
 from netwright.core.networks.system import System
+from netwright.fitting.dynamic.stability import largest_pole
 
 _MARGIN = 1.0  # Of an output's range, on each side.
 _HIDDEN_MARGIN = 4.0  # Times the largest size that a hidden signal had in training.
@@ -21,11 +22,10 @@ def _needs_limits(stage: Stage) -> bool:
     return not (isinstance(unit, Activation) and unit.name in SATURATIONS)
 
 
-def _is_tame(member: FilteredCell) -> bool:
+def _is_linear_and_stable(member: FilteredCell) -> bool:
     if any(len(stage.layers) > 1 for stage in member.cell.stages):
         return False
-    moves = member.linearised(member.rest, np.zeros(member.cell.n_inputs))[0]
-    return bool(np.abs(np.linalg.eigvals(moves[:, : len(moves)])).max(initial=0) < _RADIUS)
+    return largest_pole(member.cell, member.rest) < _RADIUS
 
 
 def _limited(member: FilteredCell, lows: Doubles, highs: Doubles) -> FilteredCell:
@@ -40,13 +40,12 @@ def _limited(member: FilteredCell, lows: Doubles, highs: Doubles) -> FilteredCel
         is_limited.append(is_tracked and _needs_limits(stage))
         next_signal += stage.width * (4 if is_limited[-1] else 1)
         moved += range(next_signal - stage.width, next_signal)
-    owners = np.arange(len(cell.weights)) if cell.param_index is None else cell.param_index
     stages, weights, param_index, peaks = [], [], [], [member.peaks[: cell.n_inputs]]
     for (stage, first, place), has_limits in zip(cell.laid_out(), is_limited, strict=True):
         width, own = stage.width, slice(first, first + stage.width)
-        stages.append(Stage(tuple(Link(moved[s], d) for s, d in stage.links), stage.layers))
+        stages.append(stage.renumbered(moved))
         weights.append(cell.weights[place])
-        param_index.append(owners[place])
+        param_index.append(cell.owners[place])
         peaks.append(member.peaks[own])
         if has_limits:
             raw, eye = moved[first] - 3 * width, np.eye(width)
@@ -77,6 +76,6 @@ def bounded(system: System, outputs: Doubles) -> System:
     def limited(member: FilteredCell) -> FilteredCell:
         lows, highs = np.outer([-_HIDDEN_MARGIN, _HIDDEN_MARGIN], member.peaks + 1)
         lows[list(member.cell.outputs)], highs[list(member.cell.outputs)] = limits
-        return member if _is_tame(member) else _limited(member, lows, highs)
+        return member if _is_linear_and_stable(member) else _limited(member, lows, highs)
 
     return replace(system, members=tuple(map(limited, system.members)))

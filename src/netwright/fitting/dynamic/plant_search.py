@@ -24,11 +24,12 @@ from netwright.fitting.dynamic.innovations import (
     network_start,
     resting_at,
 )
+from netwright.fitting.dynamic.minimising import SearchProgress, minimise
 from netwright.fitting.dynamic.recordings import Recordings
 from netwright.fitting.dynamic.regression import prefiltered
 from netwright.fitting.dynamic.search import SearchSpace
-from netwright.fitting.dynamic.stability import is_stable, poles
-from netwright.fitting.dynamic.training import SearchProgress, TrainedCell, lowered
+from netwright.fitting.dynamic.stability import is_stable, largest_pole, poles
+from netwright.fitting.dynamic.training import TrainedCell
 
 _NOISE_MODELS = (
     NoiseModel(order=0),
@@ -134,7 +135,7 @@ class PlantSearch:
     def further(self, plant: NoisyPlant, data: Recordings, n_steps: int) -> FittedPlant:
         """The plant after training on these usable spans."""
         objective, rng = plant.objective(data), np.random.default_rng(0)
-        n_outputs, run = len(plant.scales), lowered(objective, n_steps, rng, self._progress)
+        n_outputs, run = len(plant.scales), minimise(objective, n_steps, rng, self._progress)
         if run is None:
             return FittedPlant(plant, np.eye(n_outputs), np.inf)
         plant, errors = plant.with_parameters(run.parameters), objective.errors(run.parameters)
@@ -155,7 +156,7 @@ class PlantSearch:
             criterion += 2 * count * np.log(np.maximum(sizes, 1)).sum()
         if not (np.isfinite(criterion) and plant.disturbance.radius <= 1):
             criterion = np.inf
-        radius = float(np.abs(poles(plant.cell)).max(initial=1))
+        radius = max(largest_pole(plant.cell), 1.0)
         return FittedPlant(plant, covariance, float(criterion), tuple(run.losses), radius)
 
     def _rng(self, design: Design) -> np.random.Generator:
@@ -321,7 +322,7 @@ class PlantSearch:
             return step_responses(each.alone, n_steps)[list(columns)].ravel()
 
         own, n_own, nudge = responses(plant), len(plant.strengths), 1e-6
-        run = lowered(objective, _LINEAR_STEPS, np.random.default_rng(0), None)
+        run = minimise(objective, _LINEAR_STEPS, np.random.default_rng(0), None)
         assert run is not None
         value, _, lower = objective.gauss_newton(run.parameters)
         matrix = np.tril(lower) + np.tril(lower, -1).T
