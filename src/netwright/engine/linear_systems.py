@@ -1,4 +1,4 @@
-"""Linear systems in discrete time: their frequency response, and their least balanced form."""
+"""Linear systems in discrete time: their frequency response, and their minimal balanced form."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ def _gramian_root(A: Doubles, B: Doubles) -> Doubles:
 
 
 def _balanced(system: Linearisation, radius: float) -> Linearisation:
-    """Without the states that no input reaches or no output shows, and the weightiest first."""
+    """The balanced realisation, without uncontrollable or unobservable states."""
     A, B, C, D = system
     if not len(A):
         return system
@@ -59,7 +59,7 @@ def _truncated(system: Linearisation, order: int) -> Linearisation:
     return Linearisation(A[:order, :order], B[:order], C[:, :order], D)
 
 
-def _least(system: Linearisation, frequencies: Doubles, allowed: Doubles) -> Linearisation:
+def _lowest_order(system: Linearisation, frequencies: Doubles, allowed: Doubles) -> Linearisation:
     exact = frequency_response(system, frequencies)
     for order in range(len(system.A)):
         errors = frequency_response(_truncated(system, order), frequencies) - exact
@@ -85,7 +85,9 @@ def minimal(system: Linearisation, tolerance: float) -> Linearisation:
     gains = np.maximum.accumulate(np.linalg.norm(response, axis=2)[::-1])[::-1]
     allowed = tolerance * np.maximum(gains, _FLOOR * gains[frequencies.searchsorted(_SLOW)])
     share = 0.5 if len(lasting.A) else 1.0
-    lasting, fading = (_least(each, frequencies, share * allowed) for each in (lasting, fading))
+    lasting, fading = (
+        _lowest_order(each, frequencies, share * allowed) for each in (lasting, fading)
+    )
     return Linearisation(
         block_diag(lasting.A, fading.A),
         np.vstack([lasting.B, fading.B]),

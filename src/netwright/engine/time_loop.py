@@ -52,7 +52,9 @@ def _links(links: Sequence[Link]) -> NDArray[np.void]:
 
 
 class TimeLoop:
-    """Tables that are only read, so threads may share them. They hold this process's addresses.
+    """A cell as the tables that the kernels run. They are only read, so threads may share them.
+
+    They hold this process's addresses, so they cannot be pickled.
 
     In a frame the weights of stages that learn come first, so that derivatives can stop there.
     """
@@ -176,8 +178,8 @@ class TimeLoop:
     def _side_by_side(self, pieces: Doubles, state: Doubles, lead: int) -> tuple[Doubles, Doubles]:
         """The start of a run, and the state after it, with all of its pieces run at once.
 
-        A stable model forgets, so the last `lead` steps of the piece before, from any state, give
-        each its start. The result ends with the first piece whose true last state shows otherwise.
+        A stable model forgets its state, so each piece's start is guessed by running the last
+        `lead` steps of the piece before. The result ends before the first guess that proves wrong.
         """
         guesses = np.tile(state, (len(pieces) - 1, 1))
         self._advance(pieces[:-1, -lead:], guesses)

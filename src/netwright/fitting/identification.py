@@ -1,4 +1,4 @@
-"""The way in for every dynamic fit: a forecaster for a series, or the search among networks."""
+"""The entry point of every dynamic fit, which chooses between a forecaster and a plant model."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -28,7 +28,7 @@ _MAX_SEASONS, _MAX_SEASON_LENGTH = 4, 20_000
 _CLEARLY_BETTER = 0.9  # The share of the other's error that the less usual model must stay under.
 _UNEXPLAINED = 0.95  # An R² under which a plant's residuals are searched for seasons.
 _LINKED_HORIZON = 4
-_FREE_RUN = 100  # Steps ahead at which a forecaster is compared with a plant's model.
+_PLANT_HORIZON = 100  # Steps ahead at which a forecaster is compared with a plant's model.
 
 # The search among networks, given u, y and any arguments to change.
 Search = Callable[..., DynamicModel]
@@ -60,7 +60,7 @@ def identify_either(
 
 
 def _read_seasons(given: Any) -> tuple[float, ...] | None:
-    """None if they are to be found."""
+    """The given seasonal periods, or None if they are to be found."""
     if is_auto(given):
         return None
     seasons = [] if given is None else [given] if isinstance(given, Real | str) else list(given)
@@ -72,6 +72,7 @@ def _read_seasons(given: Any) -> tuple[float, ...] | None:
 
 
 def _leaves_the_design_open(settings: IdentificationSettings) -> bool:
+    """Whether the user has set nothing that only a network has, so that a forecaster may serve."""
     (space,), options = settings.spaces, settings.options
     if space.design.is_classical or options.trainer or options.open_loop:
         return False
@@ -170,6 +171,6 @@ def _seasonal_if_better(
 
     if not has_seasons_left(plant, data):
         return plant
-    model = fit_forecaster(arguments, data, settings, None, least_horizon=_FREE_RUN).model
+    model = fit_forecaster(arguments, data, settings, None, least_horizon=_PLANT_HORIZON).model
     is_better = _is_clearly_better(model, plant.report.validation_rmse)
     return model if model.seasons and is_better else plant

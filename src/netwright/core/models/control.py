@@ -21,7 +21,7 @@ def integrates(poles: NDArray[np.complex128]) -> bool:
 
 
 def poles_at_rest(system: System) -> NDArray[np.complex128]:
-    A = least(system, system.linearised(system.rest, system.input_centres)).A
+    A = minimal_form(system, system.linearised(system.rest, system.input_centres)).A
     return np.linalg.eigvals(A).astype(complex)
 
 
@@ -50,8 +50,8 @@ def offset_free(system: System, time_constant: int, where: Disturbance) -> Syste
     return with_disturbances(system, int(time_constant), at_input=at_input)
 
 
-def least(system: System, full: Linearisation, tolerance: float = 0.01) -> Linearisation:
-    """It is balanced for inputs and outputs in units of their deviations in training."""
+def minimal_form(system: System, full: Linearisation, tolerance: float = 0.01) -> Linearisation:
+    """The minimal realisation, balanced for inputs and outputs that are scaled as in training."""
     inputs: Doubles = system.input_scales
     outputs = system.output_scales[:, None]
     if not len(inputs):

@@ -240,7 +240,7 @@ class DynamicModel(Model):
         return low, high
 
     def _usual_warm_up(self, measured: Doubles) -> int:
-        """It ends on a measurement, and is longer if dropouts leave the model too few."""
+        """The default warm-up. It ends on a measurement, and dropouts may lengthen it."""
         counts = np.append(0, np.isfinite(measured).cumsum(axis=0).min(axis=1))
         usual = counts[min(WARM_UP, len(measured) // 5)]
         if self.forecasting:  # It needs all of the past, and is meant to look only so far.
@@ -280,11 +280,10 @@ class DynamicModel(Model):
                 f"recording has {len(measured):,}"
             )
         inputs = self.inputs.read(u, len(measured))
-        outputs = (
-            self.predict(inputs, measured, steps)
-            if steps
-            else self.simulate(inputs, measured[:warmup])
-        )
+        if steps:
+            outputs = self.predict(inputs, measured, steps)
+        else:
+            outputs = self.simulate(inputs, measured[:warmup])
         with np.errstate(over="ignore"):
             squares = (outputs.reshape(measured.shape) - measured)[warmup:] ** 2
         is_scored = np.isfinite(squares).any(axis=0).all()
@@ -377,7 +376,7 @@ class DynamicModel(Model):
         if state is None:  # A trend never comes to rest.
             state = system.rest if self.forecasting else control.operating_point(system, inputs)
         full = system.linearised(state, inputs)
-        return control.least(system, full, tolerance) if minimal else full
+        return control.minimal_form(system, full, tolerance) if minimal else full
 
     def offset_free(self, time_constant: int = 20, disturbance: "Disturbance" = "auto") -> Self:
         """The model with a constant disturbance in its state, which measurements reveal.
@@ -431,7 +430,8 @@ class DynamicModel(Model):
         require_agreement(len(inputs.names) == n_inputs, "inputs")
         warmup, time_name, growth = header["warmup"], header["time_name"], header["error_growth"]
         require_agreement(isinstance(warmup, int) and isinstance(time_name, str | None), "records")
-        own = header["forecasting"] or None
+        forecasting = header["forecasting"] or None
+        error_growth = None if growth is None else ErrorGrowth.from_json(growth, n_outputs, tensors)
         return cls(
             estimator=header["kind"],
             system=system,
@@ -445,8 +445,6 @@ class DynamicModel(Model):
             time_name=time_name,
             cell_units={name: str(unit) for name, unit in header["cell_units"].items()},
             input_range=get_optional(header["input_range"], (2, n_inputs), tensors),
-            error_growth=None
-            if growth is None
-            else ErrorGrowth.from_json(growth, n_outputs, tensors),
-            forecasting=own and Forecasting.from_json(own, n_outputs, tensors),
+            error_growth=error_growth,
+            forecasting=forecasting and Forecasting.from_json(forecasting, n_outputs, tensors),
         )

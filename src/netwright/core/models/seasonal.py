@@ -13,12 +13,12 @@ from netwright.core.networks.filtered_cell import State
 from netwright.core.networks.system import System
 
 CALIBRATED_AT = 0.9
-_DEGREES_OF_FREEDOM = 8  # Forecasts miss by much more often than a normal law says.
+_DEGREES_OF_FREEDOM = 8  # Large forecast errors are more common than normal ones would be.
 _TREND_DOUBT, _MAX_DOUBT = 0.6, 2.0  # As a share of the trend, and in the members' deviations.
 
 
 def half_width(coverage: float) -> float:
-    """Of Student's t, by the first two terms of its expansion about the normal law."""
+    """The half-width of an interval of Student's t, by two terms of its normal expansion."""
     normal = normal_half_width(coverage)
     return normal + (normal**3 + normal) / (4 * _DEGREES_OF_FREEDOM)
 
@@ -26,7 +26,7 @@ def half_width(coverage: float) -> float:
 def spread(system: System, state: State, inputs: Doubles) -> tuple[Doubles, Doubles]:
     """A free run on the scale of the warps, and its standard deviation as the members see it.
 
-    That holds the noise to come, what is unknown of the state, and the members' disagreement.
+    That includes future noise, the uncertainty of the state, and the members' disagreement.
     """
     unmeasured = np.full((len(inputs), len(system.output_centres)), np.nan)
     return system.mixed(system.follow(state, inputs, unmeasured))
@@ -39,11 +39,10 @@ class Forecasting:
     widening: Doubles  # For each output, the factor on `spread` that past forecasts needed.
     drift: Doubles  # Each output's mean change in a sample, on the scale of its warp.
 
-    def _with_doubt(self, deviations: Doubles) -> Doubles:
-        """A trend may stop or double, though the members take it to be for ever.
+    def _with_trend_uncertainty(self, deviations: Doubles) -> Doubles:
+        """Widen the deviations, since a trend may change though the members assume it will not.
 
-        That is likelier the more their errors add up over the steps, as about a firm line they
-        do not.
+        A change is likelier the more the errors accumulate, which around a steady line they do not.
         """
         steps = np.arange(1, len(deviations) + 1)[:, None]
         adding_up = np.maximum(1 - (deviations[:1] / deviations) ** 2, 0)
@@ -54,7 +53,7 @@ class Forecasting:
         self, system: System, state: State, inputs: Doubles, coverage: float
     ) -> tuple[Doubles, Doubles]:
         mean, deviations = spread(system, state, inputs)
-        reach = half_width(coverage) * self.widening * self._with_doubt(deviations)
+        reach = half_width(coverage) * self.widening * self._with_trend_uncertainty(deviations)
         return system.unwarped(mean - reach), system.unwarped(mean + reach)
 
     def to_json(self, tensors: TensorStore) -> Json:

@@ -1,6 +1,6 @@
 """A constant disturbance as one more state, which a controller needs to leave no steady offset.
 
-The filter moves it until measurements no longer surprise the model (Muske and Badgwell 2002).
+The filter adjusts it until the one-step errors have no bias (Muske and Badgwell 2002).
 """
 
 from dataclasses import replace
@@ -55,12 +55,12 @@ def _with_disturbances(member: FilteredCell, time_constant: int, *, at_input: bo
     peaks = np.ones(cell.n_signals)
     peaks[: old.n_inputs], peaks[moved] = member.peaks[: old.n_inputs], member.peaks + 1
     peaks[list(cell.outputs)] = member.peaks[list(old.outputs)] + 1
-    surprise = member.measurement_noise.mean() + member.process_noise.diagonal().max()
-    walking = np.diag(np.isin(cell.tracked, disturbances)) * surprise
+    variance = member.measurement_noise.mean() + member.process_noise.diagonal().max()
+    walking = np.diag(np.isin(cell.tracked, disturbances)) * variance
 
     def with_noise(log_noise: float) -> FilteredCell:
         noise = mixing @ member.process_noise @ mixing.T + 10**log_noise * walking
-        unknown = time_constant * 10**log_noise * surprise * np.diag(is_entry)
+        unknown = time_constant * 10**log_noise * variance * np.diag(is_entry)
         covariance = places @ member.rest_covariance @ places.T + unknown
         rest = places @ member.rest
         return FilteredCell(cell, rest, covariance, noise, member.measurement_noise, peaks)
@@ -71,7 +71,7 @@ def _with_disturbances(member: FilteredCell, time_constant: int, *, at_input: bo
     steps = np.eye(len(moves))[:, is_entry]
 
     def left_after_the_time_constant(log_noise: float) -> float:
-        """Of sudden disturbances. With more of them than outputs, some mixes never show."""
+        """The share of a step in the disturbances that is unseen, among the observable ones."""
         errors = np.linalg.matrix_power(moves - with_noise(log_noise).gain @ shows, time_constant)
         left = np.sort(np.linalg.eigvals(steps.T @ errors @ steps).real)
         return float(left[min(len(shows), len(left)) - 1])
@@ -86,6 +86,6 @@ def _with_disturbances(member: FilteredCell, time_constant: int, *, at_input: bo
 
 
 def with_disturbances(system: System, time_constant: int, *, at_input: bool) -> System:
-    """With one at each output or input, found to 63% within `time_constant` samples."""
+    """Add a disturbance to each output or input, found to 63% within `time_constant` samples."""
     members = (_with_disturbances(m, time_constant, at_input=at_input) for m in system.members)
     return replace(system, members=tuple(members))

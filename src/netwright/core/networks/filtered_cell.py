@@ -14,12 +14,7 @@ import numpy as np
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import NetwrightError
 from netwright.core.models.storage import Json, TensorStore, put_layer
-from netwright.core.networks.cell import (
-    Cell,
-    Link,
-    Stage,
-    with_outputs_summed,
-)
+from netwright.core.networks.cell import Cell, Link, Stage, with_outputs_summed
 from netwright.core.networks.layers import Activation, Dense
 
 if TYPE_CHECKING:
@@ -78,7 +73,7 @@ class FilteredCell:
 
     @classmethod
     def untrained(cls, cell: Cell) -> "FilteredCell":
-        """It starts from zero, and trusts measurements far more than itself."""
+        """A filter that starts from zero, and trusts measurements far more than the cell."""
         n, fed_back = len(cell.state), {signal for signal, _ in cell.state}
         process_noise = np.diag([float(signal in fed_back) for signal in cell.tracked])
         noise = np.full(len(cell.outputs), 1e-2)
@@ -172,7 +167,7 @@ class FilteredCell:
 
 
 def _put_square(matrix: Doubles, tensors: TensorStore) -> str | list[str]:
-    """Whole, or as places and values if it is nearly all zeros, as a long season's is."""
+    """Store a matrix whole, or as indices and values if it is sparse, as a long season's is."""
     places = np.flatnonzero(matrix)
     if 4 * len(places) >= matrix.size or len(matrix) > _MAX_SPARSE:
         return tensors.put(matrix)

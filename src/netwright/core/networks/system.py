@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from netwright.core.arrays import Doubles, Indices
 from netwright.core.errors import NetwrightError
 from netwright.core.models.storage import Json, TensorStore
-from netwright.core.networks.cell import (
-    Cell,
-)
+from netwright.core.networks.cell import Cell
 from netwright.core.networks.filtered_cell import FilteredCell, FilterResult, State, kalman_filter
 from netwright.core.networks.merging import merged
 from netwright.core.networks.warp import Warp
@@ -91,7 +89,7 @@ class System:
 
     @functools.cached_property
     def _running_cells(self) -> list[tuple[Cell, slice | Indices, float]]:
-        """What to run freely, each one's part of the state, and its share."""
+        """The cells for a free run, each with its part of the state and its share in the mean."""
         cells = [member.cell for member in self.members]
         if whole := merged(cells, self.shares):
             return [(whole.cell, whole.entries, 1.0)]
@@ -148,7 +146,7 @@ class System:
         return np.ascontiguousarray(centred / self.output_scales)
 
     def _mean(self, run: Callable[[Cell, slice | Indices], Doubles]) -> Doubles:
-        """In the user's units, from a function of a cell and of its part of the state."""
+        """The ensemble's outputs in the user's units, given a function that runs one cell."""
         mean = sum(share * run(cell, at) for cell, at, share in self._running_cells)
         return self.unwarped(self.output_centres + self.output_scales * mean)
 
@@ -160,7 +158,7 @@ class System:
         return self._filter.follow(self._checked(state), *samples, wanted)
 
     def mixed(self, result: FilterResult) -> tuple[Doubles, Doubles]:
-        """What the members expected together, and its deviation, on the scale of the warps."""
+        """The mean and standard deviation of the members' predictions, on the warps' scale."""
         shape = len(result.predicted), len(self.members), len(self.output_centres)
         runs, variances = result.predicted.reshape(shape), result.variances.reshape(shape)
         mean = self.shares @ runs
@@ -168,7 +166,7 @@ class System:
         return self.output_centres + self.output_scales * mean, self.output_scales * deviations
 
     def filter(self, state: State, inputs: Doubles, measured: Doubles) -> tuple[Doubles, State]:
-        """Each output as foreseen one step ahead, and the state after the last measurement."""
+        """Each output as predicted one step ahead, and the state after the last measurement."""
         result = self.follow(state, inputs, measured)
         by_member = result.predicted.reshape(len(measured), len(self.members), measured.shape[1])
         mean = self.output_centres + self.output_scales * (self.shares @ by_member)

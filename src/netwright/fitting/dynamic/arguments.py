@@ -40,7 +40,7 @@ from netwright.fitting.options import (
 from netwright.trainers import Trainer
 
 # The arguments that only one kind has, with the values that leave them unused.
-_OWN: dict[str, dict[str, Any]] = {
+_ARGUMENTS_OF_ONE_KIND: dict[str, dict[str, Any]] = {
     "state-space": {"n_states": "auto", "dead_time": "auto", "increments": "auto"},
     "full": {"delays": None, "mask": None, "output_units": None},
     "continuous": {"time_constant": "auto", "solver": "euler"},
@@ -66,7 +66,7 @@ class _SharedArguments:
 
 @dataclass(repr=False, eq=False)
 class NARXArguments(_SharedArguments):
-    """Those of `NARX`, which explains them."""
+    """The arguments of `NARX`, whose docstring explains them."""
 
     hidden: str | int | Sequence[int] = "auto"
     output_lags: Any = "auto"
@@ -78,7 +78,7 @@ class NARXArguments(_SharedArguments):
 
 @dataclass(repr=False, eq=False)
 class RecurrentArguments(_SharedArguments):
-    """Those of `RecurrentNet`, which explains them."""
+    """The arguments of `RecurrentNet`, whose docstring explains them."""
 
     kind: str = "state-space"
     hidden: str | int | Sequence[int] = "auto"
@@ -111,7 +111,7 @@ class IdentificationSettings:
 
     @property
     def allows_noise_model(self) -> bool:
-        """Whether the user has left open the kind of training that feedback needs."""
+        """Whether the arguments permit training on one-step errors, which feedback calls for."""
         return not self.spaces[0].design.is_classical and self.options == TrainingOptions()
 
     @property
@@ -179,7 +179,7 @@ def _read_dead_times(given: Any, columns: Sequence[str]) -> tuple[int, ...]:
 def _search_space(
     arguments: DynamicArguments, data: Measurements, kind: str, **fixed: Any
 ) -> SearchSpace:
-    """The design with what the user has set, and plain values for the rest."""
+    """A design with the fields that the user has set, and starting values for the others."""
     if not is_auto(arguments.hidden):
         fixed |= {"hidden": read_hidden(arguments.hidden), "reads": "all"}
     if not is_auto(arguments.activation):
@@ -259,7 +259,7 @@ def _recurrent_settings(
     arguments: RecurrentArguments, data: Measurements
 ) -> IdentificationSettings:
     require_choice("kind", arguments.kind, ["state-space", *KINDS])
-    for kind, unused in _OWN.items():
+    for kind, unused in _ARGUMENTS_OF_ONE_KIND.items():
         for name, value in unused.items():
             given = getattr(arguments, name)
             if kind != arguments.kind and not (type(given) is type(value) and given == value):
@@ -267,13 +267,13 @@ def _recurrent_settings(
     labels = data.classes is not None
     if arguments.kind == "state-space" and labels:
         raise NetwrightError("A state-space net models quantities. For labels use `kind=elman`.")
-    fixed = _fixed(arguments, data.y.shape[1])
+    fixed = _fixed_recurrent_fields(arguments, data.y.shape[1])
     space = _search_space(arguments, data, arguments.kind, **fixed)
     _check_sizes(arguments, space.design.hidden, fixed)
     return _settings(arguments, space, labels=labels)
 
 
-def _fixed(arguments: RecurrentArguments, n_outputs: int) -> dict[str, Any]:
+def _fixed_recurrent_fields(arguments: RecurrentArguments, n_outputs: int) -> dict[str, Any]:
     require_choice("solver", arguments.solver, SOLVERS)
     fixed: dict[str, Any] = {"solver": arguments.solver}
     if not is_auto(arguments.n_states):
@@ -289,7 +289,7 @@ def _fixed(arguments: RecurrentArguments, n_outputs: int) -> dict[str, Any]:
         units = fixed["output_units"] = _read_delays("output_units", arguments.output_units, 0)
         if not len(units) == len(set(units)) == n_outputs:
             raise NetwrightError(f"output_units must name {n_outputs} different units.")
-    return fixed | _links(arguments.delays, arguments.mask)
+    return fixed | _link_fields(arguments.delays, arguments.mask)
 
 
 def _check_sizes(
@@ -306,7 +306,7 @@ def _check_sizes(
         raise NetwrightError("output_units must be among the units that `hidden=` gives.")
 
 
-def _links(given_delays: Any, given_mask: Any) -> dict[str, Any]:
+def _link_fields(given_delays: Any, given_mask: Any) -> dict[str, Any]:
     """A fully recurrent design's delays, with a mask for each of them."""
     matrices = [np.asarray(part) for part in (given_delays, given_mask) if np.ndim(part) >= 2]
     shape = matrices[0].shape if matrices else (0, 0)

@@ -27,11 +27,8 @@ _MAX_NUMBERS = 200_000  # Nobody reads more, and this is plain Python.
 def cell_from(weights: Sequence[ArrayLike], feedback: Any, biases: Any, activations: Any) -> Cell:
     network = Network.from_weights(weights, biases, activations)
     matrices, builder = network.matrices(), Builder(network.n_inputs)
-    learns = (
-        np.ones(len(network.weights), bool)
-        if network.param_index is None
-        else network.param_index >= 0
-    )
+    index = network.param_index
+    learns = np.ones(len(network.weights), bool) if index is None else index >= 0
     ends, below = np.cumsum([matrix.size for matrix in matrices]), builder.inputs
     loops = by_hand.for_each_layer("feedback matrices", feedback, len(matrices))
     for at, (matrix, loop) in enumerate(zip(matrices, loops, strict=True)):
@@ -138,18 +135,14 @@ def _unfold(
     outputs, gradient = list(cell.outputs), np.zeros(len(cell.weights))
     errors[depth:, outputs] = own_errors = np.nan_to_num(targets - values[depth:, outputs])
     for time, signals, delays, own, place, _ in reversed(copies):
-        delta, fed = (
-            errors[time, own] * slopes[time, own],
-            np.append(values[time - delays, signals], 1),
-        )
+        delta = errors[time, own] * slopes[time, own]
+        fed = np.append(values[time - delays, signals], 1)
         gradient[place] -= np.outer(fed, delta).ravel()
         errors[time - delays, signals] += cell.weights[place].reshape(len(fed), -1)[:-1] @ delta
 
     new = cell.with_parameters(cell.parameters - learning_rate * cell.sum_by_parameter(gradient))
     after = np.nansum((new.loop.run(inputs, member.rest) - targets) ** 2) / 2
-    shown = np.stack([potentials, values, slopes, errors, errors * slopes])[
-        :, depth:, cell.n_inputs :
-    ]
-    v, s, slope, e, delta = shown
+    shown = np.stack([potentials, values, slopes, errors, errors * slopes])
+    v, s, slope, e, delta = shown[:, depth:, cell.n_inputs :]
     before = float(np.sum(own_errors**2) / 2)
     return Unfolded(v, s, slope, e, delta, gradient, before, float(after), cell, new)

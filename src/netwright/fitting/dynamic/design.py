@@ -13,7 +13,7 @@ TANH = Activation("tanh")
 
 
 class NoiseModel(NamedTuple):
-    """How a disturbance follows from past surprises. See `innovations`."""
+    """The form of a disturbance that past innovations drive. See the module `innovations`."""
 
     order: int  # Of its own dynamics.
     drifts: bool = False  # Whether it is a random walk.
@@ -22,6 +22,8 @@ class NoiseModel(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
+    """The structure of one model. The search varies these fields."""
+
     kind: str = "narx"
     hidden: tuple[int, ...] = ()
     order: int = 1  # Past outputs that are read, or states for each output.
@@ -31,12 +33,12 @@ class Design:
     # What the hidden units read: "all", "state" or "inputs". The rest acts through the linear path.
     # With increments, "speed" is each output's last change, on which dry friction depends.
     reads: str = "all"
-    strength: float = 30.0
+    strength: float = 30.0  # Of the penalty on the weights.
     unit: Layer = TANH
-    holds_path: bool = False  # Whether the linear path keeps the linear model's poles.
+    freezes_poles: bool = False  # Whether the linear path's poles are frozen in training.
     noise: NoiseModel | None = None  # With one, it is trained on errors one step ahead.
     idle_inputs: tuple[int, ...] = ()  # Those that are not read.
-    # The rest stand in for what `order` and `dead_times` would give.
+    # If given, these replace what `order` and `dead_times` would give.
     given_output_lags: Lags | None = None
     given_input_lags: Lags | None = None
     n_states: int | None = None
@@ -54,8 +56,8 @@ class Design:
 
     @property
     def starts_from_free_run(self) -> bool:
-        """Whether its linear path starts as a linear model's that was trained in free run."""
-        return self.kind == "state-space" or self.reads == "speed" or self.holds_path
+        """Whether its linear path is initialised from a linear model trained in free run."""
+        return self.kind == "state-space" or self.reads == "speed" or self.freezes_poles
 
     def output_lags(self, n_outputs: int) -> Lags:
         return self.given_output_lags or (tuple(range(1, self.order + 1)),) * n_outputs
@@ -71,7 +73,7 @@ class Design:
         return self.n_states or self.order * n_outputs
 
     def least_warm_up(self, n_outputs: int) -> int:
-        """Measured samples without which the state cannot be known."""
+        """The fewest measured samples that determine the state."""
         if self.kind == "narx":
             lags = self.output_lags(n_outputs)
             return max(max(each, default=0) for each in lags) + self.increments

@@ -21,7 +21,7 @@ _MIN_SIZE = 1e-12
 def _runs(
     members: Sequence[FilteredCell], held: Recordings, count: int, longest: int
 ) -> tuple[Indices, Doubles]:
-    """For the samples of so many runs of the members' mean, the steps ahead and the errors."""
+    """Make `count` free runs of the members' mean. Returns each sample's lead time and error."""
     ends = np.repeat([span.end for span in held.spans], [span.length for span in held.spans])
     chosen = np.unique(np.arange(count) * held.n_samples // count)
     firsts = held.samples[chosen]
@@ -44,8 +44,8 @@ def _all_runs(held_out: HeldOutRuns, longest: int) -> Iterator[tuple[Indices, Do
             yield _runs(members, held, _N_SHORT_RUNS, min(_SHORT, longest))
 
 
-def _rising(sums: ArrayLike, counts: ArrayLike) -> Doubles:
-    """The means that never fall and are nearest to sums/counts (isotonic regression)."""
+def _isotonic(sums: ArrayLike, counts: ArrayLike) -> Doubles:
+    """The non-decreasing sequence that is nearest to sums/counts."""
     above, below = (np.append(0, np.cumsum(each)) for each in (sums, counts))
     return np.array(
         [
@@ -61,20 +61,22 @@ def _rising(sums: ArrayLike, counts: ArrayLike) -> Doubles:
 def measure_growth(
     held_out: HeldOutRuns, longest: int, *, remembers: bool, ratio: float = 1.0
 ) -> ErrorGrowth | None:
-    """In scaled units, from runs of up to `longest` steps.
+    """Measure the growth in scaled units, from runs of up to `longest` steps.
 
-    If the model `remembers` for longer than those, its errors are taken to grow on as they did.
+    If the model `remembers` its state for longer than that, the growth is extrapolated.
     """
     if not (runs := list(_all_runs(held_out, longest))):
         return None
     ahead, errors = (np.concatenate(part) for part in zip(*runs, strict=True))
     is_known = np.isfinite(errors)
-    # Each class of ages is twice as wide as the one before. The last also takes any few beyond.
-    ages = np.minimum(np.log2(ahead).astype(int), max(int(np.log2(ahead.max() / 1.5)), 0))
-    steps = np.bincount(ages, ahead) / np.bincount(ages)
+    # Each bin of lead times is twice as wide as the one before. The last takes any stragglers.
+    bins = np.minimum(np.log2(ahead).astype(int), max(int(np.log2(ahead.max() / 1.5)), 0))
+    steps = np.bincount(bins, ahead) / np.bincount(bins)
     deviations = np.column_stack(
         [
-            _rising(np.bincount(ages, np.where(known, each**2, 0)), np.bincount(ages, known) + 1e-9)
+            _isotonic(
+                np.bincount(bins, np.where(known, each**2, 0)), np.bincount(bins, known) + 1e-9
+            )
             for each, known in zip(errors.T, is_known.T, strict=True)
         ]
     )
@@ -83,10 +85,10 @@ def measure_growth(
         rise = np.log(deviations[-1] / deviations[-3]).max() / np.log(steps[-1] / steps[-3])
         power = float(np.clip(rise, 0, 1))
     normal = ErrorGrowth(steps, deviations, power, ratio)
-    # A long run is mostly old, so the bands are fitted to the older errors.
-    is_old = is_known & (ahead >= min(_SHORT, ahead.max() // 2))[:, None]
-    if not (is_old.any() and np.isfinite(deviations).all()):
+    # Most of a long run lies far ahead, so the bands are calibrated on the later errors.
+    is_late = is_known & (ahead >= min(_SHORT, ahead.max() // 2))[:, None]
+    if not (is_late.any() and np.isfinite(deviations).all()):
         return None
-    sizes = np.abs(errors / normal.sizes(ahead.max())[ahead - 1])[is_old]
+    sizes = np.abs(errors / normal.sizes(ahead.max())[ahead - 1])[is_late]
     widths = [normal.half_widths(1, each)[0, 0] / deviations[0, 0] for each in COVERAGES]
     return ErrorGrowth(steps, deviations, power, ratio, np.quantile(sizes, COVERAGES) / widths)

@@ -68,12 +68,12 @@ class _Plant:
     def __init__(self, data: Recordings, n_lags: int) -> None:
         self._n_lags, self._n_inputs = n_lags, data.inputs.shape[1]
         samples = data.after(n_lags).samples
-        past, outputs = np.hstack([data.inputs, data.bridged]), data.bridged[samples]
+        past, outputs = np.hstack([data.inputs, data.interpolated]), data.interpolated[samples]
         self._table, self._outputs = lag_table(samples, (past, range(1, n_lags + 1))), outputs
         # Without these powers, a plant's nonlinearity would count as innovations.
         latest = self._table[:, : 2 * past.shape[1]]
         table = np.hstack([self._table, latest**2, latest**3])
-        self.innovations = np.zeros_like(data.bridged)
+        self.innovations = np.zeros_like(data.interpolated)
         self.innovations[samples] = outputs - table @ least_squares(table, outputs)
         self.innovations[np.isnan(data.outputs)] = 0
         self._longest = max(span.length for span in data.spans)
@@ -143,7 +143,7 @@ class _Input:
 
     def law(self, *others: int, n_rounds: int = 0, delay: int = 0) -> Regression:
         """Regress the input on its past, and on the latest outputs and those other inputs."""
-        latest = np.hstack([self._data.bridged, self._data.inputs[:, list(others)]])
+        latest = np.hstack([self._data.interpolated, self._data.inputs[:, list(others)]])
         parts = (self._own, range(1, _LAW_LAGS + 1)), (latest, range(delay, _LAW_LAGS + 1))
         return regress(lag_table(self._samples, *parts), self._values, n_rounds)
 
@@ -160,7 +160,7 @@ class _Input:
 
     def has_controllers_law(self) -> bool:
         """Whether its exact law is a proportional one, or one that integrates. Few plants' are."""
-        outputs, samples = self._data.bridged, self._samples
+        outputs, samples = self._data.interpolated, self._samples
         changes = self._values - self._own[samples - 1, 0]
         proportional = regress(lag_table(samples, (outputs, range(1))), self._values)
         integral = regress(lag_table(samples, (outputs, range(_LAW_LAGS))), changes)
@@ -292,8 +292,8 @@ def _with_feed_through_checked(
     samples = data.after(2 * n_lags).samples
 
     def outputs_from(input_lags: range, output_lags: range) -> Regression:
-        table = lag_table(samples, (data.inputs, input_lags), (data.bridged, output_lags))
-        return regress(table, data.bridged[samples])
+        table = lag_table(samples, (data.inputs, input_lags), (data.interpolated, output_lags))
+        return regress(table, data.interpolated[samples])
 
     # One output from long before stands for the state at that time.
     if outputs_from(range(2 * n_lags + 1), range(2 * n_lags, 2 * n_lags + 1)).rms > _FOLLOWS:

@@ -59,7 +59,7 @@ def fit_settled(arguments: RecurrentArguments, X: Any, y: Any) -> DynamicModel:
 
 
 def fit_either(shared: Mapping[str, Any], u: Any, y: Any) -> DynamicModel:
-    """The best NARX and state-space designs together, with arguments that both take."""
+    """Search NARX and state-space designs together, with arguments that both take."""
     narx, state_space = NARXArguments(**shared), RecurrentArguments(**shared)
     data = read_measurements(narx, u, y)
     settings = read_settings(narx, data)
@@ -88,7 +88,9 @@ def _fit(
         data = with_limits(data)
     with events.watched(settings.callbacks, data), serial_blas():
         outcome = _outcome(data, settings)
-        models = [_finished(each, data.scaled, settings.options) for each in outcome.models]
+        models = [
+            _with_final_filter(each, data.scaled, settings.options) for each in outcome.models
+        ]
         outcome = replace(outcome, models=models)
         report, growth = report_on(outcome, data, is_textbook=settings.is_textbook)
     system = System(tuple(each.member for each in models), *data.scaling, limiting_warps(data))
@@ -100,7 +102,7 @@ def _fit(
 def assembled(
     arguments: DynamicArguments, data: Measurements, system: System, report: IdentificationReport
 ) -> DynamicModel:
-    """The system with what the arguments and the measurements say of it."""
+    """The model of this system, with the arguments and the signals' names and ranges."""
     return DynamicModel(
         estimator="narx" if isinstance(arguments, NARXArguments) else "recurrent",
         arguments=stored_arguments(arguments),
@@ -147,7 +149,9 @@ def _outcome(data: Measurements, settings: IdentificationSettings) -> Outcome:
     return replace(outcome, notes=notes_without_a_noise_model(data, feedback))
 
 
-def _finished(trained: TrainedCell, data: Recordings, options: TrainingOptions) -> TrainedCell:
+def _with_final_filter(
+    trained: TrainedCell, data: Recordings, options: TrainingOptions
+) -> TrainedCell:
     member = trained.member
     if not (options.labels or options.settles or trained.design.noise):
         member = fit_filter(member, data, trained.design)

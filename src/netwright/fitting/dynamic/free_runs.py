@@ -9,9 +9,7 @@ from netwright.core.cluster import run_anywhere
 from netwright.core.errors import DivergenceError
 from netwright.core.networks.filtered_cell import FilteredCell
 from netwright.fitting.dynamic import search
-from netwright.fitting.dynamic.arguments import (
-    IdentificationSettings,
-)
+from netwright.fitting.dynamic.arguments import IdentificationSettings
 from netwright.fitting.dynamic.minimising import SearchProgress
 from netwright.fitting.dynamic.objective import require_settling
 from netwright.fitting.dynamic.outcome import Outcome
@@ -23,7 +21,7 @@ from netwright.fitting.dynamic.training import HorizonCurriculum, LinearStarts, 
 from netwright.fitting.dynamic.validation import HeldOutRuns, ValidationSplits
 
 _MAX_DESIGNS, _USUAL_MEMBERS = 4, 8
-_HARMLESS = 1.1  # Times the squared error. The penalty and short training runs may cost so much.
+_HARMLESS = 1.1  # The factor by which training on all samples may raise the squared error.
 
 
 def _unstable() -> DivergenceError:
@@ -83,7 +81,7 @@ def _train_on_all(
     curriculum = selection.curriculum(data, key=(number,))
     horizon = curriculum.horizons(trained)[-1] if trained.is_longest else trained.horizon
     n_steps = 15 if data.n_samples < 2 * selection.splits.folds[0].training.n_samples else 40
-    further = curriculum.further(trained, horizon, n_steps)
+    further = curriculum.train_stage(trained, horizon, n_steps)
     if not is_stable(further.member.cell, further.design, data):
         return trained
 
@@ -109,7 +107,7 @@ def fit_with_validation(
 def ensemble_of(
     selection: DesignSelection, data: Recordings, settings: IdentificationSettings
 ) -> Outcome:
-    """The members that the selection leads to, trained on the held-out spans too."""
+    """Choose the ensemble's members, and train them on the held-out spans too."""
     splits = selection.splits
     count = settings.n_members or (1 if settings.is_textbook else _USUAL_MEMBERS)
     kinds = [space.design.kind for space in settings.spaces]
@@ -118,7 +116,7 @@ def ensemble_of(
     ensemble, wants_linear = choice.chosen, settings.spaces[0].design.hidden == ()
     if not ensemble or (ensemble[0].is_linear and settings.is_textbook and not wants_linear):
         raise _unstable()
-    # Fold after fold, each design from another, so that the members differ as much as they can.
+    # Each design takes its model from a different fold, so that the members differ most.
     models = [
         candidate.models[(turn + place) % len(candidate.models)]
         for turn in range(len(splits.folds))
@@ -128,7 +126,7 @@ def ensemble_of(
     kept = enumerate(models[: 1 if ensemble[0].is_linear else count])
     tasks = [functools.partial(_train_on_all, selection, data, *each) for each in kept]
     by_fold = [
-        [each.trained.member for each in results if not each.is_wild]
+        [each.trained.member for each in results if not each.has_failed]
         or [each.trained.member for each in results if each.is_bounded]
         for results in zip(*(candidate.by_fold for candidate in ensemble), strict=True)
     ]

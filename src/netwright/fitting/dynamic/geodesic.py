@@ -18,7 +18,7 @@ _PROBE = 0.2  # Of a step, at which the errors' curvature along it is measured.
 class GeodesicLM(LevenbergMarquardt):
     """Each step is bent to follow the valley that it is in (Transtrum and Sethna 2012).
 
-    That takes a few more runs, which cost little beside the matrix of hundreds of weights.
+    That takes a few more simulations, which cost little beside a large Gauss-Newton matrix.
     """
 
     def iterates(self, objective: Objective, parameters: Doubles) -> Iterates:

@@ -1,8 +1,8 @@
 """A plant with a noise model, trained on its errors one step ahead (Ljung's prediction errors).
 
-With surprises e = y - ŷ, the disturbance is v = (K/D)·e, from past surprises only. It enters the
-plant's equation, A·ŷ = B·u + network + v, or is added to its output. Under feedback the inputs
-carry the disturbance, so a model without one would blame them for it.
+With the innovations e = y - ŷ, the disturbance is v = (K/D)·e, from past innovations only. It
+enters the plant's equation, A·ŷ = B·u + network + v, or is added to its output. Under feedback the
+inputs are correlated with the disturbance, so a model without one would take it for their effect.
 """
 
 import functools
@@ -27,9 +27,9 @@ from netwright.fitting.dynamic.regression import least_squares, prefiltered
 
 _SMOOTHINGS = (0.0, 0.5, 0.8, 0.92)  # Poles of the predictors that training may start from.
 _FIRST_POLE = 0.95  # Of a disturbance.
-_SHUT = 1e3  # Keeps a rectifier at zero, whatever the surprise.
+_SHUT = 1e3  # Keeps a rectifier at zero, whatever the innovation.
 _MAX_FREE_SEGMENTS, _MIN_SEGMENT, _LEAD = 12, 2000, 20
-_SENSOR_SHARE, _MIN_VARIANCE = 1e-4, 1e-12  # The surprises hold the sensor's noise already.
+_SENSOR_SHARE, _MIN_VARIANCE = 1e-4, 1e-12  # The innovations include the sensor's noise.
 
 
 class _Extension:
@@ -96,13 +96,16 @@ class NoisyPlant:
         """The plant without its disturbance."""
         return with_outputs_summed(self.cell, self.scales) if self.design.increments else self.cell
 
-    def _joined(self, n_new_inputs: int, n_gate_signals: int) -> tuple[_Extension, range]:
-        """Every stage up to ŷ, and its signals. The surprises must follow so many after them."""
+    def _with_disturbance(self, n_new_inputs: int, n_gate_signals: int) -> tuple[_Extension, range]:
+        """The stages that compute ŷ from the plant and its disturbance, and the signals of ŷ.
+
+        The caller must add `n_gate_signals` more signals, and then the innovations.
+        """
         cell, (poles, gains), noise = self.cell, self.disturbance, self.noise
         p, first = len(cell.outputs), cell.n_signals + n_new_inputs
         v, corrected, one = range(first, first + p), range(first + p, first + 2 * p), np.eye(p)
-        first_surprise = first + (2 + self.design.increments) * p + n_gate_signals
-        e = range(first_surprise, first_surprise + p)
+        first_innovation = first + (2 + self.design.increments) * p + n_gate_signals
+        e = range(first_innovation, first_innovation + p)
         whole = _Extension(cell, n_new_inputs, None if noise.at_output else corrected)
 
         links = [link for delay in range(len(poles)) for link in lagged(v, delay + 1)]
@@ -114,7 +117,7 @@ class NoisyPlant:
             outputs = whole.add(lagged([*outputs, *v], 0), np.vstack([one, one / self.scales]))
         if self.design.increments:
             sums = range(
-                first_surprise - n_gate_signals - (1 + noise.at_output) * p, first_surprise
+                first_innovation - n_gate_signals - (1 + noise.at_output) * p, first_innovation
             )
             links = [*lagged(outputs, 0), *lagged(sums[:p], 1)]
             outputs = whole.add(links, np.vstack([one * self.scales, one]))
@@ -123,15 +126,15 @@ class NoisyPlant:
         return whole, range(outputs[0], outputs[-1] + 1)
 
     def predictor(self, *, has_gaps: bool) -> Cell:
-        """Its further inputs are the measured outputs and, with gaps, whether each is missing."""
+        """The one-step predictor. It also reads the measured outputs, and flags for any gaps."""
         n_inputs, p = self.cell.n_inputs, len(self.cell.outputs)
         one, measured = np.eye(p), range(n_inputs, n_inputs + p)
         if not has_gaps:
-            whole, outputs = self._joined(p, n_gate_signals=0)
+            whole, outputs = self._with_disturbance(p, n_gate_signals=0)
             whole.add(lagged([*measured, *outputs], 0), np.vstack([one, -one]))
             return whole.finish(outputs)
-        # A surprise is the difference of two rectifiers, which a missing sample shuts.
-        whole, outputs = self._joined(2 * p, n_gate_signals=2 * p)
+        # An innovation is the difference of two ReLUs, which a missing sample forces to zero.
+        whole, outputs = self._with_disturbance(2 * p, n_gate_signals=2 * p)
         gate = np.block([[one, -one], [-_SHUT * one, -_SHUT * one], [-one, one]])
         links = lagged([*range(n_inputs, n_inputs + 2 * p), *outputs], 0)
         halves = whole.add(links, gate, False, Activation("relu"))
@@ -139,7 +142,7 @@ class NoisyPlant:
         return whole.finish(outputs)
 
     def with_parameters(self, parameters: Doubles) -> "NoisyPlant":
-        """From those of its predictor, which may be followed by others."""
+        """The plant with its predictor's parameters. Any that follow those are ignored."""
         (poles, gains), at = self.disturbance, len(self.strengths)
         cell = self.cell.with_parameters(parameters[:at])
         if not self.noise.drifts:
@@ -151,7 +154,7 @@ class NoisyPlant:
         """The error one step ahead on these spans, which must leave room for the lags."""
         is_gap = np.isnan(data.outputs)
         cell, n_inputs = self.predictor(has_gaps=bool(is_gap.any())), self.cell.n_inputs
-        inputs = np.hstack([data.inputs, data.bridged, is_gap])[:, : cell.n_inputs].copy()
+        inputs = np.hstack([data.inputs, data.interpolated, is_gap])[:, : cell.n_inputs].copy()
         segments = data.segments(max(_MIN_SEGMENT, data.n_samples // 8))
         is_free = len(segments) <= _MAX_FREE_SEGMENTS
         if not is_free:
@@ -160,11 +163,13 @@ class NoisyPlant:
         # The plant's own past starts as measured, and that of the disturbance at zero.
         p, first = len(cell.outputs), self.cell.n_signals + cell.n_inputs - n_inputs
         own = data.changes[0].outputs * (data.changes[1] / self.scales)
-        own = own if self.design.increments else data.bridged
+        own = own if self.design.increments else data.interpolated
         past = dict(enumerate(data.inputs.T))
         past |= zip(itertools.count(first - p if self.noise.at_output else first + p), own.T)
         if self.design.increments:
-            past |= zip(itertools.count(first + (2 - self.noise.at_output) * p), data.bridged.T)
+            past |= zip(
+                itertools.count(first + (2 - self.noise.at_output) * p), data.interpolated.T
+            )
         starts = np.zeros((len(segments), len(cell.state)))
         for entry, (signal, delay) in enumerate(cell.state):
             if signal in past:
@@ -174,8 +179,8 @@ class NoisyPlant:
         return SequenceObjective(cell, known, segments, starts, strengths, free_starts=is_free)
 
     def filtered(self, data: Recordings, covariance: Doubles) -> FilteredCell:
-        """The model to keep. Its surprises are process noise, which its Kalman filter finds."""
-        p, (whole, expected) = len(self.cell.outputs), self._joined(0, n_gate_signals=0)
+        """The model to store, in which the innovations are the Kalman filter's process noise."""
+        p, (whole, expected) = len(self.cell.outputs), self._with_disturbance(0, n_gate_signals=0)
         e_and_y = whole.add(lagged(expected, 0), np.eye(p, 2 * p, p))
         cell = whole.finish(e_and_y[p:])
         mixing = sum(np.equal.outer(cell.tracked, e_and_y[at : at + p]) * 1.0 for at in (0, p))
@@ -194,7 +199,10 @@ class NoisyPlant:
 
 
 def _without_first_after_gaps(outputs: Doubles) -> Doubles:
-    """A controller that saw what the log lost has made the next error known to the inputs."""
+    """Leave the sample after each gap unscored, unless that would leave too few.
+
+    The controller saw the sample that the log lost, so the input is correlated with the next error.
+    """
     is_gap = np.isnan(outputs)
     is_unfit = is_gap | np.roll(is_gap, 1, axis=0)
     return outputs if is_unfit.mean() > 0.6 else np.where(is_unfit, np.nan, outputs)
@@ -207,7 +215,10 @@ def _polynomial(root: float, degree: int, size: int = 0) -> Doubles:
 
 
 def linear_start(design: Design, data: Recordings, rng: np.random.Generator) -> NoisyPlant:
-    """With C = A·D + K held, the rest is least squares. The best of a few such C is the start."""
+    """A linear plant to start training from.
+
+    For a fixed C = A·D + K the rest is linear least squares, so the best of a few C is taken.
+    """
     noise, p = design.noise, data.outputs.shape[1]
     assert noise is not None
     own, scales = data.changes if design.increments else (data, np.ones(p))
@@ -217,7 +228,7 @@ def linear_start(design: Design, data: Recordings, rng: np.random.Generator) -> 
     links, samples = linear_path.measured_links(design, p), data.samples
     signals, delays = np.array(links, np.intp).T
     d = _polynomial(_FIRST_POLE, min(noise.order, 1), noise.order + 1)
-    both = np.hstack([own.inputs, np.nan_to_num(own.bridged)])
+    both = np.hstack([own.inputs, np.nan_to_num(own.interpolated)])
 
     def fitted(c: Doubles) -> tuple[float, Doubles, Doubles]:
         filtered = prefiltered(both, d, c)
@@ -248,14 +259,14 @@ def linear_start(design: Design, data: Recordings, rng: np.random.Generator) -> 
 def network_start(
     design: Design, linear: NoisyPlant, data: Recordings, rng: np.random.Generator
 ) -> NoisyPlant:
-    """The linear plant with hidden units that are still silent."""
+    """The linear plant with hidden units added, whose output weights are zero."""
     own = data.changes[0] if design.increments else data
     cell, strengths = linear_path.narx(design, own, rng, linear_path.slopes_of(linear.cell))
     return replace(linear, design=design, cell=cell, strengths=design.strength * strengths)
 
 
 def resting_at(linear: NoisyPlant, inputs: Doubles, outputs: Doubles) -> NoisyPlant:
-    """The linear plant with the biases, held for good, under which these values are at rest."""
+    """The linear plant with its biases frozen so that these values are a steady state."""
     cell, p = linear.cell, len(outputs)
     own = np.zeros(p) if linear.design.increments else outputs
     signals = [signal for signal, _ in linear_path.measured_links(linear.design, p)]

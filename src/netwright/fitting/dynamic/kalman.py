@@ -17,10 +17,10 @@ from netwright.fitting.dynamic.recordings import Recordings
 
 _NOISE_RATIOS = 10.0 ** np.arange(-6, 6, 2)  # Process noise over measurement noise.
 _FEW_RATIOS = (1e-4, 1e-2, 1.0, 1e3)
-_QUICK_EFFORT, _MAX_EFFORT = 3, 8  # Windows on which a ratio is rated.
+_QUICK_EFFORT, _MAX_EFFORT = 3, 8  # The effort is the number of windows that score a ratio.
 _SAMPLES_PER_EFFORT = 4000
 _MAX_STATE = 1e6
-_FEW_STATES = 12  # With more, each step of the filter is dear, and it is fitted on fewer.
+_FEW_STATES = 12  # With more, each step of the filter is costly, so the effort is lowered.
 _MIN_NOISE = 1e-12  # Any less, and covariances would lose all of their digits.
 
 
@@ -34,7 +34,7 @@ def _filtered(
     wanted: Indices | None = None,
     period: int = 0,
 ) -> FilterResult:
-    """As `member.filter` from rest. Training changes only numbers, so the last filter may do."""
+    """As `member.filter` from rest, but reusing this thread's last filter if its shape fits."""
     if getattr(_latest, "wiring", None) is not member.cell.loop.wiring:
         _latest.wiring, _latest.filter = member.cell.loop.wiring, KalmanFilter([member])
     kalman_filter: KalmanFilter = _latest.filter
@@ -80,12 +80,11 @@ def free_run(member: FilteredCell, data: Recordings, segments: NDArray[np.void])
 
 
 def _with_noise_ratio(member: FilteredCell, ratio: float, errors: Doubles) -> FilteredCell:
-    """One-step errors of these variances, split into process and measurement noise."""
+    """Split these variances of the one-step errors into process and measurement noise."""
     noise = np.maximum(errors / (1 + ratio), _MIN_NOISE)
     size = member.process_noise.diagonal().max() or 1.0
-    outputs = (
-        member.process_noise.diagonal()[: len(noise)].max() or size
-    )  # Smaller, if they integrate.
+    # The outputs' own share of the noise is smaller if they integrate.
+    outputs = member.process_noise.diagonal()[: len(noise)].max() or size
     drift = member.process_noise * (ratio * noise.mean() / outputs)
     return replace(member, measurement_noise=noise, process_noise=drift)
 
@@ -96,9 +95,8 @@ def _best_filter(
     """The filter that, started from rest, best predicts one step and then a free run."""
     length = min(length, max(span.length for span in data.spans))
     firsts = [at for _, first, end in data.spans for at in range(first, end - length + 1, length)]
-    samples = (
-        np.array(firsts[:: -(-len(firsts) // n_windows)])[:, None] + np.arange(length)
-    ).ravel()
+    firsts = firsts[:: -(-len(firsts) // n_windows)]
+    samples = np.add.outer(firsts, np.arange(length)).ravel()
     inputs, outputs, warm = data.inputs[samples], data.outputs[samples], 2 * length // 3
     measured = np.where((np.arange(len(samples)) % length < warm)[:, None], outputs, np.nan)
 
@@ -111,7 +109,9 @@ def _best_filter(
     return min(choices, key=rating)
 
 
-def _followed(member: FilteredCell, data: Recordings, effort: int) -> tuple[Doubles, Doubles]:
+def _states_and_variances(
+    member: FilteredCell, data: Recordings, effort: int
+) -> tuple[Doubles, Doubles]:
     """The states that the filter finds on some samples, and the variances of its errors."""
     states, errors = [], []
     for _, first, end in data.thinned(96 * (1 + effort), 2 + effort // 2).spans:
@@ -135,7 +135,7 @@ def _with_prior(
     # Signals that moved together in training need not, but each one's own past stays smooth.
     covariance *= 2 + 2 * (signals[:, None] == signals)
     covariance += 1e-6 * np.diag(covariance.diagonal())
-    if wandering:  # A sum can be anywhere.
+    if wandering:  # A signal that integrates can be at any level.
         sums = np.isin(signals, wandering)
         covariance = np.where(sums[:, None] | sums, np.diag(100.0 * sums), covariance)
     return replace(member, rest=rest, rest_covariance=covariance)
@@ -144,7 +144,7 @@ def _with_prior(
 @np.errstate(all="ignore")
 def with_prior(member: FilteredCell, data: Recordings, wandering: Sequence[int]) -> FilteredCell:
     """The member with the prior of its states, in which these signals may have any level."""
-    states, _ = _followed(member, data, _MAX_EFFORT)
+    states, _ = _states_and_variances(member, data, _MAX_EFFORT)
     is_bounded = np.abs(states).max(initial=0) < _MAX_STATE
     return _with_prior(member, states, states.mean(axis=0), wandering) if is_bounded else member
 
@@ -159,14 +159,14 @@ def fit_filter(
     """
     effort = round(_MAX_EFFORT * (_FEW_STATES / (len(member.cell.tracked) + 1)) ** 2)
     effort = min(max(effort, 1), _QUICK_EFFORT if quickly else _MAX_EFFORT)
-    states, variances = _followed(member, data, effort)
+    states, variances = _states_and_variances(member, data, effort)
     if not (np.isfinite(variances).all() and np.abs(states).max(initial=0) < _MAX_STATE):
         return member
     rest = np.zeros(states.shape[1]) if design.is_classical else states.mean(axis=0)
     member = _with_prior(member, states, rest, member.cell.outputs if design.increments else ())
     ratios = _FEW_RATIOS if quickly else _NOISE_RATIOS
     choices = [_with_noise_ratio(member, ratio, variances) for ratio in ratios]
-    # A filter that goes astray once in a while shows that only on many windows.
+    # It takes many windows to show that a filter fails once in a while.
     # The classical kinds have too many states for that to be worth its time.
     most = 1 if design.is_classical else _MAX_EFFORT
     n_windows = effort * min(max(data.n_samples // _SAMPLES_PER_EFFORT, 1), most)

@@ -10,7 +10,7 @@ from netwright.core.text import quoted
 from netwright.fitting.dynamic.measurements import Measurements
 
 _MIN_SAMPLES, _MIN_SHARE, _MIN_VISITS, _MIN_LEVELS = 8, 0.01, 2, 20
-_PILED = 3  # Times as many samples as the next level has. Coarse rounding fills them alike.
+_PILED = 3  # A limit has this many times the samples of the next level, unlike a rounded value.
 _ABRUPT = 0.2  # Of the output's usual step.
 _VARYING = 0.05  # Of an input's standard deviation.
 
@@ -52,7 +52,7 @@ def with_limits(data: Measurements) -> Measurements:
 
 
 def limiting_warps(data: Measurements) -> tuple[Warp, ...]:
-    """Straight lines that end at the limits."""
+    """For each output, a warp that does nothing but clip at its limits."""
     if data.limits is None:
         return ()
     ranges = np.nanquantile(data.y, [0, 1], axis=0).T

@@ -14,7 +14,7 @@ from netwright.fitting.dynamic.design import Design, random_matrix
 from netwright.fitting.dynamic.kalman import states_at
 from netwright.fitting.dynamic.recordings import Recordings
 
-_MAX_ROWS = 20_000  # Settle a linear fit well enough for a start.
+_MAX_ROWS = 20_000  # Enough for a least-squares start.
 _SHARPNESS = 2.0
 
 
@@ -24,14 +24,19 @@ def _lag_table(data: Recordings, links: list[Link]) -> tuple[Doubles, Doubles]:
     samples = samples[:: len(samples) // _MAX_ROWS + 1]
     n_inputs = data.inputs.shape[1]
     columns = [
-        data.inputs[samples - d, s] if s < n_inputs else data.bridged[samples - d, s - n_inputs]
+        data.inputs[samples - d, s]
+        if s < n_inputs
+        else data.interpolated[samples - d, s - n_inputs]
         for s, d in links
     ]
-    return np.column_stack(columns), data.bridged[samples]
+    return np.column_stack(columns), data.interpolated[samples]
 
 
 def _whitening(table: Doubles, floor: float) -> Doubles:
-    """Neighbouring samples are nearly equal. Axes under `floor` of the largest are mostly noise."""
+    """A matrix that decorrelates the columns, which as neighbouring samples are nearly equal.
+
+    Axes with less than `floor` of the largest variance are mostly noise, and are amplified less.
+    """
     variances, axes = np.linalg.eigh(table.T @ table / len(table))
     return axes / np.sqrt(np.abs(variances) + floor * variances.max() + 1e-30)
 
@@ -67,7 +72,7 @@ def _add_nonlinear_path(
     design: Design,
     rng: np.random.Generator,
 ) -> range:
-    """linear·links + a network of them, whose output weights start at zero.
+    """Add a linear function of the links plus a network of them, whose output weights are zero.
 
     `step_sizes` say how far each output usually moves in a step, which scales the penalty.
     The links that are fed back come first. `taps` are the inputs at each time that is read.
@@ -83,7 +88,7 @@ def _add_nonlinear_path(
 def _friction_units(
     builder: Builder, speeds: Sequence[Link], pushes: Doubles, design: Design
 ) -> tuple[Link, ...]:
-    """Units that read each output's last change. For each, one flips as it passes through zero.
+    """Add units that read each output's last change, with one that switches at zero speed.
 
     Dry friction is far sharper than a penalty would allow, or training find. These start as sharp
     as one step can follow, given the `pushes` that the inputs give in a step.
@@ -137,7 +142,7 @@ def narx(
     n_between = n_copies * sum(design.hidden) + (2 * n_outputs if design.reads == "speed" else 0)
     sources = [*builder.inputs, *builder.upcoming(n_outputs, len(measured) + n_between)]
     white = builder.fix([Link(sources[signal], delay) for signal, delay in measured], whitening)
-    step_sizes = _step_sizes(data.bridged[data.samples])
+    step_sizes = _step_sizes(data.interpolated[data.samples])
     if design.reads == "speed":
         speeds = lagged(sources[-n_outputs:], 1)
         pushes = np.abs((whitening @ linear[:-1])[n_fed_back:].sum(axis=0))
@@ -151,7 +156,9 @@ def narx(
 
 
 def _observer_form(design: Design, linear: FilteredCell) -> tuple[Doubles, Doubles, Doubles]:
-    """A linear NARX as [y, next x] = [x, u, 1]·system, the map from its state to x, and A.
+    """A linear NARX in observer form, as three matrices.
+
+    The first two give y and the next x from [x, u, 1]. The third gives x from the cell's state.
 
     Block k of x is what past samples add to the output k steps from now.
     """
@@ -180,12 +187,14 @@ def _observer_form(design: Design, linear: FilteredCell) -> tuple[Doubles, Doubl
 def state_space(
     design: Design, data: Recordings, linear: FilteredCell, rng: np.random.Generator
 ) -> UntrainedCell:
-    """From a linear NARX of the same order, with states of unit size and the most telling first."""
+    """A state-space cell that starts as this linear NARX, reduced to the design's states.
+
+    The states are whitened, and those that affect the outputs most are kept.
+    """
     to_output, to_state, from_state = _observer_form(design, linear)
     n_outputs, n_states = to_output.shape[1], design.states(to_output.shape[1])
-    states = (
-        states_at(linear, data, data.thinned(4096).after(design.order + 1).samples) @ from_state
-    )
+    samples = data.thinned(4096).after(design.order + 1).samples
+    states = states_at(linear, data, samples) @ from_state
     centre, full = states.mean(axis=0), states.shape[1]
     white = _whitening(states - centre, 1e-10)
     responses = [to_output[:full]]
@@ -201,14 +210,16 @@ def state_space(
     builder = Builder(data.inputs.shape[1])
     signals = builder.upcoming(n_outputs + n_states, sum(design.hidden))
     links = [*lagged(signals[n_outputs:], 1), *map(Link, builder.inputs, design.dead_times)]
-    step_sizes = np.append(_step_sizes(data.bridged[data.samples]), _step_sizes(states @ encode))
+    step_sizes = np.append(
+        _step_sizes(data.interpolated[data.samples]), _step_sizes(states @ encode)
+    )
     _add_nonlinear_path(
         builder, links, n_states, [links[n_states:]], system, step_sizes, design, rng
     )
     return builder.finish(signals[:n_outputs])
 
 
-def with_path_held(cell: Cell, design: Design, shrink: float) -> tuple[Cell, NDArray[np.bool_]]:
+def with_poles_scaled(cell: Cell, design: Design, shrink: float) -> tuple[Cell, NDArray[np.bool_]]:
     """The cell with its linear path's poles times `shrink`, where training cannot move them.
 
     Also gives which of the earlier parameters are still free.
@@ -234,16 +245,16 @@ def with_path_held(cell: Cell, design: Design, shrink: float) -> tuple[Cell, NDA
     return replace(cell, weights=weights, param_index=owners), is_free
 
 
-def held_from_the_start(untrained: UntrainedCell, design: Design) -> UntrainedCell:
-    """With the poles that its path has now. It does not yet sum any increments."""
-    cell, is_free = with_path_held(untrained.cell, replace(design, increments=False), shrink=1.0)
+def with_poles_frozen(untrained: UntrainedCell, design: Design) -> UntrainedCell:
+    """Freeze the poles of the linear path, in a cell that does not yet sum its increments."""
+    cell, is_free = with_poles_scaled(untrained.cell, replace(design, increments=False), shrink=1.0)
     return UntrainedCell(cell, untrained.strengths[is_free])
 
 
 def grown(narrow: Cell, wide: Cell, rng: np.random.Generator) -> Cell:
     """The wide cell, made to do what the narrow one does. They have one hidden layer.
 
-    Its further units are silent. They look where the others have learnt to, and bend elsewhere.
+    The new units copy the old ones' directions with other slopes and biases, and no output weights.
     """
     matrices, n_old, n_new, n_copies = [], 0, 0, 0
     for old, new in zip(narrow.networks(), wide.networks(), strict=True):

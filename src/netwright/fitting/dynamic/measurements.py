@@ -54,7 +54,8 @@ def _one_per_class(ys: list[Any]) -> tuple[NDArray[Any], list[Doubles]]:
     given = [label for labels, known in parts for label in labels[known].tolist()]
     classes, numbers = np.unique(given, return_inverse=True)
     if not 2 <= len(classes) <= _MAX_CLASSES:
-        raise DataError(f"y has {counted(len(classes), 'class', 'classes')}: 2 to 100 are needed")
+        found = counted(len(classes), "class", "classes")
+        raise DataError(f"y has {found}: 2 to {_MAX_CLASSES} are needed")
     is_known = np.concatenate([known for _, known in parts])
     columns = np.full((len(is_known), len(classes)), np.nan)
     columns[is_known] = np.eye(len(classes))[numbers]

@@ -74,7 +74,10 @@ def minimise(
     *,
     roughly: bool = False,
 ) -> Run | None:
-    """The trainer's finished run, or `n_steps` of our own. None if the start is not finite."""
+    """Run the trainer, or else `n_steps` of Levenberg-Marquardt, with a looser stop if `roughly`.
+
+    Returns None if the loss at the start is not finite.
+    """
     if not np.isfinite(value := objective.value(objective.parameters)):
         return None
     if trainer:

@@ -25,7 +25,7 @@ from netwright.fitting.dynamic.recordings import Recordings, spans_of
 from netwright.trainers import LevenbergMarquardt, Run
 
 _TAPE_NUMBERS = 2**20  # More segments side by side would spill the tape out of the cache.
-_SAMPLES_PER_WEIGHT = 200  # Give a Gauss-Newton matrix as good as all samples would.
+_SAMPLES_PER_WEIGHT = 200  # More would not improve the Gauss-Newton matrix.
 _SLICE_WORK = 2**30  # Products in a call of the compiled trainer: some hundredths of a second.
 
 RECORDINGS = Offer(
@@ -82,7 +82,7 @@ class SequenceObjective:
         self.n_scored = max(int(self.counts.sum()), 1)
         self._strengths = np.zeros(self.size)
         self._strengths[: self._n_weights] = strengths / self.n_scored
-        # A start sways a few samples and a weight all, yet one damping must suit both.
+        # A start affects a few samples and a weight affects all, yet one damping must suit both.
         self._start_scale = np.sqrt(self.n_scored / 20)
 
         self._longest = int(np.max(segments["end"] - segments["first"]))
@@ -97,7 +97,7 @@ class SequenceObjective:
         self._tape = self._loop.tape(2 * (self._longest + self._loop.wiring.depth), self._together)
         self._all = np.arange(len(segments))
         self._owners = cell.owners[self._loop.order[: self._loop.n_learning]]
-        self._is_plain = np.array_equal(self._owners, np.arange(len(self._owners)))
+        self._has_one_weight_each = np.array_equal(self._owners, np.arange(len(self._owners)))
 
     @property
     def layout(self) -> Cell:
@@ -113,7 +113,7 @@ class SequenceObjective:
 
     def _set(self, parameters: Floats) -> None:
         weights, param_index = self._frame.weights[: len(self._owners)], self._owners
-        if self._is_plain:
+        if self._has_one_weight_each:
             weights[:] = parameters[: self._n_weights]
         else:
             np.copyto(weights, parameters[param_index], where=param_index >= 0)
@@ -123,7 +123,7 @@ class SequenceObjective:
 
     def _by_parameter(self, by_weight: Floats) -> Floats:
         """Sum the first axis over the frame's weights that each parameter sets."""
-        if self._is_plain:
+        if self._has_one_weight_each:
             return by_weight
         whole = np.zeros((len(self.cell.weights), *by_weight.shape[1:]))
         whole[self._loop.order[: len(by_weight)]] = by_weight
@@ -239,7 +239,7 @@ class SequenceObjective:
 
     @functools.cached_property
     def _sample(self) -> Indices:
-        """The segments that make the matrix. It only steers, while the gradient must be exact."""
+        """The segments that estimate the Gauss-Newton matrix. Only the gradient must be exact."""
         count = len(self._all)
         wanted = max(round(count * _SAMPLES_PER_WEIGHT * self.size / self.n_scored), 8)
         if self._n_free or 2 * wanted > count:
@@ -256,7 +256,7 @@ class SequenceObjective:
             sensitivities.gauss_newton(frame, wiring, self._tape, self._course, batch, space)
         square = space.matrix[: space.pitch**2].reshape(space.pitch, -1)
         by_weights, matrix = square[:error, :error], np.zeros((self.size, self.size))
-        if not self._is_plain:
+        if not self._has_one_weight_each:
             by_weights = np.tril(by_weights) + np.tril(by_weights, -1).T
         matrix[:n_weights, :n_weights] = self._by_parameter(self._by_parameter(by_weights).T).T
         sums = np.zeros(self.size)

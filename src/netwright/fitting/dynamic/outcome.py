@@ -32,12 +32,12 @@ class Outcome:
 
 
 class ExpectedError(NamedTuple):
-    """Of a run as long as the longest recording, in scaled units."""
+    """The error to expect of a run as long as the longest recording, in scaled units."""
 
     squares: Doubles  # Each output's mean squared error.
     factors: Doubles  # What the held-out ones were multiplied by.
     growth: ErrorGrowth | None
-    is_carried_on: bool  # Whether errors keep growing beyond the length of a held-out span.
+    is_extrapolated: bool  # Whether errors keep growing beyond the length of a held-out span.
     is_raised: bool  # Whether the finished model's error on its own recordings sets the figure.
 
 
@@ -72,15 +72,15 @@ def _to_whole_run(growth: ErrorGrowth | None, splits: ValidationSplits, length: 
 def expected_error(outcome: Outcome, data: Recordings) -> ExpectedError:
     """The held-out error, but never less than the finished model's on its own recordings.
 
-    The held-out runs were those of other weights, on spans that may have been easy ones.
+    The held-out runs were made with other weights, on spans that may have been easy ones.
     """
     assert outcome.held_out is not None
     splits, growth = outcome.held_out.splits, _error_growth(outcome, outcome.held_out)
     members = [each.member for each in outcome.models]
     factors = _to_whole_run(growth, splits, max(span.length for span in data.spans))
-    is_carried_on = bool(factors.max() > 1)
+    is_extrapolated = bool(factors.max() > 1)
     own = splits.own_squares(members, data)
-    if is_carried_on:  # Training makes a drift cancel over the whole record, but not within it.
+    if is_extrapolated:  # Training makes a drift cancel over the whole record, but not within it.
         length = max(span.length for fold in splits.folds for span in fold.held_out.spans)
         in_pieces = replace(data, spans=tuple(data.pieces(length)))
         own = np.maximum(own, factors * splits.own_squares(members, in_pieces))
@@ -88,7 +88,7 @@ def expected_error(outcome: Outcome, data: Recordings) -> ExpectedError:
     excess = np.maximum(own / (held_out + _ROUNDING), 1)
     if growth:
         deviations = growth.deviations.copy()
-        deviations[-1 if is_carried_on else slice(None)] *= np.sqrt(excess)
+        deviations[-1 if is_extrapolated else slice(None)] *= np.sqrt(excess)
         growth = replace(growth, deviations=deviations)
     is_raised = bool(excess.max() > 1)
-    return ExpectedError(excess * held_out, excess * factors, growth, is_carried_on, is_raised)
+    return ExpectedError(excess * held_out, excess * factors, growth, is_extrapolated, is_raised)

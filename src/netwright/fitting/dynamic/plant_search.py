@@ -1,7 +1,7 @@
 """The search for a plant that was recorded under feedback.
 
-Designs are ranked by Schwarz's criterion on their errors one step ahead. Their free runs would
-favour the inverse of the controller, which explains the recording better than the plant does.
+Designs are ranked by the Bayesian information criterion (BIC) of their one-step errors. Free runs
+would favour the inverse of the controller, which explains the recording better than the plant does.
 """
 
 import functools
@@ -53,7 +53,7 @@ _EXACT = 1e-16  # Smaller squared errors are rounding.
 @dataclass(frozen=True, eq=False)
 class FittedPlant:
     plant: NoisyPlant
-    covariance: Doubles  # Of its surprises.
+    covariance: Doubles  # Of its innovations.
     criterion: float
     losses: tuple[float, ...] = ()
     radius: float = 1.0  # The size of its largest pole amid the data, if that is over 1.
@@ -72,7 +72,7 @@ class FittedPlant:
 
 
 def step_responses(cell: Cell, n_steps: int, base: float = 0.0) -> Doubles:
-    """What one standard deviation more than `base` in each input adds: inputs, steps, outputs."""
+    """The responses to a unit step on top of `base`, by scaled input, step and output."""
     levels, rest = base + np.eye(cell.n_inputs + 1, cell.n_inputs), np.zeros(len(cell.state))
     runs = np.array([cell.loop.run(np.tile(level, (n_steps, 1)), rest) for level in levels])
     return np.asarray(runs[:-1] - runs[-1])
@@ -123,7 +123,9 @@ class PlantSearch:
         if "dead_times" not in space.fixed:
             # Differences, smoothed again, leave out most of a slow load and of a sensor's noise.
             sharpen, smooth = np.array([1, -0.95]), np.array([1, -0.7])
-            inputs, outputs = (prefiltered(x, sharpen, smooth) for x in (data.inputs, data.bridged))
+            inputs, outputs = (
+                prefiltered(x, sharpen, smooth) for x in (data.inputs, data.interpolated)
+            )
             for each in data, Recordings(inputs, outputs, data.spans):
                 timings.append(search.dead_times(each, least))
         return [
@@ -132,8 +134,8 @@ class PlantSearch:
             for each in space.varied(replace(design, dead_times=dead), order=[1, 3])
         ]
 
-    def further(self, plant: NoisyPlant, data: Recordings, n_steps: int) -> FittedPlant:
-        """The plant after training on these usable spans."""
+    def train(self, plant: NoisyPlant, data: Recordings, n_steps: int) -> FittedPlant:
+        """Train the plant on spans that `usable` gave, and work out its criterion."""
         objective, rng = plant.objective(data), np.random.default_rng(0)
         n_outputs, run = len(plant.scales), minimise(objective, n_steps, rng, self._progress)
         if run is None:
@@ -150,8 +152,8 @@ class PlantSearch:
         criterion += np.log(count) * n_parameters + n_starts * objective.n_segments
         criterion += _NETWORK_CHARGE if plant.design.hidden else 0
         if not plant.design.hidden:
-            # A predictor that never forgets learns the future from its fitted start. The one that
-            # does forget has its poles mirrored into the unit circle, and errors larger by as much.
+            # An unstable predictor can cheat through its fitted start. Charge it the larger
+            # errors of the stable one whose poles are mirrored into the unit circle.
             sizes = np.abs(poles(plant.predictor(has_gaps=False)))
             criterion += 2 * count * np.log(np.maximum(sizes, 1)).sum()
         if not (np.isfinite(criterion) and plant.disturbance.radius <= 1):
@@ -165,35 +167,31 @@ class PlantSearch:
 
     def _linear(self, design: Design) -> FittedPlant:
         start = linear_start(design, self._sample, self._rng(design))
-        return self.further(start, self._sample, _LINEAR_STEPS)
+        return self.train(start, self._sample, _LINEAR_STEPS)
 
     def _network(self, design: Design, linear: FittedPlant) -> FittedPlant:
-        """Unless the plant is unstable, the network must not be: if need be its path is held."""
+        """Train a network. It must be stable if the linear plant is, if need be by frozen poles."""
         data = self._sample
         start = network_start(design, linear.plant, data, self._rng(design))
-        fitted = self._from_silence(start)
+        fitted = self._train_new_units(start)
         bar = np.inf if "hidden" in self._space.fixed else self._least_linear
         if fitted.criterion > bar or (linear.is_unstable and fitted.is_unstable):
             return fitted
         if not self._is_stable(fitted) and not linear.is_unstable:
-            held = linear_path.held_from_the_start(
-                UntrainedCell(start.cell, start.strengths), design
-            )
-            fitted = self._from_silence(replace(start, cell=held.cell, strengths=held.strengths))
-        return (
-            replace(fitted, radius=1.0)
-            if self._is_stable(fitted)
-            else replace(fitted, criterion=np.inf)
-        )
+            held = linear_path.with_poles_frozen(UntrainedCell(start.cell, start.strengths), design)
+            fitted = self._train_new_units(replace(start, cell=held.cell, strengths=held.strengths))
+        if self._is_stable(fitted):
+            return replace(fitted, radius=1.0)
+        return replace(fitted, criterion=np.inf)
 
     def _is_stable(self, fitted: FittedPlant) -> bool:
         return is_stable(fitted.plant.alone, fitted.design, self._sample)
 
-    def _from_silence(self, start: NoisyPlant) -> FittedPlant:
+    def _train_new_units(self, start: NoisyPlant) -> FittedPlant:
         # While the error is still large, the full penalty would silence the hidden units for good.
-        early = self.further(replace(start, strengths=0.02 * start.strengths), self._sample, 15)
+        early = self.train(replace(start, strengths=0.02 * start.strengths), self._sample, 15)
         plant = replace(early.plant, strengths=start.strengths)
-        return self.further(plant, self._sample, _NETWORK_STEPS)
+        return self.train(plant, self._sample, _NETWORK_STEPS)
 
     def _best(self, designs: Iterable[Design]) -> FittedPlant:
         designs = list(dict.fromkeys(designs))
@@ -257,7 +255,7 @@ class PlantSearch:
         return max(link.delay for link in self._links(design)) < self._margin
 
     def best_linear(self) -> FittedPlant:
-        """From a few first designs, and any that have served as the start of a network."""
+        """Climb from the best of the first designs, and of any that have started a network."""
         tried = [design for design in self._fits if not design.hidden]
         best = self._climb(self._best([*self._first, *tried]), _MAX_ROUNDS)
         self._least_linear = best.criterion
@@ -290,15 +288,13 @@ class PlantSearch:
         return best
 
     def without_offset(self, linear: FittedPlant, inputs: Doubles, outputs: Doubles) -> FittedPlant:
-        """The plant at rest at these values, unless the recording speaks against that.
+        """Make these values a steady state of the plant, unless that worsens its criterion.
 
-        Signals are often counted from a point of rest, and a slow load makes a free offset unsure.
+        Signals are often measured from a steady state, and a slow load makes an offset uncertain.
         """
         if linear.plant.noise.drifts:
             return linear
-        pinned = self.further(
-            resting_at(linear.plant, inputs, outputs), self._sample, _LINEAR_STEPS
-        )
+        pinned = self.train(resting_at(linear.plant, inputs, outputs), self._sample, _LINEAR_STEPS)
         is_alike = pinned.is_unstable == linear.is_unstable
         return pinned if is_alike and pinned.criterion < linear.criterion else linear
 
@@ -306,11 +302,11 @@ class PlantSearch:
         """The plant after training on the samples that the search left out, if it left any."""
         if (usable := self.usable(data)).n_samples == self._sample.n_samples:
             return fitted
-        again = self.further(fitted.plant, usable, _LINEAR_STEPS)
+        again = self.train(fitted.plant, usable, _LINEAR_STEPS)
         is_sound = again.is_unstable if fitted.is_unstable else self._is_stable(again)
         return again if is_sound and again.criterion < np.inf else fitted
 
-    def doubt(self, linear: FittedPlant, columns: Sequence[int]) -> float:
+    def uncertainty(self, linear: FittedPlant, columns: Sequence[int]) -> float:
         """How far the response to a step of those inputs may be off, as a share of its size.
 
         It is the larger of two standard errors, and the distance to a design that fits as well.

@@ -58,9 +58,9 @@ class Recordings:
         return run.clip(*self.saturation.limits) if self.saturation else run
 
     def with_limits_missed_by(self, run: Doubles) -> Self:
-        """The outputs with their values at a limit, where this run falls short of it.
+        """Put back the outputs that were at a limit, wherever this run falls short of the limit.
 
-        Such a value says only that the output was at least that far out.
+        Those samples are censored: they say only that the output was at least that far out.
         """
         is_beyond = np.isnan(self.outputs) & (self.clipped(run) == self.recorded)
         return replace(self, outputs=np.where(is_beyond, np.nan, self.recorded))
@@ -80,8 +80,8 @@ class Recordings:
 
     @functools.cached_property
     def memory(self) -> int:
-        """About how many samples pass before an output has little to do with what it was."""
-        series, lag = self.bridged[self.samples[:65_536]], 1
+        """Roughly the lag at which every output's autocorrelation falls below a half."""
+        series, lag = self.interpolated[self.samples[:65_536]], 1
         series -= series.mean(axis=0)
         enough = 0.5 * np.mean(series**2, axis=0)
         while 4 * lag < len(series) and (np.mean(series[lag:] * series[:-lag], 0) > enough).any():
@@ -89,8 +89,8 @@ class Recordings:
         return lag
 
     @functools.cached_property
-    def bridged(self) -> Doubles:
-        """The outputs with straight lines across their gaps. They serve for starts only."""
+    def interpolated(self) -> Doubles:
+        """The outputs with their gaps filled linearly. Nothing is scored against those values."""
         is_gap = np.isnan(self.outputs)
         if not is_gap.any():
             return self.outputs
@@ -129,7 +129,7 @@ class Recordings:
         return [piece for span in self.spans for piece in span.cut(-(-span.length // longest))]
 
     def thinned(self, most: int, n_pieces: int = 4) -> Self:
-        """About `most` samples, in pieces from all over."""
+        """A subsample of about `most` samples, in evenly spread pieces."""
         if self.n_samples <= 1.25 * most:
             return self
         pieces = self.pieces(most // n_pieces)
@@ -156,11 +156,8 @@ class Recordings:
 
     @functools.cached_property
     def changes(self) -> tuple[Self, Doubles]:
-        """With each output's change from the sample before in its place, and their usual sizes.
-
-        The changes are divided by those sizes.
-        """
-        changes = np.diff(self.bridged, axis=0, prepend=0)
+        """The recordings with the outputs' increments, scaled to an RMS of 1, and those scales."""
+        changes = np.diff(self.interpolated, axis=0, prepend=0)
         changes[[span.origin for span in self.spans]] = np.nan
         later = self.after(1)
         scales = np.sqrt(np.mean(changes[later.samples] ** 2, axis=0)) + 1e-12

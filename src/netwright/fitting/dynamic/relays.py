@@ -153,8 +153,8 @@ def relay_delay(data: Recordings, column: int) -> int | None:
     if is_high is None or len(dwells := _Dwells(is_high, data)) < _MIN_DWELLS:
         return None
     others = np.delete(data.inputs, column, axis=1).T
-    errors = (dwells.control_error(y, other) for y in data.bridged.T for other in others)
-    for output in itertools.chain(data.bridged.T, errors):
+    errors = (dwells.control_error(y, other) for y in data.interpolated.T for other in others)
+    for output in itertools.chain(data.interpolated.T, errors):
         own, delay = min((dwells.n_steps(output), 0), (dwells.n_steps(_delayed(output)), 1))
         if (share := own / len(dwells)) < _STEPS_PER_DWELL[-1]:
             signals = _open_loop_signals(dwells, data.inputs, column, output, delay)

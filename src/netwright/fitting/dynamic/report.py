@@ -40,7 +40,7 @@ _READS = {
 }
 
 
-def _spelt(lags: Sequence[int]) -> str:
+def _format_lags(lags: Sequence[int]) -> str:
     if len(lags) > 2 and list(lags) == list(range(lags[0], lags[-1] + 1)):
         return f"{lags[0]}-{lags[-1]}"
     return ",".join(map(str, lags)) or "none"
@@ -63,11 +63,13 @@ def _describe(trained: TrainedCell, inputs: Sequence[str], outputs: Sequence[str
             [*design.output_lags(len(outputs)), *design.input_lags],
             strict=True,
         )
-        parts.append("lags " + " and ".join(f"{_spelt(each)} of {name}" for name, each in lags))
+        parts.append(
+            "lags " + " and ".join(f"{_format_lags(each)} of {name}" for name, each in lags)
+        )
     elif design.kind == "state-space":
         parts.append(counted(design.states(len(outputs)), "state"))
         if any(design.dead_times):
-            parts.append(f"dead time {_spelt(design.dead_times)}")
+            parts.append(f"dead time {_format_lags(design.dead_times)}")
     if design.increments:
         parts.append("increments")
     parts += _READS[design.reads]
@@ -87,7 +89,7 @@ def _designs(models: Sequence[TrainedCell], data: Measurements) -> tuple[str, ..
 def unscored_report(
     designs: Iterable[str], losses: Iterable[Sequence[float]], notes: Iterable[str] = ()
 ) -> IdentificationReport:
-    """With each member's loss at each step. That jumps where the horizon grows."""
+    """A report with each member's loss at each step. The loss jumps where the horizon grows."""
     rows = [
         (number, epoch, loss, np.nan)
         for number, own in enumerate(losses)
@@ -121,7 +123,7 @@ def _validation_method(
 
 
 def _corrections(expected: ExpectedError, length: int) -> Iterator[str]:
-    if expected.is_carried_on:
+    if expected.is_extrapolated:
         yield f"The errors keep growing, and are carried on to a run of {length:,} samples"
     if expected.is_raised:
         yield "The finished model errs more on the whole recording, so that error is given"
@@ -134,7 +136,7 @@ def _accuracy(held_out: HeldOutRuns) -> float:
 
 
 def _findings(outcome: Outcome, own: float, linear: float, *, is_textbook: bool) -> list[str]:
-    """From the model's and the linear model's squared errors, over the outputs' variance."""
+    """Notes on the model's and the linear model's squared errors, as shares of the variance."""
     is_linear, has_learnt = not outcome.models[0].design.hidden, own < 1 - _NOTHING
     if outcome.has_noise_model:
         disturbed = (
@@ -163,14 +165,14 @@ def notes_without_a_noise_model(data: Measurements, feedback: Feedback) -> list[
         return [
             f"{input_names(data, feedback.controlled)} seems to be set by feedback from the "
             "outputs, and these arguments train without a noise model. The model may be biased, or "
-            "be the controller's inverse. Leave `kind`, `loop`, `horizon` and `trainer` open."
+            "be the controller's inverse. Leave out `kind`, `loop`, `horizon` and `trainer`."
         ]
     if feedback.unexcited:
         return [
             f"{input_names(data, feedback.unexcited)} and the outputs follow from each other in "
-            "the same sample, so the plant is taken to answer at once. If a controller set that "
-            "input, the recording cannot identify the plant, and this model is the controller's "
-            f"inverse. {ADVICE}"
+            "the same sample, so the plant is taken to have direct feed-through. If a controller "
+            "set that input, the recording cannot identify the plant, and this model is the "
+            f"controller's inverse. {ADVICE}"
         ]
     return []
 

@@ -1,4 +1,4 @@
-"""Which designs to try, given what the user has fixed and how those before them did."""
+"""Which designs to try, given what the user has fixed and how the earlier designs scored."""
 
 import itertools
 from collections.abc import Collection, Sequence
@@ -20,7 +20,7 @@ _WIDTHS, _SAMPLES_PER_WEIGHT = (12, 24), 40
 _NEAR_FINALIST = 1.3
 _MAX_FINALISTS, _MAX_CHEAP_WEIGHTS = 4, 120
 _CAUTIOUS_STRENGTH, _WITHIN_CHANCE = 150.0, 2.5
-_NEAR_ENOUGH = 20.0  # The plainest friction may be this far behind, and a finer one ahead.
+_NEAR_ENOUGH = 20.0  # The simplest friction model may cost this much more, and a larger one win.
 _HOPELESS = 30.0  # Times the cost of the other kind, which has been refined already.
 _CLEARLY, _WORTH_A_ROUND = 0.8, 0.95  # Of a squared error.
 _DEAD_TIME_ORDER, _DEAD_TIME_TAPS, _MAX_DEAD_TIME = 3, 3, 200
@@ -35,7 +35,7 @@ class SearchSpace:
     fixed: Collection[str]
 
     def varied(self, design: Design, **choices: Sequence[Any]) -> list[Design]:
-        """The design, and copies with each of the choices that are open, one at a time."""
+        """The design, and copies that each change one field, unless the user has fixed it."""
         open_ones = [(name, values) for name, values in choices.items() if name not in self.fixed]
         changes = [{name: value} for name, values in open_ones for value in values]
         return [design, *(replace(design, **change) for change in changes)]
@@ -56,8 +56,8 @@ def dead_times(data: Recordings, least: Sequence[int] | None = None) -> tuple[in
     samples = (
         data.thinned(4000).after(longest + _DEAD_TIME_ORDER + _DEAD_TIME_TAPS).samples[:, None]
     )
-    past = data.bridged[samples - np.arange(1, _DEAD_TIME_ORDER + 1)].reshape(len(samples), -1)
-    targets, found = data.bridged[samples[:, 0]], list(least or [0] * data.inputs.shape[1])
+    past = data.interpolated[samples - np.arange(1, _DEAD_TIME_ORDER + 1)].reshape(len(samples), -1)
+    targets, found = data.interpolated[samples[:, 0]], list(least or [0] * data.inputs.shape[1])
     earliest = tuple(found)
 
     def taps(column: int, dead: int) -> np.ndarray:
@@ -111,8 +111,8 @@ def linear_models(selection: DesignSelection, space: SearchSpace) -> list[Design
         if not bests or best.error <= 4 * bests[0].error:
             bests.append(_climb(selection, space, best, orders[2:], is_patient=not found))
     least = min(each.error for each in bests)
-    # Where a linear model all but integrates, a network may well do so exactly.
-    margin = 4 if selection.all_but_integrates(bests[0]) else 1.5
+    # Where a linear model nearly integrates, a network may well do so exactly.
+    margin = 4 if selection.nearly_integrates(bests[0]) else 1.5
     return [
         best.design
         for best in bests
@@ -130,10 +130,8 @@ def _climb(
 ) -> ScoredDesign:
     """Try higher orders two at a time, and unless patient, only while they do better."""
     for at in range(0, len(orders), 2):
-        earlier, best = (
-            best,
-            selection.evaluate(space.varied(best.design, order=orders[at : at + 2])),
-        )
+        earlier = best
+        best = selection.evaluate(space.varied(best.design, order=orders[at : at + 2]))
         if best is earlier and not is_patient:
             break
     return best
@@ -184,9 +182,9 @@ def with_linear_path(
 
 
 def cautious(selection: DesignSelection, space: SearchSpace, linear: Design) -> None:
-    """Networks that stay near the linear model, for a record that shows only a few swings.
+    """Try networks that stay near the linear model, if the recording has few independent samples.
 
-    Held-out errors are then too erratic to choose by, and these go least wrong beyond the data.
+    Held-out errors are then too erratic to choose by, and these networks extrapolate best.
     """
     is_open = not {"hidden", "order", "given_output_lags", "given_input_lags"} & set(space.fixed)
     if not (is_open and linear.dead_times and selection.is_erratic):
@@ -197,7 +195,7 @@ def cautious(selection: DesignSelection, space: SearchSpace, linear: Design) -> 
         "dead_times": linear.dead_times,
     }
     design = replace(space.design, **{k: v for k, v in wanted.items() if k not in space.fixed})
-    design = replace(design, hidden=(4,), order=min(linear.order, 2), holds_path=True)
+    design = replace(design, hidden=(4,), order=min(linear.order, 2), freezes_poles=True)
     design = replace(design, increments=linear.increments)
     best = selection.evaluate(space.varied(design, reads=["state"]), attempts=2)
     if selection.cost(best) < _WITHIN_CHANCE * selection.least_cost:
@@ -208,7 +206,7 @@ def cautious(selection: DesignSelection, space: SearchSpace, linear: Design) -> 
 
 
 def friction_forms(space: SearchSpace, design: Design, data: Recordings) -> list[Design]:
-    """A mass with dry friction whose position is measured, unless the user has ruled that out."""
+    """The design of a mass with dry friction, or none if the arguments or the data rule it out."""
     is_open = not {"hidden", "order", "unit"} & set(space.fixed)
     may_sum = design.increments or "increments" not in space.fixed
     if not (
@@ -221,7 +219,7 @@ def friction_forms(space: SearchSpace, design: Design, data: Recordings) -> list
 
 
 def with_friction(selection: DesignSelection, space: SearchSpace) -> None:
-    """It is tried further only if it comes near the best so far."""
+    """Try a model of dry friction, and refine it only if it comes near the best so far."""
     first = replace(space.design, n_taps=None)
     if "dead_times" not in space.fixed:
         first = replace(first, dead_times=tuple(min(dead, 1) for dead in first.dead_times))
@@ -231,10 +229,10 @@ def with_friction(selection: DesignSelection, space: SearchSpace) -> None:
     timings = [space.design.dead_times, (1,) * len(first.dead_times)]
     best = selection.evaluate(space.varied(forms[0], dead_times=timings))
     if selection.cost(best) < _NEAR_ENOUGH * rival:
-        refine_friction(selection, space, best.design)
+        _refine_friction(selection, space, best.design)
 
 
-def refine_friction(selection: DesignSelection, space: SearchSpace, design: Design) -> None:
+def _refine_friction(selection: DesignSelection, space: SearchSpace, design: Design) -> None:
     (width,) = design.hidden
     design = selection.evaluate(space.varied(design, hidden=[(2 * width,), (3 * width,)])).design
     selection.evaluate(space.varied(design, order=[2], n_taps=[1, 3]))
@@ -263,16 +261,16 @@ def classical(selection: DesignSelection, space: SearchSpace) -> None:
 def finish(selection: DesignSelection, spaces: Sequence[SearchSpace]) -> None:
     """With samples to spare, train the best designs on all of them, and let them grow wider."""
     while selection.check(selection.ranking()[:_MAX_FINALISTS]):
-        pass  # Each round may put out some, and bring up others.
+        pass  # Each round may demote some finalists, and promote others.
     ranking, by_kind = selection.ranking(), {space.design.kind: space for space in spaces}
     networks = [each for each in ranking if not each.is_linear]
     # Some units only learn more slowly, so the best of another kind goes on too if it is near.
     others = [each for each in networks if each.design.unit != networks[0].design.unit]
     if others and selection.cost(others[0]) < _NEAR_FINALIST * selection.cost(networks[0]):
         networks = list(dict.fromkeys([networks[0], others[0], *networks]))
-    is_dear = networks and len(networks[0].models[0].strengths) > _MAX_CHEAP_WEIGHTS
+    is_large = networks and len(networks[0].models[0].strengths) > _MAX_CHEAP_WEIGHTS
     plans: dict[ScoredDesign, list[int]] = {}
-    for each in networks[: _MAX_FINALISTS // 2 if is_dear else _MAX_FINALISTS]:
+    for each in networks[: _MAX_FINALISTS // 2 if is_large else _MAX_FINALISTS]:
         design, (width, *_) = each.design, each.design.hidden
         per_unit = len(each.models[0].strengths) / width
         most = min(selection.n_independent / _SAMPLES_PER_WEIGHT, MAX_LM_WEIGHTS) / per_unit

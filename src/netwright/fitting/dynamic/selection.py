@@ -30,7 +30,7 @@ _CLEAR_LEAD = 1.3  # A ratio of squared errors.
 MAX_RESTARTS = 3  # Of a model that ends up unstable.
 _ROUNDING = 1e-12  # Of a squared error.
 _NEAR_WITH_PLENTY = 1.12  # Held-out errors are then sure, and a worse design only dilutes.
-_KEPT = 0.6  # Of an error in the state, at the end of a span.
+_KEPT = 0.6  # A model nearly integrates if this much of an error in its state outlasts a span.
 _SCARCE, _PLENTY = 100, 4000  # Independent samples.
 _TRAINING_SHARE = 1 / 3  # As in the .632 bootstrap.
 _SCATTER = 0.7  # Of the logarithms of the parts' squared errors.
@@ -41,17 +41,17 @@ _MAX_ROUNDS = 8
 _WORTHWHILE = 0.96  # What a round of training must bring the squared error down to.
 
 
-class _Heat(NamedTuple):
-    """After these folds, a design goes on if it is near the best, and among the first few."""
+class _RaceRound(NamedTuple):
+    """After these folds, at most `most` designs go on, within a factor `margin` of the best."""
 
     folds: tuple[int, ...]
     margin: float
     most: int
 
 
-_HEATS = [_Heat((1,), margin=2.0, most=6), _Heat((1, 2), margin=1.3, most=3)]
-_SURE_HEATS = [_Heat((1,), margin=1.4, most=4), _Heat((1, 2), margin=1.2, most=2)]
-_ERRATIC_HEATS = [_Heat((1, 3), margin=3.0, most=4)]
+_ROUNDS = [_RaceRound((1,), margin=2.0, most=6), _RaceRound((1, 2), margin=1.3, most=3)]
+_SURE_ROUNDS = [_RaceRound((1,), margin=1.4, most=4), _RaceRound((1, 2), margin=1.2, most=2)]
+_ERRATIC_ROUNDS = [_RaceRound((1, 3), margin=3.0, most=4)]
 
 
 class StageResult(NamedTuple):
@@ -64,7 +64,7 @@ class StageResult(NamedTuple):
     training_error: float | None = None  # Squared, in free run. Only scarce samples call for it.
 
     @property
-    def is_wild(self) -> bool:
+    def has_failed(self) -> bool:
         """Whether it did worse on some part than the outputs' mean would do on the whole."""
         return not self.is_bounded or bool(self.errors.max() > 0)
 
@@ -78,10 +78,10 @@ class ScoredDesign:
 
     @functools.cached_property
     def models(self) -> tuple[TrainedCell, ...]:
-        """Those that did not go wild, or else those that are bounded, or else one that is not."""
-        tame = tuple(each.trained for each in self.by_fold if not each.is_wild)
+        """The folds' models that did not fail, or else the bounded ones, or else the first."""
+        sound = tuple(each.trained for each in self.by_fold if not each.has_failed)
         bounded = tuple(each.trained for each in self.by_fold if each.is_bounded)
-        return tame or bounded or (self.by_fold[0].trained,)
+        return sound or bounded or (self.by_fold[0].trained,)
 
     @functools.cached_property
     def predictions(self) -> Doubles:
@@ -102,10 +102,10 @@ class ScoredDesign:
         known = [each.training_error for each in self.by_fold if each.training_error]
         return float(np.exp(np.log(known).mean())) if known else None
 
-    def steadied(self, error: float) -> float:
-        """A held-out error, moved towards the training error.
+    def shrunk(self, error: float) -> float:
+        """A held-out error, shrunk towards the training error.
 
-        With few swings in the record, a design that cannot even fit them is often lucky.
+        With few independent samples, a design that cannot even fit them often scores well by luck.
         """
         if self._training_error is None or error == np.inf:
             return error
@@ -161,14 +161,14 @@ class DesignSelection:
         if sum(each.has_silent_units for each in candidate.models) * 2 > len(candidate.models):
             penalty *= 4  # The linear models compete in their own right.
         if self.splits.period and candidate.design.hidden and candidate.design.reads == "all":
-            penalty *= 4  # Inputs that come again cannot show whether they were learnt by heart.
+            penalty *= 4  # Periodic inputs cannot show whether they were merely memorised.
         if self.is_plentiful and not candidate.is_linear and candidate.design.unit == TANH:
             penalty *= 1.15  # Units that level off extrapolate worse, which decides ties.
-        if not candidate.is_linear and self.all_but_integrates(candidate):
+        if not candidate.is_linear and self.nearly_integrates(candidate):
             penalty *= 4  # It has learnt the levels that it saw, and another run goes to others.
         return penalty
 
-    def all_but_integrates(self, candidate: ScoredDesign) -> bool:
+    def nearly_integrates(self, candidate: ScoredDesign) -> bool:
         """Whether it forgets nothing within a held-out span, though it does not sum increments."""
         design, (training, held_out) = candidate.design, self.splits.folds[0]
         length = max(span.length for span in held_out.spans)
@@ -177,14 +177,14 @@ class DesignSelection:
         return candidate.models[0].slowest_pole > _KEPT ** (1 / length)
 
     def cost(self, candidate: ScoredDesign) -> float:
-        """What the search goes by. A factor like Akaike's keeps chance from leading it far.
+        """The error that guides the search, with a factor like Akaike's for the design's size.
 
         The final choice does without that, since an average of large designs errs less.
         """
         caution = 1 + len(candidate.models[0].strengths) / self.n_independent
         if not candidate.is_linear and candidate.design.unit == TANH and self._scatters(candidate):
             caution *= 2
-        return candidate.steadied(candidate.error) * self._penalty(candidate) * caution
+        return candidate.shrunk(candidate.error) * self._penalty(candidate) * caution
 
     def _scatters(self, candidate: ScoredDesign) -> bool:
         is_telling = self.is_scarce and candidate.error < np.inf
@@ -196,7 +196,7 @@ class DesignSelection:
 
     @property
     def is_erratic(self) -> bool:
-        """Whether the record has so few swings that even the best design's errors scatter."""
+        """Whether samples are so scarce that even the best design's errors vary widely."""
         return self.is_scarce and any(map(self._scatters, self.ranking()[:1]))
 
     @property
@@ -254,9 +254,9 @@ class DesignSelection:
         """The best of these designs. Those that fall behind on the first folds see no more."""
         keys = list(dict.fromkeys((d, attempt) for d in designs for attempt in range(attempts)))
         n_folds = len(self.splits.folds)
-        heats = _SURE_HEATS if self.n_independent >= _SURE else _HEATS
-        heats = _ERRATIC_HEATS if self.is_erratic else heats
-        for numbers, margin, most in heats if n_folds == N_FOLDS else ():
+        rounds = _SURE_ROUNDS if self.n_independent >= _SURE else _ROUNDS
+        rounds = _ERRATIC_ROUNDS if self.is_erratic else rounds
+        for numbers, margin, most in rounds if n_folds == N_FOLDS else ():
             costs = [min(map(self.cost, stages)) for stages in self._stages(keys, numbers)]
             bar = min(margin * min(costs), sorted(costs)[:most][-1])
             keys = [
@@ -279,9 +279,9 @@ class DesignSelection:
         return result._replace(errors=np.log(np.exp(result.errors) + astray)) if astray else result
 
     def check(self, candidates: Iterable[ScoredDesign]) -> bool:
-        """Probe the stability of those that have not been, mend them, and score them again.
+        """Test the stability of the unchecked designs, repair them, and score them again.
 
-        It is dear, so only designs that are about to be chosen get it. Returns whether any did.
+        It is costly, so it is kept for those about to be chosen. Returns whether any was unchecked.
         """
         new = [each for each in dict.fromkeys(candidates) if not each.is_checked]
         tasks = [
@@ -308,7 +308,7 @@ class DesignSelection:
         curriculum, wider = self.curriculum(fold.training, key), list(widths)
         horizon = curriculum.horizons(trained)[-1]
         for _ in range(_MAX_ROUNDS):
-            trained = replace(curriculum.further(trained, horizon, n_steps=30), is_longest=True)
+            trained = replace(curriculum.train_stage(trained, horizon, n_steps=30), is_longest=True)
             latest = ScoredDesign((self._result(trained, 0),))
             idle = idle + 1 if latest.error > _WORTHWHILE * best.error else 0
             best = min(best, latest, key=lambda each: each.error)
@@ -319,7 +319,7 @@ class DesignSelection:
         return best
 
     def train_on(self, widths: Mapping[ScoredDesign, Sequence[int]]) -> None:
-        """Give these designs one more stage, on all training samples, with room to grow so wide."""
+        """Train these designs on all training samples, and let each grow to its listed widths."""
         by_size = sorted(widths, key=lambda each: -len(each.models[0].strengths))
         tasks = [functools.partial(self._train_on, each, widths[each]) for each in by_size]
         for earlier, later in zip(by_size, run_anywhere(tasks, self._n_jobs), strict=True):
@@ -336,7 +336,7 @@ class DesignSelection:
 
         @functools.cache
         def cost(each: ScoredDesign) -> float:
-            return each.steadied(error(each)) * self._penalty(each)
+            return each.shrunk(error(each)) * self._penalty(each)
 
         linear = (each for entry in self._results.values() for each in entry if each.is_linear)
         bar = min(map(error, linear), default=np.inf) / LINEAR_MARGIN
@@ -360,19 +360,19 @@ class DesignSelection:
             return self._best(entries, most, np.isin(splits.quarters, quarters[samples]))
 
         def predict(chosen: list[ScoredDesign], samples: Indices) -> Doubles:
-            # A model that went wild is no member of the result, so another stands in for it.
+            # A model that failed is no member of the result, so another stands in for it.
             fold = next(at for at, place in enumerate(splits.places) if samples[0] < place.stop)
             others = (each for each in self.ranking() if each.is_linear == chosen[0].is_linear)
-            tame = [each for each in chosen if not each.by_fold[fold].is_wild]
-            if chosen and not tame:
-                tame = [each for each in others if not each.by_fold[fold].is_wild][:1]
-            runs = [each.predictions[samples] for each in tame or chosen]
+            sound = [each for each in chosen if not each.by_fold[fold].has_failed]
+            if chosen and not sound:
+                sound = [each for each in others if not each.by_fold[fold].has_failed][:1]
+            runs = [each.predictions[samples] for each in sound or chosen]
             return np.mean(runs, axis=0) if runs else np.zeros_like(splits.measured[samples])
 
         return cross_select(quarters, choose, predict)
 
     def _is_as_good(self, linear: Doubles, networks: Doubles) -> bool:
-        """By their held-out predictions. One bad part does not undo a clear lead on most."""
+        """Whether the linear model is as good. One bad part does not undo a lead on most others."""
         splits = self.splits
         own, others = splits.squares(linear).sum(), splits.squares(networks).sum() + _ROUNDING
         usual_ratio = np.exp(np.mean(splits.errors(linear) - splits.errors(networks)))

@@ -1,8 +1,8 @@
 """Whether a cell stays in bounds from any start.
 
 Far from the data, bounded units are constants and the linear path acts alone. So a cell of such
-units is bounded from every start just if that path is stable. Other units have no such proof,
-and runs from far starts stand in for it.
+units is bounded from every start if and only if that path is stable. For other units there is no
+such proof, and runs from distant starts serve as a test.
 """
 
 import numpy as np
@@ -54,7 +54,7 @@ def _has_bounded_units(cell: Cell) -> bool:
 
 
 def _far_starts(cell: Cell) -> Doubles:
-    """States at zero, at a high or low level, and scattered, each at sizes up to the absurd."""
+    """Two states at zero, and then constant and random ones at each of `_START_SIZES`."""
     directions = np.random.default_rng(0).normal(size=(_N_DIRECTIONS // 2, len(cell.state)))
     directions[0] = 1
     directions[:, : cell.n_past_inputs] = 0
@@ -83,7 +83,7 @@ def is_stable(cell: Cell, design: Design, data: Recordings) -> bool:
     segments = segments_between(np.arange(len(starts) + 1) * n_steps)
     outputs = cell.loop.play(inputs, segments, starts)
     by_quarter = np.abs(outputs).reshape(len(starts), 4, -1).max(axis=2)
-    size, (stressed, far) = np.abs(data.bridged).max() + 1, np.split(by_quarter, [2])
+    size, (stressed, far) = np.abs(data.interpolated).max() + 1, np.split(by_quarter, [2])
     is_back = far[:, -1] < _RETURN_BOUND * (size + stressed[1].max())
     is_coming_back = (far[:, -1] < 0.999 * far[:, -2]) & (far[:, -1] < far[:, 1])
     return bool(stressed.max() < _HELD_BOUND * size and (is_back | is_coming_back).all())
@@ -91,7 +91,7 @@ def is_stable(cell: Cell, design: Design, data: Recordings) -> bool:
 
 @np.errstate(all="ignore")
 def error_of_false_starts(member: FilteredCell, data: Recordings) -> float:
-    """What runs that go astray from their warm-up add to the mean squared error.
+    """The mean squared error that is added by warm-ups which lead to a wrong state.
 
     A network can have a second, false mode that no training run entered. One warm-up in a hundred
     may lead there, which the few held-out runs do not show.

@@ -1,4 +1,4 @@
-"""Training one cell: a start, and then free runs that grow longer."""
+"""Training one cell: its initialisation, and then stages on free runs that grow longer."""
 
 import functools
 from collections.abc import Iterator
@@ -27,15 +27,15 @@ TRUNCATION = 32  # The usual horizon of a mini-batch trainer.
 MAX_LM_WEIGHTS = 700  # Parameters, beyond which the automatic trainer is Adam.
 _MAX_FREE_STARTS = 100
 _LONG_SEGMENT = 1024
-_MAX_MENDINGS, _FIRMER = 3, 10.0
+_MAX_REPAIRS, _FIRMER = 3, 10.0
 _MAX_LOG_GROWTH = 4.0  # Over a whole recording.
-# Stages up to these horizons only lead up to the next, on a short recording and on a long one.
+# Stages up to these horizons only prepare the next, on a short recording and on a long one.
 _FIRST_HORIZON, _EARLY_HORIZON = 16, 128
 
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    """How the user wants every model to be trained. None leaves a choice to us."""
+    """How the user wants every model to be trained. None leaves the choice to the fit."""
 
     trainer: Trainer | None = None
     horizon: int | None = None
@@ -105,7 +105,7 @@ class HorizonCurriculum:
         for horizon in horizons:
             if trained.has_converged and horizon == trained.horizon:
                 return
-            trained = self.further(trained, horizon, 15 if horizon < horizons[-1] else 30)
+            trained = self.train_stage(trained, horizon, 15 if horizon < horizons[-1] else 30)
             trained = replace(trained, is_longest=horizon == horizons[-1])
             # A drift that a short run cannot see adds up in a long one.
             may_be_short = options.horizon is None and not (design.increments and design.dead_times)
@@ -164,8 +164,8 @@ class HorizonCurriculum:
             untrained = linear_path.narx(design, data, self._rng, slopes)
         else:
             untrained = linear_path.state_space(design, data, self._linear(design, data), self._rng)
-        if design.holds_path:
-            untrained = linear_path.held_from_the_start(untrained, design)
+        if design.freezes_poles:
+            untrained = linear_path.with_poles_frozen(untrained, design)
         member = FilteredCell.untrained(untrained.cell)
         if design.increments:
             member = member.summed(scales)
@@ -201,22 +201,26 @@ class HorizonCurriculum:
         return replace(trained, member=member)
 
     def stabilised(self, trained: TrainedCell) -> TrainedCell | None:
-        """The model if it is stable, or else one that has been mended, if that can be done.
+        """The model if it is stable, or else a repaired one, or None if the repair fails.
 
-        The linear path is made stable and held so. Units without bounds can undo that, and are
-        then penalised ever more.
+        The linear path's poles are moved into the unit circle and frozen. Unbounded units can still
+        make it unstable, and are then penalised more and more.
         """
         design, data = trained.design, self._data
         if is_stable(trained.member.cell, design, data):
             return trained
-        if design.is_classical or trained.stopped or not (mended := self._on_stable_path(trained)):
+        if (
+            design.is_classical
+            or trained.stopped
+            or not (repaired := self._on_stable_path(trained))
+        ):
             return None
-        for _ in range(_MAX_MENDINGS if design.hidden else 0):
-            if is_stable(mended.member.cell, design, data):
-                return mended
-            firmer = replace(mended, strengths=_FIRMER * mended.strengths)
-            mended = self.further(firmer, trained.horizon, 15)
-        return mended if is_stable(mended.member.cell, design, data) else None
+        for _ in range(_MAX_REPAIRS if design.hidden else 0):
+            if is_stable(repaired.member.cell, design, data):
+                return repaired
+            firmer = replace(repaired, strengths=_FIRMER * repaired.strengths)
+            repaired = self.train_stage(firmer, trained.horizon, 15)
+        return repaired if is_stable(repaired.member.cell, design, data) else None
 
     def _on_stable_path(self, trained: TrainedCell) -> TrainedCell | None:
         design, cell = trained.design, trained.member.cell
@@ -226,16 +230,16 @@ class HorizonCurriculum:
         if not design.hidden and cell.n_inputs and grows_fast:
             return None
         memory = self._training_data(design)[0].memory if design.hidden else 10 * self._longest
-        if radius <= (wanted := 1 - 0.5 / memory) or (design.holds_path and radius < 1):
+        if radius <= (wanted := 1 - 0.5 / memory) or (design.freezes_poles and radius < 1):
             return trained
-        cell, is_free = linear_path.with_path_held(cell, design, wanted / radius)
+        cell, is_free = linear_path.with_poles_scaled(cell, design, wanted / radius)
         member, strengths = replace(trained.member, cell=cell), trained.strengths[is_free]
         held = replace(trained, member=member, strengths=strengths)
         for horizon in [h for h in self.horizons(held) if h < trained.horizon] + [trained.horizon]:
-            held = self.further(held, horizon, 15)
+            held = self.train_stage(held, horizon, 15)
         return held
 
-    def further(self, trained: TrainedCell, horizon: int, n_steps: int) -> TrainedCell:
+    def train_stage(self, trained: TrainedCell, horizon: int, n_steps: int) -> TrainedCell:
         """The model after one more stage, of `n_steps` unless the user has given a trainer."""
         trainer, cell = self._trainer_for(trained), trained.member.cell
         # While the error is still large, the full penalty would silence the hidden units for good.
@@ -271,7 +275,7 @@ class HorizonCurriculum:
         """One step ahead from measured outputs, which makes the samples rows of a table."""
         data, cell = self._training_data(trained.design)[0], trained.member.cell
         cell = with_outputs_measured(unsummed(cell) if trained.design.increments else cell)
-        data = replace(data, inputs=np.hstack([data.inputs, data.bridged]))
+        data = replace(data, inputs=np.hstack([data.inputs, data.interpolated]))
         signals, delays = np.array(cell.state, np.intp).reshape(-1, 2).T
         margin = delays.max(initial=0) + trained.design.increments
         is_batched = trainer is not None and trainer.uses_batches
@@ -302,9 +306,9 @@ class HorizonCurriculum:
         is_free = not design.is_classical and n_free <= min(_MAX_FREE_STARTS, data.n_samples / 16)
         if design.is_classical or (horizon >= 8 * WARM_UP and not is_free):
             # The start's error must have died away, even where the noise is a thousandth.
-            lead = (
-                WARM_UP if design.is_classical else max(WARM_UP, min(horizon, _LONG_SEGMENT) // 8)
-            )
+            lead = WARM_UP
+            if not design.is_classical:
+                lead = max(lead, min(horizon, _LONG_SEGMENT) // 8)
             segments = data.segments(horizon, lead=lead, margin=margin)
         starts = states_at(member, data, segments["first"], unfiltered=design.is_classical)
         if data.saturation:

@@ -47,7 +47,7 @@ def _on_fold(
     search: PlantSearch, fitted: FittedPlant, splits: ValidationSplits, fold: SpanFold
 ) -> tuple[FilteredCell, Doubles]:
     if (usable := search.usable(fold.training)).spans:
-        again = search.further(fitted.plant, usable, _N_STEPS)
+        again = search.train(fitted.plant, usable, _N_STEPS)
         # Fewer samples may tip a slow pole over the edge, which is not the model that is kept.
         if again.criterion < np.inf and (
             fitted.design.hidden or again.is_unstable <= fitted.is_unstable
@@ -59,7 +59,9 @@ def _on_fold(
     return member, np.zeros_like(held.outputs[held.samples]) if run is None else run
 
 
-def _notes(data: Measurements, feedback: Feedback, outcome: Outcome, doubt: float) -> list[str]:
+def _notes(
+    data: Measurements, feedback: Feedback, outcome: Outcome, uncertainty: float
+) -> list[str]:
     controlled, radius = input_names(data, feedback.controlled), outcome.growth_ratio
     how = "The model was trained on its errors one step ahead, with a noise model"
     if not outcome.has_noise_model:
@@ -69,7 +71,7 @@ def _notes(data: Measurements, feedback: Feedback, outcome: Outcome, doubt: floa
         )
     if not feedback.delayed:
         how += ", and has no direct feed-through"
-    is_sure = not feedback.may_be_open or (doubt < _DOUBTFUL and not feedback.unexcited)
+    is_sure = not feedback.may_be_open or (uncertainty < _DOUBTFUL and not feedback.unexcited)
     verdict = "Recorded under feedback" if is_sure else "Probably recorded under feedback"
     notes = [
         f"{verdict}: {controlled} responds to the outputs. {how}. If no "
@@ -86,13 +88,13 @@ def _notes(data: Measurements, feedback: Feedback, outcome: Outcome, doubt: floa
             "follows from the outputs alone, so many plants fit it alike. Do not rely on this "
             f"one. {ADVICE}"
         )
-    elif not doubt < _UNKNOWN:
+    elif not uncertainty < _UNKNOWN:
         notes.append(
             f"The recording cannot identify the plant: {controlled} moves too little of its own "
             f"accord, and the step response may be off by half or more. {ADVICE}"
         )
-    elif doubt > _DOUBTFUL:
-        notes.append(f"The step response may be off by {doubt:.0%}. {ADVICE}")
+    elif uncertainty > _DOUBTFUL:
+        notes.append(f"The step response may be off by {uncertainty:.0%}. {ADVICE}")
     if radius > 1:
         notes.append(
             f"The plant is unstable, with a pole of size {radius:.4g}. Without its controller a "
@@ -108,9 +110,9 @@ def fit_under_feedback(
     splits: ValidationSplits | None,
     progress: SearchProgress | None,
 ) -> Outcome | None:
-    """One model, by prediction errors. Without `splits` it is not scored.
+    """Fit one model by the prediction error method. Without `splits` it is not scored.
 
-    None if the loop may be open, and a closed one could not be identified in any case.
+    Returns None if the loop is likely open, and a closed one could not be identified in any case.
     """
     scaled, space, n_jobs = data.scaled, settings.spaces[0], settings.n_jobs
     search = PlantSearch(scaled, space, feedback, settings.seed, n_jobs, progress)
@@ -118,17 +120,21 @@ def fit_under_feedback(
     if linear.criterion == np.inf:
         raise DivergenceError("No model could predict this recording one step ahead.")
     if feedback.is_likely_open and (
-        feedback.unexcited or not search.doubt(linear, feedback.controlled) < _DOUBTFUL
+        feedback.unexcited or not search.uncertainty(linear, feedback.controlled) < _DOUBTFUL
     ):
         return None
     best = linear if space.design.hidden == () else search.best_network(linear)
     linear = linear if best is linear else search.best_linear()
     if settings.is_textbook and best.criterion == np.inf:
-        raise DivergenceError("No network of this size was stable. Leave `hidden` open.")
+        raise DivergenceError("No network of this size was stable. Leave out `hidden`.")
     if best.criterion >= linear.criterion and not settings.is_textbook:
         best = linear
-    # A linear model's doubt is no measure of a network's, which has had more to go by.
-    doubt = search.doubt(linear, feedback.controlled) if best.criterion >= linear.criterion else 0.0
+    # The linear model's uncertainty says nothing of a network that fits better.
+    uncertainty = (
+        search.uncertainty(linear, feedback.controlled)
+        if best.criterion >= linear.criterion
+        else 0.0
+    )
     if best is linear:
         best = linear = search.without_offset(linear, *_zeros(data))
     radius = best.radius
@@ -141,7 +147,7 @@ def fit_under_feedback(
     outcome = Outcome([search.on_all(best, scaled).trained(scaled)], held_out, growth_ratio=radius)
     if held_out and best is not linear and radius == 1 and not settings.is_textbook:
         outcome = _in_free_run(best, outcome, scaled, settings, progress) or outcome
-    return replace(outcome, notes=_notes(data, feedback, outcome, doubt), under_feedback=True)
+    return replace(outcome, notes=_notes(data, feedback, outcome, uncertainty), under_feedback=True)
 
 
 def _in_free_run(
@@ -180,7 +186,7 @@ def _in_free_run(
         with_baseline = outcome.held_out._replace(linear_predictions=held_out.linear_predictions)
         outcome = replace(outcome, held_out=with_baseline)
     n_steps = fitted.plant.cell.depth + _COMPARED_STEPS
-    # On top of a push, since a noise model may have taken dry friction for a disturbance.
+    # Compared in motion, since a noise model may have taken dry friction for a disturbance.
     expected = step_responses(fitted.plant.alone, n_steps, base=1.0)
     found = np.mean(
         [step_responses(each.member.cell, n_steps, base=1.0) for each in outcome.models], axis=0

@@ -31,8 +31,8 @@ class SpanFold(NamedTuple):
     held_out: Recordings
 
 
-def period_of(inputs: Doubles) -> int:
-    """The least shift at which every input agrees with itself again, or 0."""
+def _period_of(inputs: Doubles) -> int:
+    """The shortest period with which all inputs repeat, or 0 if they do not."""
     count, centred = len(inputs), inputs - inputs.mean(axis=0)
     shifts = np.arange(1, count // 2 + 1)
     products = fft.irfft(np.abs(fft.rfft(centred, 2 * count, axis=0)) ** 2, axis=0)[shifts]
@@ -47,7 +47,7 @@ def period_of(inputs: Doubles) -> int:
 
 
 def _pieces(data: Recordings) -> list[Span]:
-    """Spans, to be dealt to the folds in turn."""
+    """Cut the recordings into spans, which the folds hold out in turn."""
     total = data.n_samples
     count = N_FOLDS if total <= FEW_SAMPLES else 2 * N_FOLDS
     pieces = [p for s in data.spans for p in s.cut(max(round(s.length * count / total), 1))]
@@ -77,7 +77,7 @@ class ValidationSplits:
         if not data.inputs.shape[1]:  # With nothing to drive it, any forecast fades.
             horizon = options.horizon or _FORECAST
         measured = np.concatenate([data.recorded[fold.held_out.samples] for fold in folds])
-        period = period_of(data.inputs[: 2**18]) if data.inputs.size else 0
+        period = _period_of(data.inputs[: 2**18]) if data.inputs.size else 0
         return cls(tuple(folds), horizon, measured, warm_up, period)
 
     @functools.cached_property
@@ -125,7 +125,7 @@ class ValidationSplits:
         """Which parts have a signal outside the range that their fold trained on."""
         is_outside = []
         for training, held in self.folds:
-            signals = np.hstack([training.inputs, training.bridged])
+            signals = np.hstack([training.inputs, training.interpolated])
             known, own = signals[training.samples], signals[held.samples]
             is_outside.append(((own < known.min(axis=0)) | (own > known.max(axis=0))).any(axis=1))
         return np.bincount(self.parts, np.concatenate(is_outside)) > 0

@@ -29,7 +29,7 @@ class Series(NamedTuple):
 
     inputs: Doubles
     values: Doubles  # NaN where nothing was measured.
-    trust: Doubles  # A factor on each sample's error, for noise that varies in size.
+    weights: Doubles  # A factor on each sample's error, for noise that varies in size.
 
 
 class Factor(NamedTuple):
@@ -124,14 +124,14 @@ def _is_scored(values: Doubles, n_unused: int) -> np.ndarray:
 
 
 def _drift_variance(share: float, changes: Doubles) -> float:
-    """Small, unless the drift is plain to see: three standard errors or more."""
+    """The drift's prior variance. It is small unless the drift is three standard errors or more."""
     size, square = np.mean(changes**2) + MIN_VARIANCE, changes.mean() ** 2
     plainness = square / (square + 3**2 * size / len(changes))
     return float(share**2 * size + plainness**2 * square / 2 if share else 1e-12 * size)
 
 
 def _regression(errors: Doubles, log_variances: Doubles, ridges: Doubles) -> _Regression:
-    """The first column on the others, with the coefficients integrated out."""
+    """Regress the first column on the others, with the coefficients integrated out."""
     target, design = errors[:, 0], errors[:, 1:] / np.sqrt(ridges)[..., None]
     gram = design @ design.swapaxes(1, 2) + np.eye(design.shape[1])
     scaled = np.linalg.solve(gram, design @ target[..., None])[..., 0]
@@ -141,7 +141,7 @@ def _regression(errors: Doubles, log_variances: Doubles, ridges: Doubles) -> _Re
 
 
 class _Posterior:
-    """Of the partial correlations, each counted in prior deviations from its prior mean."""
+    """The posterior of the partial correlations, each standardised by its prior."""
 
     def __init__(self, structure: Structure, recordings: Sequence[Series]) -> None:
         self.structure, differencing, factors = structure, structure.differencing, structure.factors
@@ -161,7 +161,7 @@ class _Posterior:
         self.is_scored = np.concatenate(scored)
         self.scored = [np.flatnonzero(each) for each in scored]
         self.samples = np.concatenate(self.scored)
-        self.trust = np.concatenate([each.trust for each in recordings])[self.is_scored]
+        self.weights = np.concatenate([each.weights for each in recordings])[self.is_scored]
         changes = np.concatenate([np.convolve(each, differencing, "valid") for each in self.starts])
         constant = _drift_variance(structure.drift, changes) if structure.differences else _WIDE**2
         effects = np.full(recordings[0].inputs.shape[1] * len(INPUT_LAGS), _WIDE**2)
@@ -181,11 +181,11 @@ class _Posterior:
             )
             errors.append(out[0][..., scored])
             variances.append(out[1][..., scored])
-        log_variances = np.log(np.concatenate(variances, 1) / self.trust**2)
-        return _Whitened(ar, ma, np.concatenate(errors, 2) * self.trust, log_variances)
+        log_variances = np.log(np.concatenate(variances, 1) / self.weights**2)
+        return _Whitened(ar, ma, np.concatenate(errors, 2) * self.weights, log_variances)
 
     def ridges(self, errors: Doubles) -> Doubles:
-        """The noise's variance over each coefficient's, the first by nearly plain least squares."""
+        """Each coefficient's ridge: the noise's estimated variance over its prior variance."""
         count, n_coefficients = errors.shape[2], len(self.priors)
         design = errors[:, 1:] * np.sqrt(self.priors)[:, None]
         gram, moments = design @ design.swapaxes(1, 2), design @ errors[:, 0, :, None]
@@ -206,8 +206,8 @@ class _Posterior:
         floor = np.full((len(points), 1), np.sqrt(count * MIN_VARIANCE))
         return np.hstack([errors, floor, points * size]) * np.exp(volume / (2 * count))[:, None]
 
-    def climbed(self, point: Doubles) -> tuple[Doubles, float, list[float]]:
-        """The most probable point, the log of the share of the prior that is left, and losses."""
+    def mode(self, point: Doubles) -> tuple[Doubles, float, list[float]]:
+        """The posterior's mode, its log Occam factor, and the loss at each step to it."""
         whitened, columns, losses = self.whitened(point[None], self.columns), self.columns, []
         ridges = self.ridges(whitened.errors)[0]
         if len(self.samples) * len(ridges) * (max(self.degrees) + len(ridges)) > _QUICK_WORK:
@@ -246,7 +246,7 @@ def fit_arima(structure: Structure, recordings: Sequence[Series], first_compared
     Structures that use up more or fewer samples in their differences can then be compared.
     """
     posterior = _Posterior(structure, recordings)
-    point, log_left, losses = posterior.climbed(np.zeros(len(posterior.means)))
+    point, log_occam, losses = posterior.mode(np.zeros(len(posterior.means)))
     ar, ma, errors, log_variances = posterior.whitened(point[None], posterior.columns)
     ridges, is_early = posterior.ridges(errors), posterior.samples < first_compared
     whole = _regression(errors, log_variances, ridges)
@@ -258,7 +258,7 @@ def fit_arima(structure: Structure, recordings: Sequence[Series], first_compared
     constant, *rest = whole.coefficients[0]
     effects = np.reshape(rest[: len(rest) - 2 * len(structure.frequencies)], (-1, len(INPUT_LAGS)))
     misses = np.full(len(posterior.is_scored), np.nan)
-    misses[posterior.is_scored] = whole.residuals[0, : len(is_early)] / posterior.trust
+    misses[posterior.is_scored] = whole.residuals[0, : len(is_early)] / posterior.weights
     return Arima(
         structure,
         ar=np.convolve(ar[0], structure.differencing),
@@ -266,7 +266,7 @@ def fit_arima(structure: Structure, recordings: Sequence[Series], first_compared
         constant=float(constant * ar[0].sum()),
         effects=effects,
         variance=float(variance),
-        log_evidence=float(log_left - deviance / 2),
+        log_evidence=float(log_occam - deviance / 2),
         losses=tuple(losses),
         errors=misses,
     )

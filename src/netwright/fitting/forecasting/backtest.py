@@ -16,9 +16,9 @@ from netwright.fitting.forecasting.learner import SeriesRecord
 
 _N_REFITS, _TESTED_SHARE, _MAX_ORIGINS = 2, 0.4, 40
 _MIN_TRAINING, _MIN_TESTED, _USUAL_TESTED = 20, 4, 600
-_LEAD = 1000  # Samples from which a state is found, or else eight seasons.
-# Few forecasts fit in one record, and they overlap. So the widening that they ask for is drawn
-# towards what public series need, which counts as so many independent forecasts.
+_LEAD = 1000  # Samples that the filter sees before an origin, or eight seasons if that is more.
+# A recording holds few forecasts, and they overlap. So the factor on the bands that they call for
+# is shrunk towards the one that public series need, which is weighted as so many forecasts.
 USUAL_WIDENING, _WEIGHT_OF_USUAL = 0.85, 12.0
 
 
@@ -28,7 +28,9 @@ class _Forecasts(NamedTuple):
     measured: Doubles
     forecast: Doubles
     repeated: Doubles  # The last season before the origin, or else the last value.
-    surprises: Doubles  # Errors on the model's scale, over the deviations that it expected.
+    standardised_errors: (
+        Doubles  # Errors on the model's scale, over the deviations that it expected.
+    )
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,11 @@ class Backtest:
 
     @property
     def widening(self) -> Doubles:
-        surprises = np.abs(self.forecasts.surprises)
-        needed = np.nanquantile(surprises, CALIBRATED_AT, axis=(0, 1)) / half_width(CALIBRATED_AT)
-        count = self.n_tested / surprises.shape[1] ** 0.75
+        standardised_errors = np.abs(self.forecasts.standardised_errors)
+        needed = np.nanquantile(standardised_errors, CALIBRATED_AT, axis=(0, 1)) / half_width(
+            CALIBRATED_AT
+        )
+        count = self.n_tested / standardised_errors.shape[1] ** 0.75
         share = count / (count + _WEIGHT_OF_USUAL)
         return np.maximum(needed, 0.1) ** share * USUAL_WIDENING ** (1 - share)
 
@@ -112,9 +116,11 @@ def _forecasts(
     segments = segments_between(edges)
     forecast = system.play(inputs[inside.ravel()], segments, starts).reshape(measured.shape)
     deviations = spread(system, state, inputs[inside[0]])[1]
-    surprises = (system.warped(measured) - system.warped(forecast)) / deviations
+    standardised_errors = (system.warped(measured) - system.warped(forecast)) / deviations
     lag = round(season) if 1 < season <= first else 1
-    return _Forecasts(measured, forecast, _repeated(outputs, origins, horizon, lag), surprises)
+    return _Forecasts(
+        measured, forecast, _repeated(outputs, origins, horizon, lag), standardised_errors
+    )
 
 
 def backtest(

@@ -24,10 +24,10 @@ _USUAL_MEMBERS, _MEMBERS_IF_LONG, _LONG_LAG = 6, 3, 100
 _MIN_SHARE = 0.03
 _HEDGE, _HEDGE_FADES = 0.16, (2.0, 4.0)  # Between these ratios of errors.
 _WEEKLY_HEDGE = 0.4
-# Evidence is divided by samples over this. No model is true, and a mix forecasts better than the
-# one that single steps favour.
+# Log evidence is divided by a temperature of 1 for every so many samples. No model is true, and a
+# mixture forecasts better than the model with the best one-step errors.
 _SAMPLES_PER_TEMPERATURE = 30
-_HOPELESS = 8.0  # Tempered log evidence by which a family's first may trail and the rest be tried.
+_HOPELESS = 8.0  # A family is dropped if its first model trails by this tempered log evidence.
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,8 @@ def _shares(arimas: Sequence[Arima], temperature: float, most: int) -> tuple[lis
 def _luck(structure: Structure) -> float:
     """The log evidence that noise may give seasons and waves which were picked for standing out."""
     is_usual = set(structure.seasons) <= {4, 12}
-    return (
-        2.0 + 0.3 * len(structure.frequencies)
-        if is_usual
-        else LUCK + len(structure.frequencies) / 2
-    )
+    n_waves = len(structure.frequencies)
+    return 2.0 + 0.3 * n_waves if is_usual else LUCK + n_waves / 2
 
 
 def fit_mixture(recordings: Sequence[SeriesRecord], options: ForecastOptions) -> Mixture:
@@ -78,7 +75,7 @@ def fit_mixture(recordings: Sequence[SeriesRecord], options: ForecastOptions) ->
         learner = learner.with_needed_seasons(scale)
     _, kinds, slow = prepared = learner.prepared(scale)
     pilot = max(learner.pilots(prepared), key=lambda each: each.log_evidence)
-    series, noise_at_end = learner.with_trust(prepared.series, pilot)
+    series, noise_at_end = learner.with_weights(prepared.series, pilot)
     temperature = max(np.isfinite(learner.values).sum() / _SAMPLES_PER_TEMPERATURE, 1)
 
     def fitted(structure: Structure) -> Arima:
@@ -106,7 +103,7 @@ def fit_mixture(recordings: Sequence[SeriesRecord], options: ForecastOptions) ->
 
 
 def _variance_within(arima: Arima, steps: int) -> float:
-    """Of its forecasts' errors, as a mean over so many steps."""
+    """The variance of the model's forecast errors, as a mean over the first `steps`."""
     response = np.pad(arima.ma, (0, steps))[:steps]  # To one shock.
     for step in range(steps):
         later = response[step + 1 : step + len(arima.ar)]
@@ -115,7 +112,7 @@ def _variance_within(arima: Arima, steps: int) -> float:
 
 
 def _hedged(mixture: Mixture, repeating: Arima, week: int | None) -> Mixture:
-    """With a share for the last season, in case the trend breaks, unless that is far behind.
+    """Give the seasonal naive model a share, in case the trend breaks, unless it is far worse.
 
     A week of days is judged over its whole length: any model is far ahead for the first hour.
     """

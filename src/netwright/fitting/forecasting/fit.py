@@ -19,10 +19,7 @@ from netwright.core.networks.system import System
 from netwright.core.parallel import serial_blas
 from netwright.core.results import figure
 from netwright.core.text import counted, listed, quoted
-from netwright.fitting.dynamic.arguments import (
-    DynamicArguments,
-    IdentificationSettings,
-)
+from netwright.fitting.dynamic.arguments import DynamicArguments, IdentificationSettings
 from netwright.fitting.dynamic.fit import assembled
 from netwright.fitting.dynamic.measurements import Measurements
 from netwright.fitting.dynamic.report import unscored_report
@@ -38,8 +35,8 @@ from netwright.fitting.forecasting.learner import SeriesRecord
 MIN_SAMPLES = 24
 _USUAL_HORIZON, _MIN_SEASONAL_HORIZON, _MAX_HORIZON = 16, 12, 400
 _MODELS_IN_A_FIT = 36  # Roughly, for the progress bar.
-# The members take their parameters, and the choice of them, as certain. Bands on public series
-# need to be wider for that by this many samples over those in the record.
+# The members ignore the uncertainty of their parameters and of their choice. For that, bands on
+# public series need a factor of 1 + this/samples.
 _SAMPLES_SPENT = 8
 _GROWING = 0.75  # The bend from which swings are said to grow with the level.
 
@@ -51,7 +48,7 @@ class Forecaster(NamedTuple):
 
 
 def recordings_of(data: Measurements) -> list[SeriesRecord]:
-    """Those in which every output was measured more than once."""
+    """The recordings in which every output was measured at least three times."""
     edges = np.cumsum(data.lengths)[:-1]
     whole = map(SeriesRecord, np.split(data.u, edges), np.split(data.y, edges))
     return [each for each in whole if np.isfinite(each.outputs).sum(axis=0).min() > 2]
@@ -195,13 +192,10 @@ def fit_forecaster(
     widening = widening * (1 + _SAMPLES_SPENT / np.isfinite(data.y).sum(axis=0))
     system = _with_peaks(system_for(mixtures), recordings)
     drift = _drift(system, recordings, season)
+    if test:
+        report = _scored(report, test, data, horizon, season)
     model = replace(
-        assembled(
-            arguments,
-            data,
-            system,
-            _scored(report, test, data, horizon, season) if test else report,
-        ),
+        assembled(arguments, data, system, report),
         warmup=_warm_up(mixtures, int(longest)),
         forecasting=Forecasting(tuple(found), int(horizon), widening, drift),
     )

@@ -1,4 +1,4 @@
-"""One output's recordings as models see them, and the choices that come before any ensemble."""
+"""Preparing one output for the ARIMA models: its seasons, its scale and its samples' weights."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -51,7 +51,7 @@ def _weeks(found: Sequence[float], n_samples: int) -> list[float]:
 
 
 def seasons_of(recordings: Sequence[SeriesRecord]) -> list[float]:
-    """Those of the longest recording, less what its inputs explain at once."""
+    """The seasons of the longest recording, after the inputs' direct effect is removed."""
     inputs, values = _last_measured(max(recordings, key=lambda r: len(r.outputs)), _MAX_SAMPLES)
     scaled = filled(Scale.usual(values, SeriesRange.of(values)).scaled(values))
     effects = np.linalg.lstsq(np.diff(inputs, axis=0), np.diff(scaled))[0]
@@ -76,8 +76,10 @@ class ScaledSeries(NamedTuple):
 
 
 class Learner:
-    """Models are fitted to the end of a long record. Its slowest seasons need all of it, so their
-    waves are found first, by least squares, and taken out.
+    """One output's recordings, for given seasons.
+
+    Models are fitted only to the end of a long recording. Its slowest seasons need all of it, so
+    their waves are first found by least squares and subtracted.
     """
 
     def __init__(self, recordings: Sequence[SeriesRecord], seasons: Sequence[float]) -> None:
@@ -114,11 +116,11 @@ class Learner:
         return ScaledSeries(series, families([each.values for each in series], self._quick), slow)
 
     def pilots(self, prepared: ScaledSeries) -> list[Arima]:
-        """The first of each family."""
+        """A quick first fit of each family, by its first structure."""
         return [fit_arima(family[0], prepared.series, self.first) for family in prepared.families]
 
-    def with_trust(self, series: list[Series], pilot: Arima) -> tuple[list[Series], float]:
-        """With less trust in noisy stretches and in outliers, and the noise's variance at the end.
+    def with_weights(self, series: list[Series], pilot: Arima) -> tuple[list[Series], float]:
+        """The series with less weight on noisy stretches and outliers, and the last noise variance.
 
         That is relative to the weighted errors', and counts outliers in full. Among many equal
         values the others would all seem outliers, so there every sample counts alike.
@@ -126,26 +128,26 @@ class Learner:
         if self.extent.is_lumpy:
             return series, 1.0
         noise = _noise_sizes(pilot.errors, max(self.first, _NOISE_REACH))
-        trust = 1 / np.maximum(noise, np.abs(np.nan_to_num(pilot.errors)) / _OUTLYING)
-        trust /= np.exp(np.log(trust).mean())
+        weights = 1 / np.maximum(noise, np.abs(np.nan_to_num(pilot.errors)) / _OUTLYING)
+        weights /= np.exp(np.log(weights).mean())
         sizes = np.abs(pilot.errors) + 1e-12
-        steady = np.nanmean((sizes / noise) ** 2) / np.nanmean((sizes * trust) ** 2)
-        parts = np.split(trust, np.cumsum([len(each.values) for each in series])[:-1])
-        weighted = [each._replace(trust=part) for each, part in zip(series, parts, strict=True)]
+        steady = np.nanmean((sizes / noise) ** 2) / np.nanmean((sizes * weights) ** 2)
+        parts = np.split(weights, np.cumsum([len(each.values) for each in series])[:-1])
+        weighted = [each._replace(weights=part) for each, part in zip(series, parts, strict=True)]
         return weighted, float(steady * noise[-1] ** 2)
 
     def _evidence(self, scale: Scale, family: int) -> float:
-        """For the values in their own units, so that scales can be compared."""
+        """The log evidence for the values in their own units, so that scales can be compared."""
         series, options, _ = self.prepared(scale)
         structure = options[min(family, len(options) - 1)][0]
-        series, _ = self.with_trust(series, fit_arima(structure, series, self.first))
+        series, _ = self.with_weights(series, fit_arima(structure, series, self.first))
         arima = fit_arima(structure, series, self.first)
         is_late = np.concatenate([np.arange(len(each.values)) >= self.first for each in series])
         slopes = scale.warp.slopes(self.values[is_late & ~np.isnan(arima.errors)])
         return arima.log_evidence + float(np.log(slopes / scale.deviation).sum())
 
     def best_scale(self) -> Scale:
-        """The usual one, unless a straight one or a logarithm is far likelier."""
+        """The usual scale, unless a linear or a logarithmic one is far likelier."""
         values, extent = self.values, self.extent
         usual = Scale.usual(values, extent)
         if extent.is_lumpy:  # Any scale that stretches the lump would seem the likeliest.
@@ -160,7 +162,7 @@ class Learner:
         return Scale.of(values, extent, usual.bend + way * (bend - usual.bend), origin)
 
     def with_needed_seasons(self, scale: Scale) -> "Learner":
-        """Without the later seasons that the models do as well without."""
+        """Drop each season after the first that does not clearly raise the evidence."""
         if len(self._quick) < 2:
             return self
         series = self.prepared(scale).series

@@ -14,7 +14,7 @@ _REPEATS = 0.05  # An input repeats if its change over a period has under this o
 
 
 def has_seasons_left(plant: DynamicModel, data: Measurements) -> bool:
-    """Inputs that repeat make any error of the model repeat, and that is no season."""
+    """Whether the model's errors are seasonal, at a period with which the inputs do not repeat."""
     longest = max(recordings_of(data), key=lambda each: len(each.outputs))
     inputs, outputs = (part[-_MAX_SAMPLES:] for part in longest)
     try:

@@ -26,7 +26,7 @@ def _kernel_error(past: Doubles, targets: Doubles, train: np.ndarray, test: np.n
 
 
 def _size(errors: Doubles) -> float:
-    """A quantile, since an outlier among the lags upsets a line far more than a kernel."""
+    """A quantile of the errors, since an outlier upsets a line far more than it does a kernel."""
     return float(np.quantile(np.abs(errors), 0.75)) if len(errors) else np.inf
 
 

@@ -42,7 +42,7 @@ def waves(frequencies: Doubles, n_samples: int) -> Doubles:
     return np.vstack([np.cos(angles), np.sin(angles)])
 
 
-def are_near(frequencies: Doubles, others: Doubles, width: float) -> np.ndarray:
+def _are_near(frequencies: Doubles, others: Doubles, width: float) -> np.ndarray:
     """Whether each is within `width` of one of the others."""
     edges = np.r_[-1.0, np.sort(others), 2.0]
     above = edges.searchsorted(frequencies).clip(1, len(edges) - 1)
@@ -51,7 +51,7 @@ def are_near(frequencies: Doubles, others: Doubles, width: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Periodogram:
-    """That of a series' changes, on a fine grid, with the level that noise alone would give."""
+    """The periodogram of a series' changes on a fine grid, with the level of noise alone."""
 
     power: Doubles
     background: Doubles
@@ -98,7 +98,7 @@ class Periodogram:
         frequencies = np.arange(1, _MAX_HARMONICS + 1) / periods[:, None]
         ratios = np.minimum(self.power / self.background, 1e12)
         tamed = np.minimum(ratios, _CLEAR + 3 * np.log(np.maximum(ratios / _CLEAR, 1)))
-        is_new = (frequencies <= 0.5 + 1e-9) & ~are_near(frequencies, taken, self._width)
+        is_new = (frequencies <= 0.5 + 1e-9) & ~_are_near(frequencies, taken, self._width)
         peaks = tamed[self._places(frequencies[is_new])]
         odds = np.exp(np.outer(peaks, _STRENGTHS / (1 + _STRENGTHS))) / (1 + _STRENGTHS)
         terms = np.zeros(frequencies.shape)
@@ -110,11 +110,11 @@ class Periodogram:
         ratios, power = self.power / self.background, self.power
         tops = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
         frequencies = tops / (_PADDING * self.n_samples)
-        tops = tops[(tops >= 2 * _PADDING) & ~are_near(frequencies, taken, self._width)]
+        tops = tops[(tops >= 2 * _PADDING) & ~_are_near(frequencies, taken, self._width)]
         return _PADDING * self.n_samples / tops[np.argsort(-ratios[tops])[:_N_PEAKS]]
 
 
-def _echoes(changes: Doubles, periods: Doubles) -> Doubles:
+def _autocorrelation_evidence(changes: Doubles, periods: Doubles) -> Doubles:
     """The log likelihood that is gained by a correlation at just that lag, if it is a clear one.
 
     It shows a jagged pattern in few cycles, whose harmonics would pass for the background.
@@ -144,7 +144,7 @@ def _without_waves(changes: Doubles, period: float) -> Doubles:
 
 
 def without_season(changes: Doubles, period: float) -> Doubles:
-    """Less the mean at each point of a whole period, or else less its first harmonics."""
+    """Subtract the mean at each phase, or for a fractional period its first harmonics."""
     if period % 1:
         return _without_waves(changes, period)
     phases = np.arange(len(changes)) % int(period)
@@ -205,7 +205,7 @@ def _likeliest(changes: Doubles, periods: Doubles, odds: Doubles) -> float:
 
 
 def _leftover(changes: Doubles, periods: Sequence[float]) -> Doubles:
-    """Without the seasons, whose size may change slowly, or that would pass for further ones."""
+    """Subtract the seasons, and any slow change in their size, which would look like new ones."""
     rest = changes
     for period in (*periods, *reversed(periods[:-1]), *periods[1:]):  # Short seasons overlap.
         rest = without_season(rest, period)
@@ -215,7 +215,7 @@ def _leftover(changes: Doubles, periods: Sequence[float]) -> Doubles:
 
 
 def _without_spikes(changes: Doubles) -> Doubles:
-    """One wild value has power at every frequency. A season's spike recurs, and stays visible."""
+    """Clip outliers, which have power at every frequency. A spike that recurs stays visible."""
     middle = np.median(changes)
     reach = 1.5 * np.quantile(np.abs(changes - middle), 0.95) or np.inf
     return np.clip(changes, middle - reach, middle + reach)
@@ -234,13 +234,14 @@ def find_seasons(series: Doubles) -> list[float]:
         # With few cycles, harmonics lie so close that they gather every bump of the spectrum.
         trust = np.minimum((count / periods - 1) / 4, 1)
         evidence = np.maximum(
-            trust * periodogram.evidence(periods, taken), _echoes(changes, periods)
+            trust * periodogram.evidence(periods, taken),
+            _autocorrelation_evidence(changes, periods),
         )
         odds = evidence + _log_prior(periods, count, found)
         if odds.max() < (_MIN_FURTHER if found else _MIN_FIRST):
             break
         period = _likeliest(changes, periods, odds)
-        if are_near(np.array([1 / period]), taken, 1 / count)[0]:
+        if _are_near(np.array([1 / period]), taken, 1 / count)[0]:
             break
         found.append(period)
         changes = _leftover(all_changes, found)
@@ -254,7 +255,7 @@ def strong_harmonics(
     chosen = np.empty(0)
     for period in sorted(periods):
         own = harmonics(period)
-        own = own[~are_near(own, np.append(taken, chosen), 1 / periodogram.n_samples)]
+        own = own[~_are_near(own, np.append(taken, chosen), 1 / periodogram.n_samples)]
         ratios = periodogram.ratios(own)
         # A sharp pattern needs every harmonic, and among many some stand out by chance.
         least = 0 if period <= 12 else np.log(2 + np.arange(len(own))) + 0.5

@@ -70,11 +70,11 @@ def _differenced(lag: int) -> list[Structure]:
 
 
 def repetition(lag: int) -> Structure:
-    """The last season once more. Its one factor is held at 1."""
+    """The seasonal naive model, which repeats the last season. A tight prior idles its factor."""
     return Structure((lag,), (_autoregression(1e-3),), seasons=(float(lag),))
 
 
-def _echo(lag: int) -> Factor:
+def _seasonal_autoregression(lag: int) -> Factor:
     """A passing change to the pattern of a season that is otherwise accounted for."""
     return _autoregression(0.3, first=0.15, stride=lag)
 
@@ -104,7 +104,9 @@ def families(recordings: Sequence[Doubles], seasons: Sequence[float]) -> list[li
         taken = np.empty(0) if lag is None else harmonics(lag, lag)
         frequencies = strong_harmonics(periodogram, wave_seasons, taken, most_waves)
         shorter = [each for each in lags if lag is None or each < lag]
-        echoes = [_echo(each) for each in (*shorter[:1], week) if each and each != lag]
+        echoes = [
+            _seasonal_autoregression(each) for each in (*shorter[:1], week) if each and each != lag
+        ]
         odds = _WEEKLY if week and lag == week else 0.0
         held = tuple(each for each in seasons if len(frequencies) or (lag and lag % each == 0))
         sizes = periodogram.sizes(frequencies)
