@@ -74,7 +74,7 @@ def test_a_held_path_has_its_poles_shrunk_and_fixed():
     cell = linear_path.narx(
         design, Measurements.of(*nw.data.tank(200)).scaled, np.random.default_rng(0)
     ).cell
-    held, is_free = linear_path.with_path_held(cell, design, shrink=0.5)
+    held, is_free = linear_path.with_poles_scaled(cell, design, shrink=0.5)
     assert (~is_free).sum() == 3
     for each in held, held.with_parameters(held.parameters + 1):
         assert stability.path_radius(each) == pytest.approx(0.5 * stability.path_radius(cell))
@@ -168,7 +168,7 @@ def test_the_error_given_is_no_less_than_that_on_the_whole_recording():
 
 
 def test_a_last_training_that_does_harm_is_undone(monkeypatch):
-    train = HorizonCurriculum.further
+    train = HorizonCurriculum.train_stage
 
     def harmful(self, trained, horizon, n_steps):
         trained = train(self, trained, horizon, n_steps)
@@ -177,7 +177,7 @@ def test_a_last_training_that_does_harm_is_undone(monkeypatch):
         cell = trained.member.cell.with_parameters(0.9 * trained.member.cell.parameters)
         return replace(trained, member=replace(trained.member, cell=cell))
 
-    monkeypatch.setattr(HorizonCurriculum, "further", harmful)
+    monkeypatch.setattr(HorizonCurriculum, "train_stage", harmful)
     u, y = plants.linear(300, 0, 0.01)
     assert nw.NARX(()).fit(u, y).free_run(u, y).rmse < 0.012
 

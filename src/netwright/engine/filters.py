@@ -100,10 +100,8 @@ class KalmanFilter:
         """On this thread, take the weights and noise of a member that is wired as its only one."""
         frame, work = self._memory()
         frame.weights[: len(member.cell.weights)] = member.cell.weights[member.cell.loop.order]
-        work.process_noise[:], work.noise[:] = (
-            member.process_noise.ravel(),
-            member.measurement_noise,
-        )
+        work.process_noise[:] = member.process_noise.ravel()
+        work.noise[:] = member.measurement_noise
 
     def follow(
         self,
@@ -118,15 +116,14 @@ class KalmanFilter:
         predicted, variances = np.empty((2, len(measured), len(work.predicted)))
         states = np.empty((len(wanted), len(start.values)))
         after = (start.values.copy(), start.covariances.copy())
-        before = (start.values.copy(), start.covariances.copy()) if period else after
+        before = start[:] if period else after
         size = min(_SLICE_WORK // self._lengths["spread"] + 1, _MAX_SLICE)
         size += -size % (period or 1)
         for first in range(0, len(measured), size):
             stop_if_cancelled()
-            part, kept = (
-                slice(first, first + size),
-                slice(*wanted.searchsorted([first, first + size])),
-            )
+            part, kept = slice(first, first + size), slice(None)
+            if size < len(measured):
+                kept = slice(*wanted.searchsorted([first, first + size]))
             track = filtering.Track(
                 predicted[part], variances[part], wanted[kept] - first, states[kept]
             )

@@ -110,7 +110,7 @@ class TimeLoop:
             gradient=np.empty(0, dtype),
             values=buffer(self._n_units * pitch, dtype),
             deltas=buffer(self._n_units * pitch, dtype),
-            jacobian=buffer(0, dtype),
+            jacobian=np.empty(0, dtype),
             scratch=buffer(PANEL * pitch, dtype),
             counting=COUNTING,
             random=np.zeros(1, np.uint64),

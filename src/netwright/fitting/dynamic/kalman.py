@@ -57,8 +57,7 @@ def states_at(
     `afresh` gives each sample a warm-up of its own, as a user's run has.
     """
     states, lead = np.empty((len(samples), len(member.rest))), WARM_UP + member.cell.depth
-    origins = np.array(sorted({span.origin for span in data.spans}))
-    origins = origins[origins.searchsorted(samples, "right") - 1]
+    origins = data.origins[data.origins.searchsorted(samples, "right") - 1]
     # Starting afresh is quicker than following a long way.
     is_far = (samples[1:] - samples[:-1] > 4 * lead) | (origins[1:] > origins[:-1]) | afresh
     for first, end in itertools.pairwise([0, *(is_far.nonzero()[0] + 1), len(samples)]):
@@ -100,13 +99,14 @@ def _best_filter(
     inputs, outputs, warm = data.inputs[samples], data.outputs[samples], 2 * length // 3
     measured = np.where((np.arange(len(samples)) % length < warm)[:, None], outputs, np.nan)
 
-    def rating(member: FilteredCell) -> float:
-        errors = _filtered(member, inputs, measured, period=length).predicted - outputs
-        squares = np.where(np.isnan(outputs), 0, errors**2).reshape(-1, length, errors.shape[1])
-        near, far = squares[:, warm // 2 : warm + 1].sum(), squares[:, warm:].sum()
-        return np.inf if np.isnan(near + far) else (near + _MIN_NOISE) * (far + _MIN_NOISE)
-
-    return min(choices, key=rating)
+    predicted = [_filtered(each, inputs, measured, period=length).predicted for each in choices]
+    squares = np.where(np.isnan(outputs), 0, (np.array(predicted) - outputs) ** 2)
+    squares = squares.reshape(len(choices), -1, length, outputs.shape[1])
+    near, far = (
+        squares[:, :, part].sum(axis=(1, 2, 3)) + _MIN_NOISE
+        for part in (slice(warm // 2, warm + 1), slice(warm, None))
+    )
+    return choices[int(np.where(np.isnan(near * far), np.inf, near * far).argmin())]
 
 
 def _states_and_variances(

@@ -79,6 +79,11 @@ class Recordings:
         return np.concatenate([np.arange(span.first, span.end) for span in self.spans])
 
     @functools.cached_property
+    def origins(self) -> Indices:
+        """The first sample of each recording that is in use."""
+        return np.unique(np.array([span.origin for span in self.spans], np.intp))
+
+    @functools.cached_property
     def memory(self) -> int:
         """Roughly the lag at which every output's autocorrelation falls below a half."""
         series, lag = self.interpolated[self.samples[:65_536]], 1
@@ -95,7 +100,7 @@ class Recordings:
         if not is_gap.any():
             return self.outputs
         outputs = np.nan_to_num(self.outputs)
-        edges = [*sorted({span.origin for span in self.spans}), len(outputs)]
+        edges = [*self.origins, len(outputs)]
         for first, end in itertools.pairwise(edges):
             for values, gaps in zip(outputs[first:end].T, is_gap[first:end].T, strict=True):
                 if not gaps.all():
@@ -137,7 +142,7 @@ class Recordings:
         return self.only([pieces[(2 * at + 1) * len(pieces) // (2 * count)] for at in range(count)])
 
     @functools.cached_property
-    def _pieces(self) -> dict[tuple[int, int], Indices]:
+    def _segments(self) -> dict[tuple[int, int, int], NDArray[np.void]]:
         return {}  # A search asks for the same few hundreds of times.
 
     def segments(self, horizon: int, lead: int = 0, margin: int = 0) -> NDArray[np.void]:
@@ -145,20 +150,20 @@ class Recordings:
 
         None begins within `margin` samples of its recording's start.
         """
-        key = (horizon, margin)
-        if key not in self._pieces:
-            self._pieces[key] = np.array(self.after(margin).pieces(horizon), np.intp).reshape(-1, 3)
-        pieces = self._pieces[key]
-        segments = np.full(len(pieces), -1, SEGMENT)
-        origins, segments["scored"], segments["end"] = pieces.T
-        segments["first"] = np.maximum(origins + margin, segments["scored"] - lead)
-        return segments
+        key = (horizon, lead, margin)
+        if key not in self._segments:
+            pieces = np.array(self.after(margin).pieces(horizon), np.intp).reshape(-1, 3)
+            segments = np.full(len(pieces), -1, SEGMENT)
+            origins, segments["scored"], segments["end"] = pieces.T
+            segments["first"] = np.maximum(origins + margin, segments["scored"] - lead)
+            self._segments[key] = segments
+        return self._segments[key].copy()
 
     @functools.cached_property
     def changes(self) -> tuple[Self, Doubles]:
         """The recordings with the outputs' increments, scaled to an RMS of 1, and those scales."""
         changes = np.diff(self.interpolated, axis=0, prepend=0)
-        changes[[span.origin for span in self.spans]] = np.nan
+        changes[self.origins] = np.nan
         later = self.after(1)
         scales = np.sqrt(np.mean(changes[later.samples] ** 2, axis=0)) + 1e-12
         return replace(later, outputs=changes / scales, saturation=None), scales

@@ -295,7 +295,7 @@ class HorizonCurriculum:
             data = data.after(WARM_UP // 2)
         if trainer and trainer.uses_batches:
             segments = data.segments(horizon, margin=margin)
-            is_new = np.isin(segments["first"][1:], [span.origin for span in data.spans])
+            is_new = np.isin(segments["first"][1:], data.origins)
             joined = np.flatnonzero((segments["first"][1:] == segments["end"][:-1]) & ~is_new)
             segments["next_segment"][joined] = joined + 1
             starts = states_at(member, data, segments["first"], unfiltered=design.is_classical)
