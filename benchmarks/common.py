@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from netwright.engine.kernels.machine import VECTOR_BYTES
-
 
 def use_one_core() -> None:
     """Call before the peers are imported, so that they size their thread pools to match."""
@@ -40,6 +38,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_machine() -> None:
+    from netwright.engine.kernels.machine import VECTOR_BYTES  # The release has it elsewhere.
+
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]

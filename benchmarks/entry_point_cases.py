@@ -2,15 +2,18 @@
 
 import functools
 from collections.abc import Callable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from made_up_plants import ph_probe
 from scipy.spatial.distance import cdist
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -22,6 +25,7 @@ import netwright as nw
 NUMBERS = [f"x{number}" for number in range(13)]
 TARGETS = ["y", "y2", "y3", "y4", "y5"]
 MODEL_ROWS = 3000
+PEERS = {"mlp": MLPRegressor, "boosting": HistGradientBoostingRegressor}
 
 
 def table(n_rows: int) -> pl.DataFrame:
@@ -31,7 +35,9 @@ def table(n_rows: int) -> pl.DataFrame:
     y = mixed[:, :5] * mixed[:, 5:10] + mixed[:, 10:15] + rng.normal(0, 0.1, (n_rows, 5))
     frame = pl.DataFrame(np.c_[x, y].round(4), schema=NUMBERS + TARGETS)
     texts = {"lot": np.char.mod("lot %d", lot), "grade": np.char.mod("g%d", mixed.argmax(axis=1))}
-    return frame.with_columns(**texts, priced=y[:, 0] + np.sin(lot))
+    days = np.datetime64("2020-01-01") + rng.integers(0, 900, n_rows)
+    visits = np.char.mod("p%d", rng.integers(0, n_rows // 6, n_rows))
+    return frame.with_columns(**texts, priced=y[:, 0] + np.sin(lot), date=days, patient_id=visits)
 
 
 def log(n_samples: int) -> pl.DataFrame:
@@ -40,6 +46,12 @@ def log(n_samples: int) -> pl.DataFrame:
     return pl.DataFrame(
         {"time": np.arange(n_samples), "u": u, "y": y + rng.normal(0, 0.05, n_samples)}
     )
+
+
+def sales(n_samples: int) -> pl.DataFrame:
+    rng, months = np.random.default_rng(82), np.arange(n_samples)
+    level = 100 + np.cumsum(rng.normal(0.1, 0.5, n_samples))
+    return pl.DataFrame({"y": level + 8 * np.sin(months * np.pi / 6) + rng.normal(size=n_samples)})
 
 
 def images(n_rows: int) -> pl.DataFrame:
@@ -61,17 +73,18 @@ def peer(model: Any, categories: tuple[str, ...] = ()) -> Any:
 
 @functools.cache
 def fitted(name: str) -> Any:
-    """The models that the features use. Each is also saved as NAME.nw, in the current folder."""
-    rows = table(MODEL_ROWS)
-    if name == "peer":
-        return peer(MLPRegressor(random_state=0)).fit(rows[NUMBERS], rows["y"])
-    if name == "plant":
-        model = nw.NARX(random_state=0).fit(log(500)[["u"]], log(500)["y"])
-    else:
-        model = nw.NetRegressor((37, 11) if name == "plain" else "auto", random_state=0)
-        model.fit(rows[NUMBERS], rows["y"])
-    model.save(Path(f"{name}.nw"))
-    return model
+    """The models that the features use. Ours are kept as NAME.nw, in the current folder."""
+    rows, path = table(MODEL_ROWS), Path(f"{name}.nw")
+    if name in PEERS:
+        return peer(PEERS[name](random_state=0)).fit(rows[NUMBERS], rows["y"])
+    if not path.exists():
+        if name == "plant":
+            model = nw.NARX(random_state=0).fit(log(500)[["u"]], log(500)["y"])
+        else:
+            model = nw.NetRegressor((37, 11) if name == "plain" else "auto", random_state=0)
+            model.fit(rows[NUMBERS], rows["y"])
+        model.save(path)
+    return nw.load(path)
 
 
 Work = Callable[[pl.DataFrame], Any]
@@ -80,11 +93,19 @@ Work = Callable[[pl.DataFrame], Any]
 class Feature(NamedTuple):
     name: str
     size: int  # The usual one.
-    command: str  # It reads data.csv.
+    command: str | None  # It reads `file`.
     python: Work
-    rival: tuple[str, Work] | None = None
+    peer: tuple[str, Work] | None = None
     columns: tuple[str, ...] = (*NUMBERS, "y")  # Of the table; or else all that `make` gives.
     make: Callable[[int], pl.DataFrame] = table
+    is_new: bool = False  # Whether version 0.1.0 lacks it.
+    file: str = "data.csv"
+
+    def written(self, size: int) -> pl.DataFrame:
+        data = self.make(size)
+        data = data[list(self.columns)] if self.make is table else data
+        (data.write_excel if self.file.endswith(".xlsx") else data.write_csv)(self.file)
+        return data
 
 
 def fitting(
@@ -110,6 +131,25 @@ def on_rows(tool: Callable[..., Any], model: str = "default", **settings: Any) -
     return lambda d: tool(fitted(model), d[NUMBERS], d["y"], **settings)
 
 
+def with_model(n_weights: int) -> pl.DataFrame:
+    """Save a model of about that size as sized.nw, and return its rows."""
+    rows, width = table(MODEL_ROWS), round((n_weights + 64) ** 0.5 - 8)
+    model = nw.NetRegressor((width, width), trainer="adam:epochs=5", n_members=1, random_state=0)
+    model.fit(rows[NUMBERS], rows["y"]).save("sized.nw")
+    return rows
+
+
+def exporting(kind: str, *, is_new: bool) -> Feature:
+    return Feature(
+        f"export {kind}, by weights",
+        10_000,
+        f"export sized.nw --to {kind} -o out",
+        lambda _: getattr(nw.export, f"to_{kind}")(nw.load("sized.nw"), "out"),
+        make=with_model,
+        is_new=is_new,
+    )
+
+
 def distances(places: pl.DataFrame) -> Any:
     return cdist(places, places)
 
@@ -120,12 +160,31 @@ FEATURES = [
     fitting("fit, 5 targets", TARGETS),
     fitting("fit, 31 classes", ["grade"]),
     fitting("fit, 300 categories", ["priced"], more=("lot",)),
+    fitting("fit, with dates", ["y"], more=("date",))._replace(peer=None),
+    fitting("fit, with patients", ["y"], more=("patient_id",))._replace(peer=None),
+    fitting("fit, monotone", ["y"], "--monotone x0=1", monotone={"x0": 1})._replace(
+        peer=None, is_new=True
+    ),
+    Feature(
+        "update",
+        3000,
+        "fit data.csv --target y --from default.nw -o out.nw",
+        lambda d: deepcopy(fitted("default")).set_params(warm_start=True).fit(d[NUMBERS], d["y"]),
+    ),
+    Feature(
+        "predict from a workbook",
+        10_000,
+        "predict plain.nw data.xlsx -o out.csv",
+        lambda d: fitted("plain").predict(nw.data.read_table("data.xlsx")[NUMBERS]),
+        ("pandas.read_excel", lambda d: pd.read_excel("data.xlsx")),
+        file="data.xlsx",
+    ),
     Feature(
         "predict",
         100_000,
         "predict plain.nw data.csv -o out.csv",
         lambda d: fitted("plain").predict(d[NUMBERS]),
-        ("scikit-learn's MLP", lambda d: fitted("peer").predict(d[NUMBERS])),
+        ("scikit-learn's MLP", lambda d: fitted("mlp").predict(d[NUMBERS])),
     ),
     Feature(
         "intervals, default model",
@@ -157,6 +216,21 @@ FEATURES = [
         ),
     ),
     Feature(
+        "contributions",
+        300,
+        "explain default.nw data.csv --contributions out.csv",
+        lambda d: nw.explain.contributions(fitted("default"), d[NUMBERS]),
+        is_new=True,
+    ),
+    Feature("select inputs", 1000, None, on_rows(nw.design.select_inputs, "plain")),
+    Feature(
+        "plan",
+        40,
+        "plan data.csv --maximize y -n 4",
+        lambda d: nw.design.plan(d[NUMBERS], d["y"], maximize="y", n=4, rng=0),
+        is_new=True,
+    ),
+    Feature(
         "suggest",
         3000,
         "suggest default.nw data.csv --maximize y",
@@ -167,6 +241,13 @@ FEATURES = [
         3000,
         "shrink default.nw data.csv --max-weights 200 -o out.nw",
         on_rows(nw.design.shrink, max_weights=200),
+    ),
+    Feature(
+        "shrink boosting",
+        3000,
+        None,
+        on_rows(nw.design.shrink, "boosting", max_weights=200),
+        is_new=True,
     ),
     Feature(
         "compare",
@@ -180,6 +261,8 @@ FEATURES = [
         "export plain.nw --to c-fixed --data data.csv -o out",
         lambda d: nw.export.to_fixed_c(fitted("plain"), "out", X=d[NUMBERS], y=d["y"]),
     ),
+    *(exporting(kind, is_new=False) for kind in ("c", "onnx")),
+    *(exporting(kind, is_new=True) for kind in ("python", "excel")),
     Feature(
         "report",
         30_000,
@@ -201,6 +284,21 @@ FEATURES = [
         "identify data.csv --input u --output y -o out.nw",
         lambda d: nw.identify(d["u"], d["y"], rng=0),
         make=log,
+    ),
+    Feature(
+        "shrink a plant",
+        1000,
+        "shrink plant.nw data.csv --max-weights 30 -o out.nw",
+        lambda d: nw.design.shrink(fitted("plant"), d[["u"]], d["y"], max_weights=30, rng=0),
+        make=log,
+        is_new=True,
+    ),
+    Feature(
+        "forecast",
+        150,
+        "identify data.csv --output y -o out.nw",
+        lambda d: nw.identify(None, d["y"], rng=0).forecast(d["y"], 12),
+        make=sales,
     ),
     Feature(
         "simulate",

@@ -1,9 +1,10 @@
 """Run the benchmarks, and put their tables into docs/performance.md.
 
-python benchmarks/regenerate.py DATA [WORD ...]
+python benchmarks/regenerate.py DATA RELEASE [WORD ...]
 
-A section starts with its command, in which DATA stands for the folder of public data. Words pick
-the sections whose titles hold one of them. The text around the tables stays: read it again.
+A section starts with its command. In that, DATA stands for the folder of public data, and RELEASE
+for the `src` folder of the released version. Words pick the sections whose titles hold one of them.
+The text around the tables stays: read it again.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/performance.md"
 COMMAND = re.compile(r"`python (benchmarks/[^`]+)`")
+FOLDER = re.compile("^(DATA|RELEASE)")
 TABLE = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
 
 
@@ -29,8 +31,10 @@ def with_tables(section: str, printed: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("release", type=Path)
     parser.add_argument("words", nargs="*")
     given = parser.parse_args()
+    folders = {"DATA": str(given.data.resolve()), "RELEASE": str(given.release.resolve())}
     for section in re.split(r"(?m)^(?=#+ )", PAGE.read_text("utf-8")):
         title, command = section.partition("\n")[0], COMMAND.search(section)
         is_wanted = not given.words or any(word.lower() in title.lower() for word in given.words)
@@ -38,7 +42,7 @@ def main() -> None:
             continue
         print(title, flush=True)
         words = [
-            word.replace("DATA", str(given.data.resolve())) for word in shlex.split(command[1])
+            FOLDER.sub(lambda name: folders[name[0]], each) for each in shlex.split(command[1])
         ]
         printed = subprocess.check_output([sys.executable, *words], cwd=ROOT, encoding="utf-8")
         page = PAGE.read_text("utf-8").replace(section, with_tables(section, printed))
