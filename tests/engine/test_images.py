@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-import reference
+from engine_checks import assert_passes_match
 from numpy.testing import assert_allclose, assert_array_equal
 
 from netwright import NetwrightError
@@ -40,33 +40,6 @@ def around(layer, rng):
     """With weights on both sides, so that every pass has to go through it."""
     n_inputs = math.prod(layer.shape)
     return Network.random(n_inputs, (Slope(), layer, Activation("tanh"), Dense(2)), rng)
-
-
-def along(directions, function, point):
-    return reference.differences(
-        lambda t: function(point + np.tensordot(t, directions, 1)), np.zeros(len(directions)), 1e-7
-    )
-
-
-def assert_passes_match(network, n_rows, rng):
-    table = reference.random_table(network, SQUARED, n_rows, rng)
-    x, weights = table.inputs, network.weights
-    assert_allclose(network.outputs(x), reference.outputs(network, x), atol=1e-12)
-    moves = rng.normal(size=(3, network.n_inputs))
-    expected = along(moves, lambda moved: reference.outputs(network, moved), x)
-    assert_allclose(network.input_gradients(x) @ moves.T, expected, atol=1e-6)
-
-    moves = rng.normal(size=(3, len(weights)))
-    expected = along(moves, lambda w: reference.outputs(network.with_parameters(w), x), weights)
-    assert_allclose(network.jacobian(x) @ moves.T, expected, atol=1e-6)
-    expected = along(
-        moves, lambda w: reference.mean_loss(network.with_parameters(w), table, SQUARED), weights
-    )
-    for dtype, tolerance in (np.float64, 1e-6), (np.float32, 1e-4):
-        gradient = RowObjective(network, table.astype(dtype), SQUARED).value_and_gradient(weights)[
-            1
-        ]
-        assert_allclose(moves @ gradient, expected, atol=tolerance)
 
 
 @pytest.mark.parametrize("n_rows", [1, 19])

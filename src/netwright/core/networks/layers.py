@@ -13,6 +13,7 @@ from netwright.core.networks.activations import ACTIVATIONS
 from netwright.core.options import require_choice, require_count, require_number
 
 Curve = Callable[[Floats], Floats]
+_CELLS_A_RAMP = 8  # So few cells hold a knot that the search within one seldom takes a step.
 
 
 @dataclass(frozen=True)
@@ -265,7 +266,19 @@ class Piecewise(Layer):
 
     @functools.cached_property
     def constants(self) -> Doubles:
-        return np.concatenate([self.reach, self.counts, self.ramps], axis=None)
+        """The reach, four numbers that place each input's table, and then the tables.
+
+        A table holds the knots, each ramp's gain, and the ramp in which each cell of an even grid
+        starts. The four are its numbers of ramps and of cells, its start, and the ramps before it.
+        """
+        tables, n_cells = [], _CELLS_A_RAMP * self.counts
+        for knots, count in zip(map(np.array, self.knots), n_cells, strict=True):
+            cells = knots[0] + np.arange(count) * ((knots[-1] - knots[0]) / count)
+            tables += [knots, 2 / np.diff(knots), knots[1:-1].searchsorted(cells)]
+        sizes = np.array([2 * self.counts + 1 + n_cells, self.counts])
+        starts, n_earlier = sizes.cumsum(axis=1) - sizes
+        places = np.column_stack([self.counts, n_cells, 1 + 4 * len(n_cells) + starts, n_earlier])
+        return np.concatenate([self.reach, places, *tables], axis=None)
 
     @property
     def setting(self) -> float:
@@ -277,6 +290,9 @@ class Piecewise(Layer):
 
     def n_weights(self, n_in: int) -> int:
         return len(self.ramps) * self.width
+
+    def n_remembered(self, n_in: int) -> int:
+        return 2 * len(self.knots) + int(self.counts.max()) + 1
 
     def n_decayed(self, n_in: int) -> int:
         return self.n_weights(n_in)

@@ -1,18 +1,15 @@
-"""Ops that treat each input alone: a learnt slope, periodic and piecewise features, a clamp."""
-
-import numpy as np
+"""Ops that treat each input alone: a learnt slope, periodic features and a clamp."""
 
 from netwright.core.arrays import Floats
 from netwright.engine.kernels.frames import (
     JACOBIAN,
     REMEMBER,
-    UPSTREAM,
     FramePointer,
     Op,
     add_to_gradient,
     pitch_of,
 )
-from netwright.engine.kernels.functions import clip, sine_and_cosine
+from netwright.engine.kernels.functions import sine_and_cosine
 from netwright.engine.kernels.jit.marks import inlined
 from netwright.engine.kernels.vectors import constant, filled, lanes_of, load, store, where
 
@@ -92,63 +89,6 @@ def periodic_backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> No
         add_to_gradient(frame.gradient, weight, frequency_sums, pitch, mode)
         add_to_gradient(frame.gradient, weight + 1, phase_sums, pitch, mode)
     copy(deltas, source, target, count)
-
-
-# The piecewise op has `setting` inputs with ramps. Its constants are its reach, the number of ramps
-# of each input, and then a gain and an offset for every ramp.
-def piecewise_forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
-    values, weights = pointer[0].values, pointer[0].weights
-    pitch, lanes, n_ramped = pitch_of(values, rows), lanes_of(values), int(op.setting)
-    n_functions, step = op.n_out - op.n_in, n_ramped * pitch
-    for i in range(0, n_functions * pitch, lanes):
-        store(values, op.target * pitch + i, filled(values, 0.0), n_functions * pitch - i)
-    copy(values, (op.target + n_functions) * pitch, op.source * pitch, op.n_in * pitch)
-    weight, ramp = op.weights, 1 + n_ramped
-    for unit in range(n_ramped):
-        read, write = (op.source + unit) * pitch, (op.target + unit) * pitch
-        for _ in range(int(constant(values, op.callback, 1 + unit))):
-            gain = constant(values, op.callback, ramp)
-            offset = constant(values, op.callback, ramp + 1)
-            for function in range(write, write + n_functions * pitch, step):
-                factor = weights[np.uintp(weight)]
-                for row in range(0, pitch, lanes):
-                    height = clip(gain * load(values, read + row) + offset, 1.0)
-                    height = load(values, function + row) + factor * height
-                    store(values, function + row, height, pitch)
-                weight += 1
-            ramp += 2
-
-
-def piecewise_backward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
-    frame = pointer[0]
-    values, deltas = frame.values, frame.deltas
-    pitch, lanes, n_ramped = pitch_of(values, rows), lanes_of(values), int(op.setting)
-    n_functions, step = op.n_out - op.n_in, n_ramped * pitch
-    weight, ramp = op.weights, 1 + n_ramped
-    for unit in range(n_ramped):
-        read, write = (op.source + unit) * pitch, (op.target + unit) * pitch
-        passed = write + n_functions * pitch
-        for _ in range(int(constant(values, op.callback, 1 + unit))):
-            gain = constant(values, op.callback, ramp)
-            offset = constant(values, op.callback, ramp + 1)
-            span = max(constant(values, op.callback, 0) * gain, 1.0)
-            for function in range(write, passed, step):
-                sums = filled(values, 0.0)
-                for row in range(0, pitch, lanes):
-                    line = gain * load(values, read + row) + offset
-                    delta = load(deltas, function + row)
-                    sums += delta * clip(line, 1.0)
-                    if mode & JACOBIAN:
-                        store(frame.jacobian, weight * pitch + row, delta * clip(line, 1.0), pitch)
-                    if mode & UPSTREAM:
-                        part = (gain / span * frame.weights[weight]) * delta
-                        part = where(line < -span, 0.0, where(line < span, part, 0.0))
-                        store(deltas, passed + row, load(deltas, passed + row) + part, pitch)
-                add_to_gradient(frame.gradient, weight, sums, pitch, mode)
-                weight += 1
-            ramp += 2
-    if mode & UPSTREAM:
-        copy(deltas, op.source * pitch, (op.target + n_functions) * pitch, op.n_in * pitch)
 
 
 # The clamp's constants are a place, a low and a high bound for each of `setting` inputs.
