@@ -75,7 +75,7 @@ _KERNELS: dict[type[Layer], Kernels] = {
 }
 _RELU = Activation("relu")
 _NO_GEOMETRY = ((0, 0, 0), ())
-_IMAGE_BYTES = 2**21  # For a chunk of images. Their tiles are full even with one vector of rows.
+_IMAGE_BYTES = 2**20  # For a chunk of images. Their tiles are full even with one vector of rows.
 (_N_DETAILS,) = OP["details"].shape
 
 

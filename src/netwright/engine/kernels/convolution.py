@@ -98,11 +98,16 @@ def _add_gradient(frame: Frame, op: Op, pitch: int) -> None:
 
 @inlined
 def _add_bias_gradient(frame: Frame, target: Planes, biases: int) -> None:
+    deltas, lanes = frame.deltas, lanes_of(frame.deltas)
+    whole = target.size & -(2 * lanes)
     for o in range(target.number):
-        sums = filled(frame.deltas, 0.0)
-        for i in range(0, target.size, lanes_of(frame.deltas)):
-            sums += first(load(frame.deltas, target.start + o * target.size + i), target.size - i)
-        frame.gradient[biases + o] += total(sums)
+        start = target.start + o * target.size
+        even = odd = filled(deltas, 0.0)
+        for i in range(start, start + whole, 2 * lanes):
+            even, odd = even + load(deltas, i), odd + load(deltas, i + lanes)
+        for i in range(whole, target.size, lanes):
+            even += first(load(deltas, start + i), target.size - i)
+        frame.gradient[biases + o] += total(even + odd)
 
 
 @inner

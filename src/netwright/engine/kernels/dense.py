@@ -13,6 +13,7 @@ from netwright.engine.kernels.frames import (
 from netwright.engine.kernels.jit.marks import inlined
 from netwright.engine.kernels.matrices import (
     Matrix,
+    corner,
     multiply,
     multiply_by_dots,
     multiply_transposed,
@@ -22,6 +23,7 @@ from netwright.engine.kernels.vectors import filled, first, lanes_of, load, stor
 
 # What it costs, in multiply-adds of vectors, to add up one vector's lanes and to transpose one.
 _TOTAL_COST, _TRANSPOSE_COST = 4, 10
+_DEPTH = 128  # Inputs of a wide layer at a time, so that they and their weights stay in the cache.
 
 
 def forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
@@ -33,11 +35,17 @@ def forward(pointer: FramePointer, op: Op, rows: int, mode: int) -> None:
     out = Matrix(values, op.target * pitch, pitch, 1)
     left = Matrix(frame.weights, op.weights, 1, op.n_out)
     right = Matrix(values, op.source * pitch, pitch, 1)
-    shape = (op.n_out, pitch, op.n_in + 1)
+    height, width, depth = op.n_out, pitch, op.n_in + 1
     if rows == 1:
         left, right = right, Matrix(frame.weights, op.weights, op.n_out, 1)
-        shape = (1, op.n_out, op.n_in + 1)
-    multiply(out, left, right, shape, RECTIFY if op.relu_after else SET, values)
+        height, width = 1, op.n_out
+    start = 0
+    while start < depth:
+        end = depth if depth - start < 2 * _DEPTH else start + _DEPTH
+        finish = (ADD if start else SET) | (RECTIFY if op.relu_after and end == depth else SET)
+        factors = corner(left, 0, start), corner(right, start, 0)
+        multiply(out, *factors, (height, width, end - start), finish, values)
+        start = end
 
 
 @inlined

@@ -77,12 +77,13 @@ def multiply_by_dots(
 ) -> None:
     """out = left·rightᵀ as dot products of rows, which is best if they are long or few."""
     height, width, depth = shape
-    for column in range(0, width, DOT_COLUMNS):
-        row = 0
-        while row < height:
+    row = covered = 0
+    while row < height:  # A tile is at least as tall as wide, so its rows stay in the cache.
+        for column in range(0, width, DOT_COLUMNS):
             tiles = corner(out, row, column), corner(left, row, 0), corner(right, column, 0)
             rest = (height - row, width - column, depth)
-            row += dot_tile((*tiles, Matrix(gates, 0, 0, 0)), rest, finish, ())
+            covered = dot_tile((*tiles, Matrix(gates, 0, 0, 0)), rest, finish, ())
+        row += covered
 
 
 @inlined

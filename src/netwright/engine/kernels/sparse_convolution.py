@@ -4,17 +4,23 @@ Zeros can be skipped only if a vector runs across channels, and not across rows 
 vector's worth of rows at a time is turned over into scratch memory, and its results turned back.
 """
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from netwright.core.arrays import Floats
 from netwright.engine.kernels.frames import Frame, Op
-from netwright.engine.kernels.jit.marks import inlined, inner
+from netwright.engine.kernels.jit.marks import Returns, inlined, inner, instruction
 from netwright.engine.kernels.machine import MOST_LANES
 from netwright.engine.kernels.planes import Planes, clear, convolution_layout
 from netwright.engine.kernels.tiles import transpose_tile
-from netwright.engine.kernels.vectors import Vec, filled, lanes_of, load, store, total, where
+from netwright.engine.kernels.vectors import filled, lanes_of, load, total, where
+
+if TYPE_CHECKING:
+    from netwright.engine.kernels.jit.emitter import Emitter
 
 Grid = tuple[int, int, int, int]
 # Fewer channels would leave vectors mostly empty, and fewer taps would not repay the search.
@@ -92,37 +98,45 @@ def _list_nonzero(scratch: Floats, to: int, start: int, steps: int, grid: Grid) 
     return to
 
 
+@instruction(Returns.NOTHING)
+def _add_runs(emit: Emitter, scratch: Any, pairs: Any, to: Any, source: Any, count: Any) -> None:
+    """Add to a constant `count` of vectors those at each listed place, times its delta."""
+    builder, (listed, end), one = emit.builder, pairs, emit.size(1)
+    places = [emit.size(at * emit.kind.lanes) for at in range(count.constant)]
+    sums = [emit.variable(emit.load(scratch, builder.add(to, place))) for place in places]
+    with emit.loop(builder.sub(end, listed), 2) as pair:
+        at = builder.add(listed, pair)
+        delta, offset = (
+            builder.load(emit.address(scratch, each, one)) for each in (at, builder.add(at, one))
+        )
+        start = builder.add(source, builder.fptosi(offset, one.type))
+        for place, cell in zip(places, sums, strict=True):
+            vector = emit.load(scratch, builder.add(start, place))
+            builder.store(
+                emit.math("fmuladd", emit.spread(delta), vector, builder.load(cell)), cell
+            )
+    for place, cell in zip(places, sums, strict=True):
+        emit.store(scratch, builder.add(to, place), builder.load(cell))
+
+
 @inlined
 def _add_listed(scratch: Floats, listed: int, end: int, to: int, source: int, span: int) -> None:
-    """Add to a run of numbers the runs at the listed places, each times its delta."""
+    """Add to a run of numbers the runs at the listed places, each times its delta.
+
+    The more sums at a time, the less each waits. Multiples of five fit a window five pixels wide.
+    """
     lanes, i = lanes_of(scratch), 0
-    while i + 5 * lanes <= span:  # Five sums at a time fit a window five pixels wide.
-        a = b = c = d = e = filled(scratch, 0.0)
-        for pair in range(listed, end, 2):
-            delta, at = scratch[np.uintp(pair)], source + i + int(scratch[np.uintp(pair + 1)])
-            a += delta * load(scratch, at)
-            b += delta * load(scratch, at + lanes)
-            c += delta * load(scratch, at + 2 * lanes)
-            d += delta * load(scratch, at + 3 * lanes)
-            e += delta * load(scratch, at + 4 * lanes)
-        _add(scratch, to + i, a)
-        _add(scratch, to + i + lanes, b)
-        _add(scratch, to + i + 2 * lanes, c)
-        _add(scratch, to + i + 3 * lanes, d)
-        _add(scratch, to + i + 4 * lanes, e)
+    while i + 10 * lanes <= span:
+        _add_runs(scratch, (listed, end), to + i, source + i, 10)
+        i += 10 * lanes
+    if i + 5 * lanes <= span:
+        _add_runs(scratch, (listed, end), to + i, source + i, 5)
         i += 5 * lanes
-    while i < span:
-        a = filled(scratch, 0.0)
-        for pair in range(listed, end, 2):
-            at = source + i + int(scratch[np.uintp(pair + 1)])
-            a += scratch[np.uintp(pair)] * load(scratch, at)
-        _add(scratch, to + i, a)
-        i += lanes
-
-
-@inlined
-def _add(scratch: Floats, at: int, part: Vec) -> None:
-    store(scratch, at, load(scratch, at) + part, lanes_of(scratch))
+    while i + 2 * lanes <= span:
+        _add_runs(scratch, (listed, end), to + i, source + i, 2)
+        i += 2 * lanes
+    if i < span:
+        _add_runs(scratch, (listed, end), to + i, source + i, 1)
 
 
 @inner

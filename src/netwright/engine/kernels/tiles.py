@@ -22,8 +22,8 @@ DOT_COLUMNS = 4 if VECTOR_BYTES == 64 else 2
 
 # How a product is stored: as it is, added to what was there, through a ReLU, or zeroed wherever
 # `gates`, laid out like the product, is not positive. A product with repeats may also be added to
-# a bias for each row, which `gates` then holds.
-SET, ADD, RECTIFY, GATE, BIAS = range(5)
+# a bias for each row, which `gates` then holds. ADD and RECTIFY combine.
+SET, ADD, RECTIFY, GATE, BIAS = 0, 1, 2, 4, 8
 
 
 class _Operand:
@@ -61,7 +61,8 @@ def _emit_tile(
     sums = {cell: emit.variable(emit.zero) for cell in cells}
 
     def when(choice: int) -> Any:
-        return builder.if_then(builder.icmp_signed("==", finish, finish.type(choice)))
+        bit = builder.and_(finish, finish.type(choice))
+        return builder.if_then(builder.icmp_signed("!=", bit, finish.type(0)))
 
     with when(ADD):
         for cell in cells:
@@ -182,9 +183,9 @@ def _emit_dots(
         gating = builder.icmp_signed("==", finish, finish.type(GATE))
         totals = builder.select(gating, builder.select(is_open, totals, emit.zero), totals)
         runs = [(out.start, totals, builder.add(lefts[-1], rows.type(1)))]
-    else:
-        room = builder.add(rights[-1], rows.type(1))
-        turn = [emit.integers((r * width + i) % lanes for i in range(lanes)) for r in range(height)]
+    else:  # Narrow vectors, since a masked store takes as long as the sums on some processors.
+        emit, room = emit.with_lanes(width), builder.add(rights[-1], rows.type(1))
+        turn = [emit.integers(range(row * width, (row + 1) * width)) for row in range(height)]
         runs = [
             (out.index(row, 0), builder.shuffle_vector(totals, totals, order), room)
             for row, order in zip(lefts, turn, strict=True)
@@ -192,7 +193,7 @@ def _emit_dots(
     earlier = [emit.load(out.array, index) for index, _, _ in runs]
     for (index, value, room), old in zip(runs, earlier, strict=True):
         value = builder.select(adding, builder.fadd(value, old), value)
-        emit.store_first(out.array, index, value, room)
+        emit.store_some(out.array, index, value, room)
 
 
 @instruction(Returns.INTEGER)

@@ -49,9 +49,12 @@ class Emitter:
         self.zero = ir.Constant(kind.llvm, None)
         self.lane_numbers = self.integers(range(kind.lanes))
 
+    def with_lanes(self, lanes: int) -> "Emitter":
+        return Emitter(self.context, self.builder, Vector(self.kind.dtype, lanes))
+
     def beside_doubles(self) -> "Emitter":
         """The emitter for as many of these floats as a vector of float64 has lanes."""
-        return Emitter(self.context, self.builder, Vector(self.kind.dtype, VECTOR_BYTES // 8))
+        return self.with_lanes(VECTOR_BYTES // 8)
 
     def size(self, value: int) -> Any:
         return self.context.get_constant(types.intp, value)
