@@ -276,7 +276,8 @@ def _find_codes(
     """The targets' codes for "missing", and the argument by which an estimator knows them too."""
     role: codes.Role = "class" if task == "classification" else "quantity"
     columns = [codes.Numbers(name, plain_numbers(table.frame[name]), role) for name in wanted]
-    if codes.are_ruled_out(missing, [each.values[:, None] for each in columns]):
+    is_auto = isinstance(missing, str) and missing == "auto"
+    if codes.is_none(missing) or (is_auto and not any(map(codes.has_suspects, columns))):
         return {}, missing
     numeric = [each for each in inputs.frame if each.dtype.is_numeric()]
     columns += [codes.Numbers(each.name, plain_numbers(each)) for each in numeric]
@@ -288,7 +289,6 @@ def _find_codes(
         kept = {*wanted, *inputs.frame.columns}
         own = {k: v for k, v in missing.items() if k is ... or kept >= set(table.select([k]))}
         return of_targets, own | by_name
-    is_auto = isinstance(missing, str)
     return of_targets, by_name if is_auto and any(of_targets.values()) else missing
 
 

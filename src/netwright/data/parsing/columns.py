@@ -59,10 +59,15 @@ def describe(
         What was left out, pooled or guessed.
     """
     schema, values, notes = _typed(X, categorical, ignore, tallies)
-    # Most columns of a large table need no closer look, and would be slow to take apart.
-    if codes.are_ruled_out(missing, [values, *(each.values[:, None] for each in targets)]):
+    if codes.is_none(missing):
         return schema, values, notes
-    inputs = [codes.Numbers(c.name, values[:, at]) for at, c in enumerate(schema.columns)]
+    # Most columns of a large table need no closer look, and would be slow to take apart.
+    inputs = [
+        codes.Numbers(column.name, cells, is_suspect=is_suspect)
+        for column, cells, is_suspect in zip(
+            schema.columns, values.T, codes.suspects(values), strict=True
+        )
+    ]
     schema, remarks = with_missing_codes(schema, inputs, targets, missing)
     return schema, _without_codes(schema, values), [*notes, *remarks]
 
@@ -79,6 +84,8 @@ def with_missing_codes(
     numeric = {column.name for column in schema.columns if column.kind == "number"}
     searched = [*(each for each in inputs if each.name in numeric), *targets]
     found = codes.find(searched, missing, schema.names)
+    if not any(found):
+        return schema, []
     n_inputs = len(searched) - len(targets)
     by_name = {each.name: own for each, own in zip(searched[:n_inputs], found, strict=False)}
     schema = replace(

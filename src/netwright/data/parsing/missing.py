@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, Literal
@@ -40,6 +40,7 @@ class Numbers:
     name: str
     values: NDArray[Any]
     role: Role = "input"
+    is_suspect: bool = True  # False if `suspects` has ruled it out already.
 
 
 def find(columns: Sequence[Numbers], missing: Missing, others: Sequence[str] = ()) -> list[Codes]:
@@ -146,22 +147,22 @@ def ends(values: NDArray[Any]) -> NDArray[Any]:
     return np.array(kept, values.dtype)
 
 
-def are_ruled_out(missing: Missing, matrices: Iterable[NDArray[Any]]) -> bool:
-    """Whether `find` is sure to find no code in any column of these."""
-    is_auto = isinstance(missing, str) and missing == "auto"
-    return is_none(missing) or (is_auto and not any(map(_has_suspects, matrices)))
+def has_suspects(column: Numbers) -> bool:
+    return column.is_suspect and any(suspects(column.values[:, None]))
 
 
-def _has_suspects(matrix: NDArray[Any]) -> bool:
+def suspects(matrix: NDArray[Any]) -> list[bool]:
+    """For each column, whether its least or largest value may be a code."""
     if matrix.dtype.kind == "b" or not matrix.size:
-        return False
+        return [False] * matrix.shape[1]
     if matrix.flags.c_contiguous and len(matrix) > 4 * _FOLD:
         # NumPy reduces a few long rows several times faster than many short ones.
         end = len(matrix) // _FOLD * _FOLD
         wide = matrix[:end].reshape(-1, _FOLD * matrix.shape[1])
         extremes = [each.reduce(wide).reshape(_FOLD, -1) for each in (np.fmin, np.fmax)]
         matrix = np.vstack([*extremes, matrix[end:]])
-    return any(map(may_be_code, {*np.fmin.reduce(matrix), *np.fmax.reduce(matrix)}))
+    both_ends = zip(np.fmin.reduce(matrix), np.fmax.reduce(matrix), strict=True)
+    return [may_be_code(low) or may_be_code(high) for low, high in both_ends]
 
 
 def _given(missing: Missing, present: Sequence[str], others: Sequence[str]) -> list[Codes | None]:
@@ -242,7 +243,7 @@ def _is_doubtful(value: float) -> bool:
 def _isolated(column: Numbers) -> Iterator[tuple[float, int]]:
     """The values at either end that look like codes and lie apart, each with its count."""
     values = column.values
-    if not _has_suspects(values[:, None]):
+    if not has_suspects(column):
         return
     levels, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     plain = levels.astype(np.float64)
