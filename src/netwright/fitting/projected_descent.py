@@ -77,9 +77,12 @@ class Landscape:
             give = give * (1 + 1e-12 * np.eye(len(lows))) + np.diag(1 / self.stiffness)
             forces = np.linalg.solve(give, overshoot[..., None])[..., 0]
             unbounded = rates * (downhill - np.einsum("nc,ncd->nd", forces, pushing))
+            guessed = sides, free, np.where(free, 0, moves)
             moves = unbounded.clip(*room)
             free = (room[0] < unbounded) & (unbounded < room[1])
             reached = now + np.einsum("ncd,nd->nc", normals, moves)
             met = np.sign(reached - reached.clip(lows, highs))
             sides = np.where(active, sides * (sides * forces > 0), met)
+            if all(map(np.array_equal, guessed, (sides, free, np.where(free, 0, moves)))):
+                break
         return moves
