@@ -58,17 +58,16 @@ def compare(name: str, model: nw.NetRegressor, X: np.ndarray) -> Iterator[list[s
 def tables() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     for path in sys.argv[1:]:
         cells = pl.read_csv(path, infer_schema_length=None).to_numpy().astype(float)
-        yield Path(path).name, cells[:, :-1], cells[:, -1]
-    if not sys.argv[1:]:
-        for n_inputs in (5, 8, 20):
-            yield "Friedman 1", *make_friedman1(2000, n_inputs, noise=1, random_state=0)
+        yield Path(path).name.partition(".")[0], cells[:, :-1], cells[:, -1]
+    for n_inputs in (5, 20):
+        yield "Friedman's first function", *make_friedman1(2000, n_inputs, noise=1, random_state=0)
 
 
 if __name__ == "__main__":
     use_one_core()
     print_machine()
-    header = ["Table", "Inputs", "Background", "shap, ms a row", "Ours", "Faster"]
-    header += ["shap's error", "Ours", "Ours, given no background"]
+    header = ["Table", "Inputs", "Background rows", "shap, ms a row", "Ours, ms", "Faster by"]
+    header += ["shap's error", "Our error", "Ours with no `background`"]
     results = (
         row
         for name, X, y in tables()

@@ -299,6 +299,7 @@ FEATURES = [
         "identify data.csv --output y -o out.nw",
         lambda d: nw.identify(None, d["y"], rng=0).forecast(d["y"], 12),
         make=sales,
+        is_new=True,
     ),
     Feature(
         "simulate",

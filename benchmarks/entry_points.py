@@ -56,7 +56,9 @@ def as_command(line: str) -> Cost:
         [sys.executable, "-c", COMMAND, *line.split()], capture_output=True, text=True
     )
     if done.returncode:
-        raise SystemExit(f"{line}: {done.stderr[:1000]}")
+        raise SystemExit(f"{line}: {done.stderr[:3000]}")
+    if "Compiling" in done.stderr:
+        return as_command(line)
     return time.perf_counter() - start, megabytes(done.stderr, "VmHWM")
 
 
@@ -121,7 +123,7 @@ def main() -> None:
     os.environ |= AVX2 if given.avx2 else {}
     chosen = [each for each in FEATURES if any(word in each.name for word in given.words)]
     header = ["Feature", "Size", "Python, s", "MB", "Command, s", "MB"]
-    header += ["0.1.0 takes"] if given.release else []
+    header += ["The release takes"] if given.release else []
     print_machine()
     with tempfile.TemporaryDirectory() as folder:
         found = (row for each in chosen for row in rows(each, given.release, Path(folder)))

@@ -76,9 +76,9 @@ if __name__ == "__main__":
         [
             "Method",
             "netwright's error over its",
-            "20% behind the last season",
-            "In the band",
-            "CPU s",
+            "Series 20% behind the last season",
+            "Inside the 90% band",
+            "Median CPU seconds",
         ],
         (
             [

@@ -1,6 +1,6 @@
 """Seconds that `identify` takes with its defaults: python benchmarks/identification_speed.py
 
-`--other FOLDER` adds a column for another version, whose package `netwright` lies in that folder.
+`--release SRC` adds a column for the released version, whose `src` folder that is.
 Each fit runs in a process of its own, after a small one that may compile.
 """
 
@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from common import print_table
 from made_up_plants import duffing, heat_exchanger, two_tanks
 
 import netwright as nw
@@ -34,26 +35,24 @@ def seconds_alone(case: int, n_jobs: int, folder: Path) -> float:
     return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(folder)}))
 
 
-def row(case: int, other: Path | None) -> list[str]:
+def row(case: int, release: Path | None) -> list[str]:
     (n_samples, plant), ours = CASES[case], Path(nw.__file__).parents[1]
     one, two = (seconds_alone(case, n_jobs, ours) for n_jobs in (1, 2))
     cells = [f"{plant.__name__}, {n_samples:,}", f"{one:.2f}", f"{two:.2f} ({one / two:.1f}x)"]
-    if other:
-        theirs = seconds_alone(case, 1, other)
+    if release:
+        theirs = seconds_alone(case, 1, release)
         cells.append(f"{theirs:.2f} ({theirs / one:.1f}x)")
     return cells
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--other", type=Path)
+    parser.add_argument("--release", type=Path)
     parser.add_argument("--one", type=int, nargs=2, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.one:
         print(seconds(*given.one))
     else:
-        from common import print_table  # It imports parts that another version may lack.
-
         header = ["Plant, samples", "One thread, s", "Two threads"]
-        header += ["The other version, one thread"] if given.other else []
-        print_table(header, (row(case, given.other) for case in range(len(CASES))))
+        header += ["The release, one thread"] if given.release else []
+        print_table(header, (row(case, given.release) for case in range(len(CASES))))

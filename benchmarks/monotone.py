@@ -67,6 +67,13 @@ def rows(folder: Path) -> Iterator[list[str]]:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print_machine()
-    header = ["Table", "Free", "Monotone", "Monotone boosting", "Free, s", "Monotone, s"]
+    header = [
+        "Table and monotone inputs",
+        "Free",
+        "Monotone",
+        "Monotone boosting",
+        "Free, s",
+        "Monotone, s",
+    ]
     with threadpool_limits(1):
         print_table(header, rows(Path(sys.argv[1])))

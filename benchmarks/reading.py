@@ -1,18 +1,18 @@
-"""Time to read a CSV file and turn it into a model's inputs, beside `pandas.read_csv` alone.
+"""Time to read a CSV file beside `pandas.read_csv`, and to turn it into a model's inputs too.
 
-Run as `python benchmarks/reading.py [--rows N] [--repeats N] [TABLE...]`.
+Run as `python benchmarks/reading.py [--rows N] [TABLE...]`.
 """
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
+from common import best_in_turn, print_table
 
+import netwright as nw
 from netwright.data.files.training import read_training_data
 from netwright.data.parsing.columns import describe
 
@@ -38,37 +38,27 @@ def write_table(kind: str, n_rows: int, path: Path) -> dict[str, str]:
     return {}
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def race(kind: str, n_rows: int, repeats: int) -> tuple[float, float]:
+def race(kind: str, n_rows: int) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         options = write_table(kind, n_rows, path)
-        runs = [
-            (
-                seconds(lambda: describe(read_training_data(path, "x0").X)),
-                seconds(lambda: pd.read_csv(path, **options)),
-            )
-            for _ in range(repeats)
+        works = [
+            lambda: pd.read_csv(path, **options),
+            lambda: nw.data.read_table(path),
+            lambda: describe(read_training_data(path, "x0").X),
         ]
-    return min(ours for ours, _ in runs), min(theirs for _, theirs in runs)
+        theirs, *ours = best_in_turn(works, rounds=2)
+    return [kind, f"{theirs:.2f}", *(f"{each:.2f} ({each / theirs:.1f})" for each in ours)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=TABLES, help=", ".join(TABLES))
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    print(f"| {arguments.rows:,} rows by {N_COLUMNS} | netwright, s | pandas.read_csv, s | Ratio |")
-    print("|---|---|---|---|")
-    for kind in arguments.tables:
-        ours, theirs = race(kind, arguments.rows, arguments.repeats)
-        print(f"| {kind} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} |", flush=True)
+    header = [f"{arguments.rows:,} rows by {N_COLUMNS}", "`pandas.read_csv`, s"]
+    header += ["`read_table`, s (ratio)", "File to a model's inputs, s (ratio)"]
+    print_table(header, (race(kind, arguments.rows) for kind in arguments.tables))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ python benchmarks/regenerate.py DATA RELEASE [WORD ...]
 
 A section starts with its command. In that, DATA stands for the folder of public data, and RELEASE
 for the `src` folder of the released version. Words pick the sections whose titles hold one of them.
-The text around the tables stays: read it again.
+The text around the tables stays, so read it again beside what the scripts print.
 """
 
 import argparse
@@ -45,6 +45,7 @@ def main() -> None:
             FOLDER.sub(lambda name: folders[name[0]], each) for each in shlex.split(command[1])
         ]
         printed = subprocess.check_output([sys.executable, *words], cwd=ROOT, encoding="utf-8")
+        print(TABLE.sub("", printed).strip(), flush=True)
         page = PAGE.read_text("utf-8").replace(section, with_tables(section, printed))
         PAGE.write_text(page.rstrip() + "\n", "utf-8")
 

@@ -114,7 +114,7 @@ def main() -> None:
             "Frames a second",
         ]
         print_table(header, ([name, *costs(tab, *fit)] for name, fit in FITS.items()))
-        memory(tab, float(sys.argv[1]) if sys.argv[1:] else 240)
+        memory(tab, float(sys.argv[1]) if sys.argv[1:] else 120)
         browser.close()
 
 

@@ -50,11 +50,11 @@ if __name__ == "__main__":
     header = [
         "Plant",
         "Weights",
-        "Flash",
+        "Flash, bytes",
         "Error",
         "Own estimate",
         "Shrink, s",
-        "States",
+        "States, minimal",
         "Step, µs",
     ]
     print_table(header, map(row, PLANTS))

@@ -1,7 +1,7 @@
 """Whole commands on the example table: python benchmarks/startup.py [SRC]
 
 Times are also given in units of `python -c "import numpy, polars"`, which travel better between
-machines than seconds do. SRC is the `src` folder of another checkout, to time beside this one.
+machines than seconds do. SRC is the `src` folder of the released version, to time too.
 """
 
 import argparse
@@ -54,9 +54,9 @@ class Checkout:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", metavar="SRC", type=Path, nargs="?")
-    sources = {"This checkout": Path(__file__).parents[1] / "src"}
+    sources = {"This version": Path(__file__).parents[1] / "src"}
     if other := parser.parse_args().other:
-        sources["The other"] = other
+        sources["The release"] = other
     with tempfile.TemporaryDirectory() as folder:
         checkouts = [Checkout(source, Path(folder, name)) for name, source in sources.items()]
         first_fits = [each.first_fit_seconds() for each in checkouts]
