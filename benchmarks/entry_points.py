@@ -1,11 +1,10 @@
 """Each feature through Python and the command line, at a usual size and at ten times that.
 
-python benchmarks/entry_points.py [--release SRC] [--avx2] [WORD ...]      (Linux)
+python benchmarks/entry_points.py [--release SRC] [WORD ...]      (Linux)
 
 Words pick the features. SRC is the `src` folder of the released version, which is then timed too.
 Everything is compiled first, and may use all cores. Python's time is the call on a frame in memory,
 and its memory is the peak beyond what the process held. A command's are those of its whole process.
---avx2 compiles our engine for 256-bit vectors, whatever the processor has.
 """
 
 import argparse
@@ -26,7 +25,6 @@ from typing import Any
 from common import print_machine, print_table
 from entry_point_cases import FEATURES, Feature
 
-AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 ENOUGH_SECONDS, MAX_RUNS = 2, 3
 Cost = tuple[float, float]  # Seconds and megabytes.
 COMMAND = """
@@ -111,7 +109,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--release", type=Path)
-    parser.add_argument("--avx2", action="store_true")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     parser.add_argument("--with-peer", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
@@ -120,7 +117,6 @@ def main() -> None:
         (feature,) = (each for each in FEATURES if each.name == given.one)
         print(json.dumps(list(measure(feature, with_peer=given.with_peer))))
         return
-    os.environ |= AVX2 if given.avx2 else {}
     chosen = [each for each in FEATURES if any(word in each.name for word in given.words)]
     header = ["Feature", "Size", "Python, s", "MB", "Command, s", "MB"]
     header += ["The release takes"] if given.release else []
