@@ -98,7 +98,7 @@ def rows(feature: Feature, release: Path | None, folder: Path) -> Iterator[list[
     for size, own, old in zip((feature.size, 10 * feature.size), ours, released, strict=True):
         cells = [feature.name, f"{size:,}"]
         for way in "python", "command":
-            cells += [f"{own[way][0]:.3g}", f"{own[way][1]:.0f}"] if way in own else ["", ""]
+            cells += [f"{own[way][0]:.3g}", f"{own[way][1]:z.0f}"] if way in own else ["", ""]
         if release:
             cells.append(", ".join(f"{old[way][0] / own[way][0]:.1f}x" for way in old))
         peer = feature.peer and f"{own['peer'][0] / own['python'][0]:.1f}x, {feature.peer[0]}"
