@@ -11,6 +11,7 @@ from netwright.fitting.dynamic.design import Design, NoiseModel
 from netwright.fitting.dynamic.feedback import Feedback, find_feedback
 from netwright.fitting.dynamic.innovations import linear_start
 from netwright.fitting.dynamic.measurements import Measurements
+from netwright.fitting.dynamic.plant_search import PlantSearch
 
 # b, a, and the gains of a PID controller.
 LOOPS = {
@@ -53,6 +54,31 @@ def test_the_step_response_is_the_plants_and_not_the_controllers(name):
     assert "Recorded under feedback" in model.notes_[0]
     assert model.model_.report.is_unstable == (name == "unstable")
     assert_array_equal(model.linearize(model.initial_state(), 0.0).D, 0)
+
+
+def servo_under_control(seed, n=1500):
+    rng = np.random.default_rng(seed)
+    wanted = np.repeat(rng.uniform(-1, 1, n), rng.integers(30, 90, n))[:n]
+    u, y, speed, position = np.zeros(n), np.zeros(n), 0.0, 0.0
+    for t in range(n):
+        y[t] = position + rng.normal(0, 0.001)
+        u[t] = 0.5 * (wanted[t] - y[t]) - 3 * (y[t] - y[t - 1])
+        speed += 0.1 * u[t] - 0.05 * speed - 0.004 * np.tanh(100 * speed)
+        position += 0.1 * speed
+    return u, y
+
+
+def test_friction_is_modelled_even_if_a_linear_model_wins_one_step_ahead(monkeypatch):
+    best_network = PlantSearch.best_network
+
+    def unlucky(search, linear):
+        best_network(search, linear)
+        return linear
+
+    monkeypatch.setattr(PlantSearch, "best_network", unlucky)
+    model = nw.identify(*servo_under_control(0), rng=0)
+    assert "friction" in model.recipe_
+    assert model.free_run(*servo_under_control(1)).rmse[0] < 0.005 < model.linear_rmse_[0]
 
 
 def test_an_unstable_plant_is_scored_a_few_steps_ahead(tmp_path):

@@ -287,6 +287,15 @@ class PlantSearch:
                 break
         return best
 
+    @property
+    def has_found_friction(self) -> bool:
+        """Whether a model of dry friction has beaten the linear model with the same lags."""
+        return any(
+            fitted.criterion < self._fits[self._linear_twin(design)].criterion
+            for design, fitted in self._fits.items()
+            if design.reads == "speed"
+        )
+
     def without_offset(self, linear: FittedPlant, inputs: Doubles, outputs: Doubles) -> FittedPlant:
         """Make these values a steady state of the plant, unless that worsens its criterion.
 

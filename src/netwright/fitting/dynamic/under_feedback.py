@@ -145,7 +145,9 @@ def fit_under_feedback(
         baseline = runs if best is linear else _held_out_runs(search, linear, splits, n_jobs)[1]
         held_out = HeldOutRuns(splits, members, runs, baseline)
     outcome = Outcome([search.on_all(best, scaled).trained(scaled)], held_out, growth_ratio=radius)
-    if held_out and best is not linear and radius == 1 and not settings.is_textbook:
+    # One step ahead, a linear model with many lags can hide friction that adds up in a free run.
+    is_nonlinear = best is not linear or search.has_found_friction
+    if held_out and is_nonlinear and radius == 1 and not settings.is_textbook:
         outcome = _in_free_run(best, outcome, scaled, settings, progress) or outcome
     return replace(outcome, notes=_notes(data, feedback, outcome, uncertainty), under_feedback=True)
 
