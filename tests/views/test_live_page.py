@@ -179,6 +179,18 @@ def test_the_page_reflows(tab, bench):
         assert tab.evaluate(CLASHES) == [], width
 
 
+def test_the_diagram_makes_room_for_more_layers_without_a_new_figure(tab, bench):
+    names = f"({SOURCE})('network', 'left')"
+    are_shown = f"""[...{names}.document.all_models]
+        .find((model) => model.data_source === {names}).visible"""
+    tab.evaluate(f"void (window.first = {names})")
+    for hidden, expected in ("2,2,2,2,2,2", False), ("2", True):
+        tab.fill("[name=hidden]", hidden)
+        tab.keyboard.press("Enter")
+        tab.wait_for_function(f"expected => {are_shown} === expected", arg=expected)
+    assert tab.evaluate(f"window.first === {names}")
+
+
 def test_in_firefox(firefox):
     with serving() as (bench, url):
         firefox.goto(url)

@@ -1,5 +1,6 @@
 """The network as a picture: a tile for each unit, and its weights as lines or as a heat map."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +23,6 @@ _MAX_NAMES = 16  # Written beside a heat map. Its tips have the others.
 _STRIPES = 24
 _TILE_PIXELS, _NAME_LETTERS = 30, 18
 _LAYER_PIXELS = 80  # For a layer's tiles, its connections and the words below it.
-_USUAL_LAYERS = 4  # In the diagram of a dynamic model with hidden units.
 _COLUMNS = {
     "links": ("x0", "y0", "x1", "y1", "value", "width"),
     "maps": ("image", "x", "dw", "start", "end", "weight"),
@@ -33,7 +33,7 @@ _COLUMNS = {
     "dead": ("x", "y", "height"),
     "left": ("y", "text"),
     "right": ("y", "text"),
-    "notes": ("x", "y", "text"),
+    "notes": ("x", "y", "text", "pixels"),
 }
 _LISTS = ("image", "start", "end", "weight", "name", "activity", "text")
 
@@ -47,7 +47,7 @@ class Pick:
     outputs: Sequence[str]
 
 
-def _draw(sources: Sources, left: int, right: int, n_layers: int) -> Plot:
+def _draw(sources: Sources, left: int, right: int) -> Plot:
     borders = {"min_border_left": left, "min_border_right": right, "min_border_bottom": 46}
     plot = theme.new_plot("", "", x_range=(-0.1, 1.1), y_range=(-0.01, 1.01), **borders)
     plot.axis.visible = plot.grid.visible = False
@@ -65,15 +65,16 @@ def _draw(sources: Sources, left: int, right: int, n_layers: int) -> Plot:
     # The overlay is not clipped, so these can stand in the margins.
     beside: dict[str, Any] = {"y": "y", "text_baseline": "middle", "level": "overlay"}
     # On a narrow screen the names give way to the layers, the outputs' first. Tips still have them.
-    layers = _LAYER_PIXELS * n_layers
-    inputs = {"source": sources["left"], "tags": theme.for_widths(layers + left, margin="left")}
+    # The layers' width is in the data, so that a live page keeps its figure when a layer is added.
+    spare = functools.partial(theme.for_widths, beyond="notes")
+    inputs = {"source": sources["left"], "tags": spare(left, margin="left")}
     theme.add_text(plot, x=0, x_offset=-21, text_align="right", **inputs, **beside)
-    room = theme.for_widths(layers + left + right, margin="right")
+    room = spare(left + right, margin="right")
     theme.add_text(plot, x=1, x_offset=21, source=sources["right"], tags=room, **beside)
     below = beside | {"x": "x", "y_offset": 7, "text_align": "center", "text_baseline": "top"}
     below["source"] = sources["notes"]
-    theme.add_text(plot, 11, theme.MUTED, tags=theme.for_widths(least=layers), **below)
-    theme.add_text(plot, 9, theme.MUTED, tags=theme.for_widths(most=layers), **below)
+    theme.add_text(plot, 11, theme.MUTED, tags=spare(least=0), **below)
+    theme.add_text(plot, 9, theme.MUTED, tags=spare(most=0), **below)
     square = {"marker": "square", "size": 11}
     key = {
         "Positive": {"color": theme.SIGNED[-30], "line_width": 4},
@@ -275,7 +276,7 @@ def layer_diagram(
         if layer.onward is not None:
             sketch.add_weights(layer.onward[:-1], more if pick else 1, x, gap)
         elif not depth:
-            sketch.add("notes", 1, x=gap / 2, y=0.55, text=["→"])
+            sketch.add("notes", 1, x=gap / 2, y=0.55, text=["→"], pixels=0)
         if 0 < depth < len(layers) - 1:
             label = f"{count} {layer.kind}\n{sketch.flag_units(layer, x)}"
         else:
@@ -288,16 +289,16 @@ def layer_diagram(
             label = f"{count} {word}s" if count > 1 else f"{count} {word}"
         sketch.add_units(layer, shown, x)
         sketch.add_tips(more if pick else layer.values, x, names, values if names else ())
-        sketch.add("notes", 1, x=x, y=0.0, text=[label])
-    layout = margins[0], margins[-1], len(layers)
+        sketch.add("notes", 1, x=x, y=0.0, text=[label], pixels=_LAYER_PIXELS)
+    layout = margins[0], margins[-1]
     return Chart("Network", _draw, layout, sketch.data(), caption, sketch.full_names)
 
 
 def with_steady_layout(diagram: Chart) -> Chart:
-    """Lay the diagram out for the longest names of inputs and the usual number of layers.
+    """Lay the diagram out for the longest names of inputs, which a search keeps changing.
 
-    A search keeps changing both. Each new layout would make a live page build its figure again,
-    which costs as much as dozens of frames.
+    Each new layout would make a live page build its figure again, which costs as much as dozens of
+    frames.
     """
-    _, right, _ = diagram.labels
-    return replace(diagram, labels=(_margin(_NAME_LETTERS), right, _USUAL_LAYERS))
+    _, right = diagram.labels
+    return replace(diagram, labels=(_margin(_NAME_LETTERS), right))

@@ -37,15 +37,19 @@ async function embedFigure(item, holder) {
   const [view] = (await Bokeh.embed.embed_item(item, holder)).roots
   const plot = view.model,
     margins = {left: plot.min_border_left, right: plot.min_border_right}
+  const sources = new Map(plot.renderers?.map(({data_source}) => [data_source?.name, data_source]))
+  const pixels = (name) => (name ? sources.get(name).data.pixels.reduce((a, b) => a + b, 0) : 0)
   const adapt = () => {
     for (const renderer of plot.renderers) {
-      const {least, most, margin} = renderer.glyph?.tags[0] ?? {}
-      if (most) renderer.visible = least <= view.bbox.width && view.bbox.width < most
+      const {least, most, margin, beyond} = renderer.glyph?.tags[0] ?? {}
+      const width = view.bbox.width - pixels(beyond)
+      if (most !== undefined) renderer.visible = least <= width && width < most
       if (margin) plot[`min_border_${margin}`] = renderer.visible ? margins[margin] : 14
     }
   }
   if (plot.renderers) {
     plot.properties.outer_width.change.connect(adapt)
+    for (const source of sources.values()) if (source?.data?.pixels) source.change.connect(adapt)
     adapt()
   }
   return view

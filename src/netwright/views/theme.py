@@ -191,12 +191,15 @@ def add_text(plot: figure, size: int = 11, colour: Any = INK, **options: Any) ->
     plot.text(**text_style(size, colour) | options)
 
 
-def for_widths(least: float = 0, most: float = 1e9, margin: str = "") -> list[dict[str, Any]]:
+def for_widths(
+    least: float = -1e9, most: float = 1e9, margin: str = "", beyond: str = ""
+) -> list[dict[str, Any]]:
     """The `tags` of a glyph that is drawn only while its figure is that many pixels wide.
 
-    While it is hidden, the figure's `margin`, "left" or "right", shrinks too.
+    While it is hidden, the figure's `margin`, "left" or "right", shrinks too. If `beyond` names a
+    data source, the sum of its column "pixels" is first taken from the width.
     """
-    return [{"least": least, "most": most, "margin": margin}]
+    return [{"least": least, "most": most, "margin": margin, "beyond": beyond}]
 
 
 def name_ticks(axis: Any, labels: Sequence[str]) -> None:
