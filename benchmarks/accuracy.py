@@ -1,9 +1,10 @@
-"""The defaults on a folder of tables, beside RealMLP, CatBoost and scikit-learn, one thread each.
+"""The defaults on a folder of tables, beside CatBoost and scikit-learn, one thread each.
 
-python benchmarks/accuracy.py FOLDER [--classes NAME,NAME] [--without-realmlp]
+python benchmarks/accuracy.py FOLDER [--classes NAME,NAME] [--realmlp]
 
 The target is each file's last column. It holds classes if it is text or if --classes names the
 file. A quarter of the rows is the test set; tables of under 3,000 rows are split three times.
+--realmlp compares the errors with those of RealMLP instead, which trains for minutes.
 """
 
 import argparse
@@ -113,19 +114,29 @@ def measure(
                 yield result | (coverages(model, X_test, y_test) if name == "netwright" else {})
 
 
+def error_ratios(errors: pd.DataFrame) -> pd.Series:
+    """Our error over each model's, as a geometric mean."""
+    # The 0.01 keeps a table that everyone nearly solves from ruling the mean.
+    return np.exp(np.log((errors + 0.01).rdiv(errors["netwright"] + 0.01, axis=0)).mean())
+
+
+def report_errors(results: pd.DataFrame) -> None:
+    errors = results.pivot_table("error", "table", "model", sort=False)
+    ratios = ["Our error over theirs", *error_ratios(errors).map("{:.3f}".format)]
+    print_table(["Table", *errors], [*errors.map("{:.4f}".format).itertuples(), ratios])
+
+
 def report(results: pd.DataFrame) -> None:
     errors, seconds = (
         results.pivot_table(name, "table", "model", sort=False) for name in ("error", "seconds")
     )
     cells = errors.map("{:.4f}".format) + seconds.map(" ({:.2f} s)".format)
     print_table(["Table", *cells], cells.itertuples())
-    # The 0.01 keeps a table that everyone nearly solves from ruling the mean.
-    error_ratios = np.exp(np.log((errors + 0.01).rdiv(errors["netwright"] + 0.01, axis=0)).mean())
     time_ratios = np.exp(np.log(seconds.div(seconds["netwright"], axis=0)).mean())
     print_table(
         ["Geometric mean", *cells],
         [
-            ["Our error over theirs", *error_ratios.map("{:.3f}".format)],
+            ["Our error over theirs", *error_ratios(errors).map("{:.3f}".format)],
             ["Their time over ours", *time_ratios.map("{:.2f}".format)],
         ],
     )
@@ -141,7 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--classes", default="")
-    parser.add_argument("--without-realmlp", action="store_true")
+    parser.add_argument("--realmlp", action="store_true")
     arguments = parser.parse_args()
     makers: dict[str, Callable[[bool], Any]] = {
         "netwright": netwright,
@@ -151,7 +162,9 @@ def main() -> None:
         "scikit-learn MLP": mlp,
         "Boosting": boosting,
         "CatBoost": catboost,
-    } | ({} if arguments.without_realmlp else {"RealMLP": realmlp})
+    }
+    if arguments.realmlp:
+        makers = {"netwright": netwright, "RealMLP": realmlp}
 
     warm_up = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
     for make in makers.values():
@@ -164,7 +177,7 @@ def main() -> None:
             classifies = table.columns[-1] in TEXT(table) or name in arguments.classes.split(",")
             results += [{"table": name} | each for each in measure(makers, table, classifies)]
     print_machine()
-    report(pd.DataFrame(results))
+    (report_errors if arguments.realmlp else report)(pd.DataFrame(results))
 
 
 if __name__ == "__main__":
