@@ -33,7 +33,8 @@ def row(excitation: str, seeds: int) -> list[str]:
     is_off = errors > TOLERANCE
     counts = len(cases), found.sum(), (~is_off).sum(), doubted.sum(), (is_off > doubted).sum()
     sizes = np.median(errors), errors.max()
-    return [excitation, *(f"{each:.0f}" for each in counts), *(f"{100 * x:.3g}%" for x in sizes)]
+    shares = (f"{each:.1%}" if each < 10 else "Over 1,000%" for each in sizes)
+    return [excitation, *(f"{each:.0f}" for each in counts), *shares]
 
 
 if __name__ == "__main__":
