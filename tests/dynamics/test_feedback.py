@@ -65,7 +65,7 @@ def servo_under_control(seed, n=1500):
         u[t] = 0.5 * (wanted[t] - y[t]) - 3 * (y[t] - y[t - 1])
         speed += 0.1 * u[t] - 0.05 * speed - 0.004 * np.tanh(100 * speed)
         position += 0.1 * speed
-    return u, y
+    return u, y, wanted
 
 
 def test_friction_is_modelled_even_if_a_linear_model_wins_one_step_ahead(monkeypatch):
@@ -76,9 +76,15 @@ def test_friction_is_modelled_even_if_a_linear_model_wins_one_step_ahead(monkeyp
         return linear
 
     monkeypatch.setattr(PlantSearch, "best_network", unlucky)
-    model = nw.identify(*servo_under_control(0), rng=0)
+    model = nw.identify(*servo_under_control(0)[:2], rng=0)
     assert "friction" in model.recipe_
-    assert model.free_run(*servo_under_control(1)).rmse[0] < 0.005 < model.linear_rmse_[0]
+    assert model.free_run(*servo_under_control(1)[:2]).rmse[0] < 0.005 < model.linear_rmse_[0]
+
+
+def test_friction_is_modelled_beside_a_logged_set_point():
+    (u, y, wanted), (u_new, y_new, wanted_new) = map(servo_under_control, (0, 1))
+    model = nw.identify(np.c_[wanted, u], y, rng=0)
+    assert model.free_run(np.c_[wanted_new, u_new], y_new).rmse[0] < 0.005
 
 
 def test_an_unstable_plant_is_scored_a_few_steps_ahead(tmp_path):

@@ -179,8 +179,15 @@ class HorizonCurriculum:
         return self._with_filter(trained) if design.starts_from_free_run else trained
 
     def _linear(self, design: Design, data: Recordings) -> FilteredCell:
-        """The linear NARX of the same order. Designs that are tried on the same spans share it."""
-        linear = Design(order=design.order, dead_times=design.dead_times, n_taps=design.n_taps)
+        """The linear NARX with the same lags. Designs that are tried on the same spans share it."""
+        linear = Design(
+            order=design.order,
+            dead_times=design.dead_times,
+            n_taps=design.n_taps,
+            idle_inputs=design.idle_inputs,
+            given_output_lags=design.given_output_lags,
+            given_input_lags=design.given_input_lags,
+        )
         key = (linear, design.increments)
         if key not in self._linear_starts:
             curriculum = HorizonCurriculum(data.thinned(8000), TrainingOptions(), self._rng)
