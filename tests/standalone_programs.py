@@ -3,6 +3,7 @@
 import datetime
 import json
 import runpy
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
@@ -116,6 +117,6 @@ def recalculated(paths_and_rows, folder):
 
 def first_sheet(path):
     """The values that the file holds, as a frame."""
-    sheet = openpyxl.load_workbook(path, read_only=True, data_only=True).worksheets[0]
-    names, *rows = sheet.iter_rows(values_only=True)
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        names, *rows = book.worksheets[0].iter_rows(values_only=True)
     return pd.DataFrame(np.array(rows, object), columns=names)
