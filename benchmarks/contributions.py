@@ -52,7 +52,9 @@ def compare(name: str, model: nw.NetRegressor, X: np.ndarray) -> Iterator[list[s
         times = f"{1000 * slow:.1f}", f"{1000 * fast:.2f}", f"{slow / fast:.0f}x"
         errors = [error(theirs, truth), error(ours, truth)]
         alone = nw.explain.contributions(model, rows[:N_COMPARED]).values
-        yield [name, str(X.shape[1]), str(len(background)), *times, *errors, error(alone, truth)]
+        # The default background stands for the whole table, which 100 rows do not.
+        errors.append(error(alone, truth) if size == MAX_BACKGROUND else "")
+        yield [name, str(X.shape[1]), str(len(background)), *times, *errors]
 
 
 def tables() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
