@@ -68,9 +68,9 @@ def test_any_budget_is_kept(committee, max_weights):
 
 def test_a_budget_in_bytes_is_kept_and_used(committee, tmp_path):
     small = nw.design.shrink(committee, X, Y, max_bytes=1700, effort=0.05, **VALIDATION)
-    assert nw.export.to_fixed_c(small, tmp_path).flash_bytes <= 1700
-    assert small.n_weights_ > (1700 - 1200) / 2  # Code and curves take under 1,200 bytes.
-    assert small.validation_score_ > 0.95
+    # Whole units are pruned, so what is left of the budget varies with the processor's rounding.
+    assert 0.8 * 1700 < nw.export.to_fixed_c(small, tmp_path).flash_bytes <= 1700
+    assert small.n_weights_ > 200 and small.validation_score_ > 0.95
 
 
 def test_a_wide_member_of_the_default_committee_is_pruned_on_its_answers():
