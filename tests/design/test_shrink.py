@@ -68,7 +68,7 @@ def test_any_budget_is_kept(committee, max_weights):
 
 def test_a_budget_in_bytes_is_kept_and_used(committee, tmp_path):
     small = nw.design.shrink(committee, X, Y, max_bytes=1700, effort=0.05, **VALIDATION)
-    # Whole units are pruned, so what is left of the budget varies with the processor's rounding.
+    # How much of the budget is left varies with the seed and the processor's rounding.
     assert 0.8 * 1700 < nw.export.to_fixed_c(small, tmp_path).flash_bytes <= 1700
     assert small.n_weights_ > 200 and small.validation_score_ > 0.95
 
