@@ -81,9 +81,8 @@ class CacheFile:
         python = sys.implementation.cache_tag, sysconfig.get_config_var("EXT_SUFFIX")
         processor = machine.CPU_NAME, machine.CPU_FEATURES, machine.CHECKS_BOUNDS
         key = repr((function.__module__, name, signature, python, processor)).encode()
-        self.symbol = (
-            f"{home.stem}.{name.rpartition('.')[2]}.{hashlib.sha256(key).hexdigest()[:16]}"
-        )
+        short = name.rpartition(".")[2].strip("<>")  # Windows refuses "<lambda>" in a file's name.
+        self.symbol = f"{home.stem}.{short}.{hashlib.sha256(key).hexdigest()[:16]}"
         # Its file may lie outside the kernels, and may hold another function of the same name.
         self._stamp = key + _sources_digest() + b"%d" % code.co_firstlineno + home.read_bytes()
         self._paths = [folder / f"{self.symbol}.nbc" for folder in _folders()]
