@@ -50,10 +50,9 @@ def compare(name: str, model: nw.NetRegressor, X: np.ndarray) -> Iterator[list[s
         ours = nw.explain.contributions(model, rows, background=background).values
         slow, fast = (middle - start) / N_THEIRS, (time.process_time() - middle) / len(rows)
         times = f"{1000 * slow:.1f}", f"{1000 * fast:.2f}", f"{slow / fast:.0f}x"
-        errors = [error(theirs, truth), error(ours, truth)]
-        alone = nw.explain.contributions(model, rows[:N_COMPARED]).values
-        # The default background stands for the whole table, which 100 rows do not.
-        errors.append(error(alone, truth) if size == MAX_BACKGROUND else "")
+        errors = [error(theirs, truth), error(ours, truth), ""]
+        if size == MAX_BACKGROUND:  # The default background stands for the whole table.
+            errors[-1] = error(nw.explain.contributions(model, rows[:N_COMPARED]).values, truth)
         yield [name, str(X.shape[1]), str(len(background)), *times, *errors]
 
 
